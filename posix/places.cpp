@@ -1,0 +1,67 @@
+#include "posix/places.h"
+
+#include <pwd.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <cctype>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+
+#include "posix/unique_fd.h"
+
+namespace passmill {
+
+namespace fs = std::filesystem;
+
+std::string environmentVariable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+fs::path programFolder() { return fs::read_symlink("/proc/self/exe").parent_path(); }
+
+fs::path defaultCacheFolder() {
+  if (const fs::path named = environmentVariable("PASSMILL_CACHE_DIR"); !named.empty()) {
+    return fs::absolute(named);
+  }
+  if (const fs::path xdg = environmentVariable("XDG_CACHE_HOME"); xdg.is_absolute()) {
+    return xdg / "passmill";
+  }
+  fs::path home = environmentVariable("HOME");
+  if (home.empty()) {
+    const passwd* user = getpwuid(getuid());
+    home = user != nullptr ? user->pw_dir : "/";
+  }
+  return fs::absolute(home) / ".cache/passmill";
+}
+
+fs::path unixSocketOf(const std::string& address) {
+  if (address.starts_with("unix://")) return address.substr(std::strlen("unix://"));
+  return address.starts_with("unix:") ? address.substr(std::strlen("unix:")) : "";
+}
+
+std::string grpcAddressOf(const fs::path& socket_path) {
+  constexpr std::string_view kDigits = "0123456789ABCDEF";
+  std::string address = "unix:";
+  for (const unsigned char c : socket_path.lexically_normal().string()) {
+    if (std::isalnum(c) != 0 || c == '/') {
+      address += static_cast<char>(c);
+    } else {
+      address += {'%', kDigits[c / 16], kDigits[c % 16]};
+    }
+  }
+  return address;
+}
+
+bool isListening(const fs::path& socket_path) {
+  sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
+  socket_path.native().copy(address.sun_path, sizeof address.sun_path - 1);
+  const UniqueFd fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  // EAGAIN is a listener whose backlog is full.
+  return connect(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 ||
+         errno == EAGAIN;
+}
+
+}  // namespace passmill

@@ -1,0 +1,27 @@
+// Where passmill's programs and files are.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace passmill {
+
+// The variable's value, or an empty string.
+std::string environmentVariable(const char* name);
+
+// The folder of the running program, where the other two are as well.
+std::filesystem::path programFolder();
+
+// $PASSMILL_CACHE_DIR, or passmill in the user's cache folder. Absolute.
+std::filesystem::path defaultCacheFolder();
+
+// The path in "unix:PATH" or "unix://PATH". Empty for any other address.
+std::filesystem::path unixSocketOf(const std::string& address);
+
+// The address of a Unix socket for gRPC, which reads it as a URI.
+std::string grpcAddressOf(const std::filesystem::path& socket_path);
+
+// Whether some process accepts connections on this Unix socket.
+bool isListening(const std::filesystem::path& socket_path);
+
+}  // namespace passmill
