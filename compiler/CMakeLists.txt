@@ -1,0 +1,61 @@
+find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
+find_package(LLD REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/lld)
+find_package(SPIRV-Tools REQUIRED CONFIG)
+find_package(mimalloc REQUIRED CONFIG)
+pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
+
+# LLVM is linked statically: compiles run about 5% faster, a worker starts in a few milliseconds,
+# and the worker's build ID then covers all of the compiler. lld's imported targets ask for the
+# shared library, so its archives are named as files. lld initializes every back end.
+llvm_map_components_to_libnames(llvm_archives ${LLVM_TARGETS_TO_BUILD}
+  asmparser bitreader bitwriter dtlto linker lto option passes)
+
+# See targets/spirv_state.cpp.
+execute_process(
+  COMMAND ${CMAKE_NM} --print-size ${LLVM_LIBRARY_DIR}/libLLVMSPIRVCodeGen.a
+  OUTPUT_VARIABLE symbols ERROR_QUIET)
+if(NOT symbols MATCHES "([0-9a-f]+) B _ZN4llvm19SPIRVModuleAnalysis3MAIE")
+  message(FATAL_ERROR "This LLVM's SPIR-V back end keeps its state in another way")
+endif()
+set_source_files_properties(targets/spirv_state.cpp PROPERTIES
+  COMPILE_DEFINITIONS PASSMILL_SPIRV_STATE_BYTES=0x${CMAKE_MATCH_1})
+
+add_executable(passmill-worker
+  allowed_passes.cpp
+  assembler_guard.cpp
+  backend_options.cpp
+  checks.cpp
+  codegen.cpp
+  compilation.cpp
+  data_layout.cpp
+  device_libraries.cpp
+  diagnostics.cpp
+  input_kind.cpp
+  kernel_table.cpp
+  main.cpp
+  math_modes.cpp
+  memory_file.cpp
+  optimize.cpp
+  parse.cpp
+  sandbox.cpp
+  stopwatch.cpp
+  subprocess.cpp
+  toolchain.cpp
+  split/extract.cpp
+  split/partition.cpp
+  targets/amdgpu.cpp
+  targets/backend.cpp
+  targets/code_object.cpp
+  targets/nvptx.cpp
+  targets/ptx_text.cpp
+  targets/ptxas.cpp
+  targets/spirv.cpp
+  targets/spirv_module.cpp
+  targets/spirv_state.cpp)
+target_include_directories(passmill-worker SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+target_compile_definitions(passmill-worker PRIVATE
+  PASSMILL_MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE}")
+target_link_libraries(passmill-worker PRIVATE
+  mimalloc passmill_worker_protocol -l:libprotobuf.a PkgConfig::SECCOMP SPIRV-Tools-static
+  $<TARGET_FILE:lldELF> $<TARGET_FILE:lldCommon> ${llvm_archives})
+target_link_options(passmill-worker PRIVATE -no-pie)

@@ -1,0 +1,39 @@
+// LLVM's global options, set for the length of one job.
+#pragma once
+
+#include <llvm/ADT/SmallVector.h>
+#include <llvm/ADT/StringRef.h>
+#include <llvm/Support/Error.h>
+
+namespace llvm::cl {
+class Option;
+}
+
+namespace passmill::v1 {
+class DescribeResponse;
+class Options;
+}  // namespace passmill::v1
+
+namespace passmill::compiler {
+
+// Lists the options that a request may set.
+void describeBackendOptions(v1::DescribeResponse& description);
+
+// The destructor puts every option that was set back to its default.
+class ScopedLlvmOptions {
+ public:
+  ScopedLlvmOptions() = default;
+  ScopedLlvmOptions(const ScopedLlvmOptions&) = delete;
+  ScopedLlvmOptions& operator=(const ScopedLlvmOptions&) = delete;
+  ~ScopedLlvmOptions();
+
+  // Any option. Not for names that come from a request.
+  llvm::Error set(llvm::StringRef name, llvm::StringRef value);
+  // The request's options, if they are all on the list.
+  llvm::Error setRequested(const v1::Options& options);
+
+ private:
+  llvm::SmallVector<llvm::cl::Option*> changed_;
+};
+
+}  // namespace passmill::compiler

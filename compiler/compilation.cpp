@@ -1,0 +1,245 @@
+#include "compiler/compilation.h"
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/IR/DiagnosticHandler.h>
+#include <llvm/IR/Module.h>
+#include <llvm/Linker/Linker.h>
+#include <llvm/Support/BLAKE3.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include "compiler/allowed_passes.h"
+#include "compiler/checks.h"
+#include "compiler/data_layout.h"
+#include "compiler/diagnostics.h"
+#include "compiler/kernel_table.h"
+#include "compiler/math_modes.h"
+#include "compiler/optimize.h"
+#include "compiler/parse.h"
+#include "compiler/split/extract.h"
+#include "compiler/split/partition.h"
+#include "compiler/toolchain.h"
+#include "proto/results.h"
+
+namespace passmill::compiler {
+
+using namespace llvm;
+
+Compilation::Compilation(const worker::Job& job, Toolchain& toolchain,
+                         worker::Breadcrumb& breadcrumb)
+    : watch_(breadcrumb),
+      kind_(job.kind()),
+      job_{.toolchain = toolchain,
+           .limits = toolchain.setup.limits(),
+           .target = job.target(),
+           .options = job.options(),
+           .watch = watch_,
+           .result = *reply_.mutable_result()} {
+  context_.setDiagnosticHandler(makeDiagnosticHandler(job_.result, breadcrumb));
+}
+
+Compilation::~Compilation() = default;
+
+const worker::JobResult& Compilation::run(const std::string& input) {
+  watch_.start(kind_ == worker::Job::KIND_LINK ? Stage::kLink : Stage::kParse, "read-job");
+  conclude(job_.result, dispatch(input));
+  watch_.finish(job_.result);
+  return reply_;
+}
+
+const worker::JobResult& Compilation::abandon(v1::Outcome outcome, StringRef reason) {
+  conclude(job_.result, compileError(reason.rtrim() + " (" + watch_.breadcrumb().describe() + ")"));
+  job_.result.set_outcome(outcome);
+  watch_.finish(job_.result);
+  reply_.clear_parts();
+  reply_.set_retire(true);
+  return reply_;
+}
+
+Error Compilation::dispatch(const std::string& input) {
+  // That upgrade aborts on a broken module. verify() does its work instead.
+  PASSMILL_TRY(llvm_options_.set("disable-auto-upgrade-debug-info", "true"));
+  if (kind_ == worker::Job::KIND_IDENTIFY) return identify(input);
+
+  PASSMILL_TRY(llvm_options_.setRequested(job_.options));
+  for (const Vendor* vendor : vendors()) {
+    if (backend_ == nullptr) backend_ = vendor->create(job_);
+  }
+  if (backend_ == nullptr) return compileError("unknown target '" + job_.target + "'");
+  return kind_ == worker::Job::KIND_LINK ? linkParts(input) : compile(input);
+}
+
+Error Compilation::identify(const std::string& input) {
+  PASSMILL_TRY(parseModule(input, "", context_, job_).moveInto(module_));
+  for (const Vendor* vendor : vendors()) {
+    job_.result.set_target(validUtf8(vendor->targetNamedBy(*module_)));
+    if (!job_.result.target().empty()) return Error::success();
+  }
+  const std::string& triple = module_->getTargetTriple().str();
+  return compileError("the module names no GPU to compile for" +
+                      (triple.empty() ? "" : " (its triple is '" + triple + "')") +
+                      "; give a target with -t");
+}
+
+Error Compilation::compile(const std::string& input) {
+  PASSMILL_TRY(checkLlvmPipeline(job_.options.passes()));
+  PASSMILL_TRY(load(input).moveInto(module_));
+  PASSMILL_TRY(linkUserLibraries());
+  PASSMILL_TRY(check());
+
+  if (!onlyRunsPasses()) {
+    watch_.start(Stage::kOptimize, "internalize");
+    // A module without kernels is a library, all of which is wanted.
+    if (isPart() || !job_.result.kernels().empty()) backend_->internalize(*module_);
+    removeUnreachable(*module_);
+    if (split()) return Error::success();
+
+    watch_.start(Stage::kLibraries, "device-libraries");
+    PASSMILL_TRY(backend_->linkLibraries(*module_));
+    watch_.start(Stage::kCheck, "check-calls");
+    PASSMILL_TRY(checkCalls(*module_));
+  }
+  PASSMILL_TRY(optimize());
+  return emit(input);
+}
+
+Expected<std::unique_ptr<Module>> Compilation::load(const std::string& input) {
+  auto module = parseModule(input, backend_->defaultLayout(), context_, job_);
+  if (!module) return module;
+  const Triple& triple = (*module)->getTargetTriple();
+  if (!triple.empty() && !backend_->acceptsTriple(triple)) {
+    return compileError("the module's triple is '" + triple.str() + "', and " + job_.target +
+                        " needs '" + backend_->triple().str() + "'");
+  }
+  (*module)->setTargetTriple(backend_->triple());
+  PASSMILL_TRY(verify(**module, job_));
+  return module;
+}
+
+Error Compilation::linkUserLibraries() {
+  // They are joined first, so that any of them can use any other.
+  std::unique_ptr<Module> joined;
+  for (const auto& [index, bytes] : enumerate(job_.options.libraries())) {
+    auto library = load(bytes);
+    if (Error error =
+            library ? adoptDataLayout(**library, module_->getDataLayout()) : library.takeError()) {
+      return compileError("in library " + Twine(index + 1) +
+                          " of --link: " + toString(std::move(error)));
+    }
+    watch_.start(Stage::kLibraries, "user-libraries");
+    if (joined == nullptr) {
+      joined = std::move(*library);
+    } else if (Linker::linkModules(*joined, std::move(*library))) {
+      return compileError("the libraries of --link conflict with each other");
+    }
+  }
+  return joined != nullptr ? linkUserLibrary(*module_, std::move(joined)) : Error::success();
+}
+
+Error Compilation::check() {
+  watch_.start(Stage::kCheck, "check-module");
+  PASSMILL_TRY(checkInput(*module_, *backend_, job_));
+  PASSMILL_TRY(backend_->adopt(*module_));
+  PASSMILL_TRY(adoptDataLayout(*module_, backend_->machine().createDataLayout()));
+  PASSMILL_TRY(checkCalls(*module_));
+
+  for (Function& function : *module_) {
+    if (backend_->isKernel(function) && !function.isDeclarationForLinker() &&
+        function.isDiscardableIfUnused()) {
+      function.setLinkage(GlobalValue::ExternalLinkage);
+    }
+  }
+  listKernels(*module_, *backend_, job_.result);
+  const bool binary = emits(v1::EMIT_BINARY) || emits(v1::EMIT_KERNELS);
+  if (job_.result.kernels().empty() && binary && !isPart() && !job_.options.allow_no_kernels()) {
+    return compileError("the module has no kernel for " + job_.target +
+                        ", so the binary would have nothing to launch; --allow-no-kernels "
+                        "accepts that");
+  }
+  return Error::success();
+}
+
+bool Compilation::split() {
+  if (isPart() || job_.result.kernels_size() < 2 || !job_.options.passes().empty() ||
+      !(emits(v1::EMIT_BINARY) || emits(v1::EMIT_KERNELS))) {
+    return false;
+  }
+  watch_.start(Stage::kSplit, "partition");
+  const std::vector<Part> parts = partition(*module_, *backend_, emits(v1::EMIT_KERNELS));
+  if (parts.empty()) return false;
+
+  watch_.start(Stage::kSplit, "write-parts");
+  const PartWriter writer(*module_);
+  for (const Part& part : parts) {
+    worker::Part& written = *reply_.add_parts();
+    written.set_name(part.first_kernel != nullptr ? validUtf8(part.first_kernel->getName())
+                                                  : "variables");
+    written.set_module(writer.write(part));
+    written.set_cost(part.cost);
+  }
+  return true;
+}
+
+Error Compilation::optimize() {
+  const v1::Options& options = job_.options;
+  if (options.fp_contract() == v1::FP_CONTRACT_OFF) {
+    watch_.start(Stage::kOptimize, "forbid-contraction");
+    forbidContraction(*module_);
+  }
+  const auto runPasses = [&](StringRef pipeline) {
+    return runPipeline(*module_, pipeline, backend_->machine(), watch_);
+  };
+  if (options.codegen_only()) return Error::success();
+  if (!options.passes().empty()) {
+    PASSMILL_TRY(runPasses(options.passes()));
+    PASSMILL_TRY(verify(*module_, job_));
+    return onlyRunsPasses() ? Error::success() : runPasses(backend_->requiredPasses());
+  }
+  PASSMILL_TRY(runPasses("default<O" + std::to_string(options.opt_level()) + ">"));
+  return options.opt_level() == 0 ? runPasses(backend_->requiredPasses()) : Error::success();
+}
+
+Error Compilation::emit(const std::string& input) {
+  PASSMILL_TRY(failIfReported(job_.result));
+  if (emits(v1::EMIT_LLVM)) {
+    watch_.start(Stage::kCodegen, "print-module");
+    std::string text;
+    raw_string_ostream(text) << *module_;
+    return setOutput(std::move(text));
+  }
+
+  watch_.start(Stage::kCheck, "check-optimized");
+  if (isPart()) dropImportedInitializers(*module_);
+  PASSMILL_TRY(backend_->prepareCodegen(*module_));
+  PASSMILL_TRY(checkOptimized(*module_, *backend_));
+  const bool linked_later = isPart() && emits(v1::EMIT_BINARY);
+  if (linked_later) {
+    backend_->isolatePart(*module_, toHex(BLAKE3::hash<8>(arrayRefFromStringRef(input))));
+  }
+
+  const bool taints = backend_->taintsProcess(*module_);
+  auto object =
+      emits(v1::EMIT_ASM) ? backend_->emitAssembly(*module_) : backend_->emitObject(*module_);
+  reply_.set_retire(taints || !object);
+  if (!object || linked_later || emits(v1::EMIT_ASM)) return setOutput(std::move(object));
+  PASSMILL_TRY(setOutput(backend_->link({*object})));
+
+  if (emits(v1::EMIT_KERNELS)) placeKernelsInOneBinary(job_.result);
+  return Error::success();
+}
+
+Error Compilation::linkParts(const std::string& input) {
+  worker::LinkInput parts;
+  if (!parts.ParseFromString(input)) return compileError("malformed link job");
+  job_.result.mutable_kernels()->Swap(parts.mutable_kernels());
+  return setOutput(
+      backend_->link(std::vector<StringRef>(parts.objects().begin(), parts.objects().end())));
+}
+
+Error Compilation::setOutput(Expected<std::string> output) {
+  if (!output) return output.takeError();
+  if (output->size() > job_.limits.output_bytes()) return outputTooLarge(job_.limits);
+  job_.result.set_output(std::move(*output));
+  return Error::success();
+}
+
+}  // namespace passmill::compiler

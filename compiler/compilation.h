@@ -1,0 +1,60 @@
+// One job, from its input to its result.
+#pragma once
+
+#include <llvm/IR/LLVMContext.h>
+#include <llvm/Support/Error.h>
+
+#include <memory>
+#include <string>
+
+#include "compiler/backend_options.h"
+#include "compiler/job_context.h"
+#include "compiler/targets/backend.h"
+
+namespace passmill::compiler {
+
+// Destroying one takes a while, so send its result first.
+class Compilation {
+ public:
+  Compilation(const worker::Job& job, Toolchain& toolchain, worker::Breadcrumb& breadcrumb);
+  Compilation(const Compilation&) = delete;
+  Compilation& operator=(const Compilation&) = delete;
+  ~Compilation();
+
+  const worker::JobResult& run(const std::string& input);
+
+  // Ends the job from inside one of LLVM's fatal error handlers.
+  const worker::JobResult& abandon(v1::Outcome outcome, llvm::StringRef reason);
+
+ private:
+  llvm::Error dispatch(const std::string& input);
+  llvm::Error identify(const std::string& input);
+  llvm::Error compile(const std::string& input);
+  llvm::Error linkParts(const std::string& input);
+
+  llvm::Expected<std::unique_ptr<llvm::Module>> load(const std::string& input);
+  llvm::Error linkUserLibraries();
+  llvm::Error check();
+  bool split();
+  llvm::Error optimize();
+  llvm::Error emit(const std::string& input);
+  llvm::Error setOutput(llvm::Expected<std::string> output);
+
+  [[nodiscard]] bool isPart() const { return kind_ == worker::Job::KIND_PART; }
+  [[nodiscard]] bool emits(v1::Emit what) const { return job_.options.emit() == what; }
+  // The user's pipeline on the user's module, as opt would run it.
+  [[nodiscard]] bool onlyRunsPasses() const {
+    return emits(v1::EMIT_LLVM) && !job_.options.passes().empty();
+  }
+
+  worker::JobResult reply_;
+  Stopwatch watch_;
+  worker::Job::Kind kind_;
+  JobContext job_;
+  ScopedLlvmOptions llvm_options_;
+  llvm::LLVMContext context_;
+  std::unique_ptr<llvm::Module> module_;
+  std::unique_ptr<Backend> backend_;
+};
+
+}  // namespace passmill::compiler

@@ -1,0 +1,115 @@
+#include "compiler/device_libraries.h"
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/ADT/StringSet.h>
+#include <llvm/Bitcode/BitcodeReader.h>
+#include <llvm/Bitcode/BitcodeWriter.h>
+#include <llvm/IR/Module.h>
+#include <llvm/Linker/Linker.h>
+#include <llvm/Transforms/IPO/Internalize.h>
+
+#include "compiler/diagnostics.h"
+
+namespace passmill::compiler {
+namespace {
+
+using namespace llvm;
+
+constexpr size_t kMaxExtractBytes = size_t{8} << 20;
+
+// Links what `module` needs, and internalizes what came in and is not to be kept.
+Error linkNeeded(Module& module, std::unique_ptr<Module> library,
+                 function_ref<bool(const GlobalValue&)> keep) {
+  library->setTargetTriple(module.getTargetTriple());
+  library->setDataLayout(module.getDataLayout());
+  const bool failed =
+      Linker::linkModules(module, std::move(library), Linker::LinkOnlyNeeded,
+                          [&](Module& linked, const StringSet<>& added) {
+                            internalizeModule(linked, [&](const GlobalValue& value) {
+                              return !added.contains(value.getName()) || keep(value);
+                            });
+                          });
+  return failed ? compileError("cannot link a device library") : Error::success();
+}
+
+// A library's flags and versions say how it was built. They must not override the module's.
+void dropNamedMetadata(Module& library) {
+  for (NamedMDNode& node : make_early_inc_range(library.named_metadata())) {
+    library.eraseNamedMetadata(&node);
+  }
+}
+
+}  // namespace
+
+std::vector<StringRef> undefinedSymbols(const Module& module) {
+  std::vector<StringRef> names;
+  for (const GlobalValue& value : module.global_values()) {
+    if (value.isDeclaration() && !value.use_empty() && !value.getName().starts_with("llvm.")) {
+      names.push_back(value.getName());
+    }
+  }
+  sort(names);
+  return names;
+}
+
+void DeviceLibraries::add(const std::string& name, std::string bitcode) {
+  libraries_[name] = std::move(bitcode);
+}
+
+Expected<std::string> DeviceLibraries::makeExtract(const Module& module,
+                                                   ArrayRef<std::string> names,
+                                                   ArrayRef<StringRef> symbols) {
+  LLVMContext context;
+  Module extract("libraries", context);
+  extract.setTargetTriple(module.getTargetTriple());
+  extract.setDataLayout(module.getDataLayout());
+  for (const StringRef symbol : symbols) {
+    extract.getOrInsertFunction(symbol, Type::getVoidTy(context));
+  }
+  for (const std::string& name : names) {
+    if (!has(name)) continue;
+    auto library = getLazyBitcodeModule(MemoryBufferRef(libraries_[name], name), context);
+    Error error = library ? (*library)->materializeMetadata() : library.takeError();
+    if (error) {
+      return compileError("cannot read the device library '" + name +
+                          "': " + toString(std::move(error)));
+    }
+    dropNamedMetadata(**library);
+    PASSMILL_TRY(linkNeeded(extract, std::move(*library), [](const GlobalValue&) { return true; }));
+  }
+  // The placeholders that no library replaced have the wrong type.
+  for (Function& function : make_early_inc_range(extract)) {
+    if (function.isDeclaration() && function.use_empty()) function.eraseFromParent();
+  }
+  std::string bitcode;
+  raw_string_ostream out(bitcode);
+  WriteBitcodeToFile(extract, out);
+  return bitcode;
+}
+
+Error DeviceLibraries::link(Module& module, ArrayRef<std::string> names) {
+  const std::vector<StringRef> symbols = undefinedSymbols(module);
+  const std::string key = module.getDataLayoutStr() + '\0' + join(names, " ") + '\0' +
+                          join(symbols, StringRef("\0", 1));
+  if (!extracts_.contains(key)) {
+    std::string extract;
+    PASSMILL_TRY(makeExtract(module, names, symbols).moveInto(extract));
+    if (extract_bytes_ > kMaxExtractBytes) {
+      extracts_.clear();
+      extract_bytes_ = 0;
+    }
+    extract_bytes_ += key.size() + extract.size();
+    extracts_[key] = std::move(extract);
+  }
+  auto extract =
+      getLazyBitcodeModule(MemoryBufferRef(extracts_[key], "libraries"), module.getContext());
+  if (!extract) return extract.takeError();
+  return linkNeeded(module, std::move(*extract), [](const GlobalValue&) { return false; });
+}
+
+Error linkUserLibrary(Module& module, std::unique_ptr<Module> library) {
+  return linkNeeded(module, std::move(library),
+                    [](const GlobalValue& value) { return isa<GlobalVariable>(value); });
+}
+
+}  // namespace passmill::compiler

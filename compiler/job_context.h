@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "compiler/stopwatch.h"
+#include "worker/worker.pb.h"
+
+namespace passmill::compiler {
+
+struct Toolchain;
+
+// What every stage of a job reads and writes.
+struct JobContext {
+  Toolchain& toolchain;
+  const v1::Limits& limits;
+  const std::string& target;
+  const v1::Options& options;
+  Stopwatch& watch;
+  v1::Result& result;
+};
+
+}  // namespace passmill::compiler

@@ -1,0 +1,70 @@
+#include "compiler/kernel_table.h"
+
+#include <llvm/IR/Module.h>
+
+#include "compiler/diagnostics.h"
+#include "proto/results.h"
+
+namespace passmill::compiler {
+
+using namespace llvm;
+
+void listKernels(const Module& module, const Backend& backend, v1::Result& result) {
+  const DataLayout& layout = module.getDataLayout();
+  for (const Function& function : module) {
+    if (function.isDeclaration() || !backend.isKernel(function)) continue;
+    v1::Kernel& kernel = *result.add_kernels();
+    kernel.set_name(validUtf8(function.getName()));
+    kernel.set_symbol(validUtf8(backend.symbolFor(function.getName())));
+    for (const unsigned extent : backend.requiredBlock(function)) kernel.add_block(extent);
+
+    uint64_t offset = 0;
+    for (const Argument& parameter : function.args()) {
+      v1::Argument& argument = *kernel.add_arguments();
+      argument.set_name(validUtf8(parameter.getName()));
+      Type* pointee = parameter.getPointeeInMemoryValueType();
+      Type* type = pointee != nullptr ? pointee : parameter.getType();
+      std::string type_name;
+      raw_string_ostream out(type_name);
+      // The names of structures are not part of a part, so they would depend on splitting.
+      if (type->isAggregateType()) {
+        out << "struct";
+      } else {
+        out << *type;
+      }
+      argument.set_type(validUtf8(type_name));
+      if (!type->isSized()) continue;
+      argument.set_size(layout.getTypeAllocSize(type));
+      if (const std::optional<Align> alignment = backend.argumentAlignment(parameter, *type)) {
+        offset = alignTo(offset, *alignment);
+        argument.set_offset(offset);
+        offset += argument.size();
+      }
+    }
+  }
+}
+
+Error completeKernels(const KernelFacts& facts, v1::Result& result) {
+  for (v1::Kernel& kernel : *result.mutable_kernels()) {
+    const auto found = facts.find(kernel.symbol());
+    if (found == facts.end()) {
+      return compileError("kernel '" + kernel.name() + "' is missing from the output");
+    }
+    if (!found->second.block().empty()) kernel.clear_block();
+    kernel.MergeFrom(found->second);
+  }
+  return Error::success();
+}
+
+void placeKernelsInOneBinary(v1::Result& result) {
+  for (v1::Kernel& kernel : *result.mutable_kernels()) {
+    kernel.mutable_binary()->set_size(result.output().size());
+  }
+  if (result.kernels_size() < 2) return;
+  report(result, v1::SEVERITY_WARNING,
+         "kernel '" + result.kernels(0).name() + "' cannot be parted from " +
+             Twine(result.kernels_size() - 1) +
+             " more, so they have the same binary; load it once if they share variables");
+}
+
+}  // namespace passmill::compiler

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <llvm/Support/Error.h>
+
+#include <map>
+#include <string>
+
+#include "compiler/targets/backend.h"
+
+namespace passmill::compiler {
+
+// Adds the module's kernels and their arguments to the result.
+void listKernels(const llvm::Module& module, const Backend& backend, v1::Result& result);
+
+// What an output says of its kernels, by symbol.
+using KernelFacts = std::map<std::string, v1::Kernel>;
+
+// Fills in the result's kernels. Fails if the output lacks one of them.
+llvm::Error completeKernels(const KernelFacts& facts, v1::Result& result);
+
+// For EMIT_KERNELS: says that the whole output is each kernel's binary, with a warning if there are
+// several.
+void placeKernelsInOneBinary(v1::Result& result);
+
+}  // namespace passmill::compiler

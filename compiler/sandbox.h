@@ -1,0 +1,15 @@
+#pragma once
+
+#include <llvm/ADT/ArrayRef.h>
+#include <llvm/Support/Error.h>
+
+#include <string>
+
+namespace passmill::compiler {
+
+// Confines this process and its children for good. They can then read and run `programs` and the
+// system's shared libraries, and use memory files and the descriptors that they hold. They cannot
+// touch any other file, the network or another process.
+llvm::Error enterSandbox(llvm::ArrayRef<std::string> programs);
+
+}  // namespace passmill::compiler

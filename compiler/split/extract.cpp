@@ -1,0 +1,194 @@
+// A part's bytes are its cache key, so they must not show where it came from. They are text because
+// bitcode carries tables of the whole context, and the printer numbers metadata and attributes by
+// first use. What remains is taken out here: the file's name, the names of structures, comdats and
+// private symbols, the numbers that make internal names unique, and offsets into the source file.
+#include "compiler/split/extract.h"
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/IR/DebugInfoMetadata.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/Module.h>
+#include <llvm/Transforms/Utils/Cloning.h>
+#include <llvm/Transforms/Utils/ModuleUtils.h>
+
+namespace passmill::compiler {
+namespace {
+
+using namespace llvm;
+
+// Metadata may mention a global that the part does not use.
+class NullForStrangers final : public ValueMaterializer {
+ public:
+  Value* materialize(Value* value) override {
+    return isa<GlobalValue>(value) ? Constant::getNullValue(value->getType()) : nullptr;
+  }
+};
+
+// An internal function keeps its name, for diagnostics and profilers.
+std::string canonicalName(const GlobalValue& value, const Module& source, Module& part) {
+  if (!value.hasLocalLinkage()) return value.getName().str();
+  StringRef stem = value.getName();
+  while (stem.contains('.') && all_of(stem.rsplit('.').second, isDigit))
+    stem = stem.rsplit('.').first;
+  if (value.hasPrivateLinkage() || stem.empty()) stem = "private";
+  // The name must also stay clear of symbols that are added to the part after it.
+  const GlobalValue* rival = source.getNamedValue(stem);
+  const bool free = part.getNamedValue(stem) == nullptr && (!rival || rival->hasLocalLinkage());
+  return free ? stem.str() : (stem + ".part." + Twine(part.size() + part.global_size())).str();
+}
+
+GlobalValue::LinkageTypes linkageIn(const Part& part, const GlobalValue& value) {
+  if (part.imported.contains(&value)) {
+    const auto& variable = cast<GlobalVariable>(value);
+    return variable.isConstant() && variable.hasDefinitiveInitializer()
+               ? GlobalValue::AvailableExternallyLinkage
+               : GlobalValue::ExternalLinkage;
+  }
+  if (part.owned.contains(&value)) {
+    // It may have no use in this part.
+    if (isa<Function>(value) || !value.hasLinkOnceLinkage()) return value.getLinkage();
+    return GlobalValue::getWeakLinkage(value.hasLinkOnceODRLinkage());
+  }
+  if (value.isDeclaration() || value.isDiscardableIfUnused()) return value.getLinkage();
+  return isa<Function>(value) ? GlobalValue::InternalLinkage : GlobalValue::LinkOnceODRLinkage;
+}
+
+// Creates the symbol, without its body or its initializer.
+GlobalObject* declare(const GlobalValue& value, const Part& part, Module& target) {
+  const std::string name = canonicalName(value, *value.getParent(), target);
+  if (const auto* function = dyn_cast<Function>(&value)) {
+    Function* copy = Function::Create(function->getFunctionType(), GlobalValue::ExternalLinkage,
+                                      function->getAddressSpace(), name, &target);
+    copy->copyAttributesFrom(function);
+    return copy;
+  }
+  const auto& variable = cast<GlobalVariable>(value);
+  auto* copy = new GlobalVariable(target, variable.getValueType(), variable.isConstant(),
+                                  GlobalValue::ExternalLinkage, nullptr, name, nullptr,
+                                  variable.getThreadLocalMode(), variable.getAddressSpace());
+  copy->copyAttributesFrom(&variable);
+  if (part.imported.contains(&value)) copy->addAttribute(kImportAttribute);
+  return copy;
+}
+
+void define(const GlobalValue& value, const Part& part, ValueToValueMapTy& map) {
+  NullForStrangers strangers;
+  auto* copy = cast<GlobalObject>(map[&value]);
+  const GlobalValue::LinkageTypes linkage = linkageIn(part, value);
+  if (const auto* function = dyn_cast<Function>(&value); function && !function->isDeclaration()) {
+    auto* body = cast<Function>(copy);
+    for (const auto [own, copied] : zip(function->args(), body->args())) {
+      copied.setName(own.getName());
+      map[&own] = &copied;
+    }
+    SmallVector<ReturnInst*> returns;
+    CloneFunctionInto(body, function, map, CloneFunctionChangeType::ClonedModule, returns, "",
+                      nullptr, nullptr, &strangers);
+    for (Instruction& instruction : instructions(*body)) instruction.setMetadata("srcloc", nullptr);
+  } else if (const auto* variable = dyn_cast<GlobalVariable>(&value)) {
+    const bool imported = part.imported.contains(&value);
+    if (variable->hasInitializer() && (!imported || linkage != GlobalValue::ExternalLinkage)) {
+      cast<GlobalVariable>(copy)->setInitializer(MapValue(variable->getInitializer(), map));
+    }
+    SmallVector<std::pair<unsigned, MDNode*>> attachments;
+    if (!imported) variable->getAllMetadata(attachments);
+    for (const auto& [kind, node] : attachments) {
+      copy->addMetadata(kind, *MapMetadata(node, map, RF_None, nullptr, &strangers));
+    }
+  }
+  copy->setLinkage(linkage);
+}
+
+// Lists the compile units that the part's code and variables belong to.
+void listCompileUnits(const Module& source, Module& part, ValueToValueMapTy& map) {
+  SmallVector<Metadata*> variables;
+  for (const GlobalVariable& variable : part.globals()) {
+    SmallVector<DIGlobalVariableExpression*> described;
+    variable.getDebugInfo(described);
+    append_range(variables, described);
+  }
+  for (const DICompileUnit* unit : source.debug_compile_units()) {
+    if (!map.getMappedMD(unit) && variables.empty()) continue;
+    auto* copy = cast<DICompileUnit>(MapMetadata(unit, map));
+    if (!variables.empty())
+      copy->replaceGlobalVariables(MDTuple::get(part.getContext(), variables));
+    variables.clear();
+    part.getOrInsertNamedMetadata("llvm.dbg.cu")->addOperand(copy);
+  }
+}
+
+}  // namespace
+
+PartWriter::PartWriter(Module& module) : module_(module) {
+  for (StructType* type : module.getIdentifiedStructTypes()) type->setName("");
+  // These lists describe the whole file. Through them, each part would hold all of its metadata.
+  for (DICompileUnit* unit : module.debug_compile_units()) {
+    unit->replaceGlobalVariables(nullptr);
+    unit->replaceImportedEntities(nullptr);
+    unit->replaceRetainedTypes(nullptr);
+    unit->replaceEnumTypes(nullptr);
+    unit->replaceMacros(nullptr);
+  }
+  for (const bool compiler_used : {false, true}) {
+    SmallVector<GlobalValue*> listed;
+    collectUsedGlobalVariables(module, listed, compiler_used);
+    (compiler_used ? compiler_used_ : used_).insert_range(listed);
+  }
+  for (NamedMDNode& list : module.named_metadata()) {
+    if (list.getName() == "llvm.dbg.cu") continue;
+    for (MDNode* node : list.operands()) {
+      const GlobalValue* subject =
+          node->getNumOperands() > 0
+              ? mdconst::dyn_extract_or_null<GlobalValue>(node->getOperand(0))
+              : nullptr;
+      annotations_[subject].push_back({.list = &list, .node = node});
+    }
+  }
+}
+
+std::string PartWriter::write(const Part& part) const {
+  Module target("", module_.getContext());
+  target.setTargetTriple(module_.getTargetTriple());
+  target.setDataLayout(module_.getDataLayout());
+
+  ValueToValueMapTy map;
+  for (const GlobalValue* member : part.members) map[member] = declare(*member, part, target);
+  for (const GlobalValue* member : part.members) define(*member, part, map);
+  listCompileUnits(module_, target, map);
+
+  NullForStrangers strangers;
+  const auto annotate = [&](const GlobalValue* subject) {
+    const auto found = annotations_.find(subject);
+    if (found == annotations_.end()) return;
+    for (const Annotation& annotation : found->second) {
+      target.getOrInsertNamedMetadata(annotation.list->getName())
+          ->addOperand(MapMetadata(annotation.node, map, RF_None, nullptr, &strangers));
+    }
+  };
+  annotate(nullptr);
+  SmallVector<GlobalValue*> used;
+  SmallVector<GlobalValue*> compiler_used;
+  for (const GlobalValue* member : part.members) {
+    annotate(member);
+    if (!part.owned.contains(member)) continue;
+    if (used_.contains(member)) used.push_back(cast<GlobalValue>(map[member]));
+    if (compiler_used_.contains(member)) compiler_used.push_back(cast<GlobalValue>(map[member]));
+  }
+  appendToUsed(target, used);
+  appendToCompilerUsed(target, compiler_used);
+
+  std::string text;
+  raw_string_ostream out(text);
+  target.print(out, nullptr);
+  return text;
+}
+
+void dropImportedInitializers(Module& part) {
+  for (GlobalVariable& variable : part.globals()) {
+    if (!variable.hasAttribute(kImportAttribute)) continue;
+    variable.setInitializer(nullptr);
+    variable.setLinkage(GlobalValue::ExternalLinkage);
+  }
+}
+
+}  // namespace passmill::compiler

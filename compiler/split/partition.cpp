@@ -1,0 +1,306 @@
+// Each definition in the module gets one of three roles.
+//
+//  - Copied: nothing can tell one copy from another, so every part that reaches it gets its own.
+//    These are functions that are only ever called, constants whose address does not matter, and
+//    workgroup memory, which exists once for each block anyway.
+//  - Named: a variable that the host can see and that holds no addresses. One part defines it, and
+//    the others import it by name.
+//  - Binding: everything else. Kernels, variables that are private to the module or hold addresses,
+//    and functions whose address is taken. Whatever reaches one of these is in the same part.
+//
+// Two more things bind. Indirect calls and the functions that they may reach all go together,
+// because a kernel's registers must cover every possible callee. So do the callers of library
+// functions that share state.
+//
+// The parts are the connected groups. All the groups without a kernel make one more part.
+#include "compiler/split/partition.h"
+
+#include <llvm/ADT/IntEqClasses.h>
+#include <llvm/ADT/MapVector.h>
+#include <llvm/ADT/SetVector.h>
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/Instructions.h>
+#include <llvm/Transforms/Utils/GlobalStatus.h>
+
+#include "compiler/operations.h"
+
+namespace passmill::compiler {
+namespace {
+
+using namespace llvm;
+
+// Each part costs a few milliseconds to set up, and compiles the library code that it calls anew.
+// Splitting pays if there are many parts of more than a few instructions, or if a good deal of work
+// lies outside the largest part.
+constexpr size_t kManyParts = 8;
+constexpr uint64_t kMinMeanCost = 16;
+constexpr uint64_t kMinParallelCost = 1500;
+constexpr uint64_t kLibraryCallCost = 30;
+// Inlined code is compiled once for each caller, split or not. But it is also copied before that,
+// and code that is not inlined is compiled more often and makes the binary larger.
+constexpr uint64_t kMaxCopyFactor = 64;
+constexpr uint64_t kMaxOutOfLineFactor = 1;
+
+enum class Role : uint8_t { kDeclared, kCopied, kNamed, kBinding };
+
+struct Node {
+  const GlobalValue* value = nullptr;
+  Role role = Role::kDeclared;
+  // It must be in the binary, whether a kernel reaches it or not.
+  bool anchor = false;
+  bool indirect = false;
+  bool stateful = false;
+  bool out_of_line = false;
+  uint64_t cost = 0;
+  SmallVector<unsigned> uses;
+};
+
+class Graph {
+ public:
+  Graph(const Module& module, const Backend& backend, const SplitRules& rules, bool standalone)
+      : module_(module), backend_(backend), rules_(rules), standalone_(standalone) {}
+
+  std::vector<Part> partition() {
+    if (!build()) return {};
+    std::vector<Part> parts;
+    uint64_t copied = 0;
+    uint64_t out_of_line = 0;
+    const std::optional<std::vector<std::vector<unsigned>>> groups = findGroups();
+    if (!groups) return {};
+    for (const std::vector<unsigned>& anchors : *groups) {
+      Part part = makePart(anchors, out_of_line);
+      copied += part.cost;
+      if (part.first_kernel != nullptr || (!standalone_ && !anchors.empty())) {
+        parts.push_back(std::move(part));
+      }
+    }
+    const auto kernel_parts = static_cast<size_t>(
+        count_if(parts, [](const Part& part) { return part.first_kernel != nullptr; }));
+    if (kernel_parts < 2) return {};
+    if (standalone_) return parts;
+
+    const uint64_t largest = std::ranges::max_element(parts, {}, &Part::cost)->cost;
+    const bool pays = copied / kernel_parts >= kMinMeanCost &&
+                      (kernel_parts >= kManyParts || copied - largest >= kMinParallelCost) &&
+                      out_of_line <= (kMaxOutOfLineFactor * total_cost_) + kMinParallelCost;
+    return pays ? std::move(parts) : std::vector<Part>();
+  }
+
+ private:
+  // False if the module has something that we do not follow.
+  bool build() {
+    if (!module_.getModuleInlineAsm().empty() || !module_.alias_empty() || !module_.ifunc_empty()) {
+      return false;
+    }
+    for (const GlobalObject& object : module_.global_objects()) {
+      if (object.getName() == "llvm.used" || object.getName() == "llvm.compiler.used") continue;
+      // Such as the list of constructors.
+      if (object.hasAppendingLinkage()) return false;
+      ids_[&object] = nodes_.size();
+      nodes_.emplace_back().value = &object;
+    }
+    for (const bool compiler_used : {false, true}) {
+      SmallVector<GlobalValue*> listed;
+      collectUsedGlobalVariables(module_, listed, compiler_used);
+      pinned_.insert_range(listed);
+    }
+    if (const NamedMDNode* annotations = module_.getNamedMetadata("nvvm.annotations")) {
+      for (const MDNode* annotation : annotations->operands()) {
+        if (annotation->getNumOperands() == 0) continue;
+        annotated_.insert(mdconst::dyn_extract_or_null<GlobalValue>(annotation->getOperand(0)));
+      }
+    }
+    for (unsigned id = 0; id < nodes_.size(); ++id) {
+      if (!scan(nodes_[id])) return false;
+      if (isControl(nodes_[id])) controls_.push_back(id);
+      total_cost_ += nodes_[id].cost;
+    }
+    sortByName(controls_);
+    return true;
+  }
+
+  bool scan(Node& node) {
+    bool understood = true;
+    cantFail(forEachOperation(*node.value, [&](const User& operation) {
+      if (const auto* used = dyn_cast<GlobalValue>(&operation)) {
+        const auto id = ids_.find(used);
+        understood &= id != ids_.end();
+        if (id != ids_.end()) node.uses.push_back(id->second);
+      } else if (const auto* call = dyn_cast<CallBase>(&operation)) {
+        const Function* callee = call->getCalledFunction();
+        if (callee != nullptr && callee->isDeclaration() && !callee->isIntrinsic()) {
+          node.cost += kLibraryCallCost;
+        }
+        const auto* assembly = dyn_cast<InlineAsm>(call->getCalledOperand());
+        node.indirect |= callee == nullptr && assembly == nullptr;
+        understood &= assembly == nullptr || isSelfContained(*assembly);
+      }
+      understood &= !isa<BlockAddress>(operation);
+      node.cost += isa<Instruction>(operation) ? 1 : 0;
+      return Error::success();
+    }));
+
+    const GlobalValue& value = *node.value;
+    node.stateful =
+        !rules_.stateful_prefix.empty() && value.getName().starts_with(rules_.stateful_prefix);
+    if (value.isDeclaration()) return understood;
+    if (const auto* function = dyn_cast<Function>(&value)) {
+      const bool address_taken = function->hasAddressTaken() && !backend_.isKernel(*function);
+      node.indirect |= address_taken;
+      node.out_of_line = function->hasFnAttribute(Attribute::NoInline);
+      node.role = backend_.isKernel(*function) || address_taken || pinned_.contains(function)
+                      ? Role::kBinding
+                      : Role::kCopied;
+      node.anchor = node.role == Role::kBinding || !function->isDiscardableIfUnused();
+    } else {
+      const auto& variable = cast<GlobalVariable>(value);
+      node.role = roleOf(variable, node);
+      node.anchor = node.role != Role::kCopied;
+      node.out_of_line = true;
+      if (variable.isConstant()) {
+        constexpr uint64_t kBytesForOneInstruction = 32;
+        node.cost += module_.getDataLayout().getTypeAllocSize(variable.getValueType()) /
+                     kBytesForOneInstruction;
+      }
+    }
+    return understood;
+  }
+
+  Role roleOf(const GlobalVariable& variable, const Node& node) const {
+    if (annotated_.contains(&variable)) return Role::kBinding;
+    if (isControl(node) || variable.hasAvailableExternallyLinkage()) return Role::kCopied;
+    if (!pinned_.contains(&variable)) {
+      if (variable.getAddressSpace() == rules_.workgroup_space) return Role::kCopied;
+      GlobalStatus status;
+      if (variable.isConstant() && !variable.isExternallyInitialized() &&
+          variable.isDiscardableIfUnused() &&
+          (variable.hasGlobalUnnamedAddr() ||
+           (!GlobalStatus::analyzeGlobal(&variable, status) && !status.IsCompared))) {
+        return Role::kCopied;
+      }
+    }
+    return !standalone_ && !variable.hasLocalLinkage() && node.uses.empty() &&
+                   variable.getAddressSpace() != rules_.workgroup_space
+               ? Role::kNamed
+               : Role::kBinding;
+  }
+
+  [[nodiscard]] bool isControl(const Node& node) const {
+    return !rules_.control_prefix.empty() && isa<GlobalVariable>(node.value) &&
+           !node.value->isDeclaration() && node.value->getName().starts_with(rules_.control_prefix);
+  }
+
+  // Assembly can use a symbol by its name, which the IR does not show.
+  bool isSelfContained(const InlineAsm& assembly) {
+    if (!checked_assembly_.insert(&assembly).second) return true;
+    SmallVector<StringRef> words;
+    SplitString(assembly.getAsmString(), words, " \t\r\n,;:()[]{}+-*@=<>&|~!\"");
+    return none_of(words, [&](StringRef word) {
+      return module_.getNamedValue(word) != nullptr ||
+             (rules_.directives_are_global && word.starts_with("."));
+    });
+  }
+
+  // All that `roots` reach without passing through a named variable, in the order found.
+  SetVector<unsigned> reach(ArrayRef<unsigned> roots, bool stop_at_binding) const {
+    SetVector<unsigned> found(roots.begin(), roots.end());
+    for (size_t next = 0; next < found.size(); ++next) {
+      const Node& node = nodes_[found[next]];
+      if (next < roots.size() || node.role == Role::kCopied || !stop_at_binding) {
+        found.insert_range(node.uses);
+      }
+    }
+    return found;
+  }
+
+  // The anchors of each part. The first is the part without kernels, and may be empty. Nothing, if
+  // the parts together would be many times the module's size.
+  std::optional<std::vector<std::vector<unsigned>>> findGroups() const {
+    const unsigned indirect = nodes_.size();
+    const unsigned stateful = indirect + 1;
+    IntEqClasses classes(stateful + 1);
+    uint64_t visited = 0;
+    for (unsigned id = 0; id < nodes_.size(); ++id) {
+      if (!nodes_[id].anchor) continue;
+      for (const unsigned reached : reach({id}, /*stop_at_binding=*/true)) {
+        const Node& node = nodes_[reached];
+        if (node.role == Role::kBinding) classes.join(id, reached);
+        if (node.indirect) classes.join(id, indirect);
+        if (node.stateful) classes.join(id, stateful);
+        if (node.role == Role::kCopied) visited += node.cost;
+      }
+      if (!standalone_ && visited > kMaxCopyFactor * total_cost_) return std::nullopt;
+    }
+
+    MapVector<unsigned, std::vector<unsigned>> by_class;
+    for (unsigned id = 0; id < nodes_.size(); ++id) {
+      if (isKernel(id)) by_class.try_emplace(classes.findLeader(id));
+    }
+    std::vector<std::vector<unsigned>> groups(1);
+    for (unsigned id = 0; id < nodes_.size(); ++id) {
+      if (!nodes_[id].anchor) continue;
+      auto* const group = by_class.find(classes.findLeader(id));
+      (group != by_class.end() ? group->second : groups.front()).push_back(id);
+    }
+    for (auto& [leader, anchors] : by_class) groups.push_back(std::move(anchors));
+    return groups;
+  }
+
+  Part makePart(const std::vector<unsigned>& anchors, uint64_t& out_of_line_cost) const {
+    // Private names are not content, so such anchors are placed by who reaches them, if anyone
+    // does.
+    std::vector<unsigned> roots;
+    copy_if(anchors, std::back_inserter(roots),
+            [&](unsigned id) { return !nodes_[id].value->hasLocalLinkage(); });
+    sortByName(roots);
+    SetVector<unsigned> members = reach(roots, /*stop_at_binding=*/false);
+    members.insert_range(reach(anchors, /*stop_at_binding=*/false));
+    members.insert_range(controls_);
+
+    Part part;
+    for (const unsigned id : anchors) part.owned.insert(nodes_[id].value);
+    for (const unsigned id : members) {
+      const Node& node = nodes_[id];
+      part.members.push_back(node.value);
+      const bool owned = part.owned.contains(node.value);
+      if (node.role == Role::kNamed && !owned) part.imported.insert(node.value);
+      if (part.first_kernel == nullptr && isKernel(id))
+        part.first_kernel = cast<Function>(node.value);
+      part.cost += node.cost;
+      if (node.out_of_line && !owned) out_of_line_cost += node.cost;
+    }
+    return part;
+  }
+
+  [[nodiscard]] bool isKernel(unsigned id) const {
+    const auto* function = dyn_cast<Function>(nodes_[id].value);
+    return function != nullptr && !function->isDeclaration() && backend_.isKernel(*function);
+  }
+
+  void sortByName(std::vector<unsigned>& ids) const {
+    std::ranges::sort(ids, {},
+                      [&](unsigned id) { return std::string_view(nodes_[id].value->getName()); });
+  }
+
+  const Module& module_;
+  const Backend& backend_;
+  const SplitRules& rules_;
+  bool standalone_;
+  std::vector<Node> nodes_;
+  DenseMap<const GlobalValue*, unsigned> ids_;
+  DenseSet<const GlobalValue*> pinned_;
+  DenseSet<const GlobalValue*> annotated_;
+  DenseSet<const InlineAsm*> checked_assembly_;
+  std::vector<unsigned> controls_;
+  uint64_t total_cost_ = 0;
+};
+
+}  // namespace
+
+std::vector<Part> partition(const Module& module, const Backend& backend, bool standalone) {
+  const std::optional<SplitRules> rules = backend.splitRules(module);
+  return rules ? Graph(module, backend, *rules, standalone).partition() : std::vector<Part>();
+}
+
+}  // namespace passmill::compiler

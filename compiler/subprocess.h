@@ -1,0 +1,22 @@
+#pragma once
+
+#include <llvm/Support/Error.h>
+
+#include <atomic>
+#include <string>
+#include <vector>
+
+namespace passmill::compiler {
+
+struct ToolRun {
+  // As waitpid reports it.
+  int status = 0;
+  // Standard output and standard error.
+  std::string log;
+};
+
+// Runs a program with an empty environment and waits for it. It dies if this process does.
+// `running_pid` holds its id meanwhile.
+llvm::Expected<ToolRun> runTool(std::vector<std::string> arguments, std::atomic<int>& running_pid);
+
+}  // namespace passmill::compiler

@@ -1,0 +1,23 @@
+// AMD code objects: linking them, and reading their metadata.
+#pragma once
+
+#include <llvm/ADT/ArrayRef.h>
+#include <llvm/Support/Error.h>
+
+#include <string>
+
+#include "compiler/kernel_table.h"
+
+namespace passmill::compiler {
+
+// Links relocatable objects with lld, in this process. The code object has one metadata note,
+// however many objects went in.
+llvm::Expected<std::string> linkCodeObject(llvm::ArrayRef<llvm::StringRef> objects);
+
+// The kernels that have metadata, a descriptor and code.
+llvm::Expected<KernelFacts> readCodeObject(llvm::StringRef code_object);
+
+// The kernels in the metadata at the end of ISA text.
+llvm::Expected<KernelFacts> readIsaText(llvm::StringRef text);
+
+}  // namespace passmill::compiler

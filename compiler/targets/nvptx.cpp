@@ -1,0 +1,370 @@
+// NVIDIA GPUs: PTX from LLVM, with libdevice, and cubins from ptxas.
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/IR/DebugInfoMetadata.h>
+#include <llvm/IR/Module.h>
+#include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/NVPTXAddrSpace.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include "compiler/codegen.h"
+#include "compiler/diagnostics.h"
+#include "compiler/kernel_table.h"
+#include "compiler/math_modes.h"
+#include "compiler/targets/backend.h"
+#include "compiler/targets/ptx_text.h"
+#include "compiler/toolchain.h"
+
+namespace llvm {
+// The back end remembers annotations by the address of their module, and forgets them only when it
+// gets to the end of one. Its header is not installed.
+void clearAnnotationCache(const Module* module);
+}  // namespace llvm
+
+namespace passmill::compiler {
+namespace {
+
+using namespace llvm;
+
+constexpr StringLiteral kTriple = "nvptx64-nvidia-cuda";
+constexpr StringLiteral kInstallAdvice =
+    "install the CUDA toolkit, or conda-forge's cuda-nvcc-tools and cuda-nvvm-tools (scripts/setup "
+    "does that where micromamba exists), or give the daemon --cuda-path";
+// New enough for all but the latest chips, and old enough for drivers of CUDA 12.9.
+constexpr unsigned kUsualPtxVersion = 88;
+constexpr unsigned kNewestPtxVersion = 90;
+constexpr StringLiteral kNewestPtxFlag = "passmill-newest-ptx";
+constexpr unsigned kMaxBlockSize = 1024;
+
+struct Chip {
+  unsigned number = 0;
+  // 'a' for features of this chip alone, 'f' for those of its family.
+  char suffix = '\0';
+
+  explicit Chip(StringRef name) {
+    if (name.consume_front("sm_") && !name.consumeInteger(10, number) && !name.empty()) {
+      suffix = name.front();
+    }
+  }
+
+  [[nodiscard]] bool runsCodeFor(const Chip& built) const {
+    if (built.suffix == 'a') return number == built.number && suffix == 'a';
+    if (built.suffix == 'f' && (suffix == '\0' || number / 10 != built.number / 10)) return false;
+    return built.number != 0 && built.number <= number;
+  }
+};
+
+// "nvvm.reqntid" and the like, as x, y and z.
+SmallVector<unsigned, 3> dimensions(const Function& kernel, StringRef attribute) {
+  SmallVector<unsigned, 3> sizes;
+  if (!kernel.hasFnAttribute(attribute)) return sizes;
+  for (const StringRef size : split(kernel.getFnAttribute(attribute).getValueAsString(), ',')) {
+    size.trim().getAsInteger(0, sizes.emplace_back());
+  }
+  sizes.resize(3, 1);
+  return sizes;
+}
+
+bool hasFullDebugInfo(const Module& module) {
+  return any_of(module.debug_compile_units(), [](const DICompileUnit* unit) {
+    return unit->getEmissionKind() == DICompileUnit::FullDebug;
+  });
+}
+
+class NvptxBackend : public Backend {
+ public:
+  explicit NvptxBackend(const JobContext& job)
+      : Backend(job),
+        short_pointers_(is_contained(job.options.backend_options(), "nvptx-short-ptr=true")) {}
+
+  ~NvptxBackend() override { clearAnnotationCache(module_); }
+
+  [[nodiscard]] Triple triple() const override { return Triple(kTriple); }
+
+  [[nodiscard]] std::string defaultLayout() const override {
+    return triple().computeDataLayout(short_pointers_ ? "shortptr" : "");
+  }
+
+  [[nodiscard]] bool acceptsTriple(const Triple& triple) const override {
+    return triple.getArch() == Triple::nvptx64 && triple.getOS() != Triple::NVCL;
+  }
+
+  [[nodiscard]] bool ownsIntrinsic(StringRef name) const override {
+    return name.starts_with("llvm.nvvm.");
+  }
+
+  [[nodiscard]] bool isLegalCast(unsigned from, unsigned to) const override {
+    using namespace NVPTXAS;
+    const auto isShared = [](unsigned space) {
+      return space == ADDRESS_SPACE_SHARED || space == ADDRESS_SPACE_SHARED_CLUSTER;
+    };
+    return from == ADDRESS_SPACE_GENERIC || to == ADDRESS_SPACE_GENERIC ||
+           (isShared(from) && isShared(to));
+  }
+
+  [[nodiscard]] bool isKernel(const Function& function) const override {
+    return function.getCallingConv() == CallingConv::PTX_Kernel;
+  }
+
+  // PTX has only letters, digits, '_' and '$' for its names. Any other byte becomes "$XX".
+  [[nodiscard]] std::string symbolFor(StringRef name) const override {
+    std::string symbol;
+    for (const char c : name) {
+      const bool fits = isAlpha(c) || c == '_' || c == '$' || (isDigit(c) && !symbol.empty());
+      symbol += fits ? std::string(1, c) : "$" + toHex(StringRef(&c, 1));
+    }
+    return symbol;
+  }
+
+  [[nodiscard]] SmallVector<unsigned, 3> requiredBlock(const Function& kernel) const override {
+    return dimensions(kernel, "nvvm.reqntid");
+  }
+
+  [[nodiscard]] std::optional<Align> argumentAlignment(const Argument& argument,
+                                                       Type& type) const override {
+    if (const MaybeAlign stated = argument.getParamStackAlign()) return stated;
+    const Align natural = argument.getParent()->getDataLayout().getABITypeAlign(&type);
+    return argument.hasByValAttr() ? std::max(natural, argument.getParamAlign().valueOrOne())
+                                   : natural;
+  }
+
+  [[nodiscard]] bool isProvided(const GlobalValue& declaration) const override {
+    return declaration.getAddressSpace() == NVPTXAS::ADDRESS_SPACE_SHARED ||
+           is_contained({"vprintf", "malloc", "free", "__assertfail", "__nvvm_reflect"},
+                        declaration.getName());
+  }
+
+  [[nodiscard]] std::optional<SplitRules> splitRules(const Module& module) const override {
+    if (hasFullDebugInfo(module)) return std::nullopt;
+    return SplitRules{};
+  }
+
+  Error adopt(Module& module) override {
+    module_ = &module;
+    // The pointer size is the module's to say; the option only speaks for a module that is silent.
+    if (!short_pointers_ &&
+        module.getDataLayout().getPointerSize(NVPTXAS::ADDRESS_SPACE_SHARED) == 4 &&
+        module.getDataLayout().getPointerSize() == 8) {
+      PASSMILL_TRY(llvmOptions().set("nvptx-short-ptr", "true"));
+    }
+    for (Function& function : module) {
+      if (!function.isDeclaration()) PASSMILL_TRY(checkFunction(function));
+      // As a flag of the module, this reaches all of its parts.
+      if (function.getFnAttribute("target-features").getValueAsString().contains("+ptx9")) {
+        module.setModuleFlag(Module::Max, kNewestPtxFlag, 1U);
+      }
+      function.removeFnAttr("target-cpu");
+      function.removeFnAttr("target-features");
+    }
+    if (Chip(job().target).number == 110 || Chip(job().target).number == 88 ||
+        module.getModuleFlag(kNewestPtxFlag) != nullptr) {
+      ptx_version_ = kNewestPtxVersion;
+    }
+    if (canAssemble()) ptx_version_ = std::min(ptx_version_, ptxas().ptxVersion());
+    return Error::success();
+  }
+
+  TargetMachine& machine() override {
+    if (machine_ == nullptr) {
+      machine_ = createMachine(triple(), job().target, "+ptx" + std::to_string(ptx_version_));
+    }
+    return *machine_;
+  }
+
+  Error linkLibraries(Module& module) override {
+    const MathModes modes = mathModesOf(module);
+    if (modes.flush_denormals && module.getModuleFlag("nvvm-reflect-ftz") == nullptr) {
+      module.addModuleFlag(Module::Override, "nvvm-reflect-ftz", 1);
+    }
+    const auto* stated =
+        mdconst::dyn_extract_or_null<ConstantInt>(module.getModuleFlag("nvvm-reflect-prec-sqrt"));
+    if (stated != nullptr ? !stated->isZero() : !modes.approximate_sqrt) {
+      PASSMILL_TRY(llvmOptions().set("nvvm-reflect-add", "__CUDA_PREC_SQRT=1"));
+    }
+
+    if (none_of(undefinedSymbols(module),
+                [](StringRef name) { return name.starts_with("__nv_"); })) {
+      return Error::success();
+    }
+    if (!job().toolchain.cuda.has("libdevice")) {
+      return compileError("the module calls libdevice, and the daemon has none: " + kInstallAdvice);
+    }
+    return job().toolchain.cuda.link(module, {"libdevice"});
+  }
+
+  Error prepareCodegen(Module& module) override {
+    for (GlobalValue& value : module.global_values()) {
+      const auto* function = dyn_cast<Function>(&value);
+      const bool kernel = function != nullptr && isKernel(*function);
+      // The back end mends local names itself.
+      if ((value.hasLocalLinkage() && !kernel) || value.getName().starts_with("llvm.")) continue;
+      const std::string symbol = symbolFor(value.getName());
+      if (symbol == value.getName()) continue;
+      if (!value.isDeclaration() && (kernel || function == nullptr)) {
+        report(job().result, v1::SEVERITY_WARNING,
+               "PTX cannot spell " + quoted(value) + "; look it up as '" + symbol + "'");
+      }
+      value.setName(symbol);
+      if (value.getName() != symbol) {
+        return compileError("two symbols of the module would be named '" + symbol + "' in PTX");
+      }
+    }
+    return Error::success();
+  }
+
+  void isolatePart(Module& module, StringRef unique_suffix) override {
+    for (GlobalValue& value : module.global_values()) {
+      const auto* function = dyn_cast<Function>(&value);
+      if (value.isDiscardableIfUnused() && !value.isDeclarationForLinker() &&
+          (function == nullptr || !isKernel(*function))) {
+        value.setName("_" + symbolFor(value.getName()) + "$" + unique_suffix);
+      }
+    }
+    // Line directives can be joined, and the DWARF sections that come with line tables cannot.
+    directives_only_ = true;
+  }
+
+  Expected<std::string> emitObject(Module& module) override {
+    auto ptx = runCodegen(module, machine(), CodeGenFileType::AssemblyFile, job());
+    if (!ptx) return ptx;
+    // LLVM asks for a debug build whenever there are line tables, and ptxas then stops optimizing.
+    const size_t target = ptx->find("\n.target ");
+    const size_t end = ptx->find('\n', target + 1);
+    constexpr StringLiteral kDebug = ", debug";
+    if (StringRef(*ptx).slice(target, end).ends_with(kDebug)) {
+      if (!hasFullDebugInfo(module)) {
+        ptx->erase(end - kDebug.size(), kDebug.size());
+      } else if (job().options.opt_level() > 0) {
+        report(
+            job().result, v1::SEVERITY_WARNING,
+            "ptxas does not optimize code with full debug information; line tables cost nothing");
+      }
+    }
+    if (directives_only_) dropDwarfSections(*ptx);
+    return ptx;
+  }
+
+  Expected<std::string> link(ArrayRef<StringRef> objects) override {
+    if (!ptxas().usable()) {
+      return compileError("a cubin needs ptxas (" + ptxas().status() + "): " + kInstallAdvice +
+                          "; --emit asm gives PTX without it");
+    }
+    if (!canAssemble()) {
+      return compileError("the daemon's ptxas (CUDA " + ptxas().status() + ") does not support " +
+                          job().target + "; --emit asm gives PTX without it");
+    }
+    std::vector<std::string> flags = {"-O" + std::to_string(job().options.opt_level())};
+    StringRef ptx = objects.front();
+    std::string joined;
+    if (objects.size() > 1) {
+      job().watch.start(Stage::kLink, "join-ptx");
+      joined = joinPtx(std::vector<std::string_view>(objects.begin(), objects.end()));
+      ptx = joined;
+      // The cubin records this number, so it cannot follow the machine or its load.
+      if (ptxas().canUseThreads()) flags.insert(flags.end(), {"--split-compile", "8"});
+    }
+    if (ptx.contains("\n\t.file\t") && !ptx.take_front(1024).contains(", debug\n")) {
+      flags.emplace_back("-lineinfo");
+    }
+    return ptxas().assemble(ptx, std::move(flags), job());
+  }
+
+  Expected<std::string> emitAssembly(Module& module) override {
+    auto ptx = emitObject(module);
+    if (!ptx) return ptx;
+    // Only ptxas knows whether PTX is valid, and what resources it takes.
+    if (canAssemble()) {
+      PASSMILL_TRY(link({*ptx}).takeError());
+      return ptx;
+    }
+    KernelFacts facts;
+    for (const v1::Kernel& kernel : job().result.kernels()) {
+      if (StringRef(*ptx).contains(".entry " + kernel.symbol() + "(")) facts[kernel.symbol()];
+    }
+    PASSMILL_TRY(completeKernels(facts, job().result));
+    return ptx;
+  }
+
+ private:
+  [[nodiscard]] const Ptxas& ptxas() const { return job().toolchain.ptxas; }
+  [[nodiscard]] bool canAssemble() const { return ptxas().supports(job().target); }
+
+  static void dropDwarfSections(std::string& ptx) {
+    const size_t start = ptx.find("\t.section\t.debug_abbrev");
+    if (start != std::string::npos) ptx.erase(start);
+  }
+
+  [[nodiscard]] Error checkFunction(const Function& function) const {
+    const StringRef cpu = function.getFnAttribute("target-cpu").getValueAsString();
+    if (!cpu.empty() && cpu != "generic" && !Chip(job().target).runsCodeFor(Chip(cpu))) {
+      return compileError("function " + quoted(function) + " was built for " + cpu +
+                          " (its \"target-cpu\"), and " + job().target + " cannot run that");
+    }
+    uint64_t threads = 1;
+    for (const uint64_t extent : requiredBlock(function)) {
+      threads = SaturatingMultiply(threads, extent);
+    }
+    if (threads > kMaxBlockSize) {
+      return compileError("function " + quoted(function) + " asks for blocks of " + Twine(threads) +
+                          " threads; the limit of " + job().target + " is " + Twine(kMaxBlockSize));
+    }
+    return Error::success();
+  }
+
+  bool short_pointers_;
+  bool directives_only_ = false;
+  unsigned ptx_version_ = kUsualPtxVersion;
+  const Module* module_ = nullptr;
+  std::unique_ptr<TargetMachine> machine_;
+};
+
+void initialize() {
+  LLVMInitializeNVPTXTargetInfo();
+  LLVMInitializeNVPTXTarget();
+  LLVMInitializeNVPTXTargetMC();
+  LLVMInitializeNVPTXAsmPrinter();
+}
+
+void describe(const Toolchain& toolchain, v1::DescribeResponse& description) {
+  const Ptxas& ptxas = toolchain.ptxas;
+  v1::Component& assembler = *description.add_components();
+  assembler.set_name("ptxas");
+  assembler.set_found(ptxas.usable());
+  assembler.set_detail(ptxas.usable() ? "CUDA " + ptxas.status() + ", " + ptxas.path()
+                                      : (ptxas.status() + ": " + kInstallAdvice).str());
+  v1::Component& library = *description.add_components();
+  library.set_name("libdevice");
+  library.set_found(toolchain.cuda.has("libdevice"));
+  library.set_detail(library.found() ? toolchain.setup.libdevice() : kInstallAdvice.str());
+
+  const Triple triple(kTriple);
+  std::string error;
+  const std::unique_ptr<MCSubtargetInfo> subtarget(
+      TargetRegistry::lookupTarget(triple, error)->createMCSubtargetInfo(triple, "", ""));
+  SmallVector<StringRef> chips;
+  for (const SubtargetSubTypeKV& chip : subtarget->getAllProcessorDescriptions()) {
+    if (Chip(chip.Key).number >= 50) chips.push_back(chip.Key);
+  }
+  sort(chips, [](StringRef a, StringRef b) { return a.compare_numeric(b) < 0; });
+  for (const StringRef chip : chips) {
+    v1::Target& target = *description.add_targets();
+    target.set_name(chip.str());
+    target.set_vendor(v1::VENDOR_NVIDIA);
+    if (!ptxas.supports(chip)) target.set_caveat("PTX only");
+  }
+}
+
+std::unique_ptr<Backend> create(const JobContext& job) {
+  return job.target.starts_with("sm_") ? std::make_unique<NvptxBackend>(job) : nullptr;
+}
+
+std::string targetNamedBy(const Module& module) {
+  return namedCpu(module).starts_with("sm_") ? namedCpu(module).str() : "";
+}
+
+}  // namespace
+
+const Vendor kNvptx = {initialize, describe, create, targetNamedBy};
+
+}  // namespace passmill::compiler

@@ -1,0 +1,18 @@
+// Work on PTX as LLVM prints it, without LLVM.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace passmill::compiler {
+
+// Joins the PTX of a module's parts. Their own symbols must have distinct names, a part must come
+// before those that use its variables, and they may have line directives but no DWARF sections.
+std::string joinPtx(std::span<const std::string_view> parts);
+
+// Such as " (in function 'k', at 'mov.u32 %r1, %tid.x;')". Lines count from 1. Empty if there is no
+// such line.
+std::string describePtxLine(std::string_view ptx, unsigned number);
+
+}  // namespace passmill::compiler

@@ -1,0 +1,170 @@
+// SPIR-V for OpenCL and for Vulkan, from LLVM's SPIR-V back end.
+#include <llvm/IR/Module.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include <array>
+
+#include "compiler/codegen.h"
+#include "compiler/diagnostics.h"
+#include "compiler/targets/backend.h"
+#include "compiler/targets/spirv_module.h"
+#include "compiler/targets/spirv_state.h"
+
+namespace passmill::compiler {
+namespace {
+
+using namespace llvm;
+
+struct Environment {
+  StringRef name;
+  StringRef alias;
+  StringRef triple;
+  spv_target_env validation;
+};
+
+constexpr std::array kEnvironments = std::to_array<Environment>({
+    {"opencl", "opencl2.2", "spirv64v1.2-unknown-unknown", SPV_ENV_OPENCL_2_2},
+    {"vulkan", "vulkan1.3", "spirv1.6-unknown-vulkan1.3-compute", SPV_ENV_VULKAN_1_3},
+    {"vulkan1.1", "", "spirv1.3-unknown-vulkan1.1-compute", SPV_ENV_VULKAN_1_1},
+    {"vulkan1.2", "", "spirv1.5-unknown-vulkan1.2-compute", SPV_ENV_VULKAN_1_2},
+});
+
+bool isOpenClTriple(const Triple& triple) {
+  return (triple.getArch() == Triple::spirv64 || triple.getArch() == Triple::spir64) &&
+         triple.getVendor() != Triple::AMD && !triple.isVulkanOS();
+}
+
+class SpirvBackend : public Backend {
+ public:
+  SpirvBackend(const JobContext& job, const Environment& environment)
+      : Backend(job), environment_(environment), vulkan_(environment.name != "opencl") {}
+
+  [[nodiscard]] Triple triple() const override { return Triple(environment_.triple); }
+
+  [[nodiscard]] bool acceptsTriple(const Triple& triple) const override {
+    if (!vulkan_) return isOpenClTriple(triple);
+    return triple.isSPIRVLogical() &&
+           is_contained({Triple::Compute, Triple::Library, Triple::UnknownEnvironment},
+                        triple.getEnvironment());
+  }
+
+  [[nodiscard]] bool ownsIntrinsic(StringRef name) const override {
+    return name.starts_with("llvm.spv.");
+  }
+
+  [[nodiscard]] bool isLegalCast(unsigned from, unsigned to) const override {
+    // HLSL's front end casts freely, and the back end follows the casts back to their source.
+    if (vulkan_) return true;
+    constexpr unsigned kConstant = 2;
+    constexpr unsigned kGeneric = 4;
+    return (from == kGeneric || to == kGeneric) && from != kConstant && to != kConstant;
+  }
+
+  [[nodiscard]] bool isKernel(const Function& function) const override {
+    return vulkan_ ? function.hasFnAttribute("hlsl.shader")
+                   : function.getCallingConv() == CallingConv::SPIR_KERNEL;
+  }
+
+  [[nodiscard]] std::optional<Align> argumentAlignment(const Argument& /*argument*/,
+                                                       Type& /*type*/) const override {
+    return std::nullopt;
+  }
+
+  // Only the back end knows its built-in functions. What it leaves undefined shows in the output.
+  [[nodiscard]] bool isProvided(const GlobalValue& declaration) const override {
+    constexpr unsigned kInput = 7;
+    return isa<Function>(declaration) || declaration.getName().starts_with("__spirv_") ||
+           (vulkan_ && declaration.getAddressSpace() >= kInput);
+  }
+
+  [[nodiscard]] std::optional<SplitRules> splitRules(const Module& /*module*/) const override {
+    return std::nullopt;
+  }
+
+  // Vulkan has no pointers to resources, so the objects that hold them must dissolve.
+  [[nodiscard]] StringRef requiredPasses() const override {
+    if (!vulkan_) return Backend::requiredPasses();
+    return "always-inline,function(sroa,early-cse<memssa>),globalopt,"
+           "function(sroa,gvn,instcombine<no-verify-fixpoint>,simplifycfg),globalopt,globaldce";
+  }
+
+  Error adopt(Module& module) override {
+    if (!module.getModuleInlineAsm().empty()) {
+      return compileError("SPIR-V has no assembly language for the module's \"module asm\"");
+    }
+    return Error::success();
+  }
+
+  TargetMachine& machine() override {
+    if (machine_ == nullptr) machine_ = createMachine(triple(), "", "");
+    return *machine_;
+  }
+
+  Expected<std::string> emitObject(Module& module) override {
+    resetSpirvBackend();
+    return runCodegen(module, machine(), CodeGenFileType::ObjectFile, job());
+  }
+
+  Expected<std::string> link(ArrayRef<StringRef> objects) override {
+    job().watch.start(Stage::kValidate, "spirv-val");
+    auto facts = validateSpirv(objects.front(), environment_.validation);
+    if (!facts) return facts.takeError();
+    PASSMILL_TRY(completeKernels(*facts, job().result));
+    return objects.front().str();
+  }
+
+  Expected<std::string> emitAssembly(Module& module) override {
+    auto binary = emitObject(module);
+    if (!binary) return binary;
+    PASSMILL_TRY(link({*binary}).takeError());
+    job().watch.start(Stage::kAssemble, "spirv-dis");
+    return disassembleSpirv(*binary, environment_.validation);
+  }
+
+ private:
+  const Environment& environment_;
+  bool vulkan_;
+  std::unique_ptr<TargetMachine> machine_;
+};
+
+void initialize() {
+  LLVMInitializeSPIRVTargetInfo();
+  LLVMInitializeSPIRVTarget();
+  LLVMInitializeSPIRVTargetMC();
+  LLVMInitializeSPIRVAsmPrinter();
+}
+
+void describe(const Toolchain& /*toolchain*/, v1::DescribeResponse& description) {
+  v1::Component& tools = *description.add_components();
+  tools.set_name("SPIRV-Tools");
+  tools.set_found(true);
+  tools.set_detail(spvSoftwareVersionString());
+  for (const Environment& environment : kEnvironments) {
+    v1::Target& target = *description.add_targets();
+    target.set_name(environment.name.str());
+    target.set_vendor(v1::VENDOR_SPIRV);
+    if (!environment.alias.empty()) target.add_aliases(environment.alias.str());
+  }
+}
+
+std::unique_ptr<Backend> create(const JobContext& job) {
+  for (const Environment& environment : kEnvironments) {
+    if (environment.name == job.target) return std::make_unique<SpirvBackend>(job, environment);
+  }
+  return nullptr;
+}
+
+std::string targetNamedBy(const Module& module) {
+  const Triple& triple = module.getTargetTriple();
+  if (isOpenClTriple(triple)) return "opencl";
+  if (!triple.isSPIRVLogical()) return "";
+  const StringRef os = triple.getOSName();
+  return os == "vulkan1.1" || os == "vulkan1.2" ? os.str() : "vulkan";
+}
+
+}  // namespace
+
+const Vendor kSpirv = {initialize, describe, create, targetNamedBy};
+
+}  // namespace passmill::compiler

@@ -1,0 +1,20 @@
+// SPIR-V modules, through SPIRV-Tools.
+#pragma once
+
+#include <llvm/ADT/StringRef.h>
+#include <llvm/Support/Error.h>
+#include <spirv-tools/libspirv.h>
+
+#include <string>
+
+#include "compiler/kernel_table.h"
+
+namespace passmill::compiler {
+
+// Validates the module, checks that it imports no function or variable, and returns its entry
+// points. A Vulkan entry point has the module's descriptors for arguments.
+llvm::Expected<KernelFacts> validateSpirv(llvm::StringRef module, spv_target_env environment);
+
+llvm::Expected<std::string> disassembleSpirv(llvm::StringRef module, spv_target_env environment);
+
+}  // namespace passmill::compiler
