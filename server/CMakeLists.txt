@@ -1,0 +1,49 @@
+find_package(CLI11 REQUIRED CONFIG)
+find_package(civetweb REQUIRED CONFIG)
+find_package(nlohmann_json REQUIRED CONFIG)
+find_package(prometheus-cpp REQUIRED CONFIG)
+find_package(spdlog REQUIRED CONFIG)
+pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
+find_path(GRPC_PROTO_ROOT grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED)
+
+add_library(passmill_server STATIC
+  admin_service.cpp
+  admission.cpp
+  bundle.cpp
+  compile_stream.cpp
+  compiler_service.cpp
+  dispatcher.cpp
+  flight.cpp
+  frontend.cpp
+  job_queue.cpp
+  key.cpp
+  listener.cpp
+  log.cpp
+  machine_size.cpp
+  metrics.cpp
+  metrics_server.cpp
+  nursery.cpp
+  options.cpp
+  parts.cpp
+  settings.cpp
+  target_names.cpp
+  toolchain_files.cpp
+  worker_pool.cpp
+  worker_process.cpp
+  cache/cache.cpp
+  cache/disk_cache.cpp
+  cache/entry_format.cpp
+  cache/memory_cache.cpp)
+passmill_add_proto(passmill_server ${PROJECT_SOURCE_DIR}/proto cache/entry.proto)
+target_compile_definitions(passmill_server PRIVATE
+  PASSMILL_MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE}")
+target_link_libraries(passmill_server
+  PUBLIC passmill_services passmill_worker_protocol passmill_grpc prometheus-cpp::core
+         absl::flat_hash_map absl::statusor absl::strings
+  PRIVATE CLI11::CLI11 civetweb::civetweb nlohmann_json::nlohmann_json spdlog::spdlog
+          PkgConfig::ZSTD)
+
+add_executable(passmilld main.cpp)
+# gRPC serves health checks without this, but reflection needs the descriptor.
+passmill_add_proto(passmilld ${GRPC_PROTO_ROOT} grpc/health/v1/health.proto)
+target_link_libraries(passmilld PRIVATE passmill_server gRPC::grpc++_reflection)

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "passmill/v1/admin.grpc.pb.h"
+#include "server/cache/cache.h"
+
+namespace passmill::server {
+
+class AdminService final : public v1::Admin::Service {
+ public:
+  explicit AdminService(Cache& cache) : cache_(cache) {}
+
+  grpc::Status Stop(grpc::ServerContext* context, const v1::StopRequest* request,
+                    v1::StopResponse* response) override;
+  grpc::Status ClearCache(grpc::ServerContext* context, const v1::ClearCacheRequest* request,
+                          v1::ClearCacheResponse* response) override;
+  grpc::Status EvictCache(grpc::ServerContext* context, const v1::EvictCacheRequest* request,
+                          v1::EvictCacheResponse* response) override;
+
+ private:
+  Cache& cache_;
+};
+
+}  // namespace passmill::server

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "passmill/v1/compiler.grpc.pb.h"
+#include "server/frontend.h"
+
+namespace passmill::server {
+
+using CompileStream = grpc::ServerReaderWriter<v1::CompileStreamResponse, v1::CompileStreamRequest>;
+
+// Serves one CompileStream call to its end.
+absl::Status serveCompileStream(Frontend& frontend, grpc::ServerContext& context,
+                                CompileStream& stream);
+
+}  // namespace passmill::server

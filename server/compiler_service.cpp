@@ -1,0 +1,50 @@
+#include "server/compiler_service.h"
+
+#include "proto/grpc_status.h"
+#include "server/bundle.h"
+
+namespace passmill::server {
+
+grpc::Status CompilerService::Compile(grpc::ServerContext* context,
+                                      const v1::CompileRequest* request,
+                                      v1::CompileResponse* response) {
+  const Caller caller{.peer = context->peer(),
+                      .has_left = [context] { return context->IsCancelled(); },
+                      .on_progress = {}};
+  const Frontend::Arrival arrival = frontend_.arrive(*request, request->module().size());
+  // gRPC made the request for this call alone, and the module may be too large to copy.
+  auto& owned = const_cast<v1::CompileRequest&>(*request);
+  return toGrpc(frontend_.compile(arrival, std::move(owned), caller, *response));
+}
+
+grpc::Status CompilerService::CompileStream(grpc::ServerContext* context,
+                                            server::CompileStream* stream) {
+  return toGrpc(serveCompileStream(frontend_, *context, *stream));
+}
+
+grpc::Status CompilerService::Bundle(grpc::ServerContext* /*context*/,
+                                     const v1::BundleRequest* request,
+                                     v1::BundleResponse* response) {
+  const auto toolchain = nursery_.toolchain();
+  if (!toolchain.ok()) return toGrpc(toolchain.status());
+  absl::StatusOr<std::string> bundle = makeBundle(*request, (*toolchain)->description);
+  if (bundle.ok()) response->set_bundle(*std::move(bundle));
+  return toGrpc(bundle.status());
+}
+
+grpc::Status CompilerService::Describe(grpc::ServerContext* /*context*/,
+                                       const v1::DescribeRequest* /*request*/,
+                                       v1::DescribeResponse* response) {
+  const auto toolchain = nursery_.toolchain();
+  if (toolchain.ok()) *response = (*toolchain)->description;
+  return toGrpc(toolchain.status());
+}
+
+grpc::Status CompilerService::GetStats(grpc::ServerContext* /*context*/,
+                                       const v1::GetStatsRequest* /*request*/,
+                                       v1::GetStatsResponse* response) {
+  *response = metrics_.stats();
+  return grpc::Status::OK;
+}
+
+}  // namespace passmill::server

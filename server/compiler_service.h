@@ -1,0 +1,28 @@
+#pragma once
+
+#include "server/compile_stream.h"
+
+namespace passmill::server {
+
+class CompilerService final : public v1::Compiler::Service {
+ public:
+  CompilerService(Frontend& frontend, Nursery& nursery, Metrics& metrics)
+      : frontend_(frontend), nursery_(nursery), metrics_(metrics) {}
+
+  grpc::Status Compile(grpc::ServerContext* context, const v1::CompileRequest* request,
+                       v1::CompileResponse* response) override;
+  grpc::Status CompileStream(grpc::ServerContext* context, server::CompileStream* stream) override;
+  grpc::Status Bundle(grpc::ServerContext* context, const v1::BundleRequest* request,
+                      v1::BundleResponse* response) override;
+  grpc::Status Describe(grpc::ServerContext* context, const v1::DescribeRequest* request,
+                        v1::DescribeResponse* response) override;
+  grpc::Status GetStats(grpc::ServerContext* context, const v1::GetStatsRequest* request,
+                        v1::GetStatsResponse* response) override;
+
+ private:
+  Frontend& frontend_;
+  Nursery& nursery_;
+  Metrics& metrics_;
+};
+
+}  // namespace passmill::server

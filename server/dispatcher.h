@@ -1,0 +1,43 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <memory>
+#include <mutex>
+#include <span>
+
+#include "server/cache/cache.h"
+#include "server/flight.h"
+
+namespace passmill::server {
+
+// Gets the result of a task: from the cache, from a flight that is making it, or from a worker.
+//
+// A worker may answer with parts instead. Those are submitted like any task, and then the job that
+// links them. No thread waits meanwhile: whoever finishes the last part submits the link.
+class Dispatcher {
+ public:
+  Dispatcher(Cache& cache, JobQueue& queue, Metrics& metrics)
+      : cache_(cache), queue_(queue), metrics_(metrics) {}
+
+  Claim submit(Task task);
+
+ private:
+  struct Split;
+
+  // The flight for the key, and whether it is new.
+  std::pair<std::shared_ptr<Flight>, bool> board(const Key& key);
+  void run(const std::shared_ptr<Flight>& flight, Task task);
+  void submitParts(const std::shared_ptr<Split>& split, worker::JobResult reply);
+  void afterParts(const std::shared_ptr<Split>& split);
+  void afterLink(Split& split);
+  void land(Flight& flight, bool store, Flight::Value value, std::span<const Claim> sources = {});
+
+  Cache& cache_;
+  JobQueue& queue_;
+  Metrics& metrics_;
+  std::mutex mutex_;
+  absl::flat_hash_map<Key, std::weak_ptr<Flight>> flights_;
+};
+
+}  // namespace passmill::server

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <atomic>
+#include <functional>
+#include <string>
+
+#include "server/admission.h"
+#include "server/dispatcher.h"
+#include "server/nursery.h"
+
+namespace passmill::server {
+
+// The other end of a request.
+struct Caller {
+  std::string peer;
+  std::function<bool()> has_left;
+  // May be empty.
+  std::function<void(Flight::Progress)> on_progress;
+};
+
+// Answers compile requests, whichever RPC they came by.
+class Frontend {
+ public:
+  Frontend(const Settings& settings, Admission& admission, Nursery& nursery, Dispatcher& dispatcher,
+           Cache& cache, Metrics& metrics)
+      : settings_(settings),
+        admission_(admission),
+        nursery_(nursery),
+        dispatcher_(dispatcher),
+        cache_(cache),
+        metrics_(metrics) {}
+
+  // What is known of a request before its module has all come.
+  struct Arrival {
+    std::chrono::steady_clock::time_point time;
+    uint64_t input_bytes;
+    absl::StatusOr<Admission::Pass> pass;
+    bool too_large;
+
+    // If not, compile needs none of the module to answer.
+    [[nodiscard]] bool wanted() const { return pass.ok() && !too_large; }
+  };
+
+  Arrival arrive(const v1::CompileRequest& request, uint64_t module_bytes);
+
+  // Blocks until the request is answered, and counts and logs it.
+  absl::Status compile(const Arrival& arrival, v1::CompileRequest request, const Caller& caller,
+                       v1::CompileResponse& response);
+
+ private:
+  class Request;
+
+  const Settings& settings_;
+  Admission& admission_;
+  Nursery& nursery_;
+  Dispatcher& dispatcher_;
+  Cache& cache_;
+  Metrics& metrics_;
+  std::atomic<uint64_t> lanes_ = 0;
+};
+
+}  // namespace passmill::server

@@ -1,0 +1,129 @@
+#include "server/listener.h"
+
+#include <absl/strings/numbers.h>
+#include <arpa/inet.h>
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/grpcpp.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "posix/files.h"
+#include "posix/places.h"
+
+namespace passmill::server {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr auto kShutdownGrace = std::chrono::seconds(2);
+
+absl::Status checkLoopback(const std::string& address) {
+  const size_t colon = address.rfind(':');
+  const std::string host = address.substr(0, colon);
+  int port = 0;
+  if (colon == std::string::npos || !absl::SimpleAtoi(address.substr(colon + 1), &port) ||
+      port < 0 || port > UINT16_MAX) {
+    return absl::InvalidArgumentError("--listen takes unix:PATH or HOST:PORT, not '" + address +
+                                      "'");
+  }
+  in_addr ipv4{};
+  if (host == "localhost" || host == "[::1]" ||
+      (inet_pton(AF_INET, host.c_str(), &ipv4) == 1 &&
+       ntohl(ipv4.s_addr) >> 24 == IN_LOOPBACKNET)) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError("refusing to listen on " + address +
+                                    ": beyond loopback that needs TLS and authentication");
+}
+
+absl::Status checkSocketIsFree(const fs::path& socket) {
+  if (socket.native().size() >= sizeof(sockaddr_un::sun_path)) {
+    return absl::InvalidArgumentError("the path of the socket is too long: " + socket.native());
+  }
+  std::error_code error;
+  if (fs::exists(socket, error) && !fs::is_socket(socket, error)) {
+    return absl::FailedPreconditionError(socket.native() + " exists and is not a socket");
+  }
+  if (isListening(socket)) {
+    return absl::FailedPreconditionError("another daemon is listening on " + socket.native());
+  }
+  return absl::OkStatus();
+}
+
+ino_t inodeOf(const fs::path& file) {
+  struct stat status{};
+  return lstat(file.c_str(), &status) == 0 ? status.st_ino : 0;
+}
+
+void configure(grpc::ServerBuilder& builder, const Settings& settings) {
+  constexpr uint64_t kMiB = uint64_t{1} << 20;
+  // Requests a little over the input limit should get our own, clearer refusal.
+  builder.SetMaxReceiveMessageSize(static_cast<int>(settings.limits.input_bytes() + (8 * kMiB)));
+  builder.SetMaxSendMessageSize(-1);
+  // With this on, a second daemon would silently share the port.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  // A call has a thread. This many stay, so that a steady load creates none.
+  builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 16);
+  constexpr int kThreadsBeyondQueue = 1024;
+  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(
+      static_cast<int>(settings.limits.queue_length() + settings.workers) + kThreadsBeyondQueue));
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Listener>> Listener::start(
+    const Settings& settings, std::initializer_list<grpc::Service*> services) {
+  std::unique_ptr<Listener> listener(new Listener);
+  listener->socket_ = unixSocketOf(settings.listen);
+  const bool local = !listener->socket_.empty();
+  if (absl::Status usable =
+          local ? checkSocketIsFree(listener->socket_) : checkLoopback(settings.listen);
+      !usable.ok()) {
+    return usable;
+  }
+
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  grpc::ServerBuilder builder;
+  configure(builder, settings);
+  for (grpc::Service* service : services) builder.RegisterService(service);
+  // gRPC removes its socket when it stops, by which time the name may be a successor's. So it gets
+  // a name of its own, which is then moved into place.
+  const fs::path bound = listener->socket_.parent_path() / ("." + std::to_string(getpid()));
+  int port = 0;
+  builder.AddListeningPort(local ? grpcAddressOf(bound) : settings.listen,
+                           grpc::InsecureServerCredentials(), &port);
+  listener->server_ = builder.BuildAndStart();
+  if (!listener->server_) {
+    return absl::FailedPreconditionError("cannot listen on " + settings.listen +
+                                         (local ? ": its folder is missing or not writable"
+                                                : ": the port is in use or not allowed"));
+  }
+  for (const char* service : {"passmill.v1.Compiler", "passmill.v1.Admin"}) {
+    listener->server_->GetHealthCheckService()->SetServingStatus(service, true);
+  }
+  if (!local) {
+    listener->address_ =
+        settings.listen.substr(0, settings.listen.rfind(':') + 1) + std::to_string(port);
+    return listener;
+  }
+  listener->address_ = settings.listen;
+  listener->socket_inode_ = inodeOf(bound);
+  if (std::rename(bound.c_str(), listener->socket_.c_str()) != 0) {
+    return absl::FailedPreconditionError("cannot listen on " + settings.listen + ": " +
+                                         lastError());
+  }
+  return listener;
+}
+
+bool Listener::reachable() const { return socket_.empty() || inodeOf(socket_) == socket_inode_; }
+
+void Listener::withdraw() {
+  server_->GetHealthCheckService()->Shutdown();
+  if (!socket_.empty() && reachable()) unlink(socket_.c_str());
+}
+
+void Listener::shutDown() { server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace); }
+
+}  // namespace passmill::server

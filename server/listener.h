@@ -1,0 +1,41 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <grpcpp/server.h>
+#include <sys/types.h>
+
+#include <filesystem>
+#include <initializer_list>
+#include <memory>
+#include <string>
+
+#include "server/settings.h"
+
+namespace passmill::server {
+
+// The gRPC server, on the address of --listen.
+class Listener {
+ public:
+  static absl::StatusOr<std::unique_ptr<Listener>> start(
+      const Settings& settings, std::initializer_list<grpc::Service*> services);
+
+  // With the port that was chosen, if it was 0.
+  [[nodiscard]] const std::string& address() const { return address_; }
+  // False if its socket was removed or replaced.
+  [[nodiscard]] bool reachable() const;
+
+  // Reports itself unhealthy, and gives up its socket's name so that a successor can start.
+  void withdraw();
+  // Gives replies a moment to go out, and then ends all calls.
+  void shutDown();
+
+ private:
+  Listener() = default;
+
+  std::unique_ptr<grpc::Server> server_;
+  std::string address_;
+  std::filesystem::path socket_;
+  ino_t socket_inode_ = 0;
+};
+
+}  // namespace passmill::server

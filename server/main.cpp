@@ -1,0 +1,125 @@
+// passmilld: the daemon.
+#include <malloc.h>
+#include <sys/resource.h>
+
+#include <csignal>
+#include <iostream>
+
+#include "server/admin_service.h"
+#include "server/compiler_service.h"
+#include "server/listener.h"
+#include "server/log.h"
+#include "server/metrics_server.h"
+#include "server/worker_pool.h"
+
+namespace passmill::server {
+namespace {
+
+using Seconds = std::chrono::duration<double>;
+
+// Blocks the signals that stop the daemon, in this thread and all that it starts, and returns them.
+sigset_t prepareProcess() {
+  sigset_t stop_signals;
+  sigemptyset(&stop_signals);
+  for (const int signal : {SIGTERM, SIGINT}) sigaddset(&stop_signals, signal);
+  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
+  // A closed log or a limit on file size must not end the daemon. Ignoring SIGCHLD, as a parent may
+  // have, would lose the workers' exit status.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);
+
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+
+  // Without these, glibc keeps the memory of large modules, once for each thread that saw one.
+  mallopt(M_MMAP_THRESHOLD, 1 << 20);
+  mallopt(M_ARENA_MAX, 4);
+  return stop_signals;
+}
+
+// Returns why.
+const char* waitForEnd(const sigset_t& stop_signals, const Settings& settings, Admission& admission,
+                       const Listener& listener) {
+  constexpr timespec kTick = {.tv_sec = 0, .tv_nsec = 500'000'000};
+  while (sigtimedwait(&stop_signals, nullptr, &kTick) < 0) {
+    const double idle = Seconds(admission.idleTime()).count();
+    if (settings.idle_exit_seconds > 0 && idle > settings.idle_exit_seconds) return "idle";
+    if (settings.is_private && !listener.reachable()) return "its socket is gone";
+    if (idle < 2) malloc_trim(0);
+  }
+  return "signal";
+}
+
+absl::Status serve(const Settings& settings, const sigset_t& stop_signals) {
+  Metrics metrics;
+  Nursery nursery(settings);
+  if (absl::Status ready = nursery.toolchain().status(); !ready.ok()) return ready;
+  Cache cache(settings, metrics);
+  JobQueue queue(settings.limits.queue_length(), settings.memory_budget, metrics);
+  Dispatcher dispatcher(cache, queue, metrics);
+  const WorkerPool pool(settings, queue, nursery, metrics);
+  Admission admission(settings.limits.queue_bytes());
+  Frontend frontend(settings, admission, nursery, dispatcher, cache, metrics);
+  CompilerService compiler(frontend, nursery, metrics);
+  AdminService admin(cache);
+
+  std::atomic<bool> listening = false;
+  absl::StatusOr<std::unique_ptr<MetricsServer>> http = nullptr;
+  if (!settings.metrics_listen.empty()) {
+    http = MetricsServer::start(settings.metrics_listen, metrics,
+                                [&] { return listening && admission.isOpen(); });
+  }
+  if (!http.ok()) return http.status();
+  const auto listener = Listener::start(settings, {&compiler, &admin});
+  if (!listener.ok()) return listener.status();
+  listening = true;
+  // A private daemon should not hold on to the folder that its first client ran in.
+  std::error_code stays;
+  if (settings.is_private) std::filesystem::current_path("/", stays);
+  logInfo("listening", {{"address", (*listener)->address()},
+                        {"metrics_port", int64_t{*http ? (*http)->port() : 0}},
+                        {"version", PASSMILL_VERSION},
+                        {"pid", int64_t{getpid()}},
+                        {"workers", int64_t{settings.workers}},
+                        {"memory_budget", static_cast<int64_t>(settings.memory_budget)},
+                        {"cache_dir", settings.cache_dir.native()}});
+
+  logInfo("draining", {{"reason", waitForEnd(stop_signals, settings, admission, **listener)}});
+  (*listener)->withdraw();
+  admission.close();
+  // The bound is for a client that never finishes sending, or never reads.
+  admission.waitUntilEmpty(Admission::Clock::now() +
+                           std::chrono::duration_cast<Admission::Clock::duration>(
+                               Seconds(2 * settings.limits.job_seconds())));
+  (*listener)->shutDown();
+  return absl::OkStatus();
+}
+
+int run(int argc, char** argv) {
+  const std::variant<Settings, int> parsed = parseSettings(argc, argv);
+  if (const int* exit_status = std::get_if<int>(&parsed)) return *exit_status;
+  const auto& settings = std::get<Settings>(parsed);
+  const sigset_t stop_signals = prepareProcess();
+  absl::Status status = startLogging(settings.log_file);
+  if (status.ok()) status = serve(settings, stop_signals);
+  if (status.ok()) logInfo("stopped");
+  stopLogging();
+  if (status.ok()) return 0;
+  std::cerr << "passmilld: " << status.message() << '\n';
+  return absl::IsInvalidArgument(status) ? 2 : 1;
+}
+
+}  // namespace
+}  // namespace passmill::server
+
+int main(int argc, char** argv) {
+  try {
+    return passmill::server::run(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "passmilld: " << error.what() << '\n';
+    return 1;
+  }
+}

@@ -1,0 +1,81 @@
+#include "server/nursery.h"
+
+#include "server/log.h"
+
+namespace passmill::server {
+namespace {
+
+constexpr auto kToolchainFreshness = std::chrono::milliseconds(2);
+// A spare may have been killed, or be from before a change of the toolchain.
+constexpr int kAttempts = 6;
+
+}  // namespace
+
+Nursery::Nursery(const Settings& settings)
+    : settings_(settings), launcher_([this](const std::stop_token& stop) { keepOneSpare(stop); }) {}
+
+// All workers are children of this thread, since the kernel kills them when their parent thread
+// ends.
+void Nursery::keepOneSpare(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (changed_.wait(lock, stop, [&] { return !spare_; }) && !stop.stop_requested()) {
+    lock.unlock();
+    Launch launch = WorkerProcess::launch(findToolchainFiles(settings_));
+    lock.lock();
+    spare_ = std::move(launch);
+    changed_.notify_all();
+  }
+}
+
+Nursery::Launch Nursery::takeSpare() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return returned_ || spare_; });
+  if (returned_) return std::move(returned_);
+  changed_.notify_all();
+  return std::exchange(spare_, std::nullopt).value_or(absl::UnknownError(""));
+}
+
+absl::StatusOr<std::unique_ptr<WorkerProcess>> Nursery::take() {
+  absl::Status status;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    Launch process = takeSpare();
+    status = process.ok() ? (*process)->greet() : process.status();
+    if (!status.ok()) continue;
+    if (const std::string& error = (*process)->hello().sandbox_error();
+        !error.empty() && !settings_.is_private) {
+      return absl::UnavailableError(
+          "cannot set up the workers' sandbox, and only a private daemon runs without it: " +
+          error);
+    }
+    if ((*process)->alive() && (*process)->stamp() == findToolchainFiles(settings_).stamp) {
+      return process;
+    }
+    status = absl::UnavailableError("the toolchain keeps changing, or the workers keep dying");
+  }
+  return status;
+}
+
+absl::StatusOr<std::shared_ptr<const Toolchain>> Nursery::toolchain() {
+  return toolchain(Clock::now() - kToolchainFreshness);
+}
+
+absl::StatusOr<std::shared_ptr<const Toolchain>> Nursery::toolchain(Clock::time_point since) {
+  const std::scoped_lock lock(toolchain_mutex_);
+  if (toolchain_ && checked_ >= since) return toolchain_;
+  const Clock::time_point now = Clock::now();
+  if (!toolchain_ || toolchain_->stamp != findToolchainFiles(settings_).stamp) {
+    Launch process = take();
+    if (!process.ok()) return process.status();
+    auto fresh =
+        std::make_shared<Toolchain>((*process)->hello().description(), (*process)->stamp());
+    *fresh->description.mutable_limits() = settings_.limits;
+    toolchain_ = fresh;
+    logInfo("toolchain", {{"fingerprint", fresh->fingerprint()}});
+    const std::scoped_lock spare_lock(mutex_);
+    returned_ = *std::move(process);
+  }
+  checked_ = now;
+  return toolchain_;
+}
+
+}  // namespace passmill::server

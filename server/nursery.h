@@ -1,0 +1,62 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <chrono>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "server/settings.h"
+#include "server/worker_process.h"
+
+namespace passmill::server {
+
+struct Toolchain {
+  // What a worker reported, and the daemon's limits.
+  v1::DescribeResponse description;
+  std::string stamp;
+
+  [[nodiscard]] const std::string& fingerprint() const { return description.toolchain(); }
+};
+
+// Starts worker processes, always one ahead of need, and knows the toolchain that they have.
+// It must outlive them.
+class Nursery {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  explicit Nursery(const Settings& settings);
+
+  // The toolchain as it was on disk at `since` or later. When its files have changed, this waits
+  // for a new worker to describe it.
+  absl::StatusOr<std::shared_ptr<const Toolchain>> toolchain(Clock::time_point since);
+  // The same, for a moment ago: under load, looking at the files costs more than a hit does.
+  absl::StatusOr<std::shared_ptr<const Toolchain>> toolchain();
+
+  // A ready process, with the toolchain that is on disk.
+  absl::StatusOr<std::unique_ptr<WorkerProcess>> take();
+
+ private:
+  using Launch = absl::StatusOr<std::unique_ptr<WorkerProcess>>;
+
+  void keepOneSpare(const std::stop_token& stop);
+  Launch takeSpare();
+
+  const Settings& settings_;
+
+  std::mutex toolchain_mutex_;
+  std::shared_ptr<const Toolchain> toolchain_;
+  Clock::time_point checked_;
+
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::optional<Launch> spare_;
+  // The process that described the toolchain.
+  std::unique_ptr<WorkerProcess> returned_;
+  std::jthread launcher_;
+};
+
+}  // namespace passmill::server

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <variant>
+
+#include "passmill/v1/compiler.pb.h"
+
+namespace passmill::server {
+
+// The daemon's flags, with defaults filled in and paths made absolute.
+struct Settings {
+  std::string listen = "127.0.0.1:7455";
+  std::string metrics_listen;
+  std::filesystem::path log_file;
+  // Started by a client for its own user.
+  bool is_private = false;
+  double idle_exit_seconds = 0;
+
+  std::filesystem::path cache_dir;
+  uint64_t cache_size = uint64_t{10} << 30;
+  uint64_t memory_cache_size = uint64_t{256} << 20;
+  double verify_cache = 0;
+
+  std::filesystem::path rocm_device_libs;
+  std::filesystem::path cuda_path;
+
+  unsigned workers = 0;
+  // For all running jobs together.
+  uint64_t memory_budget = 0;
+  v1::Limits limits;
+};
+
+// Reads the command line, then PASSMILL_* variables, then the configuration file: the first to give
+// a value wins. Returns an exit status instead after --help, --version or a mistake.
+std::variant<Settings, int> parseSettings(int argc, const char* const* argv);
+
+}  // namespace passmill::server

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "server/settings.h"
+#include "worker/worker.pb.h"
+
+namespace passmill::server {
+
+// The toolchain as it is on disk now.
+struct ToolchainFiles {
+  std::filesystem::path worker;
+  worker::Setup setup;
+  // Changes whenever one of the files does.
+  std::string stamp;
+};
+
+ToolchainFiles findToolchainFiles(const Settings& settings);
+
+}  // namespace passmill::server

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <thread>
+#include <vector>
+
+#include "server/job_queue.h"
+#include "server/nursery.h"
+
+namespace passmill::server {
+
+// The worker threads. Each owns one process, gives it the queue's jobs one at a time, holds it to
+// the limits, and replaces it when needed.
+class WorkerPool {
+ public:
+  WorkerPool(const Settings& settings, JobQueue& queue, Nursery& nursery, Metrics& metrics);
+
+ private:
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace passmill::server
