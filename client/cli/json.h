@@ -1,0 +1,21 @@
+// Results for programs.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "client/cli/compiled.h"
+
+namespace passmill::cli {
+
+// What --json prints. `error` is about the command as a whole, and may be empty.
+std::string resultsAsJson(std::span<const Compiled> results, const std::string& error);
+
+// Any message, with its fields under their names in the .proto file and its numbers as numbers.
+std::string messageAsJson(const google::protobuf::Message& message);
+
+// In the Trace Event Format, which Perfetto opens. Each worker is a track. A job's passes are laid
+// end to end within their stages, each with the time of all its runs.
+std::string resultsAsTrace(std::span<const Compiled> results);
+
+}  // namespace passmill::cli

@@ -1,0 +1,195 @@
+// passmill: the command line.
+#include <grpc/support/log.h>
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <csignal>
+#include <map>
+
+#include "client/cli/compile.h"
+#include "client/cli/json.h"
+#include "client/cli/queries.h"
+#include "proto/results.h"
+
+namespace passmill::cli {
+namespace {
+
+// What the flags of `compile` hold before they become a request.
+struct CompileFlags {
+  std::vector<std::string> targets;
+  std::vector<std::string> backend_options;
+  std::string passes;
+  std::string emit = "binary";
+  std::string fp_contract = "on";
+  unsigned opt_level = 3;
+  bool codegen_only = false;
+  bool allow_no_kernels = false;
+  bool no_cache = false;
+};
+
+const std::map<std::string, v1::Emit>& emitKinds() {
+  static const std::map<std::string, v1::Emit> kinds = {{"binary", v1::EMIT_BINARY},
+                                                        {"asm", v1::EMIT_ASM},
+                                                        {"llvm", v1::EMIT_LLVM},
+                                                        {"bundle", v1::EMIT_BINARY},
+                                                        {"kernels", v1::EMIT_KERNELS}};
+  return kinds;
+}
+
+const std::map<std::string, v1::FpContract>& contractions() {
+  static const std::map<std::string, v1::FpContract> modes = {
+      {"on", v1::FP_CONTRACT_ON}, {"fast", v1::FP_CONTRACT_FAST}, {"off", v1::FP_CONTRACT_OFF}};
+  return modes;
+}
+
+void addRequestFlags(CLI::App& app, CompileCommand& command, CompileFlags& flags) {
+  const auto repeatable = [&](const char* name, auto& values, const char* help, const char* type) {
+    return app.add_option(name, values, help)->allow_extra_args(false)->take_all()->type_name(type);
+  };
+  app.add_option("INPUT", command.inputs, "LLVM text or bitcode; - is standard input")
+      ->required()
+      ->take_all();
+  repeatable("-t,--target", flags.targets, "Such as gfx942, sm_80 or vulkan (the module's own)",
+             "TARGET")
+      ->delimiter(',');
+  app.add_option("-O", flags.opt_level, "Optimization level (3)")->check(CLI::Range(0, 3));
+  app.add_option("--passes", flags.passes, "A pipeline in opt's syntax, in place of the default")
+      ->type_name("PIPELINE");
+  app.add_flag("--codegen-only", flags.codegen_only, "The module is already optimized");
+  repeatable("--link", command.libraries, "A device library of your own", "BITCODE");
+  app.add_option("--fp-contract", flags.fp_contract, "Fusing of multiplications and additions (on)")
+      ->check(CLI::IsMember(contractions()));
+  repeatable("--backend-option", flags.backend_options, "An option that 'passmill passes' lists",
+             "NAME[=VALUE]");
+  app.add_option("--emit", flags.emit, "What to write (binary)")->check(CLI::IsMember(emitKinds()));
+  app.add_flag("--compress", command.compress, "Compress an AMD bundle");
+  app.add_flag("--allow-no-kernels", flags.allow_no_kernels,
+               "Accept a binary with nothing to launch");
+  app.add_flag("--no-cache", flags.no_cache, "Neither read nor write the cache");
+}
+
+void addOutputFlags(CLI::App& app, CompileCommand& command) {
+  app.add_option("-o,--output", command.output,
+                 "The file for one result, the folder for several; - is standard output")
+      ->type_name("PATH");
+  app.add_flag("--timings", command.timings, "Show the kernels and the slowest passes");
+  app.add_flag("-v,--verbose", command.verbose, "Show the kernels");
+  app.add_option("--trace", command.trace, "Write a trace that Perfetto opens")->type_name("FILE");
+  app.add_option_function<double>(
+         "--timeout", [&](double seconds) { command.request.set_timeout_seconds(seconds); },
+         "Give up on an input after this long")
+      ->check(CLI::PositiveNumber.description(""))
+      ->type_name("SECONDS");
+}
+
+void fillRequest(const CompileFlags& flags, CompileCommand& command) {
+  for (const std::string& target : flags.targets) {
+    const auto& listed = command.request.targets();
+    if (std::find(listed.begin(), listed.end(), target) == listed.end()) {
+      command.request.add_targets(validUtf8(target));
+    }
+  }
+  command.request.set_no_cache(flags.no_cache);
+  command.bundle = flags.emit == "bundle";
+  v1::Options& options = *command.request.mutable_options();
+  options.set_opt_level(flags.opt_level);
+  options.set_passes(validUtf8(flags.passes));
+  options.set_codegen_only(flags.codegen_only);
+  options.set_fp_contract(contractions().at(flags.fp_contract));
+  options.set_emit(emitKinds().at(flags.emit));
+  options.set_allow_no_kernels(flags.allow_no_kernels);
+  for (const std::string& option : flags.backend_options)
+    options.add_backend_options(validUtf8(option));
+}
+
+[[noreturn]] void leave(int status) {
+  std::fflush(nullptr);
+  // Shutting gRPC down takes longer than a cache hit.
+  _exit(status);
+}
+
+[[noreturn]] void run(int argc, char** argv) {
+  CLI::App app("Compiles GPU kernels through a passmill daemon.", "passmill");
+  app.footer("Exit status: 0 compiled, 1 did not compile, 2 usage, 3 no service.");
+  app.set_version_flag("--version", "passmill " PASSMILL_VERSION);
+  app.require_subcommand(1);
+  app.option_defaults()->take_last();
+  std::string server;
+  bool json = false;
+  const auto addCommonFlags = [&](CLI::App* command) {
+    command
+        ->add_option("--server", server,
+                     "unix:PATH or HOST:PORT ($PASSMILL_SERVER, or a private daemon)")
+        ->type_name("ADDRESS");
+    command->add_flag("--json", json, "Print JSON on standard output");
+    return command;
+  };
+  const auto add = [&](CLI::App& parent, const char* name, const char* help) {
+    return addCommonFlags(parent.add_subcommand(name, help));
+  };
+  addCommonFlags(&app);
+
+  CompileCommand command;
+  CompileFlags flags;
+  std::string argument;
+  CLI::App* compile = add(app, "compile", "Compile modules");
+  addRequestFlags(*compile, command, flags);
+  addOutputFlags(*compile, command);
+  CLI::App* replay = add(app, "replay", "Run a saved request again, without the cache");
+  replay->add_option("FILE", argument, "What a crash or a time-out left")->required();
+  addOutputFlags(*replay, command);
+  const CLI::App* targets = add(app, "targets", "List the targets");
+  CLI::App* passes = add(app, "passes", "List the passes and back-end options, or describe one");
+  passes->add_option("NAME", argument);
+  const CLI::App* stats = add(app, "stats", "Show hits, misses, the queue and the workers");
+  const CLI::App* doctor = add(app, "doctor", "Show what the daemon found, and try each vendor");
+  const CLI::App* stop = add(app, "stop", "Stop the daemon once its running work is done");
+  CLI::App* cache = add(app, "cache", "Remove cached results")->require_subcommand(1);
+  const CLI::App* clear = add(*cache, "clear", "Remove all");
+  add(*cache, "evict", "Remove one")
+      ->add_option("KEY", argument, "As --json prints it")
+      ->required();
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    if (app.exit(error) == 0) leave(0);
+    if (std::find(argv, argv + argc, std::string_view("--json")) != argv + argc) {
+      print(stdout, resultsAsJson({}, error.what()));
+    }
+    leave(kUsage);
+  }
+
+  Client client(server);
+  if (targets->parsed()) leave(listTargets(client, json));
+  if (passes->parsed()) leave(listPasses(client, argument, json));
+  if (stats->parsed()) leave(showStats(client, json));
+  if (doctor->parsed()) leave(runDoctor(client, json));
+  if (stop->parsed()) leave(stopDaemon(client));
+  if (cache->parsed())
+    leave(clear->parsed() ? clearCache(client) : evictFromCache(client, argument));
+  command.json = json;
+  command.replay = replay->parsed();
+  if (command.replay) {
+    command.inputs = {argument};
+  } else {
+    fillRequest(flags, command);
+  }
+  leave(runCompile(client, std::move(command)));
+}
+
+}  // namespace
+}  // namespace passmill::cli
+
+int main(int argc, char** argv) {
+  // What gRPC would log, the status of the call says too.
+  gpr_set_log_function([](gpr_log_func_args*) {});
+  // A write past a limit on file size should fail, so that its partial file is removed.
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    passmill::cli::run(argc, argv);
+  } catch (const std::exception& error) {
+    return passmill::cli::complain(absl::FailedPreconditionError(error.what()));
+  }
+}

@@ -1,0 +1,160 @@
+#include "client/cli/queries.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+
+#include "client/cli/json.h"
+#include "client/cli/report.h"
+#include "proto/results.h"
+
+namespace passmill::cli {
+namespace {
+
+using Rows = std::vector<std::vector<std::string>>;
+
+ExitStatus say(const std::string& text) {
+  print(stdout, printable(text));
+  return kCompiled;
+}
+
+std::string limitsTable(const v1::Limits& limits) {
+  return formatTable("ll", {{"input", formatBytes(limits.input_bytes())},
+                            {"nesting", std::to_string(limits.nesting())},
+                            {"output", formatBytes(limits.output_bytes())},
+                            {"time for a job", absl::StrCat(limits.job_seconds(), " s")},
+                            {"memory for a job", formatBytes(limits.job_memory_bytes())},
+                            {"queue", absl::StrCat(limits.queue_length(), " jobs, ",
+                                                   formatBytes(limits.queue_bytes()))}});
+}
+
+// Compiles an empty kernel, and says how that went.
+std::string tryTarget(Client& client, const std::string& target, const std::string& convention) {
+  v1::CompileRequest request;
+  request.set_module("define " + convention + " void @probe() { ret void }");
+  request.add_targets(target);
+  request.set_no_cache(true);
+  const auto response = client.compile(request);
+  if (!response.ok()) return std::string(response.status().message());
+  const v1::Result& result = response->results(0);
+  return result.outcome() == v1::OUTCOME_OK ? "compiles" : result.diagnostics(0).message();
+}
+
+}  // namespace
+
+ExitStatus listTargets(Client& client, bool json) {
+  const auto daemon = client.describe();
+  if (!daemon.ok()) return complain(daemon.status());
+  if (json) return say(messageAsJson(*daemon));
+  Rows rows = {{"target", "vendor", "settings", "notes"}};
+  for (const v1::Target& target : daemon->targets()) {
+    const std::string settings = absl::StrJoin(
+        target.features(), " ",
+        [](std::string* out, const auto& name) { absl::StrAppend(out, ":", name, "±"); });
+    rows.push_back({target.name(), enumWord(v1::Vendor_Name(target.vendor())), settings,
+                    target.aliases().empty() ? target.caveat()
+                                             : "also " + absl::StrJoin(target.aliases(), ", ")});
+  }
+  return say(formatTable("llll", rows));
+}
+
+ExitStatus listPasses(Client& client, const std::string& name, bool json) {
+  const auto daemon = client.describe();
+  if (!daemon.ok()) return complain(daemon.status());
+  if (json) return say(messageAsJson(*daemon));
+  Rows passes;
+  std::string details;
+  for (const v1::Pass& pass : daemon->passes()) {
+    passes.push_back({pass.name(), pass.summary()});
+    if (pass.name() != name) continue;
+    absl::StrAppend(&details, name, ": ", pass.summary(), "\n",
+                    pass.options().empty() ? "" : "\nOptions: " + pass.options() + "\n");
+  }
+  Rows options;
+  for (const v1::BackendOption& option : daemon->backend_options()) {
+    options.push_back({option.name(), option.summary()});
+    if (option.name() != name) continue;
+    absl::StrAppend(
+        &details, name, ": ", option.summary(), "\n\nA back-end option. It takes ",
+        option.values().empty() ? "a whole number" : absl::StrJoin(option.values(), ", "), ".\n");
+  }
+  if (name.empty()) {
+    return say("Passes, for --passes:\n" + formatTable("ll", passes) +
+               "\nOptions, for --backend-option:\n" + formatTable("ll", options));
+  }
+  if (!details.empty()) return say(details);
+  return complain(absl::InvalidArgumentError("no pass or back-end option named '" + name +
+                                             "' is allowed; 'passmill passes' lists them"));
+}
+
+ExitStatus showStats(Client& client, bool json) {
+  const auto stats = client.stats();
+  if (!stats.ok()) return complain(stats.status());
+  if (json) return say(messageAsJson(*stats));
+  const uint64_t spared = stats->hits() + stats->merged();
+  const uint64_t lookups = std::max<uint64_t>(spared + stats->misses(), 1);
+  const Rows rows = {
+      {"requests", absl::StrCat(stats->requests(), " (", stats->failures(), " failed)")},
+      {"hits", absl::StrCat(stats->hits(), " (", stats->memory_hits(), " from memory, ",
+                            stats->disk_hits(), " from disk)")},
+      {"merged", absl::StrCat(stats->merged())},
+      {"misses", absl::StrCat(stats->misses())},
+      {"hit rate",
+       absl::StrFormat("%.1f%%", 100 * static_cast<double>(spared) / static_cast<double>(lookups))},
+      {"parts",
+       absl::StrCat(stats->parts_cached(), " cached, ", stats->parts_compiled(), " compiled")},
+      {"time compiling", formatSeconds(stats->seconds_compiling())},
+      {"time saved", formatSeconds(stats->seconds_saved())},
+      {"queue", absl::StrCat(stats->queued())},
+      {"workers", absl::StrCat(stats->workers(), " (", stats->workers_busy(), " busy, ",
+                               stats->worker_restarts(), " restarts)")},
+      {"cache", absl::StrCat(formatBytes(stats->memory_cache_bytes()), " in memory, ",
+                             formatBytes(stats->disk_cache_bytes()), " on disk, ",
+                             stats->cache_faults(), " faults")},
+      {"verified hits",
+       absl::StrCat(stats->verified_hits(), " (", stats->verify_mismatches(), " mismatches)")},
+      {"uptime", formatSeconds(stats->uptime_seconds())}};
+  const std::string costliest =
+      formatTimings(stats->costliest_passes(), stats->seconds_compiling());
+  return say(formatTable("ll", rows) +
+             (costliest.empty() ? "" : "\nCostliest passes:\n" + costliest));
+}
+
+ExitStatus runDoctor(Client& client, bool json) {
+  const auto daemon = client.describe();
+  if (!daemon.ok()) return complain(daemon.status());
+  if (json) return say(messageAsJson(*daemon));
+  Rows rows = {{"ok", "client", PASSMILL_VERSION},
+               {"ok", client.isPrivate() ? "private daemon" : "daemon",
+                daemon->version() + ", " + client.address()},
+               {"ok", "toolchain", daemon->toolchain()}};
+  for (const v1::Component& component : daemon->components()) {
+    rows.push_back({component.found() ? "ok" : "missing", component.name(), component.detail()});
+  }
+  for (const auto& [target, convention] :
+       {std::pair("gfx90a", "amdgpu_kernel"), {"sm_80", "ptx_kernel"}, {"opencl", "spir_kernel"}}) {
+    const std::string verdict = tryTarget(client, target, convention);
+    rows.push_back({verdict == "compiles" ? "ok" : "failed", target, verdict});
+  }
+  return say(formatTable("lll", rows) + "\nLimits:\n" + limitsTable(daemon->limits()));
+}
+
+ExitStatus stopDaemon(Client& client) {
+  const absl::StatusOr<bool> stopped = client.stop();
+  if (!stopped.ok()) return complain(stopped.status());
+  if (!*stopped) return say("no daemon is running\n");
+  return say(client.isPrivate() ? "stopped\n" : "stopping, once the running work is done\n");
+}
+
+ExitStatus clearCache(Client& client) {
+  const absl::Status status = client.clearCache();
+  return status.ok() ? say("cleared\n") : complain(status);
+}
+
+ExitStatus evictFromCache(Client& client, const std::string& key) {
+  const absl::StatusOr<bool> found = client.evict(key);
+  if (!found.ok()) return complain(found.status());
+  return say(*found ? "evicted\n" : "not in the cache\n");
+}
+
+}  // namespace passmill::cli

@@ -1,0 +1,92 @@
+#include "client/cli/terminal.h"
+
+#include <absl/strings/str_format.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "posix/places.h"
+#include "proto/results.h"
+
+namespace passmill::cli {
+namespace {
+
+size_t characterCount(std::string_view text) {
+  return static_cast<size_t>(
+      std::ranges::count_if(text, [](unsigned char c) { return (c & 0xC0) != 0x80; }));
+}
+
+}  // namespace
+
+ExitStatus exitStatusFor(const absl::Status& status) {
+  if (status.ok()) return kCompiled;
+  if (absl::IsInvalidArgument(status)) return kUsage;
+  return absl::IsFailedPrecondition(status) || absl::IsOutOfRange(status) ? kNotCompiled
+                                                                          : kNoService;
+}
+
+ExitStatus complain(const absl::Status& status) {
+  print(stderr, "passmill: error: " + printable(std::string(status.message())) + "\n");
+  return exitStatusFor(status);
+}
+
+void print(std::FILE* stream, std::string_view text) {
+  std::fwrite(text.data(), 1, text.size(), stream);
+  std::fflush(stream);
+}
+
+std::string printable(std::string_view text) {
+  const std::string valid = validUtf8(text);
+  std::string shown;
+  for (size_t at = 0; at < valid.size(); ++at) {
+    const auto c = static_cast<unsigned char>(valid[at]);
+    // U+0080 to U+009F are control characters too.
+    const bool c1 = c == 0xC2 && static_cast<unsigned char>(valid[at + 1]) < 0xA0;
+    if (c1 || c == 0x7F || (c < ' ' && c != '\n' && c != '\t')) {
+      absl::StrAppendFormat(&shown, "\\x%02X", c1 ? static_cast<unsigned char>(valid[++at]) : c);
+    } else {
+      shown += valid[at];
+    }
+  }
+  return shown;
+}
+
+std::string formatSeconds(double seconds) {
+  if (seconds < 1) return absl::StrFormat("%.2f ms", seconds * 1000);
+  if (seconds < 120) return absl::StrFormat("%.2f s", seconds);
+  return seconds < 7200 ? absl::StrFormat("%.1f min", seconds / 60)
+                        : absl::StrFormat("%.1f h", seconds / 3600);
+}
+
+std::string formatTable(std::string_view alignment,
+                        const std::vector<std::vector<std::string>>& rows) {
+  std::vector<size_t> widths(alignment.size());
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], characterCount(row[i]));
+  }
+  std::string table;
+  for (const auto& row : rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string padding(widths[i] - characterCount(row[i]), ' ');
+      line += "  " + (alignment[i] == 'r' ? padding + row[i] : row[i] + padding);
+    }
+    table += line.erase(line.find_last_not_of(' ') + 1) + "\n";
+  }
+  return table;
+}
+
+ProgressLine::ProgressLine()
+    : enabled_(isatty(STDERR_FILENO) != 0 && environmentVariable("TERM") != "dumb") {}
+
+void ProgressLine::show(const std::string& text) {
+  if (!enabled_) return;
+  print(stderr, "\r" + text + "\033[K");
+  shown_ = true;
+}
+
+void ProgressLine::clear() {
+  if (std::exchange(shown_, false)) print(stderr, "\r\033[K");
+}
+
+}  // namespace passmill::cli

@@ -1,0 +1,64 @@
+#include "client/saved_request.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <map>
+
+#include "posix/files.h"
+#include "posix/places.h"
+
+namespace passmill {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kHeader = "passmill request 1\n";
+constexpr const char* kExtension = ".request";
+constexpr size_t kKept = 20;
+
+void removeOldest(const fs::path& folder) {
+  std::multimap<fs::file_time_type, fs::path> saved;
+  std::error_code error;
+  for (fs::directory_iterator file(folder, error), end; file != end; file.increment(error)) {
+    if (file->path().extension() == kExtension) saved.emplace(file->last_write_time(error), *file);
+  }
+  for (; saved.size() > kKept; saved.erase(saved.begin())) fs::remove(saved.begin()->second, error);
+}
+
+}  // namespace
+
+std::string encodeRequest(const v1::CompileRequest& request) {
+  return std::string(kHeader) + request.SerializeAsString();
+}
+
+absl::StatusOr<v1::CompileRequest> decodeRequest(std::string_view file) {
+  if (!file.starts_with(kHeader)) {
+    return absl::InvalidArgumentError(file.starts_with("passmill request ")
+                                          ? "it was saved by a newer passmill"
+                                          : "it is not a request that passmill saved");
+  }
+  file.remove_prefix(kHeader.size());
+  v1::CompileRequest request;
+  if (file.size() > INT_MAX ||
+      !request.ParseFromArray(file.data(), static_cast<int>(file.size()))) {
+    return absl::InvalidArgumentError("the saved request is truncated or corrupt");
+  }
+  return request;
+}
+
+absl::StatusOr<fs::path> saveRequest(const v1::CompileRequest& request) {
+  const std::string contents = encodeRequest(request);
+  const fs::path folder = defaultCacheFolder() / "requests";
+  const fs::path path =
+      folder /
+      absl::StrCat(absl::Hex(std::hash<std::string>()(contents), absl::kZeroPad16), kExtension);
+  std::error_code shows_below;
+  fs::create_directories(folder, shows_below);
+  if (!replaceFile(path, contents, 0600)) {
+    return absl::FailedPreconditionError("cannot write " + path.native() + ": " + lastError());
+  }
+  removeOldest(folder);
+  return path;
+}
+
+}  // namespace passmill
