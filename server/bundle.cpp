@@ -120,7 +120,9 @@ std::string fatbinEntry(const Member& member) {
       number >= 100 && !compatibility.empty()) {
     put<32>(extension, kHeaderBytes + 8);
     put<32>(extension, compatibility.size());
-    extension.append(compatibility).resize(roundUp(8 + compatibility.size(), 8));
+    put<8>(extension, 0);
+    extension += compatibility;
+    extension.resize(roundUp(extension.size(), 8));
   }
   const size_t padded = roundUp(member.binary.size(), 8);
   std::string entry;

@@ -1,0 +1,31 @@
+"""Where the build and the other tools are."""
+
+import os
+import shutil
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build"
+# The sanitizer builds have programs of their own.
+PROGRAMS = Path(os.environ.get("TEST_PROGRAMS", BUILD / "bin"))
+LLVM = Path("/usr/lib/llvm-22/bin")
+READERS = BUILD / "tools/readers"
+SHARED = ROOT.parent / "shared"
+
+
+def _first(candidates: list[Path]) -> Path | None:
+    return next((path for path in candidates if path.exists()), None)
+
+
+def rocm_libraries() -> Path | None:
+    roots = [Path(os.environ.get("ROCM_PATH", "/opt/rocm")), BUILD / "share/passmill/rocm/lib"]
+    marker = _first([root / "amdgcn/bitcode/oclc_abi_version_600.bc" for root in roots])
+    return marker.parent if marker else None
+
+
+def cuda_folder() -> Path | None:
+    roots = [os.environ.get("CUDA_PATH"), os.environ.get("CUDA_HOME")]
+    roots += [str(BUILD / "share/passmill/cuda"), "/usr/local/cuda"]
+    programs = [Path(root) / "bin/ptxas" for root in roots if root]
+    ptxas = _first([*programs, Path(shutil.which("ptxas") or "/nonexistent")])
+    return ptxas.parents[1] if ptxas else None

@@ -1,0 +1,37 @@
+"""Runs benchmarks, and prints the tables of docs/performance.md."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import corpus
+import soak
+import splitting
+from kit.inputs import own_inputs
+
+BENCHMARKS = {
+    "corpus": corpus.run,
+    "splitting": splitting.run,
+    "growth": splitting.run_growth,
+    "soak": soak.run,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("name", choices=BENCHMARKS, nargs="+")
+    parser.add_argument(
+        "--inputs",
+        type=Path,
+        help="a folder of NAME.TARGET.ll and NAME.TARGET.bc (made by Clang from bench/sources)",
+    )
+    parser.add_argument("--runs", type=int, default=5, help="for each median (5)")
+    arguments = parser.parse_args()
+    inputs = (arguments.inputs or own_inputs()).resolve()
+    for name in arguments.name:
+        with tempfile.TemporaryDirectory(prefix="passmill-bench-") as folder:
+            BENCHMARKS[name](inputs, Path(folder), arguments.runs)
+
+
+if __name__ == "__main__":
+    main()
