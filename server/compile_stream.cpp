@@ -113,15 +113,15 @@ class Session {
                               said.set_jobs_total(now.total);
                               write(message);
                             }};
-    v1::CompileResponse response;
-    if (const absl::Status status =
-            frontend_.compile(arrival, std::move(request), caller, response);
+    Reply reply;
+    if (const absl::Status status = frontend_.compile(arrival, std::move(request), caller, reply);
         !status.ok()) {
       message.mutable_refusal()->set_code(status.raw_code());
       message.mutable_refusal()->set_message(std::string(status.message()));
       write(message);
       return;
     }
+    v1::CompileResponse response = std::move(reply).unpacked();
     for (int index = 0; index < response.results_size(); ++index) {
       const std::string output =
           std::exchange(*response.mutable_results(index)->mutable_output(), {});

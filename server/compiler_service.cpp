@@ -14,7 +14,10 @@ grpc::Status CompilerService::Compile(grpc::ServerContext* context,
   const Frontend::Arrival arrival = frontend_.arrive(*request, request->module().size());
   // gRPC made the request for this call alone, and the module may be too large to copy.
   auto& owned = const_cast<v1::CompileRequest&>(*request);
-  return toGrpc(frontend_.compile(arrival, std::move(owned), caller, *response));
+  Reply reply;
+  const absl::Status status = frontend_.compile(arrival, std::move(owned), caller, reply);
+  *response = std::move(reply).forTheWire();
+  return toGrpc(status);
 }
 
 grpc::Status CompilerService::CompileStream(grpc::ServerContext* context,

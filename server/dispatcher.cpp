@@ -30,6 +30,27 @@ struct Dispatcher::Split {
 
 namespace {
 
+void unpackPasses(cache::Entry& entry) {
+  entry.mutable_result()->MergeFromString(entry.passes());
+  entry.clear_passes();
+}
+
+// Borrows what it can of `result`, whose output may be large.
+void store(Cache& cache, const Key& key, v1::Result& result, std::span<const Claim> sources) {
+  // A trace says what ran for one request.
+  auto jobs = std::move(*result.mutable_jobs());
+  v1::Result passes;
+  passes.mutable_passes()->Swap(result.mutable_passes());
+  cache::Entry entry;
+  entry.mutable_result()->Swap(&result);
+  entry.set_passes(passes.SerializeAsString());
+  for (const Claim& source : sources) entry.add_sources(std::string(bytesOf(source.flight->key())));
+  cache.store(key, entry);
+  entry.mutable_result()->Swap(&result);
+  passes.mutable_passes()->Swap(result.mutable_passes());
+  *result.mutable_jobs() = std::move(jobs);
+}
+
 absl::Status firstRefusal(std::span<const Claim> claims) {
   absl::Status status;
   for (const Claim& claim : claims) status.Update(claim.flight->value().status());
@@ -47,15 +68,20 @@ Claim Dispatcher::submit(Task task) {
   }
   if (std::optional<Cache::Hit> hit = cache_.findInMemory(key)) {
     auto flight = std::make_shared<Flight>(key, queue_);
+    if (task.isContinuation()) unpackPasses(hit->entry);
     flight->finish(std::move(*hit->entry.mutable_result()));
-    return {.flight = flight, .source = hit->source, .exclusive = true};
+    return {.flight = flight,
+            .source = hit->source,
+            .exclusive = true,
+            .packed_passes = std::move(*hit->entry.mutable_passes())};
   }
 
   const auto [flight, is_new] = board(key);
   if (!is_new) return {.flight = flight, .source = Source::kMerged};
   // A result is stored before its flight leaves the table, so this finds any that just landed.
   if (std::optional<Cache::Hit> hit = cache_.find(key)) {
-    land(*flight, /*store=*/false, std::move(*hit->entry.mutable_result()));
+    unpackPasses(hit->entry);
+    land(*flight, /*keep=*/false, std::move(*hit->entry.mutable_result()));
     return {.flight = flight, .source = hit->source};
   }
   run(flight, std::move(task));
@@ -91,7 +117,7 @@ void Dispatcher::run(const std::shared_ptr<Flight>& flight, Task task) {
     const std::shared_ptr<Flight> waiting = split->flight.lock();
     if (!waiting) return;
     if (!reply.ok()) {
-      land(*waiting, /*store=*/false, reply.status());
+      land(*waiting, /*keep=*/false, reply.status());
     } else if (reply->parts().empty()) {
       land(*waiting, split->task.use_cache, std::move(*reply->mutable_result()));
     } else {
@@ -101,7 +127,7 @@ void Dispatcher::run(const std::shared_ptr<Flight>& flight, Task task) {
   if (job.ok()) {
     flight->runAs(*std::move(job));
   } else {
-    land(*flight, /*store=*/false, job.status());
+    land(*flight, /*keep=*/false, job.status());
   }
 }
 
@@ -133,7 +159,7 @@ void Dispatcher::afterParts(const std::shared_ptr<Split>& split) {
   if (!flight) return;
   const std::vector<Claim> parts = flight->dependencies();
   if (const absl::Status refusal = firstRefusal(parts); !refusal.ok()) {
-    land(*flight, /*store=*/false, refusal);
+    land(*flight, /*keep=*/false, refusal);
     return;
   }
   for (const Claim& part : parts) metrics_.countPart(*part.flight->value(), part.source);
@@ -155,7 +181,7 @@ void Dispatcher::afterLink(Split& split) {
   const std::vector<Claim> jobs = flight->dependencies();
   const Flight::Value& linked = jobs.back().flight->value();
   if (!linked.ok()) {
-    land(*flight, /*store=*/false, linked.status());
+    land(*flight, /*keep=*/false, linked.status());
     return;
   }
   addJobs(split.whole, std::span(jobs).last(1));
@@ -163,18 +189,10 @@ void Dispatcher::afterLink(Split& split) {
   land(*flight, split.task.use_cache, std::move(split.whole), jobs);
 }
 
-void Dispatcher::land(Flight& flight, bool store, Flight::Value value,
+void Dispatcher::land(Flight& flight, bool keep, Flight::Value value,
                       std::span<const Claim> sources) {
-  if (store && value.ok() && value->outcome() == v1::OUTCOME_OK) {
-    cache::Entry entry;
-    // A trace says what ran for one request.
-    auto jobs = std::move(*value->mutable_jobs());
-    entry.mutable_result()->Swap(&*value);
-    for (const Claim& source : sources)
-      entry.add_sources(std::string(bytesOf(source.flight->key())));
-    cache_.store(flight.key(), entry);
-    entry.mutable_result()->Swap(&*value);
-    *value->mutable_jobs() = std::move(jobs);
+  if (keep && value.ok() && value->outcome() == v1::OUTCOME_OK) {
+    store(cache_, flight.key(), *value, sources);
   }
   // Declared before the lock, in case it is the last hold on some other flight.
   std::shared_ptr<Flight> listed;

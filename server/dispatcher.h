@@ -31,7 +31,7 @@ class Dispatcher {
   void submitParts(const std::shared_ptr<Split>& split, worker::JobResult reply);
   void afterParts(const std::shared_ptr<Split>& split);
   void afterLink(Split& split);
-  void land(Flight& flight, bool store, Flight::Value value, std::span<const Claim> sources = {});
+  void land(Flight& flight, bool keep, Flight::Value value, std::span<const Claim> sources = {});
 
   Cache& cache_;
   JobQueue& queue_;

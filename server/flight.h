@@ -22,6 +22,8 @@ struct Claim {
   Source source = Source::kCompiled;
   // Nobody else can have a claim on this flight.
   bool exclusive = false;
+  // If not empty, the flight's result lacks its passes, and this is a Result that has only those.
+  std::string packed_passes = {};
 };
 
 // The result for one key, while it is being made and for as long as anyone has a claim on it.

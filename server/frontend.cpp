@@ -48,7 +48,8 @@ class Frontend::Request {
     task_.toolchain = toolchain.fingerprint();
   }
 
-  absl::Status answer(v1::CompileResponse& response) {
+  absl::Status answer(Reply& reply) {
+    v1::CompileResponse& response = reply.response;
     if (request_.targets_size() > kMaxTargets) {
       return absl::InvalidArgumentError(
           absl::StrCat("a request can have ", kMaxTargets, " targets"));
@@ -72,6 +73,7 @@ class Frontend::Request {
       absl::StatusOr<v1::Result> result = collect(target);
       if (!result.ok()) return result.status();
       *response.add_results() = *std::move(result);
+      reply.packed_passes.push_back(std::move(target.claim.packed_passes));
     }
     for (size_t i = 0; i < targets_.size(); ++i) {
       frontend_.metrics_.countResult(targets_[i].resolved.chip,
@@ -214,6 +216,27 @@ class Frontend::Request {
   std::vector<Target> targets_;
 };
 
+v1::CompileResponse Reply::unpacked() && {
+  auto result = response.mutable_results()->begin();
+  for (const std::string& passes : packed_passes) (result++)->MergeFromString(passes);
+  return std::move(response);
+}
+
+// On the wire, two messages end to end are their merger, and an unknown field is like any other.
+v1::CompileResponse Reply::forTheWire() && {
+  if (std::ranges::all_of(packed_passes, &std::string::empty)) return std::move(response);
+  v1::CompileResponse wire;
+  auto& fields = *v1::CompileResponse::GetReflection()->MutableUnknownFields(&wire);
+  auto result = response.results().begin();
+  for (const std::string& passes : packed_passes) {
+    std::string& bytes = *fields.AddLengthDelimited(v1::CompileResponse::kResultsFieldNumber);
+    bytes.reserve(result->ByteSizeLong() + passes.size());
+    (result++)->AppendToString(&bytes);
+    bytes += passes;
+  }
+  return wire;
+}
+
 Frontend::Arrival Frontend::arrive(const v1::CompileRequest& request, uint64_t module_bytes) {
   const uint64_t limit = settings_.limits.input_bytes();
   uint64_t bytes = std::min(module_bytes, limit + 1);
@@ -225,7 +248,7 @@ Frontend::Arrival Frontend::arrive(const v1::CompileRequest& request, uint64_t m
 }
 
 absl::Status Frontend::compile(const Arrival& arrival, v1::CompileRequest request,
-                               const Caller& caller, v1::CompileResponse& response) {
+                               const Caller& caller, Reply& reply) {
   Task task;
   task.input = std::make_shared<const std::string>(std::move(*request.mutable_module()));
   if (arrival.wanted()) task.input_hash = hashFields({*task.input});
@@ -236,15 +259,17 @@ absl::Status Frontend::compile(const Arrival& arrival, v1::CompileRequest reques
 
   absl::Status status = arrival.pass.status();
   for (int attempt = 0; status.ok() ? attempt == 0 : absl::IsAborted(status); ++attempt) {
-    const auto toolchain = attempt == 0 ? nursery_.toolchain() : nursery_.toolchain(Clock::now());
+    const auto toolchain =
+        nursery_.toolchain(attempt == 0 ? Nursery::Freshness::kRecent : Nursery::Freshness::kNow);
     status = attempt <= kMaxToolchainChanges
                  ? toolchain.status()
                  : absl::UnavailableError("the toolchain keeps changing");
     if (status.ok())
-      status = Request(*this, arrival, request, caller, **toolchain, task).answer(response);
-    if (!status.ok()) response.Clear();
+      status = Request(*this, arrival, request, caller, **toolchain, task).answer(reply);
+    if (!status.ok()) reply = {};
   }
 
+  const v1::CompileResponse& response = reply.response;
   const double seconds = std::chrono::duration<double>(Clock::now() - arrival.time).count();
   if (status.ok()) {
     metrics_.countLatency(std::ranges::all_of(response.results(), &v1::Result::cached), seconds);

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "server/admission.h"
 #include "server/dispatcher.h"
@@ -18,6 +19,17 @@ struct Caller {
   std::function<bool()> has_left;
   // May be empty.
   std::function<void(Flight::Progress)> on_progress;
+};
+
+// A response whose results may have their passes apart, still serialized.
+struct Reply {
+  v1::CompileResponse response;
+  // By result; see Claim::packed_passes. It may be shorter.
+  std::vector<std::string> packed_passes;
+
+  v1::CompileResponse unpacked() &&;
+  // A message that serializes to the same bytes as that, and is good for nothing else.
+  v1::CompileResponse forTheWire() &&;
 };
 
 // Answers compile requests, whichever RPC they came by.
@@ -47,7 +59,7 @@ class Frontend {
 
   // Blocks until the request is answered, and counts and logs it.
   absl::Status compile(const Arrival& arrival, v1::CompileRequest request, const Caller& caller,
-                       v1::CompileResponse& response);
+                       Reply& reply);
 
  private:
   class Request;

@@ -1,11 +1,14 @@
 #include "server/nursery.h"
 
+#include <algorithm>
+
 #include "server/log.h"
 
 namespace passmill::server {
 namespace {
 
-constexpr auto kToolchainFreshness = std::chrono::milliseconds(2);
+constexpr auto kLookInterval = std::chrono::milliseconds(20);
+constexpr auto kLooksSavedUp = 50 * kLookInterval;
 // A spare may have been killed, or be from before a change of the toolchain.
 constexpr int kAttempts = 6;
 
@@ -55,14 +58,10 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> Nursery::take() {
   return status;
 }
 
-absl::StatusOr<std::shared_ptr<const Toolchain>> Nursery::toolchain() {
-  return toolchain(Clock::now() - kToolchainFreshness);
-}
-
-absl::StatusOr<std::shared_ptr<const Toolchain>> Nursery::toolchain(Clock::time_point since) {
+absl::StatusOr<std::shared_ptr<const Toolchain>> Nursery::toolchain(Freshness freshness) {
   const std::scoped_lock lock(toolchain_mutex_);
-  if (toolchain_ && checked_ >= since) return toolchain_;
   const Clock::time_point now = Clock::now();
+  if (toolchain_ && freshness == Freshness::kRecent && now < next_look_) return toolchain_;
   if (!toolchain_ || toolchain_->stamp != findToolchainFiles(settings_).stamp) {
     Launch process = take();
     if (!process.ok()) return process.status();
@@ -74,7 +73,7 @@ absl::StatusOr<std::shared_ptr<const Toolchain>> Nursery::toolchain(Clock::time_
     const std::scoped_lock spare_lock(mutex_);
     returned_ = *std::move(process);
   }
-  checked_ = now;
+  next_look_ = std::clamp(next_look_, now - kLooksSavedUp, now) + kLookInterval;
   return toolchain_;
 }
 

@@ -30,11 +30,17 @@ class Nursery {
 
   explicit Nursery(const Settings& settings);
 
-  // The toolchain as it was on disk at `since` or later. When its files have changed, this waits
-  // for a new worker to describe it.
-  absl::StatusOr<std::shared_ptr<const Toolchain>> toolchain(Clock::time_point since);
-  // The same, for a moment ago: under load, looking at the files costs more than a hit does.
-  absl::StatusOr<std::shared_ptr<const Toolchain>> toolchain();
+  enum class Freshness : uint8_t {
+    kNow,
+    // The same, unless it is asked for hundreds of times a second: looking at the files costs more
+    // than a hit does. It is then at most some milliseconds old.
+    kRecent,
+  };
+
+  // The toolchain that is on disk. When its files have changed, this waits for a new worker to
+  // describe it.
+  absl::StatusOr<std::shared_ptr<const Toolchain>> toolchain(
+      Freshness freshness = Freshness::kRecent);
 
   // A ready process, with the toolchain that is on disk.
   absl::StatusOr<std::unique_ptr<WorkerProcess>> take();
@@ -49,7 +55,8 @@ class Nursery {
 
   std::mutex toolchain_mutex_;
   std::shared_ptr<const Toolchain> toolchain_;
-  Clock::time_point checked_;
+  // Each look at the files moves this on by one interval.
+  Clock::time_point next_look_;
 
   std::mutex mutex_;
   std::condition_variable_any changed_;

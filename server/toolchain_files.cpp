@@ -2,6 +2,8 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
+#include <dirent.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -48,11 +50,11 @@ std::vector<fs::path> cudaRoots(const Settings& settings) {
   return roots;
 }
 
-void addStamp(std::string& stamp, const fs::path& file) {
+void addStamp(std::string& stamp, const char* file, int folder = AT_FDCWD) {
   struct stat status{};
-  stat(file.c_str(), &status);
-  absl::StrAppend(&stamp, file.native(), ":", status.st_ino, ":", status.st_size, ":",
-                  status.st_ctim.tv_sec, ":", status.st_ctim.tv_nsec, "\n");
+  fstatat(folder, file, &status, 0);
+  absl::StrAppend(&stamp, file, ":", status.st_ino, ":", status.st_size, ":", status.st_ctim.tv_sec,
+                  ":", status.st_ctim.tv_nsec, "\n");
 }
 
 }  // namespace
@@ -67,13 +69,18 @@ ToolchainFiles findToolchainFiles(const Settings& settings) {
   files.setup.set_rocm_device_libs(findRocmLibraries(settings));
   *files.setup.mutable_limits() = settings.limits;
 
-  addStamp(files.stamp, files.worker);
-  addStamp(files.stamp, files.setup.ptxas());
-  addStamp(files.stamp, files.setup.libdevice());
-  std::error_code error;
-  for (fs::directory_iterator file(files.setup.rocm_device_libs(), error), end; file != end;
-       file.increment(error)) {
-    if (file->path().native().ends_with(".bc")) addStamp(files.stamp, file->path());
+  const std::string& rocm = files.setup.rocm_device_libs();
+  for (const std::string& path : {worker.native(), files.setup.ptxas(), files.setup.libdevice()}) {
+    addStamp(files.stamp, path.c_str());
+  }
+  files.stamp += rocm;
+  // This runs for nearly every request, and std::filesystem would double its cost.
+  if (DIR* folder = opendir(rocm.c_str())) {
+    while (const dirent* entry = readdir(folder)) {
+      if (std::string_view(entry->d_name).ends_with(".bc"))
+        addStamp(files.stamp, entry->d_name, dirfd(folder));
+    }
+    closedir(folder);
   }
   return files;
 }

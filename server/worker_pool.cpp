@@ -75,7 +75,7 @@ class Worker {
       std::optional<worker::JobResult> reply = run(entry, stop, stopped);
       if (reply) {
         // The worker runs ptxas from the disk, where it may have changed meanwhile.
-        const auto toolchain = nursery_.toolchain(Clock::now());
+        const auto toolchain = nursery_.toolchain(Nursery::Freshness::kNow);
         if (!toolchain.ok()) return toolchain.status();
         if ((*toolchain)->stamp != process_->stamp()) continue;
         metrics_.countJob(reply->result());
