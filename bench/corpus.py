@@ -3,7 +3,7 @@
 import statistics
 from pathlib import Path
 
-from kit.binaries import code_size
+from kit.binaries import code_size, tool
 from kit.daemon import Daemon, status_bytes, wait_for
 from kit.inputs import modules_in, target_of
 from kit.measure import (
@@ -16,7 +16,6 @@ from kit.measure import (
     timed_stock,
 )
 from kit.places import PROGRAMS
-from kit.binaries import tool
 
 
 def _compare(daemon: Daemon, inputs: Path, runs: int) -> None:

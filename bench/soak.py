@@ -75,7 +75,9 @@ class _Soak:
                 # A new key for the same output, which keeps both caches evicting.
                 request.module += b"\n; %d" % number
             results = api.compile(request, timeout=timeout).results
-            right = all(self.expected[which]) and [r.output for r in results] == self.expected[which]
+            right = (
+                all(self.expected[which]) and [r.output for r in results] == self.expected[which]
+            )
             counts["good, right bytes" if right else "WRONG"] += 1
         api.channel.close()
         return counts
@@ -108,15 +110,22 @@ def run(inputs: Path, folder: Path, _runs: int) -> None:
     quarter = len(soak.samples) // 4
     early, late = (
         [statistics.median(column) for column in zip(*samples, strict=True)]
-        for samples in (soak.samples[quarter : 2 * quarter], soak.samples[2 * quarter : 3 * quarter])
+        for samples in (
+            soak.samples[quarter : 2 * quarter],
+            soak.samples[2 * quarter : 3 * quarter],
+        )
     )
     print_header("Soak", "")
     for outcome, count in sorted(counts.items()):
         print_row(f"Requests: {outcome}", f"{count:,}")
     print_row("Seconds", len(soak.samples))
     print_row("Workers killed", kills)
-    print_row("Hits, merges, misses", f"{stats['hits']:,}, {stats['merged']:,}, {stats['misses']:,}")
-    print_row("Daemon's memory, second and third quarter", f"{megabytes(early[0])}, {megabytes(late[0])}")
+    print_row(
+        "Hits, merges, misses", f"{stats['hits']:,}, {stats['merged']:,}, {stats['misses']:,}"
+    )
+    print_row(
+        "Daemon's memory, second and third quarter", f"{megabytes(early[0])}, {megabytes(late[0])}"
+    )
     print_row("Descriptors, second and third quarter", f"{early[1]:.0f}, {late[1]:.0f}")
     if counts["WRONG"] or late[0] > early[0] + MAX_GROWTH_BYTES or late[1] > early[1] + 4:
         raise SystemExit("the soak failed")

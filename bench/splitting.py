@@ -80,7 +80,9 @@ def _own_cost(module: Path, folder: Path, workers: int) -> tuple[float, int, flo
         def watch() -> None:
             nonlocal peak
             while not done.wait(0.1):
-                for pid in [p for worker in daemon.workers() for p in (worker, *children_of(worker))]:
+                for pid in [
+                    p for worker in daemon.workers() for p in (worker, *children_of(worker))
+                ]:
                     try:
                         peak = max(peak, status_bytes(pid, "VmHWM"))
                     except (OSError, StopIteration):
@@ -107,7 +109,9 @@ def run(inputs: Path, folder: Path, runs: int) -> None:
         _case(daemon, hip, hip_edited, runs)
         _case(daemon, cuda, cuda_edited, runs, "--emit=kernels")
         _case(daemon, cuda, cuda_edited, runs)
-        print_header("Gain over one worker", "Serial share", "2 workers", "16 workers", "64 workers")
+        print_header(
+            "Gain over one worker", "Serial share", "2 workers", "16 workers", "64 workers"
+        )
         _serial_share(daemon, hip)
         _serial_share(daemon, cuda)
 

@@ -29,7 +29,6 @@ constexpr std::array kAllowed = std::to_array<AllowedPass>({
     {"function", "Runs a pipeline on each function"},
     {"loop", "Runs a pipeline on each loop"},
     {"loop-mssa", "Runs a pipeline on each loop, keeping MemorySSA"},
-    {"repeat", "Runs a pipeline several times, as in repeat<2>(...)"},
     {"devirt", "Repeats a call-graph pipeline while indirect calls become direct"},
     {"require", "Computes an analysis, as in require<globals-aa>"},
     {"invalidate", "Discards an analysis"},

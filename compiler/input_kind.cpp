@@ -104,9 +104,10 @@ Classification classifyInput(std::string_view input) {
   }
 
   const std::string_view code = skipComments(input);
-  const bool binary = std::ranges::any_of(code.substr(0, 256), [](unsigned char c) {
-    return c < ' ' && kSpace.find(static_cast<char>(c)) == kSpace.npos && c != '\0';
-  });
+  const bool binary = std::ranges::any_of(
+      code.substr(0, std::min<size_t>(256, code.find('"'))), [](unsigned char c) {
+        return c < ' ' && kSpace.find(static_cast<char>(c)) == kSpace.npos && c != '\0';
+      });
   if (binary) return {.kind = InputKind::kOther, .description = "binary data in an unknown format"};
   if (startsMlir(code)) return {.kind = InputKind::kMlirText};
   if (const std::string_view other = describeOtherText(code); !other.empty()) {

@@ -119,11 +119,13 @@ int serve() {
   auto& breadcrumb = *static_cast<worker::Breadcrumb*>(page);
 
   prepareProcess(setup.limits());
+  setenv("TMPDIR", setup.scratch_folder().c_str(), 1);
   initializeLlvm();
   Toolchain toolchain(std::move(setup));
   std::vector<std::string> programs;
   if (!toolchain.ptxas.path().empty()) programs.push_back(toolchain.ptxas.path());
-  const std::string sandbox_error = llvm::toString(enterSandbox(programs));
+  const std::string sandbox_error =
+      llvm::toString(enterSandbox(programs, toolchain.setup.scratch_folder()));
   toolchain.ptxas.probe();
   if (!send(introduce(toolchain, sandbox_error))) return 1;
 

@@ -10,8 +10,8 @@
 
 namespace passmill::compiler {
 
-// An anonymous file for tools that want a path. These are all the scratch space that a worker
-// has: nobody else can open them, a full disk does not matter, and a crash leaves nothing behind.
+// An anonymous file for tools that want a path. Nobody else can open it, a full disk does not
+// matter, and a crash leaves nothing behind.
 class MemoryFile {
  public:
   static llvm::Expected<MemoryFile> create(llvm::StringRef contents = {});

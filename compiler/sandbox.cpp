@@ -15,6 +15,7 @@
 #include <array>
 #include <csignal>
 #include <initializer_list>
+#include <map>
 #include <memory>
 
 #include "posix/files.h"
@@ -36,6 +37,8 @@ constexpr std::array kAllowedCalls = {
     "pread64", "pwrite64", "read", "readv", "recvfrom", "sendto", "write", "writev",
     // The loader and the C library look at paths.
     "access", "getcwd", "newfstatat", "readlink", "readlinkat", "stat", "statx",
+    // Landlock keeps these to the scratch folder.
+    "unlink", "unlinkat",
     // Memory.
     "brk", "madvise", "mmap", "mprotect", "mremap", "munmap",
     // Threads and children.
@@ -51,21 +54,25 @@ llvm::Error failure(const char* what) {
   return llvm::createStringError(llvm::Twine(what) + ": " + lastError());
 }
 
-llvm::Error restrictFiles(llvm::ArrayRef<std::string> programs) {
+llvm::Error restrictFiles(llvm::ArrayRef<std::string> programs, const std::string& scratch_folder) {
   landlock_ruleset_attr attributes{};
   attributes.handled_access_fs = kFirstAbiRights;
   const UniqueFd ruleset(
       static_cast<int>(syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0)));
   if (!ruleset) return failure("Landlock is not available (it needs Linux 5.13 or newer)");
 
-  std::vector<std::string> readable(programs.begin(), programs.end());
-  if (!programs.empty()) readable.insert(readable.end(), kLoaderPaths.begin(), kLoaderPaths.end());
-  for (const std::string& path : readable) {
+  constexpr uint64_t kRun = LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_EXECUTE;
+  std::map<std::string, uint64_t> rights = {
+      {scratch_folder, LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE |
+                           LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_REMOVE_FILE}};
+  for (const std::string& program : programs) {
+    rights[program] = kRun;
+    for (const char* path : kLoaderPaths) rights[path] = kRun;
+  }
+  for (const auto& [path, access] : rights) {
     const UniqueFd place(open(path.c_str(), O_PATH | O_CLOEXEC));
     if (!place) continue;
-    const landlock_path_beneath_attr rule{
-        .allowed_access = LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_EXECUTE,
-        .parent_fd = place.get()};
+    const landlock_path_beneath_attr rule{.allowed_access = access, .parent_fd = place.get()};
     if (syscall(SYS_landlock_add_rule, ruleset.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0) != 0) {
       return failure("Landlock refused a rule");
     }
@@ -116,10 +123,10 @@ llvm::Error restrictCalls() {
 
 }  // namespace
 
-llvm::Error enterSandbox(llvm::ArrayRef<std::string> programs) {
+llvm::Error enterSandbox(llvm::ArrayRef<std::string> programs, const std::string& scratch_folder) {
   if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return failure("cannot drop privileges");
   // Half a sandbox is better than none, for a private daemon.
-  llvm::Error files = restrictFiles(programs);
+  llvm::Error files = restrictFiles(programs, scratch_folder);
   return llvm::joinErrors(std::move(files), restrictCalls());
 }
 

@@ -8,8 +8,8 @@
 namespace passmill::compiler {
 
 // Confines this process and its children for good. They can then read and run `programs` and the
-// system's shared libraries, and use memory files and the descriptors that they hold. They cannot
-// touch any other file, the network or another process.
-llvm::Error enterSandbox(llvm::ArrayRef<std::string> programs);
+// system's shared libraries, keep files in `scratch_folder`, and use memory files and the
+// descriptors that they hold. They cannot touch any other file, the network or another process.
+llvm::Error enterSandbox(llvm::ArrayRef<std::string> programs, const std::string& scratch_folder);
 
 }  // namespace passmill::compiler

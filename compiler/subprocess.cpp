@@ -4,7 +4,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
 #include <csignal>
 
 #include "compiler/memory_file.h"
@@ -19,7 +18,6 @@ llvm::Expected<ToolRun> runTool(std::vector<std::string> arguments, std::atomic<
   argv.reserve(arguments.size() + 1);
   for (std::string& argument : arguments) argv.push_back(argument.data());
   argv.push_back(nullptr);
-  std::array<char*, 1> no_environment{};
   const pid_t parent = getpid();
 
   // posix_spawn cannot set the death signal, and fork would copy LLVM's page tables.
@@ -28,7 +26,7 @@ llvm::Expected<ToolRun> runTool(std::vector<std::string> arguments, std::atomic<
   if (child == 0) {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
         dup2(log->fd(), STDOUT_FILENO) >= 0 && dup2(log->fd(), STDERR_FILENO) >= 0) {
-      execve(argv[0], argv.data(), no_environment.data());
+      execve(argv[0], argv.data(), environ);
     }
     exec_error = errno;
     _exit(127);

@@ -15,7 +15,7 @@ struct ToolRun {
   std::string log;
 };
 
-// Runs a program with an empty environment and waits for it. It dies if this process does.
+// Runs a program and waits for it. It dies if this process does.
 // `running_pid` holds its id meanwhile.
 llvm::Expected<ToolRun> runTool(std::vector<std::string> arguments, std::atomic<int>& running_pid);
 

@@ -2,6 +2,7 @@
 
 #include <absl/strings/numbers.h>
 #include <arpa/inet.h>
+#include <grpc/grpc.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/health_check_service_interface.h>
@@ -83,6 +84,8 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::start(
     return usable;
   }
 
+  // Never undone: after a large reply, shutting the library down waits 10 seconds for a poller.
+  grpc_init();
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;

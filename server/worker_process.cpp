@@ -101,8 +101,10 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::launch(const Toolc
   errno =
       spawn(process->pid_, files.worker, their_socket.get(), page.get(), process->output_.get());
   if (errno != 0) return failure();
+  worker::Setup setup = files.setup;
+  setup.set_scratch_folder(process->scratch_.path());
   // A failure here shows in greet.
-  worker::writeFrame(pair[0], files.setup.SerializeAsString());
+  worker::writeFrame(pair[0], setup.SerializeAsString());
   return process;
 }
 
@@ -139,6 +141,8 @@ std::optional<worker::JobResult> WorkerProcess::run(const worker::Job& job, std:
 }
 
 bool WorkerProcess::alive() const {
+  // Something may be cleaning old files out of /tmp.
+  if (!scratch_.path().empty() && access(scratch_.path().c_str(), F_OK) != 0) return false;
   // An idle worker says nothing, so anything to read is the end of the stream.
   pollfd events{.fd = socket_.get(), .events = POLLIN, .revents = 0};
   return poll(&events, 1, 0) <= 0;

@@ -11,6 +11,7 @@
 #include "posix/unique_fd.h"
 #include "proto/worker/breadcrumb.h"
 #include "proto/worker/frame.h"
+#include "server/scratch_folder.h"
 #include "server/toolchain_files.h"
 
 namespace passmill::server {
@@ -40,7 +41,7 @@ class WorkerProcess {
   std::optional<worker::JobResult> run(const worker::Job& job, std::string_view input,
                                        const worker::KeepWaiting& keep_waiting);
 
-  // Whether an idle process is still there.
+  // Whether an idle process is still there, and its folder.
   [[nodiscard]] bool alive() const;
   // Of the process and its tool.
   [[nodiscard]] uint64_t residentBytes() const;
@@ -52,6 +53,7 @@ class WorkerProcess {
  private:
   WorkerProcess() = default;
 
+  ScratchFolder scratch_;
   pid_t pid_ = 0;
   UniqueFd socket_;
   // Its standard output and standard error.

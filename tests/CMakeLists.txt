@@ -1,0 +1,38 @@
+find_package(GTest REQUIRED CONFIG)
+find_package(rapidcheck REQUIRED CONFIG)
+
+# The worker's parsers that need no LLVM.
+add_library(passmill_text_parsers STATIC ../compiler/input_kind.cpp ../compiler/targets/ptx_text.cpp)
+target_include_directories(passmill_text_parsers PUBLIC ${PROJECT_SOURCE_DIR})
+
+add_executable(unit-tests
+  client/client_test.cpp
+  client/saved_request_test.cpp
+  compiler/input_kind_test.cpp
+  compiler/ptx_text_test.cpp
+  proto/frame_test.cpp
+  server/cache_test.cpp
+  server/job_queue_test.cpp
+  server/key_test.cpp
+  server/machine_size_test.cpp
+  server/target_names_test.cpp)
+target_compile_definitions(unit-tests PRIVATE
+  PASSMILL_TEST_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/inputs")
+target_link_libraries(unit-tests PRIVATE
+  passmill_server passmill::client passmill_text_parsers GTest::gmock_main rapidcheck)
+
+# These run inside the sandbox, or beside it, where a sanitizer cannot.
+if(NOT PASSMILL_SANITIZE)
+  pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
+  add_executable(prying-ptxas programs/prying_ptxas.cpp)
+  add_executable(without-landlock programs/without_landlock.cpp)
+  target_link_libraries(without-landlock PRIVATE PkgConfig::SECCOMP)
+endif()
+
+if(PASSMILL_BUILD_FUZZERS)
+  foreach(name cache_entry frame input_text request)
+    add_executable(fuzz-${name} fuzz/${name}.cpp fuzz/fuzzer.cpp)
+    target_link_libraries(fuzz-${name} PRIVATE passmill_server passmill::client passmill_text_parsers)
+    target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+  endforeach()
+endif()

@@ -55,7 +55,7 @@ def modules_in(folder: Path) -> list[Path]:
 def run_front_end(source: Path, target: str, output: Path, *flags: str) -> Path:
     """Writes unoptimized IR, with no device library linked."""
     if source.suffix == ".hlsl":
-        language = ["-target", "spirv1.6-unknown-vulkan1.3-compute"]
+        language = ["-target", "spirv1.6-unknown-vulkan1.3-compute", f"-I{SOURCES}"]
     elif source.suffix == ".cl" and target == "opencl":
         language = ["-target", "spirv64"]
     elif source.suffix == ".cl":

@@ -26,7 +26,8 @@ struct Environment {
 constexpr std::array kEnvironments = std::to_array<Environment>({
     {"opencl", "opencl2.2", "spirv64v1.2-unknown-unknown", SPV_ENV_OPENCL_2_2},
     {"vulkan", "vulkan1.3", "spirv1.6-unknown-vulkan1.3-compute", SPV_ENV_VULKAN_1_3},
-    {"vulkan1.1", "", "spirv1.3-unknown-vulkan1.1-compute", SPV_ENV_VULKAN_1_1},
+    // LLVM writes nothing older for Vulkan; emitObject takes it from there.
+    {"vulkan1.1", "", "spirv1.5-unknown-vulkan1.2-compute", SPV_ENV_VULKAN_1_1},
     {"vulkan1.2", "", "spirv1.5-unknown-vulkan1.2-compute", SPV_ENV_VULKAN_1_2},
 });
 
@@ -103,7 +104,9 @@ class SpirvBackend : public Backend {
 
   Expected<std::string> emitObject(Module& module) override {
     resetSpirvBackend();
-    return runCodegen(module, machine(), CodeGenFileType::ObjectFile, job());
+    auto binary = runCodegen(module, machine(), CodeGenFileType::ObjectFile, job());
+    if (!binary || environment_.validation != SPV_ENV_VULKAN_1_1) return binary;
+    return asSpirv13(*binary);
   }
 
   Expected<std::string> link(ArrayRef<StringRef> objects) override {

@@ -27,17 +27,26 @@ std::string literalString(ArrayRef<uint32_t> words) {
   return validUtf8({text, strnlen(text, words.size() * 4)});
 }
 
+constexpr size_t kHeaderWords = 5;
+
+// Calls `visit(opcode, operands)`.
+template <class Visit>
+void forEachInstruction(ArrayRef<uint32_t> words, Visit visit) {
+  for (words = words.drop_front(kHeaderWords); !words.empty();) {
+    const size_t length = std::clamp<size_t>(words.front() >> spv::WordCountShift, 1, words.size());
+    visit(words.front() & spv::OpCodeMask, words.slice(1, length - 1));
+    words = words.drop_front(length);
+  }
+}
+
 // What a well-formed module says of its interface.
 class Interface {
  public:
   explicit Interface(ArrayRef<uint32_t> words) {
-    constexpr size_t kHeaderWords = 5;
-    for (words = words.drop_front(kHeaderWords); !words.empty();) {
-      const size_t length = words.front() >> spv::WordCountShift;
-      read(words.front() & spv::OpCodeMask, words.slice(1, length - 1));
+    forEachInstruction(words, [&](uint32_t opcode, ArrayRef<uint32_t> operands) {
+      read(opcode, operands);
       owners_.push_back(function_);
-      words = words.drop_front(length);
-    }
+    });
   }
 
   // Such as " in function 'k'". Instructions count from 1.
@@ -154,6 +163,33 @@ Expected<KernelFacts> validateSpirv(StringRef module, spv_target_env environment
   const Interface interface(words);
   PASSMILL_TRY(interface.checkImports());
   return interface.kernels();
+}
+
+// Before version 1.4, an entry point lists only its inputs and outputs.
+std::string asSpirv13(StringRef module) {
+  const std::vector<uint32_t> words = wordsOf(module);
+  std::set<uint32_t> unlisted;
+  forEachInstruction(words, [&](uint32_t opcode, ArrayRef<uint32_t> operands) {
+    if (opcode == spv::OpVariable && operands[2] != spv::StorageClassInput &&
+        operands[2] != spv::StorageClassOutput) {
+      unlisted.insert(operands[1]);
+    }
+  });
+  std::vector<uint32_t> older(words.begin(), words.begin() + kHeaderWords);
+  older[1] = 0x00010300;
+  forEachInstruction(words, [&](uint32_t opcode, ArrayRef<uint32_t> operands) {
+    const size_t start = older.size();
+    older.push_back(opcode);
+    size_t fixed = operands.size();
+    if (opcode == spv::OpEntryPoint) {
+      fixed = 3 + (std::strlen(reinterpret_cast<const char*>(&operands[2])) / 4);
+    }
+    append_range(older, operands.take_front(fixed));
+    copy_if(operands.drop_front(fixed), std::back_inserter(older),
+            [&](uint32_t id) { return !unlisted.contains(id); });
+    older[start] |= (older.size() - start) << spv::WordCountShift;
+  });
+  return {reinterpret_cast<const char*>(older.data()), older.size() * 4};
 }
 
 Expected<std::string> disassembleSpirv(StringRef module, spv_target_env environment) {

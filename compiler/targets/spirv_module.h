@@ -15,6 +15,9 @@ namespace passmill::compiler {
 // points. A Vulkan entry point has the module's descriptors for arguments.
 llvm::Expected<KernelFacts> validateSpirv(llvm::StringRef module, spv_target_env environment);
 
+// Restates a newer module as SPIR-V 1.3. If it uses anything newer, it will not validate.
+std::string asSpirv13(llvm::StringRef module);
+
 llvm::Expected<std::string> disassembleSpirv(llvm::StringRef module, spv_target_env environment);
 
 }  // namespace passmill::compiler

@@ -1,0 +1,1 @@
+// Clang includes this in every HLSL source, and Debian's Clang has none.

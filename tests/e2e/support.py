@@ -1,0 +1,183 @@
+import itertools
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from kit.api import Api
+from kit.daemon import wait_for
+from kit.places import PROGRAMS, READERS, ROOT, cuda_folder, rocm_libraries
+
+EXAMPLES = ROOT / "examples"
+AMD_SAXPY = EXAMPLES / "saxpy.amdgpu.ll"
+NVIDIA_SAXPY = EXAMPLES / "saxpy.nvptx.ll"
+OPENCL_SAXPY = EXAMPLES / "saxpy.opencl.ll"
+CONVENTIONS = {"gfx": "amdgpu_kernel", "sm_": "ptx_kernel", "ope": "spir_kernel"}
+EACH_VENDOR = ["gfx942", "sm_80", "opencl"]
+
+
+def require(present, what):
+    if not present:
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop(f"{what} is missing; scripts/setup --tests installs it where micromamba exists")
+    return present
+
+
+def require_cuda():
+    return require(cuda_folder(), "ptxas")
+
+
+def require_rocm():
+    return require(rocm_libraries(), "ROCm's device libraries")
+
+
+def require_reader(path):
+    return require((READERS / path).exists() and READERS / path, path)
+
+
+def require_tools_for(target):
+    if target.startswith("sm_"):
+        require_cuda()
+
+
+def kernel(target, body="store i32 7, ptr addrspace(1) %out", name="probe", attributes=""):
+    """A kernel of (%out, %n) in a module that names neither a triple nor a chip."""
+    return (
+        f"define {CONVENTIONS[target[:3]]} void @{name}(ptr addrspace(1) %out, i32 %n) "
+        f"{attributes} {{\n  {body}\n  ret void\n}}\n"
+    )
+
+
+def unrolled(copies, name="probe"):
+    """A kernel for AMD whose time and memory grow with `copies`."""
+    loop = """br label %loop
+loop:
+  %i = phi i32 [ 0, %0 ], [ %next, %loop ]
+  store volatile i32 %i, ptr addrspace(1) %out
+  %next = add nuw i32 %i, 1
+  %more = icmp ult i32 %next, COPIES
+  br i1 %more, label %loop, label %done, !llvm.loop !0
+done:"""
+    metadata = '!0 = distinct !{!0, !1}\n!1 = !{!"llvm.loop.unroll.count", i32 COPIES}\n'
+    return (kernel("gfx942", loop, name) + metadata).replace("COPIES", str(copies))
+
+
+ENDLESS = unrolled(50_000_000)
+
+
+def run_passmill(environment, *arguments, **options):
+    command = list(map(str, [PROGRAMS / "passmill", *arguments]))
+    return subprocess.run(
+        command, env=environment, capture_output=True, text=True, timeout=300, **options
+    )
+
+
+class Outcome:
+    """One run of `passmill compile --json`. Its attributes are the first result's fields."""
+
+    def __init__(self, status, stdout, stderr):
+        self.status, self.stdout, self.stderr = status, stdout, stderr
+        self.results = json.loads(stdout)["results"]
+
+    def __getattr__(self, name):
+        return self.results[0][name]
+
+    @property
+    def path(self):
+        assert self.status == 0, self.stderr
+        return Path(self.output)
+
+    @property
+    def bytes(self):
+        return self.path.read_bytes()
+
+    @property
+    def text(self):
+        return self.path.read_text()
+
+    @property
+    def error(self):
+        assert self.status == 1, f"status {self.status}: {self.stderr}"
+        assert "output" not in self.results[0]
+        return "\n".join(d["message"] for d in self.diagnostics if d["severity"] == "error")
+
+    @property
+    def kernel_names(self):
+        assert self.status == 0, self.stderr
+        return [entry["name"] for entry in self.kernels]
+
+    @property
+    def compiled_kernels(self):
+        assert self.status == 0, self.stderr
+        return [entry["name"] for entry in self.kernels if not entry["cached"]]
+
+    @property
+    def was_split(self):
+        assert self.status == 0, self.stderr
+        return any(row["name"] == "write-parts" for row in self.passes)
+
+
+class Compiler:
+    """Compiles through the command line and a daemon."""
+
+    numbers = itertools.count()
+
+    def __init__(self, daemon, folder):
+        self.daemon, self.folder = daemon, folder
+
+    def file(self, module, suffix=".ll"):
+        if isinstance(module, Path):
+            return module
+        path = self.folder / f"module{next(self.numbers)}{suffix}"
+        path.write_bytes(module.encode() if isinstance(module, str) else module)
+        return path
+
+    def begin(self, module, target, *flags):
+        """Starts the command. `finish` waits for it."""
+        require_tools_for(target or "")
+        arguments = ["compile", self.file(module), *(["-t", target] if target else []), *flags]
+        return subprocess.Popen(
+            self.daemon.command(
+                *arguments, "--json", "-o", self.folder / f"out{next(self.numbers)}"
+            ),
+            env=os.environ | {"PASSMILL_CACHE_DIR": str(self.folder / "client")},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    @staticmethod
+    def finish(process):
+        stdout, stderr = process.communicate(timeout=600)
+        return Outcome(process.returncode, stdout, stderr)
+
+    def __call__(self, module, target, *flags):
+        return self.finish(self.begin(module, target, *flags))
+
+    def api(self):
+        return Api(self.daemon.address)
+
+    def stats(self):
+        return self.daemon.stats()
+
+    def wait_until(self, **expected):
+        wait_for(lambda: expected.items() <= self.stats().items())
+
+    def pause_workers(self):
+        """Makes jobs last until `resume_workers`. The workers must have started first."""
+        workers = self.daemon.started["workers"]
+        wait_for(lambda: len(self.daemon.workers()) == workers + 1)
+        wait_for(lambda: all(map(_is_waiting_for_a_job, self.daemon.workers())))
+        self.daemon.signal_workers(signal.SIGSTOP)
+
+    def resume_workers(self):
+        self.daemon.signal_workers(signal.SIGCONT)
+
+
+def _is_waiting_for_a_job(pid):
+    status = Path(f"/proc/{pid}/status").read_text()
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text()
+    return "Seccomp:\t2" in status and "State:\tS" in status and not children

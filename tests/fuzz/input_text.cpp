@@ -1,0 +1,20 @@
+#include <array>
+
+#include "compiler/input_kind.h"
+#include "compiler/targets/ptx_text.h"
+#include "proto/results.h"
+#include "tests/fuzz/fuzzer.h"
+
+using namespace passmill::compiler;
+
+void fuzz(std::string_view input) {
+  const Classification found = classifyInput(input);
+  require(found.description.empty() == (found.kind != InputKind::kOther));
+  for (const std::string_view comment : {";", "//"}) {
+    require(findDeepNesting(input, comment, 3).value_or(0) <= input.size());
+  }
+  const size_t half = input.size() / 2;
+  describePtxLine(joinPtx(std::array{input.substr(0, half), input.substr(half)}), 3);
+  const std::string valid = passmill::validUtf8(input);
+  require(passmill::validUtf8(valid) == valid);
+}

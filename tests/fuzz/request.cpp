@@ -1,0 +1,33 @@
+// All that the daemon reads of a request itself: targets, options, keys and bundles.
+#include "client/saved_request.h"
+#include "server/bundle.h"
+#include "server/key.h"
+#include "server/options.h"
+#include "server/target_names.h"
+#include "tests/fuzz/fuzzer.h"
+#include "tests/server/known_toolchain.h"
+
+using namespace passmill;
+using namespace passmill::server;
+
+void fuzz(std::string_view input) {
+  const std::string text(input);
+  if (const auto target = resolveTarget(input, knownToolchain()); target.ok()) {
+    require(resolveTarget(target->name, knownToolchain()).value().name == target->name);
+  }
+  (void)keyFromHex(input);
+
+  v1::BundleRequest bundle;
+  bundle.add_entries()->set_target("sm_100a");
+  bundle.mutable_entries(0)->set_binary("\177ELF" + text);
+  makeBundle(bundle, knownToolchain()).IgnoreError();
+
+  v1::Options options =
+      decodeRequest("passmill request 1\n" + text).value_or(v1::CompileRequest()).options();
+  if (options.ByteSizeLong() == 0) options.add_backend_options(text);
+  if (const auto once = resolveOptions(options, v1::VENDOR_NVIDIA, knownToolchain()); once.ok()) {
+    require(
+        resolveOptions(*once, v1::VENDOR_NVIDIA, knownToolchain()).value().SerializeAsString() ==
+        once->SerializeAsString());
+  }
+}
