@@ -85,7 +85,7 @@ class _Soak:
     def kill_and_sample(self) -> int:
         rng, kills, pid = random.Random(0), 0, self.daemon.process.pid
         while not self.done.wait(KILL_EVERY_SECONDS):
-            self.samples.append((status_bytes(pid), len(os.listdir(f"/proc/{pid}/fd"))))
+            self.samples.append((status_bytes(pid), len([*Path(f"/proc/{pid}/fd").iterdir()])))
             try:
                 os.kill(rng.choice(self.daemon.workers()), signal.SIGKILL)
                 kills += 1

@@ -112,7 +112,7 @@ class Client::Connection {
                                                                        const Request&, Response*),
                                  const Request& request, bool start = true) {
     Response response;
-    const absl::Status status = call(
+    absl::Status status = call(
         [&](const Channel& channel, grpc::ClientContext& context) {
           setTimeout(context, kQuerySeconds);
           return (Service::NewStub(channel).get()->*method)(&context, request, &response);
@@ -175,7 +175,7 @@ absl::StatusOr<v1::CompileResponse> Client::compile(const v1::CompileRequest& re
   }
 
   v1::CompileResponse response;
-  const absl::Status status =
+  absl::Status status =
       connection_->call([&](const Channel& channel, grpc::ClientContext& context) {
         if (request.timeout_seconds() > 0) {
           setTimeout(context, request.timeout_seconds() + kTimeoutGraceSeconds);

@@ -49,7 +49,7 @@ absl::StatusOr<v1::CompileRequest> decodeRequest(std::string_view file) {
 absl::StatusOr<fs::path> saveRequest(const v1::CompileRequest& request) {
   const std::string contents = encodeRequest(request);
   const fs::path folder = defaultCacheFolder() / "requests";
-  const fs::path path =
+  fs::path path =
       folder /
       absl::StrCat(absl::Hex(std::hash<std::string>()(contents), absl::kZeroPad16), kExtension);
   std::error_code shows_below;

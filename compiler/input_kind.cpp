@@ -39,8 +39,9 @@ std::string_view skipComments(std::string_view text) {
     text = skipSpace(text);
     if (text.starts_with(';') || text.starts_with("//")) {
       text = from(text, text.find_first_of("\r\n"));
-    } else if (const size_t end = text.starts_with("/*") ? text.find("*/", 2) : text.npos;
-               end != text.npos) {
+    } else if (const size_t end =
+                   text.starts_with("/*") ? text.find("*/", 2) : std::string_view::npos;
+               end != std::string_view::npos) {
       text.remove_prefix(end + 2);
     } else {
       return text;
@@ -106,7 +107,7 @@ Classification classifyInput(std::string_view input) {
   const std::string_view code = skipComments(input);
   const bool binary = std::ranges::any_of(
       code.substr(0, std::min<size_t>(256, code.find('"'))), [](unsigned char c) {
-        return c < ' ' && kSpace.find(static_cast<char>(c)) == kSpace.npos && c != '\0';
+        return c < ' ' && kSpace.find(static_cast<char>(c)) == std::string_view::npos && c != '\0';
       });
   if (binary) return {.kind = InputKind::kOther, .description = "binary data in an unknown format"};
   if (startsMlir(code)) return {.kind = InputKind::kMlirText};

@@ -57,7 +57,7 @@ void prepareProcess(const v1::Limits& limits) {
   lowerLimit(RLIMIT_CORE, 0);
   lowerLimit(RLIMIT_STACK, kStackBytes);
   // Scratch files hold PTX and objects, which are larger than the output that they become.
-  lowerLimit(RLIMIT_FSIZE, 2 * limits.output_bytes() + (rlim_t{1} << 20));
+  lowerLimit(RLIMIT_FSIZE, (2 * limits.output_bytes()) + (rlim_t{1} << 20));
   // If the kernel runs out of memory, it should take a worker and not the daemon.
   const UniqueFd score(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
   writeAll(score.get(), "1000");

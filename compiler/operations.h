@@ -32,8 +32,8 @@ llvm::Error forEachOperation(const llvm::GlobalValue& owner, Visit visit) {
       visitOperands(instruction);
     }
   }
-  for (size_t next = 0; next < pending.size(); ++next) {
-    const llvm::Constant& constant = *pending[next];
+  while (!pending.empty()) {
+    const llvm::Constant& constant = *pending.pop_back_val();
     if (llvm::Error error = visit(constant)) return error;
     if (!llvm::isa<llvm::GlobalValue>(constant)) visitOperands(constant);
   }

@@ -22,7 +22,7 @@ llvm::Expected<ToolRun> runTool(std::vector<std::string> arguments, std::atomic<
 
   // posix_spawn cannot set the death signal, and fork would copy LLVM's page tables.
   volatile int exec_error = 0;
-  const pid_t child = vfork();
+  const pid_t child = vfork();  // NOLINT(bugprone-unsafe-functions)
   if (child == 0) {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
         dup2(log->fd(), STDOUT_FILENO) >= 0 && dup2(log->fd(), STDERR_FILENO) >= 0) {

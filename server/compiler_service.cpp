@@ -31,8 +31,9 @@ grpc::Status CompilerService::Bundle(grpc::ServerContext* /*context*/,
   const auto toolchain = nursery_.toolchain();
   if (!toolchain.ok()) return toGrpc(toolchain.status());
   absl::StatusOr<std::string> bundle = makeBundle(*request, (*toolchain)->description);
-  if (bundle.ok()) response->set_bundle(*std::move(bundle));
-  return toGrpc(bundle.status());
+  if (!bundle.ok()) return toGrpc(bundle.status());
+  response->set_bundle(*std::move(bundle));
+  return grpc::Status::OK;
 }
 
 grpc::Status CompilerService::Describe(grpc::ServerContext* /*context*/,

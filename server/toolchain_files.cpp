@@ -36,7 +36,7 @@ fs::path ownFolder(const char* name) {
 fs::path findRocmLibraries(const Settings& settings) {
   if (!settings.rocm_device_libs.empty()) return settings.rocm_device_libs;
   return firstOf({environmentVariable("ROCM_PATH"), ownFolder("rocm"), "/opt/rocm",
-                  environmentVariable("CONDA_PREFIX"), "/usr/lib/" PASSMILL_MULTIARCH},
+                  environmentVariable("CONDA_PREFIX"), fs::path("/usr/lib") / PASSMILL_MULTIARCH},
                  {"amdgcn/bitcode/ocml.bc", "lib/amdgcn/bitcode/ocml.bc"})
       .parent_path();
 }

@@ -59,8 +59,9 @@ class Worker {
     if (process_ && process_->stamp() != (*toolchain)->stamp) discard(Restart::kToolchain);
     if (process_) return absl::OkStatus();
     auto process = nursery_.take();
-    if (process.ok()) process_ = *std::move(process);
-    return process.status();
+    if (!process.ok()) return process.status();
+    process_ = *std::move(process);
+    return absl::OkStatus();
   }
 
   // Nothing, if the job is to go back to the queue.

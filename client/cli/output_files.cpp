@@ -124,9 +124,8 @@ absl::StatusOr<fs::path> OutputFiles::pathFor(const std::string& input, const st
   std::ranges::replace_if(suffix, [](char c) { return c == ':' || c == '/'; }, '_');
   if (stem.ends_with(suffix)) stem.resize(stem.size() - suffix.size());
   for (int copy = 1;; ++copy) {
-    const fs::path path =
-        fs::path(destination_) /
-        absl::StrCat(stem, copy > 1 ? absl::StrCat("-", copy) : "", suffix, extension);
+    fs::path path = fs::path(destination_) /
+                    absl::StrCat(stem, copy > 1 ? absl::StrCat("-", copy) : "", suffix, extension);
     if (taken_.insert(resolved(path)).second) return path;
   }
 }
@@ -139,9 +138,9 @@ absl::StatusOr<std::string> OutputFiles::write(const Compiled& compiled, v1::Emi
           ? fs::path(destination_)
           : pathFor(compiled.input, result.target(), extensionFor(result.vendor(), emit));
   if (!path.ok()) return path.status();
-  const absl::Status status = emit == v1::EMIT_KERNELS && *path != "/dev/null"
-                                  ? writeKernels(*path, result)
-                                  : writeOutput(*path, result.output());
+  absl::Status status = emit == v1::EMIT_KERNELS && *path != "/dev/null"
+                            ? writeKernels(*path, result)
+                            : writeOutput(*path, result.output());
   if (!status.ok()) return status;
   return path->native();
 }

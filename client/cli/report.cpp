@@ -21,7 +21,7 @@ std::string quoteLine(std::string_view text, unsigned number, unsigned column) {
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   for (; number > 1; --number) {
     const size_t end = text.find('\n');
-    if (end == text.npos) return "";
+    if (end == std::string_view::npos) return "";
     text.remove_prefix(end + 1);
   }
   text = text.substr(0, text.find_first_of("\r\n"));

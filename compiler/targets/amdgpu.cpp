@@ -334,7 +334,8 @@ class AmdgpuBackend : public Backend {
         if (!feature.consume_front("+wavefrontsize") || feature.getAsInteger(10, size)) continue;
         const std::string wish =
             "function " + quoted(function) + " asks for a wave size of " + feature.str();
-        if (!(size == 32 && has_32) && !(size == 64 && has_64)) {
+        const bool available = (size == 32 && has_32) || (size == 64 && has_64);
+        if (!available) {
           return compileError(wish + ", which " + chip_ + " does not have");
         }
         if (chooser != nullptr && size != wave_size_) {

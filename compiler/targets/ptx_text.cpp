@@ -23,7 +23,7 @@ std::string_view takeThrough(std::string_view& text, char end) {
 
 std::string_view trim(std::string_view text) {
   const size_t first = text.find_first_not_of(kSpace);
-  if (first == text.npos) return {};
+  if (first == std::string_view::npos) return {};
   return text.substr(first, text.find_last_not_of(kSpace) - first + 1);
 }
 
@@ -31,7 +31,7 @@ std::string_view trim(std::string_view text) {
 std::string_view symbolIn(std::string_view line) {
   // A function's result comes before its name.
   const size_t function = line.find(".func ");
-  if (function != line.npos && trim(line.substr(function + 5)).starts_with('(')) {
+  if (function != std::string_view::npos && trim(line.substr(function + 5)).starts_with('(')) {
     takeThrough(line, ')');
   }
   line = trim(line.substr(0, line.find_first_of("([=;")));
@@ -105,8 +105,8 @@ std::string describePtxLine(std::string_view ptx, unsigned number) {
   std::string_view function;
   for (unsigned at = 1; !ptx.empty(); ++at) {
     const std::string_view line = takeThrough(ptx, '\n');
-    if (line.starts_with('.') &&
-        (line.find(".entry ") != line.npos || line.find(".func ") != line.npos)) {
+    if (line.starts_with('.') && (line.find(".entry ") != std::string_view::npos ||
+                                  line.find(".func ") != std::string_view::npos)) {
       function = symbolIn(line);
     }
     if (at != number) continue;

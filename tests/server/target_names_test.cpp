@@ -39,7 +39,7 @@ RC_GTEST_PROP(TargetNames, AnyTextResolvesForGoodOrGetsAPrintableError,
   } else {
     const std::string message(target.status().message());
     RC_ASSERT(message == validUtf8(message));
-    RC_ASSERT(message.find('\n') == message.npos);
+    RC_ASSERT(message.find('\n') == std::string::npos);
   }
 }
 
