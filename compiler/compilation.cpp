@@ -174,7 +174,7 @@ bool Compilation::split() {
     written.set_name(part.first_kernel != nullptr ? validUtf8(part.first_kernel->getName())
                                                   : "variables");
     written.set_module(writer.write(part));
-    written.set_cost(part.cost);
+    written.set_cost(part.likely_work);
   }
   return true;
 }
@@ -213,7 +213,7 @@ Error Compilation::emit(const std::string& input) {
   PASSMILL_TRY(checkOptimized(*module_, *backend_));
   const bool linked_later = isPart() && emits(v1::EMIT_BINARY);
   if (linked_later) {
-    backend_->isolatePart(*module_, toHex(BLAKE3::hash<8>(arrayRefFromStringRef(input))));
+    backend_->isolatePart(*module_, toHex(BLAKE3::hash<6>(arrayRefFromStringRef(input))));
   }
 
   const bool taints = backend_->taintsProcess(*module_);

@@ -9,7 +9,8 @@
 namespace passmill::compiler {
 
 // Visits the instructions of a function, or the initializer of a variable, and once each the
-// constants that those use, globals included. It does not go into other globals. Stops at the
+// constants that those use, globals included. They come in the order of first use, which is
+// how front ends order functions. It does not go into other globals. Stops at the
 // first error of `visit(const llvm::User&)`.
 template <class Visit>
 llvm::Error forEachOperation(const llvm::GlobalValue& owner, Visit visit) {
@@ -32,8 +33,8 @@ llvm::Error forEachOperation(const llvm::GlobalValue& owner, Visit visit) {
       visitOperands(instruction);
     }
   }
-  while (!pending.empty()) {
-    const llvm::Constant& constant = *pending.pop_back_val();
+  for (size_t next = 0; next < pending.size();) {
+    const llvm::Constant& constant = *pending[next++];
     if (llvm::Error error = visit(constant)) return error;
     if (!llvm::isa<llvm::GlobalValue>(constant)) visitOperands(constant);
   }

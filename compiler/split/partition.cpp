@@ -19,6 +19,7 @@
 #include <llvm/ADT/MapVector.h>
 #include <llvm/ADT/SetVector.h>
 #include <llvm/ADT/StringExtras.h>
+#include <llvm/Analysis/LoopInfo.h>
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Instructions.h>
 #include <llvm/Transforms/Utils/GlobalStatus.h>
@@ -35,7 +36,7 @@ using namespace llvm;
 // lies outside the largest part.
 constexpr size_t kManyParts = 8;
 constexpr uint64_t kMinMeanCost = 16;
-constexpr uint64_t kMinParallelCost = 1500;
+constexpr uint64_t kMinParallelCost = 600;
 constexpr uint64_t kLibraryCallCost = 30;
 // Inlined code is compiled once for each caller, split or not. But it is also copied before that,
 // and code that is not inlined is compiled more often and makes the binary larger.
@@ -53,8 +54,29 @@ struct Node {
   bool stateful = false;
   bool out_of_line = false;
   uint64_t cost = 0;
+  uint64_t growth = 1;
   SmallVector<unsigned> uses;
 };
+
+// A guess at how many copies of its code unrolling will make: where a loop asks to be unrolled, the
+// largest small number that the function compares with.
+uint64_t growthOf(const Function& function) {
+  constexpr uint64_t kMaxTripCount = 64;
+  bool unrolls = false;
+  uint64_t trips = 1;
+  for (const Instruction& instruction : instructions(function)) {
+    if (MDNode* loop = instruction.getMetadata(LLVMContext::MD_loop)) {
+      unrolls |= findOptionMDForLoopID(loop, "llvm.loop.unroll.enable") != nullptr ||
+                 findOptionMDForLoopID(loop, "llvm.loop.unroll.full") != nullptr;
+    }
+    const auto* bound =
+        isa<ICmpInst>(instruction) ? dyn_cast<ConstantInt>(instruction.getOperand(1)) : nullptr;
+    if (bound != nullptr && bound->getLimitedValue() <= kMaxTripCount) {
+      trips = std::max(trips, bound->getLimitedValue());
+    }
+  }
+  return unrolls ? trips : 1;
+}
 
 class Graph {
  public:
@@ -148,6 +170,7 @@ class Graph {
     if (const auto* function = dyn_cast<Function>(&value)) {
       const bool address_taken = function->hasAddressTaken() && !backend_.isKernel(*function);
       node.indirect |= address_taken;
+      node.growth = growthOf(*function);
       node.out_of_line = function->hasFnAttribute(Attribute::NoInline);
       node.role = backend_.isKernel(*function) || address_taken || pinned_.contains(function)
                       ? Role::kBinding
@@ -268,6 +291,7 @@ class Graph {
       if (part.first_kernel == nullptr && isKernel(id))
         part.first_kernel = cast<Function>(node.value);
       part.cost += node.cost;
+      part.likely_work += node.cost * node.growth;
       if (node.out_of_line && !owned) out_of_line_cost += node.cost;
     }
     return part;

@@ -20,6 +20,8 @@ struct Part {
   const llvm::Function* first_kernel = nullptr;
   // In instructions, roughly.
   uint64_t cost = 0;
+  // The same, after unrolling.
+  uint64_t likely_work = 0;
 };
 
 // Divides a module by kernel. Returns nothing if it cannot be done safely, or would not pay. A part

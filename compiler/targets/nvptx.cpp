@@ -218,7 +218,7 @@ class NvptxBackend : public Backend {
       const auto* function = dyn_cast<Function>(&value);
       if (value.isDiscardableIfUnused() && !value.isDeclarationForLinker() &&
           (function == nullptr || !isKernel(*function))) {
-        value.setName("_" + symbolFor(value.getName()) + "$" + unique_suffix);
+        value.setName(symbolFor(value.getName()) + "$" + unique_suffix);
       }
     }
     // Line directives can be joined, and the DWARF sections that come with line tables cannot.
