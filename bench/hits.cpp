@@ -1,6 +1,8 @@
 // Sends one request over and over, and prints the replies a second.
 //
 //   bench-hits ADDRESS MODULE TARGET CLIENTS SECONDS
+#include <absl/synchronization/mutex.h>
+
 #include <atomic>
 #include <chrono>
 #include <iostream>
@@ -17,6 +19,8 @@ int main(int argc, char** argv) {
     std::cerr << "usage: bench-hits ADDRESS MODULE TARGET CLIENTS SECONDS\n";
     return 2;
   }
+  // Debian builds Abseil with this on, which slows every lock that gRPC takes.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   passmill::v1::CompileRequest request;
   request.set_module(passmill::readFile(arguments[1]).value_or(""));
   request.add_targets(arguments[2]);

@@ -17,5 +17,9 @@ add_executable(passmill
   cli/queries.cpp
   cli/report.cpp
   cli/terminal.cpp)
-target_link_libraries(passmill PRIVATE passmill_client_code CLI11::CLI11 nlohmann_json::nlohmann_json
-  $<IF:$<BOOL:${PASSMILL_SANITIZE}>,passmill_client,passmill_grpc_static>)
+target_link_libraries(passmill PRIVATE passmill_client_code CLI11::CLI11 nlohmann_json::nlohmann_json)
+if(PASSMILL_SANITIZE)
+  target_link_libraries(passmill PRIVATE passmill_client)
+else()
+  target_link_libraries(passmill PRIVATE passmill_grpc_static)
+endif()

@@ -6,7 +6,8 @@ find_package(OpenSSL REQUIRED)
 find_package(PkgConfig REQUIRED)
 
 add_library(passmill_grpc INTERFACE)
-target_link_libraries(passmill_grpc INTERFACE gRPC::grpc++ protobuf::libprotobuf OpenSSL::Crypto)
+target_link_libraries(passmill_grpc INTERFACE 
+  gRPC::grpc++ protobuf::libprotobuf absl::synchronization OpenSSL::Crypto)
 
 pkg_check_modules(GRPC REQUIRED grpc++ protobuf)
 set(archives ${GRPC_STATIC_LIBRARIES})

@@ -1,4 +1,5 @@
 // passmilld: the daemon.
+#include <absl/synchronization/mutex.h>
 #include <malloc.h>
 #include <sys/resource.h>
 
@@ -37,6 +38,8 @@ sigset_t prepareProcess() {
   // Without these, glibc keeps the memory of large modules, once for each thread that saw one.
   mallopt(M_MMAP_THRESHOLD, 1 << 20);
   mallopt(M_ARENA_MAX, 4);
+  // Debian builds Abseil with this on, which slows every lock that gRPC takes.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   return stop_signals;
 }
 

@@ -1,4 +1,5 @@
 // passmill: the command line.
+#include <absl/synchronization/mutex.h>
 #include <grpc/support/log.h>
 #include <unistd.h>
 
@@ -185,6 +186,8 @@ void fillRequest(const CompileFlags& flags, CompileCommand& command) {
 int main(int argc, char** argv) {
   // What gRPC would log, the status of the call says too.
   gpr_set_log_function([](gpr_log_func_args*) {});
+  // Debian builds Abseil with this on, which slows every lock that gRPC takes.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   // A write past a limit on file size should fail, so that its partial file is removed.
   std::signal(SIGXFSZ, SIG_IGN);
   try {
