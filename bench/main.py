@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import corpus
+import mlir
 import soak
 import splitting
 from kit.inputs import own_inputs
@@ -13,6 +14,7 @@ BENCHMARKS = {
     "corpus": corpus.run,
     "splitting": splitting.run,
     "growth": splitting.run_growth,
+    "mlir": mlir.run,
     "soak": soak.run,
 }
 

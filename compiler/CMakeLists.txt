@@ -1,5 +1,6 @@
 find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
 find_package(LLD REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/lld)
+find_package(MLIR REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/mlir)
 find_package(SPIRV-Tools REQUIRED CONFIG)
 find_package(mimalloc REQUIRED CONFIG)
 pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
@@ -8,7 +9,7 @@ pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
 # and the worker's build ID then covers all of the compiler. lld's imported targets ask for the
 # shared library, so its archives are named as files. lld initializes every back end.
 llvm_map_components_to_libnames(llvm_archives ${LLVM_TARGETS_TO_BUILD}
-  asmparser bitreader bitwriter dtlto linker lto option passes)
+  asmparser bitreader bitwriter dtlto frontendopenmp irreader linker lto option passes)
 
 # See targets/spirv_state.cpp.
 execute_process(
@@ -19,6 +20,40 @@ if(NOT symbols MATCHES "([0-9a-f]+) B _ZN4llvm19SPIRVModuleAnalysis3MAIE")
 endif()
 set_source_files_properties(targets/spirv_state.cpp PROPERTIES
   COMPILE_DEFINITIONS PASSMILL_SPIRV_STATE_BYTES=0x${CMAKE_MATCH_1})
+
+# All that includes MLIR's headers, which take longer to read than any of these files to compile.
+add_library(passmill_mlir OBJECT
+  analysis/accesses.cpp
+  analysis/divergence.cpp
+  analysis/index_forms.cpp
+  analysis/mapped_loops.cpp
+  mlir/front_end.cpp
+  mlir/kernel_module.cpp
+  mlir/launch_plan.cpp
+  mlir/lowering.cpp
+  mlir/pipeline.cpp
+  mlir/to_llvm.cpp
+  mlir/to_vulkan.cpp
+  passes/bind_gpu_loops.cpp
+  passes/convert_to_spirv.cpp
+  passes/lower_group_reduce.cpp
+  passes/results_to_out_params.cpp
+  passes/shallow_store.cpp
+  passes/shrink_gpu_buffers.cpp
+  rewrites/barriers.cpp
+  rewrites/building.cpp
+  rewrites/combiners.cpp
+  rewrites/flatten_views.cpp
+  rewrites/once_only.cpp
+  rewrites/spirv_patterns.cpp
+  rewrites/wide_vectors.cpp
+  rewrites/words.cpp)
+target_include_directories(passmill_mlir SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+target_precompile_headers(passmill_mlir PRIVATE mlir/dialects.h)
+target_compile_options(passmill_mlir PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
+target_link_libraries(passmill_mlir PRIVATE passmill_worker_protocol)
+# Their imported targets ask for the shared LLVM, too. The linker takes only what is used.
+file(GLOB mlir_archives ${LLVM_LIBRARY_DIR}/libMLIR*.a)
 
 add_executable(passmill-worker
   allowed_passes.cpp
@@ -56,6 +91,6 @@ target_include_directories(passmill-worker SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_compile_definitions(passmill-worker PRIVATE
   PASSMILL_MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE}")
 target_link_libraries(passmill-worker PRIVATE
-  mimalloc passmill_worker_protocol -l:libprotobuf.a PkgConfig::SECCOMP SPIRV-Tools-static
-  $<TARGET_FILE:lldELF> $<TARGET_FILE:lldCommon> ${llvm_archives})
+  mimalloc passmill_mlir passmill_worker_protocol -l:libprotobuf.a PkgConfig::SECCOMP SPIRV-Tools-static
+  $<TARGET_FILE:lldELF> $<TARGET_FILE:lldCommon> ${mlir_archives} ${llvm_archives})
 target_link_options(passmill-worker PRIVATE -no-pie)

@@ -114,8 +114,9 @@ Error checkVariableSizes(const Module& module, const JobContext& job) {
 bool passAlike(const FunctionType& call, const FunctionType& callee, const DataLayout& layout) {
   return call.isVarArg() == callee.isVarArg() &&
          std::ranges::equal(call.subtypes(), callee.subtypes(), [&](Type* a, Type* b) {
-           return a == b || (a->isIntOrPtrTy() && b->isIntOrPtrTy() &&
-                             layout.getTypeSizeInBits(a) == layout.getTypeSizeInBits(b));
+           return a == b ||
+                  (a->isIntOrPtrTy() && b->isIntOrPtrTy() && a->isPointerTy() != b->isPointerTy() &&
+                   layout.getTypeSizeInBits(a) == layout.getTypeSizeInBits(b));
          });
 }
 

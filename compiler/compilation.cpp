@@ -14,7 +14,6 @@
 #include "compiler/kernel_table.h"
 #include "compiler/math_modes.h"
 #include "compiler/optimize.h"
-#include "compiler/parse.h"
 #include "compiler/split/extract.h"
 #include "compiler/split/partition.h"
 #include "compiler/toolchain.h"
@@ -69,7 +68,17 @@ Error Compilation::dispatch(const std::string& input) {
 }
 
 Error Compilation::identify(const std::string& input) {
-  PASSMILL_TRY(parseModule(input, "", context_, job_).moveInto(module_));
+  const DecodedInput decoded(input);
+  if (decoded.isMlir()) {
+    mlir_ = makeMlirFrontEnd(job_);
+    PASSMILL_TRY(mlir_->parse(decoded));
+    job_.result.set_target(validUtf8(mlir_->namedTarget()));
+    // Before a vendor's lowering, the targets differ little.
+    if (job_.result.target().empty() && emits(v1::EMIT_MLIR)) job_.result.set_target("vulkan");
+    if (!job_.result.target().empty()) return Error::success();
+    return compileError("the module names no GPU to compile for; give a target with -t");
+  }
+  PASSMILL_TRY(parseModule(decoded, "", context_, job_).moveInto(module_));
   for (const Vendor* vendor : vendors()) {
     job_.result.set_target(validUtf8(vendor->targetNamedBy(*module_)));
     if (!job_.result.target().empty()) return Error::success();
@@ -81,9 +90,50 @@ Error Compilation::identify(const std::string& input) {
 }
 
 Error Compilation::compile(const std::string& input) {
-  PASSMILL_TRY(checkLlvmPipeline(job_.options.passes()));
-  PASSMILL_TRY(load(input).moveInto(module_));
+  const DecodedInput decoded(input);
+  if (decoded.isMlir()) return compileMlir(decoded, input);
+  if (emits(v1::EMIT_MLIR)) return compileError("--emit mlir is for MLIR input, and this is not");
+  llvm_passes_ = job_.options.passes();
+  PASSMILL_TRY(checkLlvmPipeline(llvm_passes_));
+  PASSMILL_TRY(load(decoded).moveInto(module_));
+  return compileLlvm(input);
+}
+
+Error Compilation::compileMlir(const DecodedInput& decoded, const std::string& input) {
+  const std::optional<MlirTarget> target = backend_->mlirTarget();
+  if (!target) {
+    return compileError("MLIR does not compile for " + job_.target +
+                        "; its targets are AMD's, NVIDIA's and Vulkan");
+  }
+  mlir_ = makeMlirFrontEnd(job_);
+  PASSMILL_TRY(mlir_->parse(decoded));
+  PASSMILL_TRY(mlir_->transform(*target));
+  if (emits(v1::EMIT_MLIR)) return setOutput(mlir_->print());
+  if (target->dialect == MlirTarget::Dialect::kSpirv) {
+    auto module = mlir_->lowerToSpirv();
+    return module ? finishSpirv(*module) : module.takeError();
+  }
+  PASSMILL_TRY(mlir_->lowerToLlvm(*target, context_).moveInto(module_));
+  module_->setTargetTriple(backend_->triple());
+  module_->setDataLayout(backend_->defaultLayout());
+  PASSMILL_TRY(verify(*module_, job_));
+  return compileLlvm(input);
+}
+
+Error Compilation::finishSpirv(StringRef module) {
+  if (emits(v1::EMIT_LLVM) || !job_.options.libraries().empty()) {
+    return compileError(
+        "MLIR for Vulkan does not go through LLVM IR, as --emit llvm and --link need");
+  }
+  PASSMILL_TRY(requireKernels());
+  PASSMILL_TRY(setOutput(backend_->link({module})));
+  if (emits(v1::EMIT_KERNELS)) placeKernelsInOneBinary(job_.result);
+  return emits(v1::EMIT_ASM) ? setOutput(backend_->disassemble(module)) : Error::success();
+}
+
+Error Compilation::compileLlvm(const std::string& input) {
   PASSMILL_TRY(linkUserLibraries());
+  if (mlir_) dropUnusedResults(*module_);
   PASSMILL_TRY(check());
 
   if (!onlyRunsPasses()) {
@@ -102,7 +152,7 @@ Error Compilation::compile(const std::string& input) {
   return emit(input);
 }
 
-Expected<std::unique_ptr<Module>> Compilation::load(const std::string& input) {
+Expected<std::unique_ptr<Module>> Compilation::load(const DecodedInput& input) {
   auto module = parseModule(input, backend_->defaultLayout(), context_, job_);
   if (!module) return module;
   const Triple& triple = (*module)->getTargetTriple();
@@ -119,7 +169,7 @@ Error Compilation::linkUserLibraries() {
   // They are joined first, so that any of them can use any other.
   std::unique_ptr<Module> joined;
   for (const auto& [index, bytes] : enumerate(job_.options.libraries())) {
-    auto library = load(bytes);
+    auto library = load(DecodedInput(bytes));
     if (Error error =
             library ? adoptDataLayout(**library, module_->getDataLayout()) : library.takeError()) {
       return compileError("in library " + Twine(index + 1) +
@@ -149,6 +199,11 @@ Error Compilation::check() {
     }
   }
   listKernels(*module_, *backend_, job_.result);
+  placeLaunchArguments(job_.result);
+  return requireKernels();
+}
+
+Error Compilation::requireKernels() const {
   const bool binary = emits(v1::EMIT_BINARY) || emits(v1::EMIT_KERNELS);
   if (job_.result.kernels().empty() && binary && !isPart() && !job_.options.allow_no_kernels()) {
     return compileError("the module has no kernel for " + job_.target +
@@ -159,7 +214,7 @@ Error Compilation::check() {
 }
 
 bool Compilation::split() {
-  if (isPart() || job_.result.kernels_size() < 2 || !job_.options.passes().empty() ||
+  if (isPart() || job_.result.kernels_size() < 2 || !llvm_passes_.empty() ||
       !(emits(v1::EMIT_BINARY) || emits(v1::EMIT_KERNELS))) {
     return false;
   }
@@ -189,8 +244,8 @@ Error Compilation::optimize() {
     return runPipeline(*module_, pipeline, backend_->machine(), watch_);
   };
   if (options.codegen_only()) return Error::success();
-  if (!options.passes().empty()) {
-    PASSMILL_TRY(runPasses(options.passes()));
+  if (!llvm_passes_.empty()) {
+    PASSMILL_TRY(runPasses(llvm_passes_));
     PASSMILL_TRY(verify(*module_, job_));
     return onlyRunsPasses() ? Error::success() : runPasses(backend_->requiredPasses());
   }

@@ -9,6 +9,8 @@
 
 #include "compiler/backend_options.h"
 #include "compiler/job_context.h"
+#include "compiler/mlir/front_end.h"
+#include "compiler/parse.h"
 #include "compiler/targets/backend.h"
 
 namespace passmill::compiler {
@@ -32,9 +34,14 @@ class Compilation {
   llvm::Error compile(const std::string& input);
   llvm::Error linkParts(const std::string& input);
 
-  llvm::Expected<std::unique_ptr<llvm::Module>> load(const std::string& input);
+  llvm::Error compileLlvm(const std::string& input);
+  llvm::Error compileMlir(const DecodedInput& decoded, const std::string& input);
+  llvm::Error finishSpirv(llvm::StringRef module);
+
+  llvm::Expected<std::unique_ptr<llvm::Module>> load(const DecodedInput& input);
   llvm::Error linkUserLibraries();
   llvm::Error check();
+  llvm::Error requireKernels() const;
   bool split();
   llvm::Error optimize();
   llvm::Error emit(const std::string& input);
@@ -44,13 +51,16 @@ class Compilation {
   [[nodiscard]] bool emits(v1::Emit what) const { return job_.options.emit() == what; }
   // The user's pipeline on the user's module, as opt would run it.
   [[nodiscard]] bool onlyRunsPasses() const {
-    return emits(v1::EMIT_LLVM) && !job_.options.passes().empty();
+    return emits(v1::EMIT_LLVM) && !llvm_passes_.empty();
   }
 
   worker::JobResult reply_;
   Stopwatch watch_;
   worker::Job::Kind kind_;
   JobContext job_;
+  // The request's pipeline, unless that is for MLIR.
+  llvm::StringRef llvm_passes_;
+  std::unique_ptr<MlirFrontEnd> mlir_;
   ScopedLlvmOptions llvm_options_;
   llvm::LLVMContext context_;
   std::unique_ptr<llvm::Module> module_;

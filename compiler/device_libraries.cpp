@@ -4,6 +4,7 @@
 #include <llvm/ADT/StringSet.h>
 #include <llvm/Bitcode/BitcodeReader.h>
 #include <llvm/Bitcode/BitcodeWriter.h>
+#include <llvm/IR/Instructions.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Linker/Linker.h>
 #include <llvm/Transforms/IPO/Internalize.h>
@@ -110,6 +111,22 @@ Error DeviceLibraries::link(Module& module, ArrayRef<std::string> names) {
 Error linkUserLibrary(Module& module, std::unique_ptr<Module> library) {
   return linkNeeded(module, std::move(library),
                     [](const GlobalValue& value) { return isa<GlobalVariable>(value); });
+}
+
+void dropUnusedResults(Module& module) {
+  for (Function& callee : module) {
+    for (User* user : make_early_inc_range(callee.users())) {
+      auto* call = dyn_cast<CallInst>(user);
+      if (call == nullptr || call->getCalledOperand() != &callee || !call->use_empty() ||
+          call->getType() == callee.getReturnType() || callee.hasStructRetAttr() ||
+          call->getFunctionType()->params() != callee.getFunctionType()->params()) {
+        continue;
+      }
+      CallInst::Create(&callee, SmallVector<Value*>(call->args()), "", call->getIterator())
+          ->setDebugLoc(call->getDebugLoc());
+      call->eraseFromParent();
+    }
+  }
 }
 
 }  // namespace passmill::compiler

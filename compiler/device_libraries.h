@@ -45,4 +45,8 @@ std::vector<llvm::StringRef> undefinedSymbols(const llvm::Module& module);
 // Variables keep their linkage, since the host may look them up.
 llvm::Error linkUserLibrary(llvm::Module& module, std::unique_ptr<llvm::Module> library);
 
+// Where a call's result is not used, it does not matter whether its callee has one. Makes such
+// calls agree with their callees, so that a placeholder result may be declared either way.
+void dropUnusedResults(llvm::Module& module);
+
 }  // namespace passmill::compiler

@@ -161,6 +161,8 @@ void conclude(v1::Result& result, llvm::Error error) {
   if (result.outcome() != v1::OUTCOME_OK) {
     result.clear_output();
     result.clear_kernels();
+    result.clear_functions();
+    result.clear_launches();
   }
 }
 

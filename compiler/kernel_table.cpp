@@ -44,14 +44,28 @@ void listKernels(const Module& module, const Backend& backend, v1::Result& resul
   }
 }
 
+void placeLaunchArguments(v1::Result& result) {
+  StringMap<const v1::Kernel*> kernels;
+  for (const v1::Kernel& kernel : result.kernels()) kernels[kernel.name()] = &kernel;
+  for (v1::Launch& launch : *result.mutable_launches()) {
+    const v1::Kernel* kernel = kernels.lookup(launch.kernel());
+    if (kernel == nullptr) continue;
+    for (auto [given, taken] : zip(*launch.mutable_arguments(), kernel->arguments()))
+      given.MergeFrom(taken);
+  }
+}
+
 Error completeKernels(const KernelFacts& facts, v1::Result& result) {
   for (v1::Kernel& kernel : *result.mutable_kernels()) {
     const auto found = facts.find(kernel.symbol());
     if (found == facts.end()) {
       return compileError("kernel '" + kernel.name() + "' is missing from the output");
     }
-    if (!found->second.block().empty()) kernel.clear_block();
-    kernel.MergeFrom(found->second);
+    v1::Kernel facts_only = found->second;
+    // What the front end knows of these is more exact.
+    if (!kernel.block().empty()) facts_only.clear_block();
+    if (!result.launches().empty()) facts_only.clear_arguments();
+    kernel.MergeFrom(facts_only);
   }
   return Error::success();
 }

@@ -12,6 +12,9 @@ namespace passmill::compiler {
 // Adds the module's kernels and their arguments to the result.
 void listKernels(const llvm::Module& module, const Backend& backend, v1::Result& result);
 
+// Gives the arguments of the result's launches the types and places of their kernels'.
+void placeLaunchArguments(v1::Result& result);
+
 // What an output says of its kernels, by symbol.
 using KernelFacts = std::map<std::string, v1::Kernel>;
 

@@ -100,6 +100,7 @@ worker::Hello introduce(const Toolchain& toolchain, const std::string& sandbox_e
     component.set_detail(validUtf8(component.detail()));
   }
   describeLlvmPasses(description);
+  describeMlirPasses(description);
   describeBackendOptions(description);
   return hello;
 }

@@ -10,7 +10,6 @@
 #include <llvm/Support/SourceMgr.h>
 
 #include "compiler/diagnostics.h"
-#include "compiler/input_kind.h"
 
 namespace passmill::compiler {
 namespace {
@@ -41,14 +40,9 @@ Expected<std::unique_ptr<Module>> parseBitcode(StringRef bitcode,
 
 // `text` is followed by a null byte, which the lexer needs.
 Expected<std::unique_ptr<Module>> parseText(StringRef text, const DataLayoutCallbackFuncTy& layout,
-                                            LLVMContext& context, const JobContext& job) {
+                                            LLVMContext& context) {
   SourceMgr sources;
   sources.AddNewSourceBuffer(MemoryBuffer::getMemBuffer(text, kModuleName), SMLoc());
-  if (const auto offset = findDeepNesting(text, ";", job.limits.nesting())) {
-    return limitError("brackets on line " + Twine(text.take_front(*offset).count('\n') + 1) +
-                      " are nested deeper than the limit of " + Twine(job.limits.nesting()) +
-                      " (--max-nesting)");
-  }
   auto module = std::make_unique<Module>(kModuleName, context);
   SMDiagnostic error;
   if (LLParser(text, sources, error, module.get(), nullptr, context)
@@ -63,35 +57,48 @@ Expected<std::unique_ptr<Module>> parseText(StringRef text, const DataLayoutCall
 
 }  // namespace
 
-Expected<std::unique_ptr<Module>> parseModule(const std::string& input, StringRef default_layout,
-                                              LLVMContext& context, const JobContext& job) {
-  job.watch.start(Stage::kParse, "parse");
-  StringRef content = input;
-  std::string converted;
+DecodedInput::DecodedInput(const std::string& input) : content(input) {
   const ArrayRef<char> bytes(input.data(), input.size());
-  if (hasUTF16ByteOrderMark(bytes) && convertUTF16ToUTF8String(bytes, converted)) {
-    content = converted;
+  if (hasUTF16ByteOrderMark(bytes) && convertUTF16ToUTF8String(bytes, converted_)) {
+    content = converted_;
   }
   content.consume_front("\xEF\xBB\xBF");
+  found = classifyInput(content);
+}
+
+Error DecodedInput::checkNesting(const v1::Limits& limits) const {
+  if (found.kind != InputKind::kLlvmText && found.kind != InputKind::kMlirText)
+    return Error::success();
+  const auto offset = findDeepNesting(content, isMlir() ? "//" : ";", limits.nesting());
+  if (!offset) return Error::success();
+  return limitError("brackets on line " + Twine(content.take_front(*offset).count('\n') + 1) +
+                    " are nested deeper than the limit of " + Twine(limits.nesting()) +
+                    " (--max-nesting)");
+}
+
+Expected<std::unique_ptr<Module>> parseModule(const DecodedInput& input, StringRef default_layout,
+                                              LLVMContext& context, const JobContext& job) {
+  job.watch.start(Stage::kParse, "parse");
+  const StringRef content = input.content;
   if (content.ltrim().empty()) return compileError("the input is empty");
+  PASSMILL_TRY(input.checkNesting(job.limits));
 
   const DataLayoutCallbackFuncTy layout = [&](StringRef, StringRef own) {
     return own.empty() ? std::optional(default_layout.str()) : std::nullopt;
   };
-  const Classification found = classifyInput(content);
-  switch (found.kind) {
+  switch (input.found.kind) {
     case InputKind::kLlvmBitcode:
       return parseBitcode(content, layout, context);
     case InputKind::kLlvmText:
-      return parseText(content, layout, context, job);
+      return parseText(content, layout, context);
     case InputKind::kMlirText:
     case InputKind::kMlirBytecode:
       return compileError("the input is MLIR, not LLVM IR");
     case InputKind::kOther:
       break;
   }
-  return compileError("the input is " + Twine(found.description) +
-                      ", not LLVM IR; Clang writes IR with -emit-llvm");
+  return compileError("the input is " + Twine(input.found.description) +
+                      ", not LLVM IR or MLIR; Clang writes IR with -emit-llvm");
 }
 
 Error verify(Module& module, const JobContext& job) {

@@ -6,8 +6,8 @@ namespace passmill::compiler {
 namespace {
 
 const char* stageName(Stage stage) {
-  constexpr std::array kNames = {"parse",   "check",    "split", "libraries", "optimize",
-                                 "codegen", "assemble", "link",  "validate"};
+  constexpr std::array kNames = {"parse",    "mlir",    "check",    "split", "libraries",
+                                 "optimize", "codegen", "assemble", "link",  "validate"};
   return kNames.at(static_cast<size_t>(stage));
 }
 

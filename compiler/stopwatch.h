@@ -22,6 +22,7 @@ namespace passmill::compiler {
 
 enum class Stage : uint8_t {
   kParse,
+  kMlir,
   kCheck,
   kSplit,
   kLibraries,

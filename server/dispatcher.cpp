@@ -21,6 +21,8 @@ struct Dispatcher::Split {
                                   std::string input) const {
     Task next = task;
     next.job.set_kind(kind);
+    // If a module with a pipeline was split, the pipeline was for its MLIR.
+    next.job.mutable_options()->clear_passes();
     next.name = std::move(name);
     next.input_hash = hashFields({input});
     next.input = std::make_shared<const std::string>(std::move(input));

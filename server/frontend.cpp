@@ -106,6 +106,8 @@ class Frontend::Request {
   absl::StatusOr<v1::Result> identify() {
     Task task = task_;
     task.job.set_kind(worker::Job::KIND_IDENTIFY);
+    if (request_.options().emit() == v1::EMIT_MLIR)
+      task.job.mutable_options()->set_emit(v1::EMIT_MLIR);
     absl::StatusOr<v1::Result> named = await(frontend_.dispatcher_.submit(std::move(task)));
     if (!named.ok() || named->outcome() != v1::OUTCOME_OK) return named;
     if (const auto known = resolveTarget(named->target(), toolchain_.description); !known.ok()) {

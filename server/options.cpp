@@ -38,6 +38,19 @@ absl::StatusOr<std::string> resolveValue(const v1::BackendOption& option,
       "'; it takes " + (allowed.empty() ? "a whole number" : absl::StrJoin(allowed, ", ")));
 }
 
+// Only between the options of an MLIR pass, which are in braces, does a space mean something.
+std::string withoutSpaces(std::string pipeline) {
+  std::ranges::replace_if(pipeline, absl::ascii_isspace, ' ');
+  absl::RemoveExtraAsciiWhitespace(&pipeline);
+  int depth = 0;
+  std::string kept;
+  for (const char c : pipeline) {
+    depth += (c == '{' ? 1 : 0) - (c == '}' ? 1 : 0);
+    if (c != ' ' || depth > 0) kept += c;
+  }
+  return kept;
+}
+
 absl::Status resolveBackendOptions(v1::Options& options, v1::Vendor vendor,
                                    const v1::DescribeResponse& known) {
   // As on any command line, the last value wins.
@@ -89,7 +102,7 @@ absl::StatusOr<v1::Options> resolveOptions(v1::Options options, v1::Vendor vendo
   if (options.passes().size() > kMaxPipelineBytes) {
     return absl::InvalidArgumentError("the pipeline is longer than the limit of 64 KiB");
   }
-  std::erase_if(*options.mutable_passes(), absl::ascii_isspace);
+  options.set_passes(withoutSpaces(options.passes()));
   if (options.codegen_only() && !options.passes().empty()) {
     return absl::InvalidArgumentError("codegen-only runs no passes, so it cannot take a pipeline");
   }

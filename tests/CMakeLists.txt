@@ -21,12 +21,16 @@ target_compile_definitions(unit-tests PRIVATE
 target_link_libraries(unit-tests PRIVATE
   passmill_server passmill::client passmill_text_parsers GTest::gmock_main rapidcheck)
 
-# These run inside the sandbox, or beside it, where a sanitizer cannot.
+# Programs for the tests that do not run under a sanitizer.
 if(NOT PASSMILL_SANITIZE)
   pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
   add_executable(prying-ptxas programs/prying_ptxas.cpp)
   add_executable(without-landlock programs/without_landlock.cpp)
   target_link_libraries(without-landlock PRIVATE PkgConfig::SECCOMP)
+
+  add_executable(run-emulated programs/emulated_device.cpp)
+  target_link_libraries(run-emulated PRIVATE example_host passmill_posix)
+  target_link_options(run-emulated PRIVATE -Wl,--export-dynamic-symbol=emulated*)
 endif()
 
 if(PASSMILL_BUILD_FUZZERS)

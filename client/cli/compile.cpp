@@ -238,7 +238,7 @@ class Run {
     const bool unnamed = command_.output.empty() && !compiled.output.empty() && !command_.json;
     if (!detailed && !unnamed) return;
     std::string text = formatSummary(compiled);
-    if (detailed) text += formatKernels(compiled.result);
+    if (detailed) text += formatKernels(compiled.result) + formatLaunches(compiled.result);
     if (command_.timings) {
       text += "\n" + formatTimings(compiled.result.passes(), compiled.result.seconds()) +
               formatStages(compiled.result) + "\n";

@@ -49,8 +49,11 @@ Json valueOf(const Message& message, const FieldDescriptor* field, int index) {
     case FieldDescriptor::CPPTYPE_MESSAGE:
       break;
   }
-  return toJson(index < 0 ? reflection.GetMessage(message, field)
-                          : reflection.GetRepeatedMessage(message, field, index));
+  const Message& inner = index < 0 ? reflection.GetMessage(message, field)
+                                   : reflection.GetRepeatedMessage(message, field, index);
+  const auto* size = dynamic_cast<const v1::Size*>(&inner);
+  if (size == nullptr) return toJson(inner);
+  return size->has_expression() ? Json(size->expression()) : Json(size->constant());
 }
 
 // protobuf's own JSON has 64-bit numbers as strings, and enums in capitals with their prefix.

@@ -30,11 +30,9 @@ struct CompileFlags {
 };
 
 const std::map<std::string, v1::Emit>& emitKinds() {
-  static const std::map<std::string, v1::Emit> kinds = {{"binary", v1::EMIT_BINARY},
-                                                        {"asm", v1::EMIT_ASM},
-                                                        {"llvm", v1::EMIT_LLVM},
-                                                        {"bundle", v1::EMIT_BINARY},
-                                                        {"kernels", v1::EMIT_KERNELS}};
+  static const std::map<std::string, v1::Emit> kinds = {
+      {"binary", v1::EMIT_BINARY}, {"asm", v1::EMIT_ASM},       {"llvm", v1::EMIT_LLVM},
+      {"mlir", v1::EMIT_MLIR},     {"bundle", v1::EMIT_BINARY}, {"kernels", v1::EMIT_KERNELS}};
   return kinds;
 }
 
@@ -48,14 +46,15 @@ void addRequestFlags(CLI::App& app, CompileCommand& command, CompileFlags& flags
   const auto repeatable = [&](const char* name, auto& values, const char* help, const char* type) {
     return app.add_option(name, values, help)->allow_extra_args(false)->take_all()->type_name(type);
   };
-  app.add_option("INPUT", command.inputs, "LLVM text or bitcode; - is standard input")
+  app.add_option("INPUT", command.inputs, "LLVM IR or MLIR; - is standard input")
       ->required()
       ->take_all();
   repeatable("-t,--target", flags.targets, "Such as gfx942, sm_80 or vulkan (the module's own)",
              "TARGET")
       ->delimiter(',');
   app.add_option("-O", flags.opt_level, "Optimization level (3)")->check(CLI::Range(0, 3));
-  app.add_option("--passes", flags.passes, "A pipeline in opt's syntax, in place of the default")
+  app.add_option("--passes", flags.passes,
+                 "A pipeline in opt's or mlir-opt's syntax, in place of the default")
       ->type_name("PIPELINE");
   app.add_flag("--codegen-only", flags.codegen_only, "The module is already optimized");
   repeatable("--link", command.libraries, "A device library of your own", "BITCODE");

@@ -38,6 +38,7 @@ absl::Status makeFolder(const fs::path& folder) {
 
 std::string extensionFor(v1::Vendor vendor, v1::Emit emit) {
   if (emit == v1::EMIT_LLVM) return ".opt.ll";
+  if (emit == v1::EMIT_MLIR) return ".opt.mlir";
   if (emit == v1::EMIT_KERNELS) return ".kernels";
   const bool text = emit == v1::EMIT_ASM;
   if (vendor == v1::VENDOR_AMD) return text ? ".s" : ".hsaco";

@@ -62,12 +62,14 @@ ExitStatus listPasses(Client& client, const std::string& name, bool json) {
   const auto daemon = client.describe();
   if (!daemon.ok()) return complain(daemon.status());
   if (json) return say(messageAsJson(*daemon));
-  Rows passes;
+  Rows llvm_passes;
+  Rows mlir_passes;
   std::string details;
   for (const v1::Pass& pass : daemon->passes()) {
-    passes.push_back({pass.name(), pass.summary()});
+    (pass.mlir() ? mlir_passes : llvm_passes).push_back({pass.name(), pass.summary()});
     if (pass.name() != name) continue;
-    absl::StrAppend(&details, name, ": ", pass.summary(), "\n",
+    absl::StrAppend(&details, details.empty() ? "" : "\n", name, ": ", pass.summary(), "\n",
+                    pass.documentation(),
                     pass.options().empty() ? "" : "\nOptions: " + pass.options() + "\n");
   }
   Rows options;
@@ -79,8 +81,9 @@ ExitStatus listPasses(Client& client, const std::string& name, bool json) {
         option.values().empty() ? "a whole number" : absl::StrJoin(option.values(), ", "), ".\n");
   }
   if (name.empty()) {
-    return say("Passes, for --passes:\n" + formatTable("ll", passes) +
-               "\nOptions, for --backend-option:\n" + formatTable("ll", options));
+    return say("Passes for LLVM IR:\n" + formatTable("ll", llvm_passes) + "\nPasses for MLIR:\n" +
+               formatTable("ll", mlir_passes) + "\nOptions, for --backend-option:\n" +
+               formatTable("ll", options));
   }
   if (!details.empty()) return say(details);
   return complain(absl::InvalidArgumentError("no pass or back-end option named '" + name +

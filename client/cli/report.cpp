@@ -17,7 +17,8 @@ namespace {
 // The line, and a caret under the column. Of a long line, only what is near the caret.
 std::string quoteLine(std::string_view text, unsigned number, unsigned column) {
   constexpr size_t kContextBytes = 80;
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) return "";
+  if (text.starts_with("ML\xEFR") || text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
+    return "";
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   for (; number > 1; --number) {
     const size_t end = text.find('\n');
@@ -91,6 +92,24 @@ std::string formatKernels(const v1::Result& result) {
                     printable(kernel.name() + "(" + arguments + ")")});
   }
   return formatTable("rrrrrl", rows);
+}
+
+std::string formatLaunches(const v1::Result& result) {
+  const auto sizes = [](const google::protobuf::RepeatedPtrField<v1::Size>& extents) {
+    if (extents.empty()) return std::string("the caller's");
+    return absl::StrJoin(extents, " x ", [](std::string* out, const v1::Size& size) {
+      *out += size.has_expression() ? size.expression() : std::to_string(size.constant());
+    });
+  };
+  std::string text;
+  for (const v1::Launch& launch : result.launches()) {
+    const std::string values =
+        absl::StrJoin(launch.arguments(), ", ",
+                      [](std::string* out, const v1::Argument& given) { *out += given.value(); });
+    absl::StrAppend(&text, "  ", launch.function(), " launches ", launch.kernel(), "(", values,
+                    "), grid ", sizes(launch.grid()), ", block ", sizes(launch.block()), "\n");
+  }
+  return printable(text);
 }
 
 std::string formatTimings(const google::protobuf::RepeatedPtrField<v1::PassTiming>& passes,

@@ -16,6 +16,8 @@ std::string formatSummary(const Compiled& compiled);
 
 std::string formatKernels(const v1::Result& result);
 
+std::string formatLaunches(const v1::Result& result);
+
 // Slowest first, with bars.
 std::string formatTimings(const google::protobuf::RepeatedPtrField<v1::PassTiming>& passes,
                           double total_seconds);

@@ -156,6 +156,11 @@ class AmdgpuBackend : public Backend {
                       .directives_are_global = true};
   }
 
+  [[nodiscard]] std::optional<MlirTarget> mlirTarget() const override {
+    return MlirTarget{
+        .dialect = MlirTarget::Dialect::kRocdl, .chip = chip_, .subgroup_size = usualWaveSize()};
+  }
+
   // The schedulers behind this intrinsic count instructions in static variables.
   [[nodiscard]] bool taintsProcess(const Module& module) const override {
     return module.getFunction("llvm.amdgcn.iglp.opt") != nullptr;
@@ -287,6 +292,10 @@ class AmdgpuBackend : public Backend {
   }
 
  private:
+  [[nodiscard]] unsigned usualWaveSize() const {
+    return AMDGPU::getIsaVersion(chip_).Major >= 10 ? 32 : 64;
+  }
+
   [[nodiscard]] std::string waveFeature() const {
     return "+wavefrontsize" + std::to_string(wave_size_);
   }
@@ -325,7 +334,7 @@ class AmdgpuBackend : public Backend {
     const AMDGPU::IsaVersion version = AMDGPU::getIsaVersion(chip_);
     const bool has_32 = version.Major >= 10;
     const bool has_64 = version.Major < 12 || (version.Major == 12 && version.Minor < 5);
-    wave_size_ = has_32 ? 32 : 64;
+    wave_size_ = usualWaveSize();
     const Function* chooser = nullptr;
     for (const Function& function : module) {
       if (function.isDeclaration()) continue;

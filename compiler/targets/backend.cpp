@@ -45,6 +45,10 @@ std::string Backend::explainUndefined(StringRef /*name*/) const {
   return "neither the module nor a device library defines it; --link adds a library of your own";
 }
 
+Expected<std::string> Backend::disassemble(StringRef /*binary*/) {
+  return createStringError("binaries for " + job_.target + " cannot be disassembled");
+}
+
 std::unique_ptr<TargetMachine> Backend::createMachine(const Triple& triple, StringRef cpu,
                                                       StringRef features) const {
   TargetOptions options;

@@ -37,6 +37,15 @@ struct SplitRules {
   bool directives_are_global = false;
 };
 
+// What MLIR is lowered to.
+struct MlirTarget {
+  enum class Dialect : uint8_t { kRocdl, kNvvm, kSpirv };
+  Dialect dialect;
+  llvm::StringRef chip = {};
+  // 0 if only the device knows.
+  unsigned subgroup_size = 0;
+};
+
 class Backend {
  public:
   explicit Backend(const JobContext& job) : job_(job) {}
@@ -66,6 +75,8 @@ class Backend {
   [[nodiscard]] virtual std::string explainUndefined(llvm::StringRef name) const;
   // Nothing, if this module must stay whole.
   [[nodiscard]] virtual std::optional<SplitRules> splitRules(const llvm::Module& module) const = 0;
+  // Nothing, if the target takes no MLIR.
+  [[nodiscard]] virtual std::optional<MlirTarget> mlirTarget() const = 0;
   // Passes that the back end cannot do without, when the default pipeline has not run.
   [[nodiscard]] virtual llvm::StringRef requiredPasses() const { return "always-inline,globaldce"; }
   // Whether generating code for this module leaves state in LLVM that a later job would see.
@@ -88,6 +99,8 @@ class Backend {
   virtual llvm::Expected<std::string> emitObject(llvm::Module& module) = 0;
   // Returns the validated binary, and completes the result's kernels.
   virtual llvm::Expected<std::string> link(llvm::ArrayRef<llvm::StringRef> objects) = 0;
+  // The text of a linked binary, for a target whose MLIR does not go through LLVM.
+  virtual llvm::Expected<std::string> disassemble(llvm::StringRef binary);
   // In place of emitObject and link.
   virtual llvm::Expected<std::string> emitAssembly(llvm::Module& module) = 0;
 

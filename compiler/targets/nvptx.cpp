@@ -140,6 +140,11 @@ class NvptxBackend : public Backend {
     return SplitRules{};
   }
 
+  [[nodiscard]] std::optional<MlirTarget> mlirTarget() const override {
+    return MlirTarget{
+        .dialect = MlirTarget::Dialect::kNvvm, .chip = job().target, .subgroup_size = 32};
+  }
+
   Error adopt(Module& module) override {
     module_ = &module;
     // The pointer size is the module's to say; the option only speaks for a module that is silent.

@@ -83,6 +83,11 @@ class SpirvBackend : public Backend {
     return std::nullopt;
   }
 
+  [[nodiscard]] std::optional<MlirTarget> mlirTarget() const override {
+    if (!vulkan_) return std::nullopt;
+    return MlirTarget{.dialect = MlirTarget::Dialect::kSpirv};
+  }
+
   // Vulkan has no pointers to resources, so the objects that hold them must dissolve.
   [[nodiscard]] StringRef requiredPasses() const override {
     if (!vulkan_) return Backend::requiredPasses();
@@ -121,8 +126,12 @@ class SpirvBackend : public Backend {
     auto binary = emitObject(module);
     if (!binary) return binary;
     PASSMILL_TRY(link({*binary}).takeError());
+    return disassemble(*binary);
+  }
+
+  Expected<std::string> disassemble(StringRef binary) override {
     job().watch.start(Stage::kAssemble, "spirv-dis");
-    return disassembleSpirv(*binary, environment_.validation);
+    return disassembleSpirv(binary, environment_.validation);
   }
 
  private:

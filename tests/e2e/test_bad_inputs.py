@@ -14,9 +14,13 @@ SECRET = "the canary sings"
 DEPTH = 100_000
 GENERATED = {
     "b09_array_tower.ll": f"@t = addrspace(1) global {'[1 x ' * DEPTH}i32{']' * DEPTH} undef\n",
+    "b10_region_tower.mlir": "func.func @f(%go: i1) {\n"
+    + "scf.if %go {\n" * DEPTH
+    + "}\n" * DEPTH
+    + "}",
 }
 with (BAD / "EXPECT.tsv").open() as table:
-    CASES = [row for row in csv.DictReader(table, delimiter="\t") if ".mlir" not in row["file"]]
+    CASES = list(csv.DictReader(table, delimiter="\t"))
 
 
 @pytest.fixture

@@ -154,7 +154,7 @@ def test_every_listed_pass_runs(compiler):
         "function": "function(gvn)",
     }
     examples |= {"loop-mssa": "loop-mssa(licm)", "instcombine": "instcombine<no-verify-fixpoint>"}
-    passes = api.describe(pb.DescribeRequest()).passes
+    passes = [entry for entry in api.describe(pb.DescribeRequest()).passes if not entry.mlir]
     assert len(passes) > 100
     for name in (entry.name for entry in passes):
         target = "sm_80" if name.startswith("nvvm") else "gfx942"

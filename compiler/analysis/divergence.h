@@ -1,0 +1,26 @@
+#pragma once
+
+#include "compiler/mlir/dialects.h"
+
+namespace passmill::compiler::portable {
+
+// Which values of a kernel may differ between the threads of one block. A load from one address is
+// taken to give them all the same, as it does where there is no race.
+class Divergence {
+ public:
+  explicit Divergence(Operation* kernel);
+
+  [[nodiscard]] bool isDivergent(Value value) const { return divergent_.contains(value); }
+  // Whether some threads that reach `op` may run its regions when others do not, or more often.
+  [[nodiscard]] bool branchesApart(Operation* op) const;
+  // Whether every thread of a block reaches `op` whenever one does.
+  [[nodiscard]] bool isReachedByAll(Operation* op) const;
+
+ private:
+  void visit(Operation* op);
+  [[nodiscard]] bool anyDivergent(ValueRange values) const;
+
+  DenseSet<Value> divergent_;
+};
+
+}  // namespace passmill::compiler::portable

@@ -1,0 +1,170 @@
+#include "compiler/mlir/front_end.h"
+
+#include <llvm/IR/Module.h>
+#include <llvm/Support/SourceMgr.h>
+#include <mlir/Dialect/ControlFlow/IR/ControlFlow.h>
+#include <mlir/Dialect/Index/IR/IndexDialect.h>
+#include <mlir/Dialect/LLVMIR/NVVMDialect.h>
+#include <mlir/Dialect/LLVMIR/ROCDLDialect.h>
+#include <mlir/Dialect/SPIRV/IR/SPIRVDialect.h>
+#include <mlir/Dialect/SPIRV/IR/TargetAndABI.h>
+#include <mlir/IR/Verifier.h>
+#include <mlir/Parser/Parser.h>
+
+#include "compiler/diagnostics.h"
+#include "compiler/mlir/kernel_module.h"
+#include "compiler/mlir/lowering.h"
+#include "compiler/mlir/pipeline.h"
+
+namespace passmill::compiler::portable {
+namespace {
+
+// The file name of locations in the module's own text.
+constexpr StringLiteral kOwnText = "<module>";
+
+// The module can mention no dialect but these.
+DialectRegistry makeRegistry() {
+  DialectRegistry registry;
+  registry.insert<affine::AffineDialect, arith::ArithDialect, cf::ControlFlowDialect,
+                  func::FuncDialect, gpu::GPUDialect, index::IndexDialect, LLVM::LLVMDialect,
+                  math::MathDialect, memref::MemRefDialect, NVVM::NVVMDialect, ROCDL::ROCDLDialect,
+                  scf::SCFDialect, spirv::SPIRVDialect, ub::UBDialect, vector::VectorDialect>();
+  return registry;
+}
+
+class FrontEnd : public MlirFrontEnd {
+ public:
+  explicit FrontEnd(const JobContext& job)
+      : job_(job), context_(makeRegistry(), MLIRContext::Threading::DISABLED) {
+    context_.printOpOnDiagnostic(false);
+    context_.getDiagEngine().registerHandler([this](Diagnostic& diagnostic) {
+      add(diagnostic);
+      for (Diagnostic& note : diagnostic.getNotes()) add(note);
+    });
+  }
+
+  llvm::Error parse(const DecodedInput& input) override {
+    job_.watch.start(Stage::kParse, "parse");
+    PASSMILL_TRY(input.checkNesting(job_.limits));
+    llvm::SourceMgr sources;
+    sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(input.content, kOwnText), {});
+    module_ = parseSourceFile<ModuleOp>(sources, &context_);
+    return check(success(module_ && succeeded(refuseFiles())));
+  }
+
+  std::string namedTarget() override {
+    std::string named;
+    module_->walk([&](gpu::GPUModuleOp kernels) {
+      for (const Attribute target : targetsOf(kernels)) {
+        if (const auto amd = dyn_cast<ROCDL::ROCDLTargetAttr>(target)) named = amd.getChip();
+        if (const auto nvidia = dyn_cast<NVVM::NVVMTargetAttr>(target)) named = nvidia.getChip();
+      }
+      if (named.empty() && spirv::lookupTargetEnv(kernels)) named = "vulkan";
+    });
+    return named;
+  }
+
+  llvm::Error transform(const MlirTarget& target) override {
+    const v1::Options& options = job_.options;
+    if (!options.passes().empty()) {
+      PASSMILL_TRY(check(runPipeline(*module_, options.passes(), job_, /*from_request=*/true)));
+      if (options.emit() == v1::EMIT_MLIR) return llvm::Error::success();
+    }
+    job_.watch.start(Stage::kMlir, "inline-calls");
+    inlineCalls(*module_);
+
+    const bool optimize =
+        options.passes().empty() && !options.codegen_only() && options.opt_level() > 0;
+    std::string pipeline;
+    if (module_->walk([](gpu::LaunchOp) { return WalkResult::interrupt(); }).wasInterrupted()) {
+      pipeline = "gpu-launch-sink-index-computations,gpu-kernel-outlining,";
+    }
+    // Nothing may canonicalize before the loops are bound: that drops their mappings.
+    pipeline += "results-to-out-params,shallow-store,bind-gpu-loops,";
+    if (optimize) pipeline += "shrink-gpu-buffers,";
+    pipeline += "lower-group-reduce{subgroup-size=" + std::to_string(target.subgroup_size) +
+                " index-bits=" + std::to_string(indexBytes(target) * 8) + "},canonicalize,cse";
+    PASSMILL_TRY(check(runPipeline(*module_, pipeline, job_)));
+    job_.watch.start(Stage::kMlir, "verify");
+    return check(mlir::verify(*module_));
+  }
+
+  std::string print() override {
+    job_.watch.start(Stage::kMlir, "print-module");
+    std::string text;
+    llvm::raw_string_ostream out(text);
+    module_->print(out);
+    return text;
+  }
+
+  llvm::Expected<std::unique_ptr<llvm::Module>> lowerToLlvm(const MlirTarget& target,
+                                                            llvm::LLVMContext& context) override {
+    std::unique_ptr<llvm::Module> lowered = portable::lowerToLlvm(*module_, target, context, job_);
+    PASSMILL_TRY(check(success(lowered != nullptr)));
+    return lowered;
+  }
+
+  llvm::Expected<std::string> lowerToSpirv() override {
+    std::string binary;
+    PASSMILL_TRY(check(lowerToVulkan(*module_, job_, binary)));
+    return binary;
+  }
+
+ private:
+  static ArrayRef<Attribute> targetsOf(gpu::GPUModuleOp kernels) {
+    return kernels.getTargetsAttr() ? kernels.getTargetsAttr().getValue() : ArrayRef<Attribute>();
+  }
+
+  // The request chooses the target, so these attributes are otherwise ignored.
+  LogicalResult refuseFiles() {
+    const WalkResult walked = module_->walk([](gpu::GPUModuleOp kernels) -> WalkResult {
+      for (const Attribute target : targetsOf(kernels)) {
+        const auto amd = dyn_cast<ROCDL::ROCDLTargetAttr>(target);
+        const auto nvidia = dyn_cast<NVVM::NVVMTargetAttr>(target);
+        if ((amd && amd.getLink()) || (nvidia && nvidia.getLink())) {
+          return kernels.emitError(
+              "'link' in a target attribute is not allowed; send the library with --link");
+        }
+      }
+      return WalkResult::advance();
+    });
+    return failure(walked.wasInterrupted());
+  }
+
+  // A location is reported by its name. No file is opened for it.
+  void add(const Diagnostic& diagnostic) {
+    compiler::Location location;
+    if (const auto place = diagnostic.getLocation()->findInstanceOf<FileLineColRange>()) {
+      location = {.file = place.getFilename() == kOwnText ? "" : place.getFilename().str(),
+                  .line = place.getStartLine(),
+                  .column = place.getStartColumn()};
+    }
+    constexpr std::array kSeverities = {v1::SEVERITY_NOTE, v1::SEVERITY_WARNING, v1::SEVERITY_ERROR,
+                                        v1::SEVERITY_REMARK};
+    report(job_.result, kSeverities.at(static_cast<size_t>(diagnostic.getSeverity())),
+           diagnostic.str(), location);
+  }
+
+  llvm::Error check(LogicalResult outcome) {
+    PASSMILL_TRY(failIfReported(job_.result));
+    if (succeeded(outcome)) return llvm::Error::success();
+    return compileError("MLIR failed " + job_.watch.breadcrumb().describe());
+  }
+
+  const JobContext& job_;
+  MLIRContext context_;
+  OwningOpRef<ModuleOp> module_;
+};
+
+}  // namespace
+}  // namespace passmill::compiler::portable
+
+namespace passmill::compiler {
+
+std::unique_ptr<MlirFrontEnd> makeMlirFrontEnd(const JobContext& job) {
+  job.watch.start(Stage::kParse, "create-context");
+  portable::registerPasses();
+  return std::make_unique<portable::FrontEnd>(job);
+}
+
+}  // namespace passmill::compiler

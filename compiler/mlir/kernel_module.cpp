@@ -1,0 +1,151 @@
+#include "compiler/mlir/kernel_module.h"
+
+#include <set>
+
+namespace passmill::compiler::portable {
+namespace {
+
+class Inliner {
+ public:
+  void expand(Operation* function) {
+    if (!started_.insert(function).second) return;
+    SmallVector<func::CallOp> calls;
+    function->walk([&](func::CallOp call) { calls.push_back(call); });
+    for (func::CallOp call : calls) {
+      auto callee = symbols_.lookupNearestSymbolFrom<func::FuncOp>(call, call.getCalleeAttr());
+      if (!callee || !callee.getBody().hasOneBlock() ||
+          (callee.isPublic() && !isa<gpu::GPUModuleOp>(callee->getParentOp()))) {
+        continue;
+      }
+      expand(callee);
+      if (!finished_.contains(callee)) continue;
+      OpBuilder builder(call);
+      IRMapping values;
+      values.map(callee.getArguments(), call.getOperands());
+      for (Operation& op : callee.front().without_terminator()) builder.clone(op, values);
+      for (auto [result, returned] :
+           llvm::zip(call.getResults(), callee.front().back().getOperands())) {
+        result.replaceAllUsesWith(values.lookup(returned));
+      }
+      call.erase();
+      inlined_.insert(callee);
+    }
+    finished_.insert(function);
+  }
+
+  void eraseUnused() {
+    for (Operation* callee : inlined_) {
+      if (SymbolTable::symbolKnownUseEmpty(callee, callee->getParentOp())) callee->erase();
+    }
+  }
+
+ private:
+  SymbolTableCollection symbols_;
+  DenseSet<Operation*> started_;
+  DenseSet<Operation*> finished_;
+  SetVector<Operation*> inlined_;
+};
+
+}  // namespace
+
+void inlineCalls(ModuleOp module) {
+  SmallVector<Operation*> functions;
+  module.walk([&](FunctionOpInterface function) { functions.push_back(function); });
+  Inliner inliner;
+  for (Operation* function : functions) inliner.expand(function);
+  inliner.eraseUnused();
+}
+
+gpu::GPUFuncOp createKernel(func::FuncOp host, StringRef name, TypeRange arguments,
+                            const BlockSize& block) {
+  auto module = host->getParentOfType<ModuleOp>();
+  Builder builder(host.getLoc(), host.getContext());
+  module->setAttr(gpu::GPUDialect::getContainerModuleAttrName(), builder.getUnitAttr());
+  std::string module_name = (name + "_module").str();
+  while (module.lookupSymbol(module_name) != nullptr) module_name += "_";
+  builder.setInsertionPointAfter(host);
+  builder.setInsertionPointToStart(gpu::GPUModuleOp::create(builder, module_name).getBody());
+
+  auto kernel = gpu::GPUFuncOp::create(builder, name, builder.getFunctionType(arguments, {}));
+  kernel->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), builder.getUnitAttr());
+  kernel.setKnownBlockSize(SmallVector<int32_t>(block.begin(), block.end()));
+  return kernel;
+}
+
+void importSymbols(gpu::GPUFuncOp kernel, Operation* source) {
+  Operation* destination = kernel->getParentOp();
+  SmallVector<Operation*> pending = {kernel};
+  while (!pending.empty()) {
+    pending.pop_back_val()->walk([&](Operation* op) {
+      op->getAttrDictionary().walk([&](FlatSymbolRefAttr reference) {
+        Operation* original = SymbolTable::lookupSymbolIn(source, reference);
+        if (original != nullptr && SymbolTable::lookupSymbolIn(destination, reference) == nullptr) {
+          pending.push_back(OpBuilder(kernel).clone(*original));
+        }
+      });
+    });
+  }
+}
+
+gpu::GPUFuncOp kernelOf(gpu::LaunchFuncOp launch) {
+  return launch->getParentOfType<ModuleOp>().lookupSymbol<gpu::GPUFuncOp>(launch.getKernel());
+}
+
+std::optional<BlockSize> blockSizeOf(gpu::GPUFuncOp kernel) {
+  if (const auto known = kernel.getKnownBlockSize())
+    return BlockSize{(*known)[0], (*known)[1], (*known)[2]};
+  std::set<BlockSize> launched;
+  kernel->getParentOfType<ModuleOp>().walk([&](gpu::LaunchFuncOp launch) {
+    if (launch.getKernelName() != kernel.getName() || kernelOf(launch) != kernel) return;
+    const gpu::KernelDim3 size = launch.getBlockSizeOperandValues();
+    const auto constant = [](Value extent) { return getConstantIntValue(extent).value_or(0); };
+    launched.insert({constant(size.x), constant(size.y), constant(size.z)});
+  });
+  if (launched.size() != 1 || llvm::is_contained(*launched.begin(), 0)) return std::nullopt;
+  return *launched.begin();
+}
+
+Value addBuffer(gpu::GPUFuncOp kernel, gpu::AddressSpace space, ArrayRef<int64_t> shape,
+                Type element) {
+  const auto type = MemRefType::get(shape, element, MemRefLayoutAttrInterface(),
+                                    gpu::AddressSpaceAttr::get(kernel.getContext(), space));
+  return space == gpu::AddressSpace::Workgroup
+             ? kernel.addWorkgroupAttribution(type, kernel.getLoc())
+             : kernel.addPrivateAttribution(type, kernel.getLoc());
+}
+
+Value hoistAllocation(gpu::GPUFuncOp kernel, Operation* allocation, gpu::AddressSpace space) {
+  Value old = allocation->getResult(0);
+  const auto type = cast<MemRefType>(old.getType());
+  Value buffer = addBuffer(kernel, space, type.getShape(), type.getElementType());
+  for (OpOperand& use : llvm::make_early_inc_range(old.getUses())) {
+    Operation* user = use.getOwner();
+    if (isa<memref::DeallocOp>(user)) {
+      user->erase();
+    } else if (buffer.getType() == type ||
+               isa<memref::LoadOp, memref::StoreOp, memref::AtomicRMWOp, vector::LoadOp,
+                   vector::StoreOp, vector::TransferReadOp, vector::TransferWriteOp>(user)) {
+      use.set(buffer);
+    } else {
+      OpBuilder builder(user);
+      use.set(memref::MemorySpaceCastOp::create(builder, user->getLoc(), type, buffer));
+    }
+  }
+  allocation->erase();
+  return buffer;
+}
+
+std::optional<gpu::AddressSpace> localSpaceOf(Type buffer) {
+  const Attribute space = cast<BaseMemRefType>(buffer).getMemorySpace();
+  if (const auto named = dyn_cast_or_null<gpu::AddressSpaceAttr>(space)) {
+    if (named.getValue() != gpu::AddressSpace::Global) return named.getValue();
+  }
+  // The numbers that both AMD and NVIDIA use.
+  if (const auto numbered = dyn_cast_or_null<IntegerAttr>(space)) {
+    if (numbered.getInt() == 3) return gpu::AddressSpace::Workgroup;
+    if (numbered.getInt() == 5) return gpu::AddressSpace::Private;
+  }
+  return std::nullopt;
+}
+
+}  // namespace passmill::compiler::portable

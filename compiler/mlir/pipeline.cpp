@@ -1,0 +1,195 @@
+#include "compiler/mlir/pipeline.h"
+
+#include <llvm/ADT/StringExtras.h>
+#include <mlir/Conversion/Passes.h>
+#include <mlir/Dialect/Affine/Transforms/Passes.h>
+#include <mlir/Dialect/Arith/Transforms/Passes.h>
+#include <mlir/Dialect/GPU/Transforms/Passes.h>
+#include <mlir/Dialect/MemRef/Transforms/Passes.h>
+#include <mlir/Dialect/SCF/Transforms/Passes.h>
+#include <mlir/Dialect/SPIRV/Transforms/Passes.h>
+#include <mlir/Dialect/Vector/Transforms/Passes.h>
+#include <mlir/Pass/PassInstrumentation.h>
+#include <mlir/Transforms/Passes.h>
+
+#include <array>
+
+#include "compiler/mlir/front_end.h"
+#include "compiler/passes/passes.h"
+
+namespace passmill::compiler::portable {
+namespace {
+
+const std::array kOwnPasses = {&kBindGpuLoops,       &kConvertToSpirv, &kLowerGroupReduce,
+                               &kResultsToOutParams, &kShallowStore,   &kShrinkGpuBuffers};
+
+// A pass belongs here if it keeps the program's meaning, prints nothing, and no option of its names
+// a file, a tool or a pipeline. The target's lowering is not the request's to choose.
+constexpr std::array kAllowedUpstream = {"affine-loop-coalescing",
+                                         "affine-loop-fusion",
+                                         "affine-loop-invariant-code-motion",
+                                         "affine-loop-normalize",
+                                         "affine-loop-tile",
+                                         "affine-loop-unroll",
+                                         "affine-scalrep",
+                                         "affine-simplify-structures",
+                                         "arith-expand",
+                                         "arith-unsigned-when-equivalent",
+                                         "canonicalize",
+                                         "control-flow-sink",
+                                         "convert-parallel-loops-to-gpu",
+                                         "convert-vector-to-scf",
+                                         "cse",
+                                         "expand-strided-metadata",
+                                         "fold-memref-alias-ops",
+                                         "gpu-eliminate-barriers",
+                                         "gpu-kernel-outlining",
+                                         "gpu-launch-sink-index-computations",
+                                         "gpu-map-parallel-loops",
+                                         "int-range-optimizations",
+                                         "loop-invariant-code-motion",
+                                         "lower-affine",
+                                         "lower-vector-mask",
+                                         "lower-vector-multi-reduction",
+                                         "mem2reg",
+                                         "reconcile-unrealized-casts",
+                                         "sccp",
+                                         "scf-for-loop-canonicalization",
+                                         "scf-for-loop-peeling",
+                                         "scf-parallel-loop-fusion",
+                                         "scf-parallel-loop-tiling",
+                                         "spirv-lower-abi-attrs",
+                                         "spirv-update-vce",
+                                         "sroa",
+                                         "strip-debuginfo",
+                                         "symbol-dce"};
+
+bool isAllowed(StringRef name) {
+  return llvm::is_contained(kAllowedUpstream, name) ||
+         llvm::any_of(kOwnPasses, [&](const OwnPass* pass) { return pass->name == name; });
+}
+
+// The first name in the pipeline that is not an allowed pass. What stands before a '(' is the
+// operation that the passes inside run on, and what is in braces is options.
+std::optional<StringRef> firstForbiddenName(StringRef pipeline) {
+  while (!pipeline.empty()) {
+    const StringRef name =
+        pipeline.take_until([](char c) { return StringRef(",(){").contains(c); });
+    pipeline = pipeline.drop_front(name.size());
+    if (!name.trim().empty() && !pipeline.starts_with("(") && !isAllowed(name.trim())) return name;
+    // No allowed pass has options with braces of their own.
+    pipeline = pipeline.starts_with("{") ? pipeline.split('}').second : pipeline.substr(1);
+  }
+  return std::nullopt;
+}
+
+class PassTimer : public PassInstrumentation {
+ public:
+  explicit PassTimer(Stopwatch& watch) : watch_(watch) {}
+
+  // What only holds other passes has no argument, and no row.
+  void runBeforePass(Pass* pass, Operation* operation) override {
+    if (pass->getArgument().empty()) return;
+    auto function = dyn_cast<FunctionOpInterface>(operation);
+    watch_.setFunction(function ? function.getName() : "");
+    watch_.push(watch_.row(Stage::kMlir, pass->getArgument()));
+  }
+  void runAfterPass(Pass* pass, Operation* /*operation*/) override {
+    if (!pass->getArgument().empty()) watch_.pop();
+  }
+  void runAfterPassFailed(Pass* pass, Operation* operation) override {
+    runAfterPass(pass, operation);
+  }
+
+ private:
+  Stopwatch& watch_;
+};
+
+}  // namespace
+
+void registerPasses() {
+  [[maybe_unused]] static const bool registered = [] {
+    for (const OwnPass* pass : kOwnPasses) registerPass(pass->create);
+    registerTransformsPasses();
+    affine::registerAffinePasses();
+    arith::registerArithPasses();
+    memref::registerExpandStridedMetadataPass();
+    memref::registerFoldMemRefAliasOpsPass();
+    registerSCFPasses();
+    spirv::registerSPIRVPasses();
+    vector::registerVectorPasses();
+    registerGpuEliminateBarriers();
+    registerGpuKernelOutliningPass();
+    registerGpuLaunchSinkIndexComputationsPass();
+    registerGpuMapParallelLoopsPass();
+    registerConvertGpuOpsToNVVMOps();
+    registerConvertGpuOpsToROCDLOps();
+    registerConvertParallelLoopToGpuPass();
+    registerConvertVectorToLLVMPass();
+    registerConvertVectorToSCF();
+    registerConvertNVVMToLLVMPass();
+    registerLowerAffinePass();
+    registerReconcileUnrealizedCastsPass();
+    registerSCFToControlFlowPass();
+    return true;
+  }();
+}
+
+LogicalResult runPipeline(ModuleOp module, StringRef pipeline, const JobContext& job,
+                          bool from_request) {
+  job.watch.start(Stage::kMlir, "build-pipeline");
+  const Location nowhere = UnknownLoc::get(module.getContext());
+  const auto refuse = [&](StringRef text) -> LogicalResult {
+    const std::optional<StringRef> name = from_request ? firstForbiddenName(text) : std::nullopt;
+    if (!name) return success();
+    return emitError(nowhere)
+           << "the pass '" << *name
+           << "' is unknown or not allowed; 'passmill passes' lists those that are";
+  };
+  // Before parsing, so that no other pass is even made; and after, on what MLIR understood.
+  if (failed(refuse(pipeline))) return failure();
+
+  // As mlir-opt's --pass-pipeline has it, or without the module around it.
+  const bool anchored = pipeline.starts_with("builtin.module(") && pipeline.ends_with(")");
+  PassManager passes(module.getContext(), ModuleOp::getOperationName(),
+                     PassManager::Nesting::Implicit);
+  std::string text;
+  llvm::raw_string_ostream out(text);
+  if (failed(parsePassPipeline(anchored ? pipeline.split('(').second.drop_back() : pipeline, passes,
+                               out))) {
+    return emitError(nowhere) << "invalid pipeline: " << StringRef(text).split('\n').first;
+  }
+  if (from_request) passes.printAsTextualPipeline(out);
+  if (failed(refuse(text))) return failure();
+
+  passes.enableVerifier(from_request);
+  passes.addInstrumentation(std::make_unique<PassTimer>(job.watch));
+  return passes.run(module);
+}
+
+}  // namespace passmill::compiler::portable
+
+namespace passmill::compiler {
+
+void describeMlirPasses(v1::DescribeResponse& description) {
+  portable::registerPasses();
+  const auto add = [&](llvm::StringRef name, const char* documentation) {
+    const mlir::PassInfo* info = mlir::PassInfo::lookup(name);
+    mlir::OpPassManager one;
+    (void)info->addToPipeline(one, "", [](const llvm::Twine&) { return mlir::failure(); });
+    std::string text;
+    llvm::raw_string_ostream out(text);
+    one.printAsTextualPipeline(out);
+
+    v1::Pass& pass = *description.add_passes();
+    pass.set_name(name.str());
+    pass.set_summary(info->getPassDescription().str());
+    pass.set_options(llvm::StringRef(text).split('{').second.rsplit('}').first.trim().str());
+    pass.set_mlir(true);
+    pass.set_documentation(documentation);
+  };
+  for (const portable::OwnPass* pass : portable::kOwnPasses) add(pass->name, pass->documentation);
+  for (const char* name : portable::kAllowedUpstream) add(name, "");
+}
+
+}  // namespace passmill::compiler

@@ -1,0 +1,524 @@
+// The function's body becomes the kernel, with its loops still in it, and every thread is thought
+// of as running all of it, but only its own iteration of each mapped loop. That is right once:
+//
+//  1. side effects that several threads would repeat are guarded (once_only.h);
+//  2. each allocation is in the memory that its users share;
+//  3. a barrier stands between any two accesses that different threads of a block may make to one
+//     element, unless the mapping says that there are none. The same between blocks is an error.
+//
+// Then the loops are replaced by ids and guards, and the barriers climb out of those (barriers.h).
+#include <mlir/Conversion/AffineToStandard/AffineToStandard.h>
+
+#include "compiler/analysis/accesses.h"
+#include "compiler/mlir/kernel_module.h"
+#include "compiler/passes/passes.h"
+#include "compiler/rewrites/barriers.h"
+#include "compiler/rewrites/building.h"
+#include "compiler/rewrites/once_only.h"
+
+namespace passmill::compiler::portable {
+namespace {
+
+constexpr int64_t kMaxBlockThreads = 1024;
+// For thread loops with no known bound.
+constexpr int64_t kUsualBlockThreads = 256;
+constexpr int64_t kDynamic = ShapedType::kDynamic;
+
+// The analyses know scf and memref, and affine's arithmetic.
+LogicalResult lowerAffineStatements(func::FuncOp function) {
+  ConversionTarget target(*function.getContext());
+  target.markUnknownOpDynamicallyLegal([](Operation* op) {
+    return !isa_and_present<affine::AffineDialect>(op->getDialect()) ||
+           isa<affine::AffineApplyOp, affine::AffineMinOp, affine::AffineMaxOp,
+               affine::AffineDelinearizeIndexOp, affine::AffineLinearizeIndexOp>(op);
+  });
+  RewritePatternSet patterns(function.getContext());
+  populateAffineToStdConversionPatterns(patterns);
+  populateAffineToVectorConversionPatterns(patterns);
+  return applyPartialConversion(function, target, std::move(patterns));
+}
+
+LogicalResult checkLoop(Operation* op) {
+  const std::optional<MappedLoop> loop = MappedLoop::match(op);
+  const auto cannot = [&] { return op->emitOpError("cannot be bound: "); };
+  if (!loop) {
+    return cannot()
+           << "it must be an scf loop with a different #gpu.block or #gpu.thread, x, y or z, "
+              "for each of its dimensions";
+  }
+  if (op->getNumResults() > 0) return cannot() << "its iterations pass values to each other";
+  if ((enclosingIds(op) & loop->ids).any())
+    return cannot() << "a loop around it has the same mapping";
+  if (auto counted = dyn_cast<scf::ForOp>(op); counted && counted.getUnsignedCmp()) {
+    return cannot() << "its bounds are unsigned";
+  }
+  return success();
+}
+
+class Binder {
+ public:
+  explicit Binder(func::FuncOp host) : host_(host), launcher_(host.getLoc(), host.getContext()) {}
+
+  LogicalResult run() {
+    if (host_.getNumResults() > 0 || !host_.getBody().hasOneBlock()) {
+      return host_.emitOpError("has mapped loops, so it must be one block and return nothing");
+    }
+    bool valid = true;
+    host_.walk([&](Operation* op) { valid &= !hasMapping(op) || succeeded(checkLoop(op)); });
+    if (!valid || failed(lowerAffineStatements(host_))) return failure();
+    findLoops(host_);
+    if (failed(chooseBlock())) return failure();
+    outline();
+    findLoops(kernel_);
+    if (failed(chooseGrid()) || failed(makeEffectsHappenOnce(kernel_, physicalExtents())) ||
+        failed(placeBuffers())) {
+      return failure();
+    }
+    IndexForms forms(extents_);
+    SmallVector<Access> unordered;
+    if (failed(order(kernel_.front(), {}, unordered, forms))) return failure();
+    findLoops(kernel_);
+    for (const MappedLoop& loop : loops_) bind(loop);
+    kernel_.walk([](scf::IfOp branch) { branch->removeAttr(kPinnedAttribute); });
+    launch();
+    return hoistBarriers(kernel_);
+  }
+
+ private:
+  // Again after each step that may replace their bounds.
+  void findLoops(Operation* function) {
+    loops_.clear();
+    function->walk([&](Operation* op) {
+      if (const std::optional<MappedLoop> loop = MappedLoop::match(op)) loops_.push_back(*loop);
+    });
+  }
+
+  template <class Visit>
+  void forEachDimension(IdSet ids, Visit visit) {
+    for (const MappedLoop& loop : loops_) {
+      for (const MappedLoop::Dimension& dimension : loop.dimensions) {
+        if (ids[dimension.id]) visit(loop, dimension);
+      }
+    }
+  }
+
+  // Sets the extents that have a constant bound, and the block size.
+  LogicalResult chooseBlock() {
+    // An inner loop's bound may depend on an outer one's variable, so knowledge spreads inwards.
+    extents_.fill(kDynamic);
+    for (Extents before{}; before != extents_;) {
+      IndexForms forms(before = extents_);
+      extents_.fill(1);
+      forEachDimension(IdSet().set(),
+                       [&](const MappedLoop&, const MappedLoop::Dimension& dimension) {
+                         const auto [most, exact] = forms.tripCount(dimension);
+                         trips_[dimension.variable] = {most, exact};
+                         int64_t& extent = extents_.at(dimension.id);
+                         extent = most && extent != kDynamic ? std::max(extent, *most) : kDynamic;
+                       });
+    }
+    block_.fill(1);
+    forEachDimension(kThreadIds, [&](const MappedLoop&, const MappedLoop::Dimension& dimension) {
+      int64_t& width = block_.at(dimension.id - kThreadX);
+      width =
+          std::max(width, std::min(trips_[dimension.variable].first.value_or(1), int64_t{1} << 20));
+    });
+    const auto threads = [&] { return block_[0] * block_[1] * block_[2]; };
+    if (threads() > kMaxBlockThreads) {
+      return host_.emitOpError("cannot be bound: its thread loops need blocks of ")
+             << threads() << " threads, and the limit is " << kMaxBlockThreads;
+    }
+    for (int round = 0; round < 8; ++round) {
+      for (Id id = kThreadX; id < kIdCount; ++id) {
+        if (extents_.at(id) == kDynamic && 2 * threads() <= kUsualBlockThreads)
+          block_.at(id - kThreadX) *= 2;
+      }
+    }
+    return success();
+  }
+
+  [[nodiscard]] Extents physicalExtents() const {
+    Extents physical = extents_;
+    // Where a loop strides, one thread has several iterations.
+    for (Id id = kThreadX; id < kIdCount; ++id) {
+      if (block_.at(id - kThreadX) == 1) physical.at(id) = 1;
+    }
+    return physical;
+  }
+
+  void outline() {
+    kernel_ = createKernel(host_, host_.getName(), host_.getArgumentTypes(), block_);
+    kernel_.front().getOperations().splice(kernel_.front().end(), host_.front().getOperations());
+    for (auto [own, moved] : llvm::zip(host_.getArguments(), kernel_.getArguments())) {
+      own.replaceAllUsesWith(moved);
+      on_host_.map(moved, own);
+    }
+    Operation* end = kernel_.front().getTerminator();
+    OpBuilder builder(end);
+    gpu::ReturnOp::create(builder, end->getLoc());
+    end->moveBefore(&host_.front(), host_.front().end());
+    launcher_.setInsertionPoint(end);
+    importSymbols(kernel_, host_->getParentOp());
+    operands_.assign(host_.getArguments().begin(), host_.getArguments().end());
+  }
+
+  // Null if the value is not known before the launch.
+  Value onHost(OpFoldResult value, IndexForms& forms) {
+    if (getConstantIntValue(value)) return asIndex(launcher_, value);
+    if (forms.idsOf(cast<Value>(value)) != IdSet()) return {};
+    return copyComputation(launcher_, cast<Value>(value), on_host_);
+  }
+
+  LogicalResult chooseGrid() {
+    IndexForms forms(extents_);
+    bool known = true;
+    std::array<SmallVector<std::pair<Value, Value>>, kThreadX> counts;
+    forEachDimension(
+        kBlockIds, [&](const MappedLoop& loop, const MappedLoop::Dimension& dimension) {
+          const Value lower = onHost(dimension.lower, forms);
+          const Value upper = onHost(dimension.upper, forms);
+          const Value step = onHost(dimension.step, forms);
+          if (lower && upper && step) {
+            counts.at(dimension.id)
+                .emplace_back(dimension.variable, tripCountOf(launcher_, lower, upper, step));
+          } else if (const std::optional<int64_t> most = trips_[dimension.variable].first) {
+            counts.at(dimension.id).emplace_back(Value(), indexConstant(launcher_, *most));
+          } else if (std::exchange(known, false)) {
+            loop.op->emitOpError(
+                "cannot be bound: the number of its blocks is not known before the launch");
+          }
+        });
+    if (!known) return failure();
+
+    for (Id id = 0; id < kThreadX; ++id) {
+      // What is outside the loops of this id must run even if they do not.
+      const WalkResult outside = kernel_.walk([&](Operation* op) {
+        return op->getNumRegions() == 0 && hasSideEffect(op) && !enclosingIds(op)[id]
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      });
+      const int64_t least = outside.wasInterrupted() || counts.at(id).empty() ? 1 : 0;
+      Value& extent = grid_.at(id) = indexConstant(launcher_, least);
+      for (const auto& [variable, count] : counts.at(id)) {
+        const bool covers = least == 0 && counts.at(id).size() == 1;
+        const bool negative = forms.rangeOf(forms.formOf(count)).low < 0;
+        extent =
+            covers && !negative ? count : launcher_.createOrFold<arith::MaxSIOp>(count, extent);
+        if (covers && variable) fills_grid_.insert(variable);
+      }
+    }
+    return success();
+  }
+
+  // Whether no thread touches an element of the buffer that another does, among those that share
+  // it.
+  static bool isThreadOwned(Value buffer, IdSet bound, ArrayRef<Access> accesses,
+                            IndexForms& forms) {
+    SmallVector<Access> own;
+    llvm::copy_if(accesses, std::back_inserter(own), [&](const Access& access) {
+      return !access.buffer || rootOf(access.buffer) == buffer;
+    });
+    return llvm::all_of(own, [&](const Access& a) {
+      return llvm::all_of(own, [&](const Access& b) {
+        return (!a.writes && !b.writes) || sameElementMeansSameIds(a, b, ~bound, bound, forms);
+      });
+    });
+  }
+
+  LogicalResult placeBuffers() {
+    SmallVector<std::pair<Operation*, std::optional<gpu::AddressSpace>>> places;
+    IndexForms forms(extents_);
+    const SmallVector<Access> accesses = accessesIn(kernel_);
+    const IdSet varying = varyingIds(physicalExtents());
+    const WalkResult walked = kernel_.walk([&](Operation* op) -> WalkResult {
+      if (!isa<memref::AllocOp, memref::AllocaOp>(op)) return WalkResult::advance();
+      const Value buffer = op->getResult(0);
+      const auto type = cast<MemRefType>(buffer.getType());
+      const IdSet bound = enclosingIds(op);
+      const std::optional<gpu::AddressSpace> asked = localSpaceOf(type);
+      if (!asked && isa<memref::AllocOp>(op) && bound.none() && op->getParentOp() == kernel_) {
+        places.emplace_back(op, std::nullopt);
+      } else if (!type.hasStaticShape() || !type.getLayout().isIdentity()) {
+        return op->emitOpError("is in a kernel, so its shape must be static and its layout plain");
+      } else if ((varying & kThreadIds & ~bound).none() ||
+                 op->getParentOp()->hasAttr(kPinnedAttribute) ||
+                 (asked != gpu::AddressSpace::Workgroup &&
+                  isThreadOwned(buffer, bound, accesses, forms))) {
+        places.emplace_back(op, asked == gpu::AddressSpace::Workgroup && (bound & kThreadIds).none()
+                                    ? gpu::AddressSpace::Workgroup
+                                    : gpu::AddressSpace::Private);
+      } else if ((bound & varying & kThreadIds).none()) {
+        places.emplace_back(op, gpu::AddressSpace::Workgroup);
+      } else {
+        return op->emitOpError(
+            "is shared by some threads of a block only; allocate it outside the thread loops");
+      }
+      return WalkResult::advance();
+    });
+    if (walked.wasInterrupted()) return failure();
+
+    for (const auto& [op, space] : places) {
+      if (space) {
+        // If blocks pass values through it, order() must see that.
+        const bool spans_blocks = (varying & kBlockIds & ~enclosingIds(op)).any() &&
+                                  !op->getParentOp()->hasAttr(kPinnedAttribute);
+        const Value placed = hoistAllocation(kernel_, op, *space);
+        if (spans_blocks) spanning_.insert(placed);
+      } else if (failed(makeScratch(cast<memref::AllocOp>(op), forms))) {
+        return failure();
+      }
+    }
+    return success();
+  }
+
+  // The host allocates it, and passes it as one more argument.
+  LogicalResult makeScratch(memref::AllocOp allocation, IndexForms& forms) {
+    for (const Value size : allocation.getDynamicSizes()) {
+      if (forms.idsOf(size) != IdSet())
+        return allocation.emitOpError("has a size that is not known before the launch");
+    }
+    IRMapping copies = on_host_;
+    operands_.push_back(copyComputation(launcher_, allocation, copies));
+    const unsigned position = kernel_.getArgumentTypes().size();
+    kernel_.setFunctionType(launcher_.getFunctionType(ValueRange(operands_).getTypes(), {}));
+    for (Operation* user : llvm::make_early_inc_range(allocation->getUsers())) {
+      if (isa<memref::DeallocOp>(user)) user->erase();
+    }
+    const Value argument =
+        kernel_.front().insertArgument(position, allocation.getType(), allocation.getLoc());
+    allocation.replaceAllUsesWith(argument);
+    allocation.erase();
+    scratch_.insert(argument);
+    return success();
+  }
+
+  [[nodiscard]] Overlap overlap(const Access& a, const Access& b) const {
+    const Overlap found = a.writes || b.writes ? overlapOf(a, b) : Overlap::kNever;
+    const bool scratch = found == Overlap::kIfArgumentsDo && (scratch_.contains(rootOf(a.buffer)) ||
+                                                              scratch_.contains(rootOf(b.buffer)));
+    return scratch ? Overlap::kNever : found;
+  }
+
+  static bool isIn(const Access& access, gpu::AddressSpace space) {
+    return access.buffer && localSpaceOf(rootOf(access.buffer).getType()) == space;
+  }
+
+  // Fails if blocks that `bound` does not tell apart depend on each other.
+  LogicalResult checkBlocks(ArrayRef<Access> earlier, ArrayRef<Access> later, IdSet bound,
+                            IndexForms& forms) {
+    for (const Access& a : earlier) {
+      const bool local =
+          isIn(a, gpu::AddressSpace::Workgroup) || isIn(a, gpu::AddressSpace::Private);
+      if (local && !spanning_.contains(rootOf(a.buffer))) continue;
+      for (const Access& b : later) {
+        const Overlap found = overlap(a, b);
+        if (found == Overlap::kNever || sameElementMeansSameIds(a, b, kBlockIds, bound, forms))
+          continue;
+        if (found == Overlap::kIfArgumentsDo) {
+          host_->setAttr(kDisjointAttribute, launcher_.getUnitAttr());
+          continue;
+        }
+        InFlightDiagnostic error = b.op->emitOpError("cannot be bound: it may use an element of ")
+                                   << describeBuffer(b.buffer)
+                                   << " that another block uses, and no barrier spans blocks";
+        error.attachNote(a.op->getLoc()) << "the other use";
+        return error;
+      }
+    }
+    return success();
+  }
+
+  bool needsBarrier(ArrayRef<Access> earlier, ArrayRef<Access> later, IdSet bound,
+                    IndexForms& forms) {
+    const IdSet wanted = kThreadIds & varyingIds(physicalExtents());
+    return llvm::any_of(earlier, [&](const Access& a) {
+      return !isIn(a, gpu::AddressSpace::Private) && llvm::any_of(later, [&](const Access& b) {
+        return overlap(a, b) != Overlap::kNever &&
+               !sameElementMeansSameIds(a, b, wanted, bound | kBlockIds, forms);
+      });
+    });
+  }
+
+  // Inserts the barriers of one block of operations. `unordered` are the accesses of that same
+  // iteration of the mapped loops around it that no barrier has followed yet.
+  LogicalResult order(Block& block, IdSet bound, SmallVector<Access>& unordered,
+                      IndexForms& forms) {
+    SmallVector<Access> earlier;
+    const auto separate = [&](ArrayRef<Access> later, Operation* before) {
+      if (needsBarrier(unordered, later, bound, forms)) {
+        OpBuilder builder(before);
+        gpu::BarrierOp::create(builder, before->getLoc());
+        unordered.clear();
+      }
+      return checkBlocks(earlier, later, bound, forms);
+    };
+    for (Operation& op : block.without_terminator()) {
+      if (isa<gpu::BarrierOp>(op)) unordered.clear();
+      const SmallVector<Access> accesses = accessesIn(&op);
+      if (failed(separate(accesses, &op)) || failed(orderInside(op, bound, forms)))
+        return failure();
+      unordered.append(accesses);
+      earlier.append(accesses);
+    }
+    // The next iteration of a serial loop follows this one.
+    Operation* parent = block.getParentOp();
+    if (!isa<LoopLikeOpInterface>(parent) || hasMapping(parent)) return success();
+    return separate(accessesIn(parent), block.getTerminator());
+  }
+
+  LogicalResult orderInside(Operation& op, IdSet bound, IndexForms& forms) {
+    if (const std::optional<MappedLoop> loop = MappedLoop::match(&op)) bound |= loop->ids;
+    if (op.hasAttr(kPinnedAttribute) || (varyingIds(extents_) & ~bound).none()) return success();
+    for (Region& region : op.getRegions()) {
+      for (Block& block : region) {
+        SmallVector<Access> unordered;
+        if (failed(order(block, bound, unordered, forms))) return failure();
+      }
+    }
+    return success();
+  }
+
+  void bind(const MappedLoop& mapped) {
+    // Binding the loops inside it has not changed its bounds.
+    Builder builder(mapped.op->getLoc(), mapped.op);
+    Value inside;
+    for (const MappedLoop::Dimension& dimension : mapped.dimensions) {
+      const auto [most, exact] = trips_[dimension.variable];
+      const bool thread = dimension.id >= kThreadX;
+      const int64_t extent =
+          thread ? block_.at(dimension.id - kThreadX) : extents_.at(dimension.id);
+      Value iteration = readId(builder, dimension.id);
+      if (!(exact && most == extent) && !fills_grid_.contains(dimension.variable)) {
+        const Value count = tripCountOf(builder, dimension.lower, dimension.upper, dimension.step);
+        if (thread && !most) {
+          auto strides =
+              scf::ForOp::create(builder, iteration, count, indexConstant(builder, extent));
+          builder.setInsertionPointToStart(strides.getBody());
+          iteration = strides.getInductionVar();
+        } else {
+          inside = both(builder, inside, isLess(builder, iteration, count));
+        }
+      }
+      Value(dimension.variable).replaceAllUsesWith(variableAt(builder, dimension, iteration));
+    }
+    if (inside) builder.setInsertionPointToStart(scf::IfOp::create(builder, inside).thenBlock());
+    builder.getInsertionBlock()->getOperations().splice(
+        builder.getInsertionPoint(), mapped.body->getOperations(), mapped.body->begin(),
+        mapped.body->getTerminator()->getIterator());
+    mapped.op->erase();
+  }
+
+  void launch() {
+    const gpu::KernelDim3 block = {indexConstant(launcher_, block_[0]),
+                                   indexConstant(launcher_, block_[1]),
+                                   indexConstant(launcher_, block_[2])};
+    gpu::LaunchFuncOp::create(launcher_, kernel_, gpu::KernelDim3{grid_[0], grid_[1], grid_[2]},
+                              block, Value(), operands_);
+  }
+
+  func::FuncOp host_;
+  gpu::GPUFuncOp kernel_;
+  // Builds the host's side, before its return.
+  Builder launcher_;
+  IRMapping on_host_;
+  SmallVector<Value> operands_;
+
+  // Inner loops first.
+  SmallVector<MappedLoop> loops_;
+  // By variable; see IndexForms::tripCount.
+  DenseMap<Value, std::pair<std::optional<int64_t>, bool>> trips_;
+  // Of the loops' iterations, which a strided loop has more of than its block has threads.
+  Extents extents_{};
+  BlockSize block_{};
+  std::array<Value, 3> grid_;
+  // Variables of loops that have exactly one iteration for each block.
+  DenseSet<Value> fills_grid_;
+  DenseSet<Value> scratch_;
+  // Workgroup and private buffers that were allocated outside a block loop.
+  DenseSet<Value> spanning_;
+};
+
+class BindGpuLoops : public ModulePass<BindGpuLoops, kBindGpuLoops> {
+ public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(BindGpuLoops)
+
+  static LogicalResult transform(ModuleOp module) {
+    inlineCalls(module);
+    SmallVector<func::FuncOp> functions;
+    module.walk([&](func::FuncOp function) {
+      if (function.isPublic() && isa<ModuleOp>(function->getParentOp()) &&
+          holdsMappedLoop(function)) {
+        functions.push_back(function);
+      }
+    });
+    for (const func::FuncOp function : functions) {
+      if (failed(Binder(function).run())) return failure();
+    }
+    const WalkResult left = module.walk([](Operation* op) -> WalkResult {
+      const bool group_reduction =
+          isa<scf::ParallelOp>(op) && op->getParentOfType<gpu::GPUFuncOp>();
+      if (!hasMapping(op) || group_reduction) return WalkResult::advance();
+      return op->emitOpError("cannot be bound: it is mapped, but not in a public func.func");
+    });
+    return failure(left.wasInterrupted());
+  }
+};
+
+}  // namespace
+
+const OwnPass kBindGpuLoops = {
+    .name = "bind-gpu-loops",
+    .summary = "turn a function of loops that are mapped to blocks and threads into a kernel",
+    .documentation = R"(
+Applies to a public func.func with mapped loops. A loop is mapped by "mapping" on scf.forall, or by
+"passmill.mapping" on scf.for or scf.parallel, to #gpu.block or #gpu.thread x, y or z. A mapping says
+that the iterations are independent. The kernel then computes what the loops would in order.
+
+The function keeps its arguments, and launches a kernel of its own name. The block size is the most
+that a thread loop can run; one with no constant bound strides through a block of up to 256. The grid
+may depend on the arguments. A loop is guarded unless it provably has the launch's extent. A side
+effect outside the thread loops happens once. Barriers go where threads depend on each other, and
+every thread reaches them.
+
+An allocation is private if one thread uses each element, and otherwise in workgroup memory. A
+memref.alloc in global memory at the top of the function becomes a scratch buffer of the launch plan.
+
+It is an error if a block needs over 1,024 threads, if the grid depends on memory, if a mapped loop
+carries values, or if blocks may depend on each other. For that last, different arguments are taken
+not to overlap, and the launch plan then says so.
+
+before
+  func.func @mirror(%data: memref<64xf32>, %out: memref<40xf32>) {
+    scf.forall (%t) in (64) {
+      %x = memref.load %data[%t] : memref<64xf32>
+      %y = arith.addf %x, %x : f32
+      memref.store %y, %data[%t] : memref<64xf32>
+    } {mapping = [#gpu.thread<x>]}
+    scf.forall (%t) in (40) {
+      %other = affine.apply affine_map<(t) -> (63 - t)>(%t)
+      %y = memref.load %data[%other] : memref<64xf32>
+      memref.store %y, %out[%t] : memref<40xf32>
+    } {mapping = [#gpu.thread<x>]}
+    return
+  }
+after
+  gpu.launch_func ... @mirror_module::@mirror
+  gpu.func @mirror(...) kernel attributes {known_block_size = array<i32: 64, 1, 1>}
+    gpu.thread_id ... x
+    memref.store ... memref<64xf32>
+    gpu.barrier
+    scf.if
+      memref.store ... memref<40xf32>
+
+unchanged: a loop with no mapping.
+  func.func @serial(%data: memref<64xf32>, %x: f32) {
+    scf.forall (%i) in (64) {
+      memref.store %x, %data[%i] : memref<64xf32>
+    }
+    return
+  }
+)",
+    .create = BindGpuLoops::create,
+};
+
+}  // namespace passmill::compiler::portable

@@ -1,0 +1,58 @@
+// passmill's own MLIR passes.
+#pragma once
+
+#include "compiler/mlir/dialects.h"
+
+namespace passmill::compiler::portable {
+
+// `documentation` is the single source of 'passmill passes NAME' and of docs/passes.md, and its
+// examples run as tests. An example is "before" and "after", or "unchanged", each followed by
+// indented lines. Those of "after" must appear in the output in that order; "..." stands for any
+// text.
+struct OwnPass {
+  const char* name;
+  const char* summary;
+  const char* documentation;
+  std::unique_ptr<Pass> (*create)();
+};
+
+extern const OwnPass kBindGpuLoops;
+extern const OwnPass kConvertToSpirv;
+extern const OwnPass kLowerGroupReduce;
+extern const OwnPass kResultsToOutParams;
+extern const OwnPass kShallowStore;
+extern const OwnPass kShrinkGpuBuffers;
+
+// A pass on modules that is described by `Info`. `Self` has `LogicalResult transform(ModuleOp)`.
+template <class Self, const OwnPass& Info>
+class ModulePass : public PassWrapper<Self, OperationPass<ModuleOp>> {
+ public:
+  static std::unique_ptr<Pass> create() { return std::make_unique<Self>(); }
+
+  [[nodiscard]] StringRef getArgument() const final { return Info.name; }
+  [[nodiscard]] StringRef getDescription() const final { return Info.summary; }
+
+  void getDependentDialects(DialectRegistry& registry) const override {
+    registry.insert<affine::AffineDialect, arith::ArithDialect, gpu::GPUDialect, math::MathDialect,
+                    memref::MemRefDialect, scf::SCFDialect, ub::UBDialect, vector::VectorDialect>();
+  }
+
+  void runOnOperation() final {
+    if (failed(static_cast<Self*>(this)->transform(this->getOperation())))
+      this->signalPassFailure();
+  }
+
+ private:
+  ModulePass() = default;
+  ModulePass(const ModulePass&) = default;
+  friend Self;
+};
+
+// The attributes that passmill reads and writes.
+inline constexpr StringLiteral kMappingAttribute = "passmill.mapping";
+inline constexpr StringLiteral kOutAttribute = "passmill.out";
+inline constexpr StringLiteral kPlaceholderAttribute = "passmill.placeholder_result";
+// On a host function: its code relies on its buffers not overlapping.
+inline constexpr StringLiteral kDisjointAttribute = "passmill.disjoint_buffers";
+
+}  // namespace passmill::compiler::portable

@@ -1,0 +1,93 @@
+#include "compiler/rewrites/combiners.h"
+
+#include <mlir/Dialect/GPU/Utils/GPUUtils.h>
+
+#include "compiler/rewrites/building.h"
+
+namespace passmill::compiler::portable {
+namespace {
+
+// Null unless the region is one operation on its two arguments, with an identity for every value.
+TypedAttr knownIdentity(Region& region) {
+  Block& body = region.front();
+  Operation& op = body.front();
+  if (body.getOperations().size() != 2 || op.getNumOperands() != 2 ||
+      op.getOperand(0) == op.getOperand(1) ||
+      !llvm::all_of(
+          op.getOperands(),
+          [&](Value operand) { return llvm::is_contained(body.getArguments(), operand); }) ||
+      body.back().getOperand(0).getDefiningOp() != &op) {
+    return {};
+  }
+  const Type type = op.getResult(0).getType();
+  // Adding +0 would turn a sum of -0 into +0.
+  if (isa<arith::AddFOp>(op) && isa<FloatType>(type)) return FloatAttr::get(type, -0.0);
+  if (!type.isIntOrFloat()) return {};
+  // For these, even infinity would replace a NaN.
+  if (isa<arith::MaxNumFOp, arith::MinNumFOp>(op)) {
+    return FloatAttr::get(type, APFloat::getNaN(cast<FloatType>(type).getFloatSemantics()));
+  }
+  if (!isa<arith::AddIOp, arith::MulIOp, arith::MulFOp, arith::AndIOp, arith::OrIOp, arith::XOrIOp,
+           arith::MinSIOp, arith::MinUIOp, arith::MaxSIOp, arith::MaxUIOp, arith::MinimumFOp,
+           arith::MaximumFOp>(op)) {
+    return {};
+  }
+  return arith::getNeutralElement(&op).value_or(TypedAttr());
+}
+
+}  // namespace
+
+Combiner combinerOf(gpu::AllReduceOperation kind) {
+  return [kind](Builder& builder, ValueRange a, ValueRange b) -> SmallVector<Value> {
+    return {vector::makeArithReduction(builder, builder.getLoc(), gpu::convertReductionKind(kind),
+                                       a[0], b[0])};
+  };
+}
+
+Combiner combinerOf(Region& region) {
+  return [&region](Builder& builder, ValueRange a, ValueRange b) {
+    return inlineCopy(builder, region.front(), {a[0], b[0]});
+  };
+}
+
+Combiner combinerOf(scf::ParallelOp loop) {
+  return [reduce = loop.getBody()->getTerminator()](Builder& builder, ValueRange a, ValueRange b) {
+    SmallVector<Value> combined;
+    for (auto [region, left, right] : llvm::zip(reduce->getRegions(), a, b)) {
+      combined.append(combinerOf(region)(builder, left, right));
+    }
+    return combined;
+  };
+}
+
+Combiner ifPresent(Combiner combine) {
+  return [combine = std::move(combine)](Builder& builder, ValueRange a, ValueRange b) {
+    SmallVector<Value> either;
+    for (const auto [left, right] : llvm::zip(a.drop_back(), b.drop_back())) {
+      either.push_back(arith::SelectOp::create(builder, a.back(), left, right));
+    }
+    SmallVector<Value> combined = branch(builder, both(builder, a.back(), b.back()), either, [&] {
+      return combine(builder, a.drop_back(), b.drop_back());
+    });
+    combined.push_back(arith::OrIOp::create(builder, a.back(), b.back()));
+    return combined;
+  };
+}
+
+SmallVector<Value> identityOf(Builder& builder, scf::ParallelOp loop) {
+  const auto given = loop->getAttrOfType<ArrayAttr>(kIdentityAttribute);
+  SmallVector<TypedAttr> identities;
+  for (auto [index, region] : llvm::enumerate(loop.getBody()->getTerminator()->getRegions())) {
+    const auto stated =
+        given && index < given.size() ? dyn_cast<TypedAttr>(given[index]) : TypedAttr();
+    identities.push_back(stated && stated.getType() == loop.getResult(index).getType()
+                             ? stated
+                             : knownIdentity(region));
+    if (!identities.back()) return {};
+  }
+  return llvm::map_to_vector(identities, [&](TypedAttr value) -> Value {
+    return arith::ConstantOp::create(builder, value);
+  });
+}
+
+}  // namespace passmill::compiler::portable

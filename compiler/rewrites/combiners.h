@@ -1,0 +1,29 @@
+// The operations of reductions.
+#pragma once
+
+#include <functional>
+
+#include "compiler/mlir/dialects.h"
+
+namespace passmill::compiler::portable {
+
+// On an scf.parallel: the identity of each of its reductions.
+inline constexpr StringLiteral kIdentityAttribute = "passmill.identity";
+
+// Builds the combination of two lists of values. It refers to the IR that it was made from.
+using Combiner = std::function<SmallVector<Value>(Builder&, ValueRange, ValueRange)>;
+
+Combiner combinerOf(gpu::AllReduceOperation kind);
+// A region of two arguments.
+Combiner combinerOf(Region& region);
+// All of the loop's reductions at once.
+Combiner combinerOf(scf::ParallelOp loop);
+
+// For lists with one more value at the end, an i1 that says whether the others mean anything.
+Combiner ifPresent(Combiner combine);
+
+// The identities of the loop's reductions, as given or as known for a single arithmetic operation.
+// Empty unless each has one.
+SmallVector<Value> identityOf(Builder& builder, scf::ParallelOp loop);
+
+}  // namespace passmill::compiler::portable

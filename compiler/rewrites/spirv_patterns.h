@@ -1,0 +1,14 @@
+#pragma once
+
+#include "compiler/mlir/dialects.h"
+
+namespace mlir {
+class SPIRVTypeConverter;
+}
+
+namespace passmill::compiler::portable {
+
+// Conversions that upstream lacks, or gets wrong for Vulkan. These take precedence over its own.
+void addOwnSpirvPatterns(const SPIRVTypeConverter& types, RewritePatternSet& patterns);
+
+}  // namespace passmill::compiler::portable

@@ -1,0 +1,237 @@
+#include <vulkan/vulkan.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "device.h"
+
+namespace {
+
+void check(VkResult result, const char* what) {
+  if (result != VK_SUCCESS)
+    throw std::runtime_error(std::string(what) + " failed: " + std::to_string(result));
+}
+
+// A structure with only its type filled in.
+template <class Info>
+Info blank(VkStructureType type) {
+  Info info{};
+  info.sType = type;
+  return info;
+}
+
+// It frees nothing: the program makes one call, and ends.
+class VulkanDevice : public Device {
+ public:
+  explicit VulkanDevice(const std::string& binary) {
+    choosePhysicalDevice();
+    createDevice();
+    auto pool = blank<VkCommandPoolCreateInfo>(VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO);
+    pool.queueFamilyIndex = family_;
+    check(vkCreateCommandPool(device_, &pool, nullptr, &commands_), "vkCreateCommandPool");
+
+    std::vector<uint32_t> words(binary.size() / 4);
+    std::memcpy(words.data(), binary.data(), words.size() * 4);
+    auto shader = blank<VkShaderModuleCreateInfo>(VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO);
+    shader.codeSize = words.size() * 4;
+    shader.pCode = words.data();
+    check(vkCreateShaderModule(device_, &shader, nullptr, &shader_), "vkCreateShaderModule");
+  }
+
+  uint64_t upload(const std::string& bytes) override {
+    auto info = blank<VkBufferCreateInfo>(VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO);
+    // Vulkan has no empty buffers.
+    info.size = std::max<size_t>(bytes.size(), 4);
+    info.usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT;
+    Buffer& buffer = buffers_.emplace_back();
+    check(vkCreateBuffer(device_, &info, nullptr, &buffer.handle), "vkCreateBuffer");
+
+    VkMemoryRequirements needs;
+    vkGetBufferMemoryRequirements(device_, buffer.handle, &needs);
+    VkPhysicalDeviceMemoryProperties memory;
+    vkGetPhysicalDeviceMemoryProperties(physical_, &memory);
+    auto allocation = blank<VkMemoryAllocateInfo>(VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO);
+    allocation.allocationSize = needs.size;
+    constexpr VkMemoryPropertyFlags kMappable =
+        VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
+    // Vulkan promises that there is such a type.
+    for (uint32_t& type = allocation.memoryTypeIndex;
+         ((needs.memoryTypeBits >> type) & 1) == 0 ||
+         (memory.memoryTypes[type].propertyFlags & kMappable) != kMappable;) {
+      ++type;
+    }
+    VkDeviceMemory backing = nullptr;
+    check(vkAllocateMemory(device_, &allocation, nullptr, &backing), "vkAllocateMemory");
+    check(vkBindBufferMemory(device_, buffer.handle, backing, 0), "vkBindBufferMemory");
+    check(vkMapMemory(device_, backing, 0, VK_WHOLE_SIZE, 0, &buffer.mapped), "vkMapMemory");
+    std::memcpy(buffer.mapped, bytes.data(), bytes.size());
+    return buffers_.size();
+  }
+
+  void download(uint64_t buffer, std::string& bytes) override {
+    std::memcpy(bytes.data(), buffers_.at(buffer - 1).mapped, bytes.size());
+  }
+
+  // The launches are recorded the first time.
+  void run(const std::vector<Launch>& launches) override {
+    if (recorded_ == nullptr) {
+      auto allocation =
+          blank<VkCommandBufferAllocateInfo>(VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO);
+      allocation.commandPool = commands_;
+      allocation.commandBufferCount = 1;
+      check(vkAllocateCommandBuffers(device_, &allocation, &recorded_), "vkAllocateCommandBuffers");
+      const auto begin =
+          blank<VkCommandBufferBeginInfo>(VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO);
+      check(vkBeginCommandBuffer(recorded_, &begin), "vkBeginCommandBuffer");
+      for (const Launch& launch : launches) record(launch);
+      check(vkEndCommandBuffer(recorded_), "vkEndCommandBuffer");
+    }
+    auto submit = blank<VkSubmitInfo>(VK_STRUCTURE_TYPE_SUBMIT_INFO);
+    submit.commandBufferCount = 1;
+    submit.pCommandBuffers = &recorded_;
+    check(vkQueueSubmit(queue_, 1, &submit, nullptr), "vkQueueSubmit");
+    check(vkQueueWaitIdle(queue_), "vkQueueWaitIdle");
+  }
+
+ private:
+  struct Buffer {
+    VkBuffer handle = nullptr;
+    void* mapped = nullptr;
+  };
+
+  void choosePhysicalDevice() {
+    auto application = blank<VkApplicationInfo>(VK_STRUCTURE_TYPE_APPLICATION_INFO);
+    application.apiVersion = VK_API_VERSION_1_3;
+    auto info = blank<VkInstanceCreateInfo>(VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO);
+    info.pApplicationInfo = &application;
+    VkInstance instance = nullptr;
+    uint32_t count = 1;
+    if (vkCreateInstance(&info, nullptr, &instance) != VK_SUCCESS ||
+        vkEnumeratePhysicalDevices(instance, &count, &physical_) < 0 || count == 0) {
+      throw NoDevice("there is no Vulkan device");
+    }
+    std::array<VkQueueFamilyProperties, 16> families{};
+    count = families.size();
+    vkGetPhysicalDeviceQueueFamilyProperties(physical_, &count, families.data());
+    while ((families.at(family_).queueFlags & VK_QUEUE_COMPUTE_BIT) == 0) ++family_;
+  }
+
+  // With every feature that the device has, since the kernel may use 8, 16 and 64-bit types.
+  void createDevice() {
+    auto newer = blank<VkPhysicalDeviceVulkan12Features>(
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES);
+    auto older = blank<VkPhysicalDeviceVulkan11Features>(
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES);
+    auto features = blank<VkPhysicalDeviceFeatures2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2);
+    older.pNext = &newer;
+    features.pNext = &older;
+    vkGetPhysicalDeviceFeatures2(physical_, &features);
+
+    const float priority = 1;
+    auto queue = blank<VkDeviceQueueCreateInfo>(VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO);
+    queue.queueFamilyIndex = family_;
+    queue.queueCount = 1;
+    queue.pQueuePriorities = &priority;
+    auto info = blank<VkDeviceCreateInfo>(VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO);
+    info.pNext = &features;
+    info.queueCreateInfoCount = 1;
+    info.pQueueCreateInfos = &queue;
+    check(vkCreateDevice(physical_, &info, nullptr, &device_), "vkCreateDevice");
+    vkGetDeviceQueue(device_, family_, 0, &queue_);
+  }
+
+  // Set 0, with a storage buffer at each binding.
+  std::pair<VkDescriptorSetLayout, VkDescriptorSet> bind(const std::vector<uint64_t>& buffers) {
+    std::vector<VkDescriptorSetLayoutBinding> bindings(buffers.size());
+    for (uint32_t i = 0; i < bindings.size(); ++i) {
+      bindings[i] = {i, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1, VK_SHADER_STAGE_COMPUTE_BIT, nullptr};
+    }
+    auto layout_info =
+        blank<VkDescriptorSetLayoutCreateInfo>(VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO);
+    layout_info.bindingCount = bindings.size();
+    layout_info.pBindings = bindings.data();
+    VkDescriptorSetLayout layout = nullptr;
+    check(vkCreateDescriptorSetLayout(device_, &layout_info, nullptr, &layout),
+          "vkCreateDescriptorSetLayout");
+
+    const VkDescriptorPoolSize size = {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+                                       layout_info.bindingCount + 1};
+    auto pool = blank<VkDescriptorPoolCreateInfo>(VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO);
+    pool.maxSets = pool.poolSizeCount = 1;
+    pool.pPoolSizes = &size;
+    auto allocation =
+        blank<VkDescriptorSetAllocateInfo>(VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO);
+    check(vkCreateDescriptorPool(device_, &pool, nullptr, &allocation.descriptorPool),
+          "vkCreateDescriptorPool");
+    allocation.descriptorSetCount = 1;
+    allocation.pSetLayouts = &layout;
+    VkDescriptorSet set = nullptr;
+    check(vkAllocateDescriptorSets(device_, &allocation, &set), "vkAllocateDescriptorSets");
+
+    for (uint32_t i = 0; i < buffers.size(); ++i) {
+      const VkDescriptorBufferInfo whole = {buffers_.at(buffers[i] - 1).handle, 0, VK_WHOLE_SIZE};
+      auto write = blank<VkWriteDescriptorSet>(VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET);
+      write.dstSet = set;
+      write.dstBinding = i;
+      write.descriptorCount = 1;
+      write.descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
+      write.pBufferInfo = &whole;
+      vkUpdateDescriptorSets(device_, 1, &write, 0, nullptr);
+    }
+    return {layout, set};
+  }
+
+  void record(const Launch& launch) {
+    const auto [set_layout, set] = bind(launch.bindings);
+    std::vector<char> constants = launch.arguments;
+    constants.resize((constants.size() + 3) / 4 * 4);
+    const VkPushConstantRange range = {VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                                       static_cast<uint32_t>(constants.size())};
+    auto layout = blank<VkPipelineLayoutCreateInfo>(VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO);
+    layout.setLayoutCount = 1;
+    layout.pSetLayouts = &set_layout;
+    layout.pushConstantRangeCount = constants.empty() ? 0 : 1;
+    layout.pPushConstantRanges = &range;
+
+    auto info = blank<VkComputePipelineCreateInfo>(VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO);
+    check(vkCreatePipelineLayout(device_, &layout, nullptr, &info.layout),
+          "vkCreatePipelineLayout");
+    info.stage.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO;
+    info.stage.stage = VK_SHADER_STAGE_COMPUTE_BIT;
+    info.stage.module = shader_;
+    info.stage.pName = launch.symbol.c_str();
+    VkPipeline pipeline = nullptr;
+    check(vkCreateComputePipelines(device_, nullptr, 1, &info, nullptr, &pipeline),
+          "vkCreateComputePipelines");
+
+    vkCmdBindPipeline(recorded_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
+    vkCmdBindDescriptorSets(recorded_, VK_PIPELINE_BIND_POINT_COMPUTE, info.layout, 0, 1, &set, 0,
+                            nullptr);
+    if (!constants.empty())
+      vkCmdPushConstants(recorded_, info.layout, range.stageFlags, 0, range.size, constants.data());
+    vkCmdDispatch(recorded_, launch.grid[0], launch.grid[1], launch.grid[2]);
+
+    auto barrier = blank<VkMemoryBarrier>(VK_STRUCTURE_TYPE_MEMORY_BARRIER);
+    barrier.srcAccessMask = VK_ACCESS_SHADER_WRITE_BIT;
+    barrier.dstAccessMask =
+        VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_HOST_READ_BIT;
+    vkCmdPipelineBarrier(recorded_, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
+                         VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_HOST_BIT, 0, 1,
+                         &barrier, 0, nullptr, 0, nullptr);
+  }
+
+  VkPhysicalDevice physical_ = nullptr;
+  uint32_t family_ = 0;
+  VkDevice device_ = nullptr;
+  VkQueue queue_ = nullptr;
+  VkCommandPool commands_ = nullptr;
+  VkShaderModule shader_ = nullptr;
+  VkCommandBuffer recorded_ = nullptr;
+  std::vector<Buffer> buffers_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> openDevice(const std::string& binary) {
+  return std::make_unique<VulkanDevice>(binary);
+}
