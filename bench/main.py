@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import corpus
+import jit
 import mlir
 import soak
 import splitting
@@ -15,6 +16,7 @@ BENCHMARKS = {
     "splitting": splitting.run,
     "growth": splitting.run_growth,
     "mlir": mlir.run,
+    "jit": jit.run,
     "soak": soak.run,
 }
 

@@ -1,7 +1,7 @@
 """The MLIR examples through the stock tools and through passmill, not cached.
 
-The stock tools start from the result of passmill's own passes, which they lack. passmill starts from
-the example.
+The stock tools start from the result of passmill's own passes, which they lack. passmill starts
+from the example.
 """
 
 import re

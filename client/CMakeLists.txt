@@ -16,6 +16,7 @@ add_executable(passmill
   cli/output_files.cpp
   cli/queries.cpp
   cli/report.cpp
+  cli/specializations.cpp
   cli/terminal.cpp)
 target_link_libraries(passmill PRIVATE passmill_client_code CLI11::CLI11 nlohmann_json::nlohmann_json)
 if(PASSMILL_SANITIZE)

@@ -32,11 +32,14 @@ add_library(passmill_mlir OBJECT
   mlir/launch_plan.cpp
   mlir/lowering.cpp
   mlir/pipeline.cpp
+  mlir/specialize.cpp
   mlir/to_llvm.cpp
   mlir/to_vulkan.cpp
   passes/bind_gpu_loops.cpp
   passes/convert_to_spirv.cpp
+  passes/fuse_kernels.cpp
   passes/lower_group_reduce.cpp
+  passes/lower_reductions.cpp
   passes/results_to_out_params.cpp
   passes/shallow_store.cpp
   passes/shrink_gpu_buffers.cpp
@@ -44,8 +47,11 @@ add_library(passmill_mlir OBJECT
   rewrites/building.cpp
   rewrites/combiners.cpp
   rewrites/flatten_views.cpp
+  rewrites/internalize.cpp
   rewrites/once_only.cpp
+  rewrites/plain_affine.cpp
   rewrites/spirv_patterns.cpp
+  rewrites/stages.cpp
   rewrites/wide_vectors.cpp
   rewrites/words.cpp)
 target_include_directories(passmill_mlir SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
@@ -73,6 +79,7 @@ add_executable(passmill-worker
   optimize.cpp
   parse.cpp
   sandbox.cpp
+  specialize.cpp
   stopwatch.cpp
   subprocess.cpp
   toolchain.cpp

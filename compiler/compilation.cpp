@@ -14,6 +14,7 @@
 #include "compiler/kernel_table.h"
 #include "compiler/math_modes.h"
 #include "compiler/optimize.h"
+#include "compiler/specialize.h"
 #include "compiler/split/extract.h"
 #include "compiler/split/partition.h"
 #include "compiler/toolchain.h"
@@ -94,6 +95,7 @@ Error Compilation::compile(const std::string& input) {
   if (decoded.isMlir()) return compileMlir(decoded, input);
   if (emits(v1::EMIT_MLIR)) return compileError("--emit mlir is for MLIR input, and this is not");
   llvm_passes_ = job_.options.passes();
+  llvm_facts_.assign(job_.options.specializations().begin(), job_.options.specializations().end());
   PASSMILL_TRY(checkLlvmPipeline(llvm_passes_));
   PASSMILL_TRY(load(decoded).moveInto(module_));
   return compileLlvm(input);
@@ -107,6 +109,11 @@ Error Compilation::compileMlir(const DecodedInput& decoded, const std::string& i
   }
   mlir_ = makeMlirFrontEnd(job_);
   PASSMILL_TRY(mlir_->parse(decoded));
+  for (const v1::Specialization& fact : job_.options.specializations()) {
+    Expected<bool> done = mlir_->specialize(fact, *target);
+    if (!done) return done.takeError();
+    if (!*done) llvm_facts_.push_back(fact);
+  }
   PASSMILL_TRY(mlir_->transform(*target));
   if (emits(v1::EMIT_MLIR)) return setOutput(mlir_->print());
   if (target->dialect == MlirTarget::Dialect::kSpirv) {
@@ -198,6 +205,8 @@ Error Compilation::check() {
       function.setLinkage(GlobalValue::ExternalLinkage);
     }
   }
+  for (const v1::Specialization& fact : llvm_facts_)
+    PASSMILL_TRY(specialize(*module_, fact, *backend_));
   listKernels(*module_, *backend_, job_.result);
   placeLaunchArguments(job_.result);
   return requireKernels();

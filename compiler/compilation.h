@@ -6,6 +6,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "compiler/backend_options.h"
 #include "compiler/job_context.h"
@@ -60,6 +61,8 @@ class Compilation {
   JobContext job_;
   // The request's pipeline, unless that is for MLIR.
   llvm::StringRef llvm_passes_;
+  // The specializations that are not MLIR's to apply.
+  std::vector<v1::Specialization> llvm_facts_;
   std::unique_ptr<MlirFrontEnd> mlir_;
   ScopedLlvmOptions llvm_options_;
   llvm::LLVMContext context_;

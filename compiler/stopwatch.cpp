@@ -64,7 +64,7 @@ void Stopwatch::finish(v1::Result& result) {
     timing.set_seconds(Seconds(row.time).count());
     timing.set_runs(std::max(row.runs, 1U));
   }
-  result.set_seconds(Seconds(Clock::now() - began_).count());
+  result.set_seconds(Seconds(switched_ - began_).count());
 }
 
 }  // namespace passmill::compiler

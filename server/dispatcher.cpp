@@ -23,6 +23,8 @@ struct Dispatcher::Split {
     next.job.set_kind(kind);
     // If a module with a pipeline was split, the pipeline was for its MLIR.
     next.job.mutable_options()->clear_passes();
+    // They are folded in, so only the parts that they changed have new keys.
+    next.job.mutable_options()->clear_specializations();
     next.name = std::move(name);
     next.input_hash = hashFields({input});
     next.input = std::make_shared<const std::string>(std::move(input));

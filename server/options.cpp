@@ -6,6 +6,7 @@
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <set>
 
@@ -15,6 +16,8 @@ namespace passmill::server {
 namespace {
 
 constexpr size_t kMaxPipelineBytes = size_t{64} << 10;
+constexpr size_t kMaxValueBytes = 256;
+constexpr int kMaxBlockThreads = 1024;
 
 absl::StatusOr<std::string> resolveValue(const v1::BackendOption& option,
                                          const std::string& value) {
@@ -81,6 +84,38 @@ absl::Status resolveBackendOptions(v1::Options& options, v1::Vendor vendor,
   return absl::OkStatus();
 }
 
+// Null if nothing is.
+const char* whatIsWrongWith(const v1::Specialization& fact) {
+  if (fact.fact_case() == v1::Specialization::FACT_NOT_SET)
+    return "has no value, alignment or block";
+  if (fact.value().size() > kMaxValueBytes) return "has a value of more than 256 characters";
+  if (fact.has_alignment() && !std::has_single_bit(fact.alignment()))
+    return "has an alignment that is not a power of 2";
+  const v1::Specialization::Block& block = fact.block();
+  const double threads = 1.0 * block.x() * block.y() * block.z();
+  return fact.has_block() && (threads < 1 || threads > kMaxBlockThreads)
+             ? "must have a block of 1 to 1024 threads"
+             : nullptr;
+}
+
+// Their order does not matter, so it is not in the key.
+absl::Status resolveSpecializations(v1::Options& options) {
+  std::map<std::pair<std::string, int64_t>, v1::Specialization> facts;
+  for (const v1::Specialization& fact : options.specializations()) {
+    const int64_t subject = fact.has_block() ? -1 : int64_t{fact.argument()};
+    const auto& earlier = facts.try_emplace({fact.kernel(), subject}, fact).first->second;
+    const char* problem = earlier.SerializeAsString() == fact.SerializeAsString()
+                              ? whatIsWrongWith(fact)
+                              : "contradicts another";
+    if (problem != nullptr)
+      return absl::InvalidArgumentError("a specialization of '" + excerpt(fact.kernel()) + "' " +
+                                        problem);
+  }
+  options.clear_specializations();
+  for (auto& [subject, fact] : facts) *options.add_specializations() = std::move(fact);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<v1::Options> resolveOptions(v1::Options options, v1::Vendor vendor,
@@ -106,6 +141,7 @@ absl::StatusOr<v1::Options> resolveOptions(v1::Options options, v1::Vendor vendo
   if (options.codegen_only() && !options.passes().empty()) {
     return absl::InvalidArgumentError("codegen-only runs no passes, so it cannot take a pipeline");
   }
+  if (absl::Status status = resolveSpecializations(options); !status.ok()) return status;
   if (absl::Status status = resolveBackendOptions(options, vendor, known); !status.ok())
     return status;
   return options;

@@ -83,20 +83,21 @@ def stock_mlir_command(module: Path, target: str, output: Path) -> list[str]:
     if target == "vulkan":
         passes = "builtin.module(spirv.module(spirv-lower-abi-attrs,spirv-update-vce))"
         steps = [
-            f"mlir-opt --pass-pipeline='{passes}' {source} | sed -n '/^  spirv.module/,/^  }}/p' > {out}.mlir",
+            f"mlir-opt --pass-pipeline='{passes}' {source}"
+            f" | sed -n '/^  spirv.module/,/^  }}/p' > {out}.mlir",
             f"mlir-translate --no-implicit-module --serialize-spirv {out}.mlir -o {out}",
             f"spirv-val --target-env vulkan1.3 {out}",
         ]
         return ["bash", "-o", "pipefail", "-ec", "\n".join(steps)]
     amd = target.startswith("gfx")
     convert = f"convert-gpu-to-rocdl{{chipset={target} " if amd else "convert-gpu-to-nvvm{"
-    passes = (
-        f"lower-affine,convert-scf-to-cf,gpu.module({convert}use-bare-ptr-memref-call-conv=true}})"
-    )
+    convert += "use-bare-ptr-memref-call-conv=true}"
+    passes = f"lower-affine,convert-scf-to-cf,gpu.module({convert})"
     triple = "amdgcn-amd-amdhsa" if amd else "nvptx64-nvidia-cuda"
+    header = f'module attributes {{llvm.target_triple = "{triple}"}} {{'
     steps = [
         f"mlir-opt --pass-pipeline='builtin.module({passes},reconcile-unrealized-casts)' {source}"
-        f""" | sed '1d;$d;s/^  gpu.module @[^ ]* .*{{$/module attributes {{llvm.target_triple = "{triple}"}} {{/'"""
+        f" | sed '1d;$d;s/^  gpu.module @[^ ]* .*{{$/{header}/'"
         f" | sed '$d' > {out}.mlir",
         f"mlir-translate --mlir-to-llvmir {out}.mlir -o {out}.ll",
         *(_amd if amd else _nvidia)(Path(f"{output}.ll"), target, out),

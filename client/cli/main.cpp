@@ -11,6 +11,7 @@
 #include "client/cli/compile.h"
 #include "client/cli/json.h"
 #include "client/cli/queries.h"
+#include "client/cli/specializations.h"
 #include "proto/results.h"
 
 namespace passmill::cli {
@@ -20,6 +21,7 @@ namespace {
 struct CompileFlags {
   std::vector<std::string> targets;
   std::vector<std::string> backend_options;
+  std::vector<std::string> specializations;
   std::string passes;
   std::string emit = "binary";
   std::string fp_contract = "on";
@@ -58,6 +60,15 @@ void addRequestFlags(CLI::App& app, CompileCommand& command, CompileFlags& flags
       ->type_name("PIPELINE");
   app.add_flag("--codegen-only", flags.codegen_only, "The module is already optimized");
   repeatable("--link", command.libraries, "A device library of your own", "BITCODE");
+  repeatable(
+      "--specialize", flags.specializations,
+      "Fold in an argument, counted from 0; also KERNEL:ARG=align:BYTES and KERNEL:block=X,Y,Z",
+      "KERNEL:ARG=VALUE")
+      ->check([](const std::string& text) {
+        return parseSpecialization(text) ? ""
+                                         : "expected KERNEL:ARG=VALUE, KERNEL:ARG=align:BYTES or "
+                                           "KERNEL:block=X,Y,Z, with ARG a position from 0";
+      });
   app.add_option("--fp-contract", flags.fp_contract, "Fusing of multiplications and additions (on)")
       ->check(CLI::IsMember(contractions()));
   repeatable("--backend-option", flags.backend_options, "An option that 'passmill passes' lists",
@@ -99,6 +110,9 @@ void fillRequest(const CompileFlags& flags, CompileCommand& command) {
   options.set_fp_contract(contractions().at(flags.fp_contract));
   options.set_emit(emitKinds().at(flags.emit));
   options.set_allow_no_kernels(flags.allow_no_kernels);
+  for (const std::string& text : flags.specializations) {
+    *options.add_specializations() = parseSpecialization(text).value_or(v1::Specialization());
+  }
   for (const std::string& option : flags.backend_options)
     options.add_backend_options(validUtf8(option));
 }

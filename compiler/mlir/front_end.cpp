@@ -11,10 +11,14 @@
 #include <mlir/IR/Verifier.h>
 #include <mlir/Parser/Parser.h>
 
+#include <cstring>
+
 #include "compiler/diagnostics.h"
 #include "compiler/mlir/kernel_module.h"
 #include "compiler/mlir/lowering.h"
 #include "compiler/mlir/pipeline.h"
+#include "compiler/mlir/specialize.h"
+#include "compiler/passes/passes.h"
 
 namespace passmill::compiler::portable {
 namespace {
@@ -49,7 +53,14 @@ class FrontEnd : public MlirFrontEnd {
     llvm::SourceMgr sources;
     sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(input.content, kOwnText), {});
     module_ = parseSourceFile<ModuleOp>(sources, &context_);
+    if (module_) nameFusedArguments(sources);
     return check(success(module_ && succeeded(refuseFiles())));
+  }
+
+  llvm::Expected<bool> specialize(const v1::Specialization& fact,
+                                  const MlirTarget& target) override {
+    job_.watch.start(Stage::kMlir, "specialize");
+    return portable::specialize(*module_, fact, target);
   }
 
   std::string namedTarget() override {
@@ -80,10 +91,13 @@ class FrontEnd : public MlirFrontEnd {
       pipeline = "gpu-launch-sink-index-computations,gpu-kernel-outlining,";
     }
     // Nothing may canonicalize before the loops are bound: that drops their mappings.
-    pipeline += "results-to-out-params,shallow-store,bind-gpu-loops,";
+    const std::string index_bits = "index-bits=" + std::to_string(indexBytes(target) * 8);
+    pipeline +=
+        "results-to-out-params,shallow-store,lower-reductions{" + index_bits + "},bind-gpu-loops,";
     if (optimize) pipeline += "shrink-gpu-buffers,";
-    pipeline += "lower-group-reduce{subgroup-size=" + std::to_string(target.subgroup_size) +
-                " index-bits=" + std::to_string(indexBytes(target) * 8) + "},canonicalize,cse";
+    pipeline += "lower-group-reduce{subgroup-size=" + std::to_string(target.subgroup_size) + " " +
+                index_bits + "},";
+    pipeline += optimize ? "fuse-kernels,canonicalize,cse" : "canonicalize,cse";
     PASSMILL_TRY(check(runPipeline(*module_, pipeline, job_)));
     job_.watch.start(Stage::kMlir, "verify");
     return check(mlir::verify(*module_));
@@ -113,6 +127,22 @@ class FrontEnd : public MlirFrontEnd {
  private:
   static ArrayRef<Attribute> targetsOf(gpu::GPUModuleOp kernels) {
     return kernels.getTargetsAttr() ? kernels.getTargetsAttr().getValue() : ArrayRef<Attribute>();
+  }
+
+  // The parser forgets the names of values, and fuse-kernels has remarks to make about these.
+  void nameFusedArguments(llvm::SourceMgr& sources) {
+    for (func::FuncOp host : module_->getOps<func::FuncOp>()) {
+      if (!host->hasAttr(kFuseAttribute)) continue;
+      for (BlockArgument argument : host.getArguments()) {
+        const auto place = dyn_cast<FileLineColLoc>(argument.getLoc());
+        if (!place || place.getFilename() != kOwnText) continue;
+        const char* text =
+            sources.FindLocForLineAndColumn(1, place.getLine(), place.getColumn()).getPointer();
+        if (text == nullptr || *text != '%') continue;
+        const StringRef name(text + 1, std::strcspn(text + 1, ": \t\r\n"));
+        argument.setLoc(NameLoc::get(StringAttr::get(&context_, name), place));
+      }
+    }
   }
 
   // The request chooses the target, so these attributes are otherwise ignored.

@@ -19,6 +19,9 @@ class MlirFrontEnd {
   virtual llvm::Error parse(const DecodedInput& input) = 0;
   // From the module's target attributes. Empty if it has none.
   virtual std::string namedTarget() = 0;
+  // False if the fact is one for the LLVM IR that the module becomes.
+  virtual llvm::Expected<bool> specialize(const v1::Specialization& fact,
+                                          const MlirTarget& target) = 0;
   // Runs the request's pipeline or the default one, and what every target needs.
   virtual llvm::Error transform(const MlirTarget& target) = 0;
 

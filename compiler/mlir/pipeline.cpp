@@ -20,8 +20,9 @@
 namespace passmill::compiler::portable {
 namespace {
 
-const std::array kOwnPasses = {&kBindGpuLoops,       &kConvertToSpirv, &kLowerGroupReduce,
-                               &kResultsToOutParams, &kShallowStore,   &kShrinkGpuBuffers};
+const std::array kOwnPasses = {&kBindGpuLoops,     &kConvertToSpirv,  &kFuseKernels,
+                               &kLowerGroupReduce, &kLowerReductions, &kResultsToOutParams,
+                               &kShallowStore,     &kShrinkGpuBuffers};
 
 // A pass belongs here if it keeps the program's meaning, prints nothing, and no option of its names
 // a file, a tool or a pipeline. The target's lowering is not the request's to choose.

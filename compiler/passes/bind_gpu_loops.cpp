@@ -7,14 +7,13 @@
 //     element, unless the mapping says that there are none. The same between blocks is an error.
 //
 // Then the loops are replaced by ids and guards, and the barriers climb out of those (barriers.h).
-#include <mlir/Conversion/AffineToStandard/AffineToStandard.h>
-
 #include "compiler/analysis/accesses.h"
 #include "compiler/mlir/kernel_module.h"
 #include "compiler/passes/passes.h"
 #include "compiler/rewrites/barriers.h"
 #include "compiler/rewrites/building.h"
 #include "compiler/rewrites/once_only.h"
+#include "compiler/rewrites/plain_affine.h"
 
 namespace passmill::compiler::portable {
 namespace {
@@ -23,20 +22,6 @@ constexpr int64_t kMaxBlockThreads = 1024;
 // For thread loops with no known bound.
 constexpr int64_t kUsualBlockThreads = 256;
 constexpr int64_t kDynamic = ShapedType::kDynamic;
-
-// The analyses know scf and memref, and affine's arithmetic.
-LogicalResult lowerAffineStatements(func::FuncOp function) {
-  ConversionTarget target(*function.getContext());
-  target.markUnknownOpDynamicallyLegal([](Operation* op) {
-    return !isa_and_present<affine::AffineDialect>(op->getDialect()) ||
-           isa<affine::AffineApplyOp, affine::AffineMinOp, affine::AffineMaxOp,
-               affine::AffineDelinearizeIndexOp, affine::AffineLinearizeIndexOp>(op);
-  });
-  RewritePatternSet patterns(function.getContext());
-  populateAffineToStdConversionPatterns(patterns);
-  populateAffineToVectorConversionPatterns(patterns);
-  return applyPartialConversion(function, target, std::move(patterns));
-}
 
 LogicalResult checkLoop(Operation* op) {
   const std::optional<MappedLoop> loop = MappedLoop::match(op);
@@ -65,7 +50,7 @@ class Binder {
     }
     bool valid = true;
     host_.walk([&](Operation* op) { valid &= !hasMapping(op) || succeeded(checkLoop(op)); });
-    if (!valid || failed(lowerAffineStatements(host_))) return failure();
+    if (!valid || failed(makeAffinePlain(host_))) return failure();
     findLoops(host_);
     if (failed(chooseBlock())) return failure();
     outline();

@@ -16,6 +16,7 @@
 
 #include "compiler/mlir/kernel_module.h"
 #include "compiler/passes/passes.h"
+#include "compiler/rewrites/building.h"
 #include "compiler/rewrites/flatten_views.h"
 #include "compiler/rewrites/spirv_patterns.h"
 #include "compiler/rewrites/wide_vectors.h"
@@ -97,6 +98,25 @@ LogicalResult expandForVulkan(Operation* root) {
   RewritePatternSet lowering(root->getContext());
   populateAffineToStdConversionPatterns(lowering);
   return applyPartialConversion(root, target, std::move(lowering));
+}
+
+// Upstream's pattern leaves the results of a loop that does not run undefined.
+void guardEmptyLoops(Operation* root) {
+  root->walk([](scf::ForOp counted) {
+    const std::optional<APInt> trips = counted.getStaticTripCount();
+    if (counted.getNumResults() == 0 || (trips && !trips->isZero())) return;
+    Builder builder(counted.getLoc(), counted);
+    const auto less =
+        counted.getUnsignedCmp() ? arith::CmpIPredicate::ult : arith::CmpIPredicate::slt;
+    const Value runs =
+        arith::CmpIOp::create(builder, less, counted.getLowerBound(), counted.getUpperBound());
+    const SmallVector<Value> results = branch(builder, runs, counted.getInitArgs(), [&] {
+      counted->moveBefore(builder.getInsertionBlock(), builder.getInsertionPoint());
+      return SmallVector<Value>(counted.getResults());
+    });
+    for (auto [own, guarded] : llvm::zip(counted.getResults(), results))
+      own.replaceAllUsesExcept(guarded, counted->getNextNode());
+  });
 }
 
 void mapMemorySpaces(Operation* root, const spirv::TargetEnv& environment) {
@@ -197,6 +217,7 @@ class ConvertToSpirv : public ModulePass<ConvertToSpirv, kConvertToSpirv> {
     }
     flattenViews(module);
     if (failed(expandForVulkan(module))) return failure();
+    guardEmptyLoops(module);
     if (!gpu_modules_) return convert(module, /*fully=*/false);
 
     // The originals stay, for the launches to refer to.
@@ -235,6 +256,7 @@ it, and nothing else is converted.
 A module without spirv.target_env gets that of Vulkan, and a kernel its entry point ABI from its block
 size. Several results become one structure. Workgroup and private buffers become variables, and views
 become index arithmetic. An index has 32 bits. A barrier orders buffers as well as workgroup memory.
+A loop that may not run gets a guard, so that its results are then its initial values.
 atan2, cbrt, erf, erfc, expm1 and log1p become polynomials, for up to 32 bits. A type that the
 environment does not have is an error, and is never replaced by a wider one.
 

@@ -47,10 +47,14 @@ class Reducer {
   Place place() {
     if (width_ == 0) {
       const Type index = builder_.getIndexType();
-      return {.width = gpu::SubgroupSizeOp::create(builder_, index, nullptr),
+      const Value width = gpu::SubgroupSizeOp::create(builder_, index, nullptr);
+      // A device may have more than it needs, and lavapipe does not count a partial one.
+      const Value reported = gpu::NumSubgroupsOp::create(builder_, index, nullptr);
+      const Value needed = arith::CeilDivUIOp::create(builder_, threads(), width);
+      return {.width = width,
               .lane = gpu::LaneIdOp::create(builder_, index, nullptr),
               .subgroup = gpu::SubgroupIdOp::create(builder_, index, nullptr),
-              .subgroups = gpu::NumSubgroupsOp::create(builder_, index, nullptr)};
+              .subgroups = arith::MaxUIOp::create(builder_, reported, needed)};
     }
     Value thread = constant(0);
     for (Id id = kIdCount - 1; id >= kThreadX; --id) {
@@ -222,23 +226,33 @@ SmallVector<Value> reduceLoop(scf::ParallelOp parallel, const MappedLoop::Dimens
   };
 
   const SmallVector<Value> initial = parallel.getInitVals();
+  const auto withInitial = [&](const SmallVector<Value>& total) {
+    return parallel->hasAttr(kNoInitialAttribute) ? total : combine(builder, initial, total);
+  };
   if (others.none() &&
       getConstantIntValue(count).value_or(0) >= getConstantIntValue(stride).value_or(INT64_MAX)) {
     const SmallVector<Value> own = accumulate();
-    return own.empty() ? own : combine(builder, initial, reducer.overBlock(own, combine));
+    return own.empty() ? own : withInitial(reducer.overBlock(own, combine));
   }
   const Value takes_part =
       both(builder, isLess(builder, first, count), idsAreZero(builder, others));
   const SmallVector<Value> identity = identityOf(builder, parallel);
   if (!identity.empty() || initial.empty()) {
     const SmallVector<Value> own = branch(builder, takes_part, identity, accumulate);
-    return own.empty() ? own : combine(builder, initial, reducer.overBlock(own, combine));
+    return own.empty() ? own : withInitial(reducer.overBlock(own, combine));
   }
   SmallVector<Value> own = branch(builder, takes_part, initial, accumulate);
   own.push_back(takes_part);
   SmallVector<Value> total = reducer.overBlock(own, ifPresent(combine));
   const Value any = total.pop_back_val();
-  return branch(builder, any, initial, [&] { return combine(builder, initial, total); });
+  return branch(builder, any, initial, [&] { return withInitial(total); });
+}
+
+bool listsValuesOf(Attribute list, TypeRange types) {
+  return isa<ArrayAttr>(list) &&
+         llvm::all_of_zip(cast<ArrayAttr>(list), types, [](Attribute value, Type type) {
+           return isa<TypedAttr>(value) && cast<TypedAttr>(value).getType() == type;
+         });
 }
 
 class LowerGroupReduce : public ModulePass<LowerGroupReduce, kLowerGroupReduce> {
@@ -295,6 +309,11 @@ class LowerGroupReduce : public ModulePass<LowerGroupReduce, kLowerGroupReduce> 
         return op->emitOpError(
             "is shared by the threads of a block, so they must agree on its bounds");
       }
+    }
+    if (const Attribute given = op->getAttr(kIdentityAttribute);
+        given && !listsValuesOf(given, op->getResultTypes())) {
+      return op->emitOpError(
+          "must have in passmill.identity one constant for each result, of its type");
     }
     if (!llvm::all_of(op->getResultTypes(), Words::canHold))
       return op->emitOpError("must reduce numbers or vectors of them");

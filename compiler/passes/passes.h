@@ -18,7 +18,9 @@ struct OwnPass {
 
 extern const OwnPass kBindGpuLoops;
 extern const OwnPass kConvertToSpirv;
+extern const OwnPass kFuseKernels;
 extern const OwnPass kLowerGroupReduce;
+extern const OwnPass kLowerReductions;
 extern const OwnPass kResultsToOutParams;
 extern const OwnPass kShallowStore;
 extern const OwnPass kShrinkGpuBuffers;
@@ -52,6 +54,9 @@ class ModulePass : public PassWrapper<Self, OperationPass<ModuleOp>> {
 inline constexpr StringLiteral kMappingAttribute = "passmill.mapping";
 inline constexpr StringLiteral kOutAttribute = "passmill.out";
 inline constexpr StringLiteral kPlaceholderAttribute = "passmill.placeholder_result";
+inline constexpr StringLiteral kFuseAttribute = "passmill.fuse";
+// On a mapped scf.parallel that has at least one iteration: its initial values are to be ignored.
+inline constexpr StringLiteral kNoInitialAttribute = "passmill.no_initial";
 // On a host function: its code relies on its buffers not overlapping.
 inline constexpr StringLiteral kDisjointAttribute = "passmill.disjoint_buffers";
 

@@ -18,6 +18,7 @@
 #include "compiler/diagnostics.h"
 #include "compiler/math_modes.h"
 #include "compiler/optimize.h"
+#include "compiler/specialize.h"
 #include "compiler/targets/backend.h"
 #include "compiler/targets/code_object.h"
 #include "compiler/toolchain.h"
@@ -109,6 +110,21 @@ class AmdgpuBackend : public Backend {
     if (from == REGION_ADDRESS || to == REGION_ADDRESS) return false;
     return from == FLAT_ADDRESS || to == FLAT_ADDRESS ||
            (AMDGPU::isExtendedGlobalAddrSpace(from) && AMDGPU::isExtendedGlobalAddrSpace(to));
+  }
+
+  [[nodiscard]] bool requireBlock(Function& kernel, ArrayRef<unsigned> block) const override {
+    constexpr StringLiteral kBounds = "amdgpu-flat-work-group-size";
+    const unsigned threads = block[0] * block[1] * block[2];
+    const auto [lower, upper] = kernel.getFnAttribute(kBounds).getValueAsString().split(',');
+    unsigned least = threads;
+    unsigned most = threads;
+    lower.trim().getAsInteger(10, least);
+    upper.trim().getAsInteger(10, most);
+    kernel.addFnAttr(kBounds, std::to_string(threads) + "," + std::to_string(threads));
+    // LLVM sees through this function too late. Without the attribute, a last block may be smaller.
+    if (kernel.getFnAttribute("uniform-work-group-size").getValueAsBool())
+      foldCalls(kernel, "__ockl_get_local_size", block);
+    return least <= threads && threads <= most && Backend::requireBlock(kernel, block);
   }
 
   [[nodiscard]] bool isKernel(const Function& function) const override {

@@ -41,6 +41,16 @@ SmallVector<unsigned, 3> Backend::requiredBlock(const Function& kernel) const {
   return block;
 }
 
+bool Backend::requireBlock(Function& kernel, ArrayRef<unsigned> block) const {
+  SmallVector<Metadata*, 3> sizes;
+  for (const unsigned size : block) {
+    sizes.push_back(
+        ConstantAsMetadata::get(ConstantInt::get(Type::getInt32Ty(kernel.getContext()), size)));
+  }
+  kernel.setMetadata("reqd_work_group_size", MDNode::get(kernel.getContext(), sizes));
+  return true;
+}
+
 std::string Backend::explainUndefined(StringRef /*name*/) const {
   return "neither the module nor a device library defines it; --link adds a library of your own";
 }

@@ -67,6 +67,9 @@ class Backend {
   // x, y and z, or nothing.
   [[nodiscard]] virtual llvm::SmallVector<unsigned, 3> requiredBlock(
       const llvm::Function& kernel) const;
+  // Makes it require this one. False if it cannot.
+  [[nodiscard]] virtual bool requireBlock(llvm::Function& kernel,
+                                          llvm::ArrayRef<unsigned> block) const;
   // Nothing, if arguments are not passed in a buffer.
   [[nodiscard]] virtual std::optional<llvm::Align> argumentAlignment(const llvm::Argument& argument,
                                                                      llvm::Type& type) const = 0;

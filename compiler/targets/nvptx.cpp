@@ -12,6 +12,7 @@
 #include "compiler/diagnostics.h"
 #include "compiler/kernel_table.h"
 #include "compiler/math_modes.h"
+#include "compiler/specialize.h"
 #include "compiler/targets/backend.h"
 #include "compiler/targets/ptx_text.h"
 #include "compiler/toolchain.h"
@@ -56,6 +57,9 @@ struct Chip {
 };
 
 // "nvvm.reqntid" and the like, as x, y and z.
+// With threads, ptxas holds every function at once, in about 100 times their size.
+constexpr size_t kMaxThreadedPtxBytes = size_t{2} << 20;
+
 SmallVector<unsigned, 3> dimensions(const Function& kernel, StringRef attribute) {
   SmallVector<unsigned, 3> sizes;
   if (!kernel.hasFnAttribute(attribute)) return sizes;
@@ -119,6 +123,18 @@ class NvptxBackend : public Backend {
 
   [[nodiscard]] SmallVector<unsigned, 3> requiredBlock(const Function& kernel) const override {
     return dimensions(kernel, "nvvm.reqntid");
+  }
+
+  [[nodiscard]] bool requireBlock(Function& kernel, ArrayRef<unsigned> block) const override {
+    const SmallVector<unsigned, 3> most = dimensions(kernel, "nvvm.maxntid");
+    if (!most.empty() && block[0] * block[1] * block[2] > most[0] * most[1] * most[2]) return false;
+    kernel.removeFnAttr("nvvm.maxntid");
+    kernel.addFnAttr("nvvm.reqntid", std::to_string(block[0]) + "," + std::to_string(block[1]) +
+                                         "," + std::to_string(block[2]));
+    for (const auto [axis, extent] : zip(StringRef("xyz"), block)) {
+      foldCalls(kernel, std::string("llvm.nvvm.read.ptx.sreg.ntid.") + axis, extent);
+    }
+    return true;
   }
 
   [[nodiscard]] std::optional<Align> argumentAlignment(const Argument& argument,
@@ -267,7 +283,8 @@ class NvptxBackend : public Backend {
       joined = joinPtx(std::vector<std::string_view>(objects.begin(), objects.end()));
       ptx = joined;
       // The cubin records this number, so it cannot follow the machine or its load.
-      if (ptxas().canUseThreads()) flags.insert(flags.end(), {"--split-compile", "8"});
+      if (ptxas().canUseThreads() && ptx.size() <= kMaxThreadedPtxBytes)
+        flags.insert(flags.end(), {"--split-compile", "8"});
     }
     if (ptx.contains("\n\t.file\t") && !ptx.take_front(1024).contains(", debug\n")) {
       flags.emplace_back("-lineinfo");

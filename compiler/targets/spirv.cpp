@@ -62,6 +62,11 @@ class SpirvBackend : public Backend {
     return (from == kGeneric || to == kGeneric) && from != kConstant && to != kConstant;
   }
 
+  // A Vulkan shader states its own.
+  [[nodiscard]] bool requireBlock(Function& kernel, ArrayRef<unsigned> block) const override {
+    return !kernel.hasFnAttribute("hlsl.shader") && Backend::requireBlock(kernel, block);
+  }
+
   [[nodiscard]] bool isKernel(const Function& function) const override {
     return vulkan_ ? function.hasFnAttribute("hlsl.shader")
                    : function.getCallingConv() == CallingConv::SPIR_KERNEL;

@@ -28,6 +28,11 @@ SHIMS = {
         "%bits = bitcast float %value to i32\n%r = call i32 @emulatedShuffle(i32 %bits, i32 %lane, i32 0)\n"
         "%f = bitcast i32 %r to float\nret float %f",
     ),
+    # Only the number of blocks along x.
+    "amdgcn.implicitarg.ptr": (
+        "",
+        "%n = call i32 @emulatedId(i32 6)\nstore i32 %n, ptr @implicit\nret ptr @implicit",
+    ),
     "amdgcn.mbcnt.lo": ("i32 %a, i32 %b", "%r = call i32 @emulatedId(i32 9)\nret i32 %r"),
     "amdgcn.mbcnt.hi": ("i32 %a, i32 %b", "ret i32 %b"),
     "nvvm.read.ptx.sreg.laneid": ("", "%r = call i32 @emulatedId(i32 9)\nret i32 %r"),
@@ -48,7 +53,7 @@ def _shim(name):
             "",
             f"%r = call i32 @emulatedId(i32 {IDS[kind] + AXES[axis]})\nret i32 %r",
         )
-    result = re.search(r"ret (void|i32|float|\{.*\})", body)[1]
+    result = re.search(r"ret (void|ptr|i32|float|\{.*\})", body)[1]
     return f"define {result} @shim.{name}({parameters}) {{\n{body}\n}}\n"
 
 
@@ -74,9 +79,21 @@ def build_library(ir, kernels, lanes, output):
     ]:
         ir = re.sub(pattern, replacement, ir)
     ir += f"@lanes = constant i32 {lanes}\ndeclare i32 @emulatedId(i32)\ndeclare void @emulatedBarrier()\n"
+    ir += "@implicit = global [256 x i8] zeroinitializer, align 8\n"
     ir += "declare i32 @emulatedShuffle(i32, i32, i32)\n"
     ir += "".join(map(_shim, intrinsics)) + "".join(map(_launcher, kernels))
     source = output.with_suffix(".ll")
     source.write_text(ir)
-    tool(LLVM / "clang", "-O0", "-w", "-shared", "-fPIC", "-fuse-ld=lld", source, "-o", output)
+    tool(
+        LLVM / "clang",
+        "-O0",
+        "-w",
+        "-shared",
+        "-Wl,-Bsymbolic",
+        "-fPIC",
+        "-fuse-ld=lld",
+        source,
+        "-o",
+        output,
+    )
     return output

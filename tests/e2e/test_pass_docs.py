@@ -104,7 +104,9 @@ func.func @f(%a: vector<4xi32>) -> vector<4xi32> {
   return %w : vector<4xf32>
 }""",
     "scf": """func.func @f(%n: index, %go: i1, %x: f32) -> f32 {
-  %sum = scf.for %i = %n to %n step %n iter_args(%s = %x) -> f32 {
+  %c1 = arith.constant 1 : index
+  %c9 = arith.constant 9 : index
+  %sum = scf.for %i = %c1 to %c9 step %c1 iter_args(%s = %x) -> f32 {
     %t = scf.if %go -> f32 {
       %u = arith.addf %s, %x : f32
       scf.yield %u : f32

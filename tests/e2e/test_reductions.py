@@ -1,0 +1,242 @@
+"""lower-reductions and lower-group-reduce, against the sequential meaning."""
+
+import re
+
+import numpy as np
+import pytest
+
+from devices import EVERYWHERE, Program, Sequential, assert_same, numbers
+from support import EXAMPLES
+
+MLIR = EXAMPLES / "mlir"
+F, I = np.float32, np.int32  # noqa: E741
+SIZES = [0, 1, 33, 96, 1000, 5000]
+
+
+def sizes_for(device):
+    """The emulator switches threads at every shuffle."""
+    return SIZES if "lanes" in device else [*SIZES, 1_000_000]
+
+
+def combiner(kind, operation):
+    body = operation if "%c =" in operation else f"%c = arith.{operation} %a, %b : {kind}"
+    return f"{{\n^bb0(%a: {kind}, %b: {kind}):\n{body}\nscf.reduce.return %c : {kind}\n}}"
+
+
+def reduction(kind, operations, attributes=""):
+    """out[k] = out[k] combined with all of x by operation k."""
+    count, buffer = range(len(operations)), f"memref<{len(operations)}x{kind}>"
+    kinds = ", ".join(kind for _ in count)
+    return f"""func.func @f(%x: memref<?x{kind}>, %out: {buffer}) {{
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %n = memref.dim %x, %c0 : memref<?x{kind}>
+  {" ".join(f"%k{k} = arith.constant {k} : index %s{k} = memref.load %out[%k{k}] : {buffer}" for k in count)}
+  %r:{len(count)} = scf.parallel (%i) = (%c0) to (%n) step (%c1) init ({", ".join(f"%s{k}" for k in count)}) -> ({kinds}) {{
+    %v = memref.load %x[%i] : memref<?x{kind}>
+    scf.reduce({", ".join("%v" for _ in count)} : {kinds}) {", ".join(combiner(kind, o) for o in operations)}
+  }} {attributes}
+  {" ".join(f"memref.store %r#{k}, %out[%k{k}] : {buffer}" for k in count)}
+  return
+}}"""
+
+
+# a + b + 1, whose identity is not 0.
+PLUS_ONE = (
+    "%one = arith.constant 1 : i32\n%ab = arith.addi %a, %b : i32\n%c = arith.addi %ab, %one : i32"
+)
+CASES = {
+    "integers": (
+        I,
+        reduction(
+            "i32", ["addi", "muli", "minsi", "maxsi", "minui", "maxui", "andi", "ori", "xori"]
+        ),
+    ),
+    "bytes": (np.int8, reduction("i8", ["addi", "maxsi", "xori"])),
+    "doubles": (np.float64, reduction("f64", ["addf", "minimumf", "maxnumf"])),
+    "no identity": (I, reduction("i32", [PLUS_ONE, "maxsi"])),
+    "given identity": (I, reduction("i32", [PLUS_ONE], "{passmill.identity = [-1 : i32]}")),
+}
+
+
+@pytest.mark.parametrize("device", EVERYWHERE)
+@pytest.mark.parametrize("case", CASES)
+def test_a_reduction_of_any_size(compiler, folder, case, device):
+    kind, module = CASES[case]
+    program, expected = Program(compiler, module, device), Sequential(module, folder)
+    results = program.compiled.functions[0]["parameters"][1]["shape"]
+    for size in sizes_for(device):
+        arguments = numbers(kind, size, low=-9, high=-1) * 2 + 1, numbers(kind, *results, seed=size)
+        assert_same(program("f", *arguments), expected("f", *arguments))
+
+
+@pytest.mark.parametrize("device", EVERYWHERE)
+@pytest.mark.parametrize(
+    ("name", "function", "arguments"),
+    [
+        ("reduce-sum", "sum_from_five", [numbers(I, 1000), numbers(I, 1)]),
+        ("reduce-two", "sum_and_max", [numbers(I, 777, high=-1), numbers(I, 2)]),
+        ("reduce-identity", "common_divisor", [numbers(I, 3000, low=0) * 42, np.array([630], I)]),
+    ],
+)
+def test_an_example_computes_its_sequential_meaning(
+    compiler, folder, name, function, arguments, device
+):
+    example = MLIR / f"{name}.mlir"
+    assert_same(
+        Program(compiler, example, device)(function, *arguments),
+        Sequential(example, folder)(function, *arguments),
+    )
+
+
+HISTOGRAM = (MLIR / "reduce-histogram.mlir").read_text()
+UPDATE = re.search(r"memref.atomic_rmw.*", HISTOGRAM)[0]
+HISTOGRAMS = {
+    "floats": (F, HISTOGRAM),
+    "atomic integers": (I, HISTOGRAM.replace("f32", "i32").replace("addf", "addi")),
+    "user combiner": (
+        I,
+        HISTOGRAM.replace(
+            UPDATE,
+            "memref.generic_atomic_rmw %weights[%bin] : memref<16xi32> {\n^bb0(%a: i32):\n"
+            + PLUS_ONE.replace("%b ", "%weight ")
+            + "\nmemref.atomic_yield %c : i32\n} {passmill.reduce}",
+        ).replace("f32", "i32"),
+    ),
+}
+
+
+@pytest.mark.parametrize("device", EVERYWHERE)
+@pytest.mark.parametrize("case", HISTOGRAMS)
+def test_a_reduction_into_an_array(compiler, folder, case, device):
+    kind, module = HISTOGRAMS[case]
+    program, expected = Program(compiler, module, device), Sequential(module, folder)
+    for size in sizes_for(device):
+        arguments = (
+            numbers(I, size, low=0, high=14),
+            numbers(kind, size, low=1, high=3),
+            numbers(kind, 16),
+        )
+        assert_same(program("weigh", *arguments), expected("weigh", *arguments), 1e-3)
+
+
+@pytest.mark.parametrize("device", ["lavapipe", "cuda", "hip"])
+def test_floating_point_results_are_the_same_on_every_run(compiler, device):
+    x = numbers(F, 1_000_000, low=-1e6, high=1e6)
+    total, histogram = (
+        Program(compiler, reduction("f32", ["addf"]), device),
+        Program(compiler, HISTOGRAM, device),
+    )
+    keys = numbers(I, len(x), low=0)
+    runs = {
+        total("f", x, x[:1])[1].tobytes() + histogram("weigh", keys, x, x[:16])[2].tobytes()
+        for _ in range(4)
+    }
+    assert len(runs) == 1
+
+
+CHAINED = f"""func.func @f(%x: memref<?x7xi32>, %rows: memref<1xi32>, %out: memref<1xi32>) {{
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %c7 = arith.constant 7 : index
+  %low = arith.constant -1000 : i32
+  %loaded = memref.load %rows[%c0] : memref<1xi32>
+  %n = arith.index_cast %loaded : i32 to index
+  %copy = memref.alloc() : memref<900x7xi32>
+  %most = scf.parallel (%i, %j) = (%c0, %c1) to (%n, %c7) step (%c1, %c2) init (%low) -> i32 {{
+    %v = memref.load %x[%i, %j] : memref<?x7xi32>
+    memref.store %v, %copy[%i, %j] : memref<900x7xi32>
+    scf.reduce(%v : i32) {combiner("i32", "maxsi")}
+  }}
+  %twice = arith.addi %most, %most : i32
+  %sum = scf.parallel (%i) = (%c0) to (%n) step (%c1) init (%most) -> i32 {{
+    %v = memref.load %copy[%i, %c1] : memref<900x7xi32>
+    %d = arith.subi %twice, %v : i32
+    memref.store %d, %x[%i, %c0] : memref<?x7xi32>
+    scf.reduce(%d : i32) {combiner("i32", "addi")}
+  }}
+  memref.store %sum, %out[%c0] : memref<1xi32>
+  memref.dealloc %copy : memref<900x7xi32>
+  return
+}}"""
+
+
+@pytest.mark.parametrize("device", ["lavapipe", "cuda", "hip"])
+def test_loops_that_use_earlier_results_and_a_loaded_bound(compiler, folder, device):
+    program, expected = Program(compiler, CHAINED, device), Sequential(CHAINED, folder)
+    assert [launch["kernel"] for launch in program.compiled.launches] == [
+        "f_start",
+        "f",
+        "f_finish",
+        "f_2",
+        "f_2_finish",
+    ]
+    for rows in (-3, 0, 1, 900):
+        arguments = numbers(I, 900, 7), np.array([rows], I), numbers(I, 1)
+        assert_same(program("f", *arguments), expected("f", *arguments))
+
+
+@pytest.mark.parametrize(
+    ("module", "cause"),
+    [
+        (reduction("i32", ["addi"], "{passmill.identity = [0 : i64]}"), "passmill.identity"),
+        (HISTOGRAM.replace("16xf32", "20000xf32"), "16384 elements"),
+        (
+            HISTOGRAM.replace("%w[%i] : memref<?xf32>", "%weights[%bin] : memref<16xf32>"),
+            "nothing else in the loop",
+        ),
+        (reduction("i32", ["%c = arith.addi %a, %v : i32"]), "depends on the iteration"),
+    ],
+    ids=["identity", "bins", "other use", "combiner"],
+)
+def test_what_cannot_be_reduced_says_why(compiler, module, cause):
+    assert cause in compiler(module, "vulkan").error
+
+
+@pytest.mark.parametrize("device", EVERYWHERE)
+def test_the_group_examples(compiler, device):
+    x = numbers(F, 3, 96).round()
+    _, at, above = Program(compiler, MLIR / "group-argmin.mlir", device)(
+        "row_argmin", x, numbers(I, 3, 96), x, grid=3
+    )
+    assert_same(
+        [at, above],
+        [np.repeat(x.argmin(axis=1)[:, None], 96, axis=1), x - x.min(axis=1, keepdims=True)],
+    )
+    x = numbers(F, 4, 50)
+    _, stats = Program(compiler, MLIR / "group-wide.mlir", device)(
+        "row_moments", x, numbers(F, 4, 3), grid=4
+    )
+    assert_same(
+        [stats], [np.stack([np.full(4, 50), x.mean(axis=1), x.var(axis=1) * 50], axis=1)], 1e-4
+    )
+
+
+@pytest.mark.parametrize("device", EVERYWHERE)
+@pytest.mark.parametrize("threads", [1, 7, 33, 96, 256, 1000])
+def test_a_group_of_any_size_reduces_several_values(compiler, device, threads):
+    buffer = f"memref<{threads}xi32>"
+    module = f"""gpu.module @m {{
+gpu.func @f(%x: {buffer}, %n: index) kernel attributes {{known_block_size = array<i32: {threads}, 1, 1>}} {{
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %five = arith.constant 5 : i32
+  %none = arith.constant 0 : i16
+  %r:2 = scf.parallel (%i) = (%c0) to (%n) step (%c1) init (%five, %none) -> (i32, i16) {{
+    %v = arith.index_cast %i : index to i32
+    %h = arith.trunci %v : i32 to i16
+    scf.reduce(%v, %h : i32, i16) {combiner("i32", PLUS_ONE)}, {combiner("i16", "maxsi")}
+  }} {{passmill.mapping = #gpu.thread<x>}}
+  %t = gpu.thread_id x
+  %most = arith.extsi %r#1 : i16 to i32
+  %both = arith.addi %r#0, %most : i32
+  memref.store %both, %x[%t] : {buffer}
+  gpu.return
+}}
+}}"""
+    program = Program(compiler, module, device)
+    for n in (0, 1, threads, 2 * threads + 5):
+        assert set(program("f", numbers(I, threads), n)[0]) == {
+            5 + n * (n + 1) // 2 + max(n - 1, 0)
+        }
