@@ -42,6 +42,15 @@ Error foldValue(Argument& argument, const v1::Specialization& fact) {
   return value.takeError();
 }
 
+SmallVector<CallInst*> callsOf(Function* callee) {
+  SmallVector<CallInst*> calls;
+  for (User* user : callee->users()) {
+    auto* call = dyn_cast<CallInst>(user);
+    if (call != nullptr && call->getCalledFunction() == callee) calls.push_back(call);
+  }
+  return calls;
+}
+
 Error fixBlock(Function& kernel, const v1::Specialization& fact, const Backend& backend) {
   const SmallVector<unsigned, 3> block = {fact.block().x(), fact.block().y(), fact.block().z()};
   SmallVector<unsigned, 3> required = backend.requiredBlock(kernel);
@@ -94,14 +103,6 @@ Expected<APFloat> floatValue(const v1::Specialization& fact, const fltSemantics&
 void foldCalls(Function& kernel, StringRef name, ArrayRef<unsigned> values) {
   Function* folded = kernel.getParent()->getFunction(name);
   if (folded == nullptr || !folded->getReturnType()->isIntegerTy()) return;
-  const auto callsOf = [](Function* callee) {
-    SmallVector<CallInst*> calls;
-    for (User* user : callee->users()) {
-      auto* call = dyn_cast<CallInst>(user);
-      if (call != nullptr && call->getCalledFunction() == callee) calls.push_back(call);
-    }
-    return calls;
-  };
   SetVector<Function*> leading;
   leading.insert(folded);
   for (size_t next = 0; next < leading.size(); ++next) {

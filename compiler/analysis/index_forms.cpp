@@ -196,21 +196,22 @@ SmallVector<LinearForm> IndexForms::minimumOf(Value atom) {
   return candidates;
 }
 
-Range IndexForms::computeRange(Value atom) {
-  if (const auto argument = dyn_cast<BlockArgument>(atom)) {
-    auto loop = dyn_cast<LoopLikeOpInterface>(argument.getOwner()->getParentOp());
-    if (!loop || !isa<scf::ForOp, scf::ForallOp, scf::ParallelOp>(loop)) return {};
-    const SmallVector<OpFoldResult> none;
-    for (const auto [variable, lower, upper] : llvm::zip(
-             loop.getLoopInductionVars().value_or(SmallVector<Value>()),
-             loop.getLoopLowerBounds().value_or(none), loop.getLoopUpperBounds().value_or(none))) {
-      if (variable != atom) continue;
-      return {.low = rangeOf(formOf(lower)).low,
-              .high = (rangeOf(formOf(upper)) + Range{-1, -1}).high};
-    }
-    return {};
+Range IndexForms::rangeOfVariable(BlockArgument argument) {
+  auto loop = dyn_cast<LoopLikeOpInterface>(argument.getOwner()->getParentOp());
+  if (!loop || !isa<scf::ForOp, scf::ForallOp, scf::ParallelOp>(loop)) return {};
+  const SmallVector<OpFoldResult> none;
+  for (const auto [variable, lower, upper] : llvm::zip(
+           loop.getLoopInductionVars().value_or(SmallVector<Value>()),
+           loop.getLoopLowerBounds().value_or(none), loop.getLoopUpperBounds().value_or(none))) {
+    if (variable != argument) continue;
+    return {.low = rangeOf(formOf(lower)).low,
+            .high = (rangeOf(formOf(upper)) + Range{-1, -1}).high};
   }
+  return {};
+}
 
+Range IndexForms::computeRange(Value atom) {
+  if (const auto argument = dyn_cast<BlockArgument>(atom)) return rangeOfVariable(argument);
   Operation* op = atom.getDefiningOp();
   if (auto apply = dyn_cast<affine::AffineApplyOp>(op)) {
     return rangeOf(apply.getMap().getResult(0), apply.getMap(), apply.getOperands());

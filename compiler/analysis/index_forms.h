@@ -54,6 +54,7 @@ class IndexForms {
   std::optional<LinearForm> formOf(AffineExpr expression, AffineMap map, ValueRange operands);
   Value representative(Value value);
   Range rangeOfAtom(Value atom);
+  Range rangeOfVariable(BlockArgument argument);
   Range computeRange(Value atom);
   Range rangeOf(AffineExpr expression, AffineMap map, ValueRange operands);
   // The values of which `atom` is the least, if it is a minimum.

@@ -175,7 +175,7 @@ class FrontEnd : public MlirFrontEnd {
            diagnostic.str(), location);
   }
 
-  llvm::Error check(LogicalResult outcome) {
+  llvm::Error check(LogicalResult outcome) const {
     PASSMILL_TRY(failIfReported(job_.result));
     if (succeeded(outcome)) return llvm::Error::success();
     return compileError("MLIR failed " + job_.watch.breadcrumb().describe());

@@ -313,6 +313,20 @@ void expandArgument(gpu::GPUFuncOp kernel, BlockArgument argument, const MlirTar
   argument.replaceAllUsesExcept(view, view);
 }
 
+void conformToPlan(gpu::GPUFuncOp kernel, const MlirTarget& target) {
+  if (const std::optional<BlockSize> block = blockSizeOf(kernel)) {
+    kernel.setKnownBlockSize(SmallVector<int32_t>(block->begin(), block->end()));
+  }
+  // Attributes are by position, and say nothing that the vendors' lowerings need.
+  kernel.removeArgAttrsAttr();
+  for (const BlockArgument argument :
+       llvm::to_vector(kernel.getArguments().take_front(kernel.getArgumentTypes().size()))) {
+    const auto type = dyn_cast<MemRefType>(argument.getType());
+    if (type && (!type.hasStaticShape() || !type.getLayout().isIdentity()))
+      expandArgument(kernel, argument, target);
+  }
+}
+
 LogicalResult checkLaunch(gpu::LaunchFuncOp launch) {
   gpu::GPUFuncOp kernel = kernelOf(launch);
   const auto known = kernel ? kernel.getKnownBlockSize() : std::nullopt;
@@ -381,19 +395,7 @@ LogicalResult planLaunches(ModuleOp module, const MlirTarget& target, v1::Result
   }
 
   for (FunctionOpInterface function : kernels) {
-    auto kernel = dyn_cast<gpu::GPUFuncOp>(*function);
-    if (!kernel) continue;
-    if (const std::optional<BlockSize> block = blockSizeOf(kernel)) {
-      kernel.setKnownBlockSize(SmallVector<int32_t>(block->begin(), block->end()));
-    }
-    // Attributes are by position, and say nothing that the vendors' lowerings need.
-    kernel.removeArgAttrsAttr();
-    for (const BlockArgument argument :
-         llvm::to_vector(kernel.getArguments().take_front(kernel.getArgumentTypes().size()))) {
-      const auto type = dyn_cast<MemRefType>(argument.getType());
-      if (type && (!type.hasStaticShape() || !type.getLayout().isIdentity()))
-        expandArgument(kernel, argument, target);
-    }
+    if (auto kernel = dyn_cast<gpu::GPUFuncOp>(*function)) conformToPlan(kernel, target);
   }
   return success();
 }

@@ -119,6 +119,17 @@ void guardEmptyLoops(Operation* root) {
   });
 }
 
+// Before SPIR-V 1.4, each element needs a condition of its own.
+void widenConditions(Operation* root) {
+  root->walk([](arith::SelectOp select) {
+    auto type = dyn_cast<VectorType>(select.getType());
+    if (!type || isa<VectorType>(select.getCondition().getType())) return;
+    Builder builder(select.getLoc(), select);
+    select.getConditionMutable().assign(vector::BroadcastOp::create(
+        builder, type.clone(builder.getI1Type()), select.getCondition()));
+  });
+}
+
 void mapMemorySpaces(Operation* root, const spirv::TargetEnv& environment) {
   spirv::MemorySpaceToStorageClassConverter converter(
       [&](Attribute space) -> std::optional<spirv::StorageClass> {
@@ -218,6 +229,7 @@ class ConvertToSpirv : public ModulePass<ConvertToSpirv, kConvertToSpirv> {
     flattenViews(module);
     if (failed(expandForVulkan(module))) return failure();
     guardEmptyLoops(module);
+    widenConditions(module);
     if (!gpu_modules_) return convert(module, /*fully=*/false);
 
     // The originals stay, for the launches to refer to.

@@ -70,6 +70,8 @@ class Fuser {
         if (failed(check(launch))) return failure();
       } else if (isa<memref::AllocOp, gpu::AllocOp>(op) && op.getNumResults() == 1) {
         allocations_.push_back(op.getResult(0));
+      } else if (isa<memref::GetGlobalOp, func::ConstantOp>(op)) {
+        return refuse(&op) << "the host uses a symbol of its own";
       } else if (!isMemoryEffectFree(&op) &&
                  (!isa<memref::DeallocOp, gpu::DeallocOp>(op) || op.getNumResults() > 0)) {
         return refuse(&op) << "the host also runs '" << op.getName().getStringRef() << "'";

@@ -217,7 +217,7 @@ SmallVector<Value> reduceLoop(scf::ParallelOp parallel, const MappedLoop::Dimens
     return inlineCopy(builder, *parallel.getBody(), variableAt(builder, dimension, iteration));
   };
   const auto accumulate = [&] {
-    const SmallVector<Value> head = iterate(first);
+    SmallVector<Value> head = iterate(first);
     if (getConstantIntValue(count).value_or(INT64_MAX) <= getConstantIntValue(stride).value_or(0))
       return head;
     return loop(

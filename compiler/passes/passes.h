@@ -39,6 +39,7 @@ class ModulePass : public PassWrapper<Self, OperationPass<ModuleOp>> {
                     memref::MemRefDialect, scf::SCFDialect, ub::UBDialect, vector::VectorDialect>();
   }
 
+ protected:
   void runOnOperation() final {
     if (failed(static_cast<Self*>(this)->transform(this->getOperation())))
       this->signalPassFailure();

@@ -13,8 +13,7 @@ template <class Op,
           LogicalResult (*Convert)(Op, typename Op::Adaptor, const TypeConverter&, Rewriter&)>
 struct Conversion : OpConversionPattern<Op> {
   using OpConversionPattern<Op>::OpConversionPattern;
-  LogicalResult matchAndRewrite(Op op, typename Op::Adaptor adaptor,
-                                Rewriter& rewriter) const override {
+  LogicalResult matchAndRewrite(Op op, Op::Adaptor adaptor, Rewriter& rewriter) const override {
     return Convert(op, adaptor, *this->getTypeConverter(), rewriter);
   }
 };

@@ -22,7 +22,7 @@ function(add_host name header library)
 endfunction()
 
 add_host(vulkan vulkan/vulkan.h vulkan)
-add_host(hip hip/hip_runtime_api.h amdhip64 /opt/rocm ${CMAKE_BINARY_DIR}/tools/readers)
+add_host(hip hip/hip_runtime_api.h amdhip64 /opt/rocm)
 add_host(cuda cuda.h cuda /usr/local/cuda ${CMAKE_BINARY_DIR}/tools/readers)
 if(TARGET run-hip)
   target_compile_definitions(run-hip PRIVATE __HIP_PLATFORM_AMD__)

@@ -15,7 +15,7 @@ void check(VkResult result, const char* what) {
 // A structure with only its type filled in.
 template <class Info>
 Info blank(VkStructureType type) {
-  Info info{};
+  Info info{};  // NOLINT(bugprone-invalid-enum-default-initialization): the caller sets those.
   info.sType = type;
   return info;
 }

@@ -89,6 +89,34 @@ def test_an_example_computes_its_sequential_meaning(
     )
 
 
+MIXED = f"""func.func @f(%x: memref<?x3xf32>, %sums: memref<3xf32>, %rest: memref<1xi32>) {{
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %n = memref.dim %x, %c0 : memref<?x3xf32>
+  %ones = arith.constant dense<1.0> : vector<3xf32>
+  %no = arith.constant false
+  %r:3 = scf.parallel (%i) = (%c0) to (%n) step (%c1) init (%ones, %c0, %no) -> (vector<3xf32>, index, i1) {{
+    %v = vector.load %x[%i, %c0] : memref<?x3xf32>, vector<3xf32>
+    %second = arith.cmpi eq, %i, %c1 : index
+    scf.reduce(%v, %i, %second : vector<3xf32>, index, i1)
+        {combiner("vector<3xf32>", "addf")}, {combiner("index", "addi")}, {combiner("i1", "ori")}
+  }}
+  vector.store %r#0, %sums[%c0] : memref<3xf32>, vector<3xf32>
+  %chosen = arith.select %r#2, %r#1, %c1 : index
+  %narrow = arith.index_cast %chosen : index to i32
+  memref.store %narrow, %rest[%c0] : memref<1xi32>
+  return
+}}"""
+
+
+@pytest.mark.parametrize("device", EVERYWHERE)
+def test_a_vector_an_index_and_a_bit_at_once(compiler, folder, device):
+    program, expected = Program(compiler, MIXED, device), Sequential(MIXED, folder)
+    for size in SIZES:
+        arguments = numbers(F, size, 3).round(), numbers(F, 3), numbers(I, 1)
+        assert_same(program("f", *arguments), expected("f", *arguments))
+
+
 HISTOGRAM = (MLIR / "reduce-histogram.mlir").read_text()
 UPDATE = re.search(r"memref.atomic_rmw.*", HISTOGRAM)[0]
 HISTOGRAMS = {

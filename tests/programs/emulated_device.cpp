@@ -53,6 +53,7 @@ void meet(Meeting& meeting, size_t expected) {
 
 class EmulatedDevice : public Device {
  public:
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): a failure must repeat.
   explicit EmulatedDevice(const std::string& library) {
     const int file = memfd_create("kernels", 0);
     passmill::writeAll(file, library);
@@ -72,7 +73,7 @@ class EmulatedDevice : public Device {
   void run(const std::vector<Launch>& launches) override {
     for (const Launch& launch : launches) {
       block.launch = &launch;
-      block.kernel = std::bit_cast<void (*)(const char*)>(
+      block.kernel = reinterpret_cast<void (*)(const char*)>(
           dlsym(library_, (launch.symbol + ".launch").c_str()));
       const auto [x, y, z] = launch.grid;
       std::vector<unsigned> order(size_t{x} * y * z);
