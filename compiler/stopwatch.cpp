@@ -1,5 +1,7 @@
 #include "compiler/stopwatch.h"
 
+#include <utility>
+
 #include "passmill/v1/compiler.pb.h"
 
 namespace passmill::compiler {
@@ -21,8 +23,8 @@ Stopwatch::RowId Stopwatch::row(Stage stage, llvm::StringRef name) {
 
 void Stopwatch::switchTo(RowId row) {
   const Clock::time_point now = Clock::now();
-  if (running_ != kNoRow) rows_[running_].time += now - switched_;
-  switched_ = now;
+  // The first row has the job's setup too.
+  if (running_ != kNoRow) rows_[running_].time += now - std::exchange(switched_, now);
   running_ = row;
 }
 
@@ -56,6 +58,7 @@ void Stopwatch::finish(v1::Result& result) {
   switchTo(kNoRow);
   breadcrumb_.pass.set("");
   using Seconds = std::chrono::duration<double>;
+  result.set_seconds(Seconds(Clock::now() - began_).count());
   for (const Row& row : rows_) {
     if (row.time == Clock::duration::zero()) continue;
     v1::PassTiming& timing = *result.add_passes();
@@ -64,7 +67,6 @@ void Stopwatch::finish(v1::Result& result) {
     timing.set_seconds(Seconds(row.time).count());
     timing.set_runs(std::max(row.runs, 1U));
   }
-  result.set_seconds(Seconds(switched_ - began_).count());
 }
 
 }  // namespace passmill::compiler
