@@ -10,10 +10,10 @@ from typing import Any
 
 from kit.binaries import code_size, tool
 from kit.daemon import Daemon
-from kit.hosts import LAVAPIPE
+from kit.hosts import LAVAPIPE, installed_gpu
 from kit.inputs import run_front_end
 from kit.measure import medians, milliseconds, print_header, print_row
-from kit.places import LLVM, PROGRAMS, ROOT
+from kit.places import PROGRAMS, ROOT
 
 SOURCES = ROOT / "bench" / "sources"
 ELEMENTS = 1 << 24
@@ -141,8 +141,7 @@ def _sum(daemon: Daemon, gpu: str, runs: int) -> None:
 
 
 def run(_inputs: Path, folder: Path, runs: int) -> None:
-    found = subprocess.run([LLVM / "offload-arch"], capture_output=True, text=True, check=False)
-    gpu = next((target for target in found.stdout.split() if target.startswith("sm_")), None)
+    gpu = installed_gpu("sm_")
     with Daemon(folder) as daemon:
         _fusion(daemon, gpu, runs)
         _group_reduction(daemon)

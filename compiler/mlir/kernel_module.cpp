@@ -91,15 +91,19 @@ gpu::GPUFuncOp kernelOf(gpu::LaunchFuncOp launch) {
   return launch->getParentOfType<ModuleOp>().lookupSymbol<gpu::GPUFuncOp>(launch.getKernel());
 }
 
+BlockSize blockOf(gpu::LaunchFuncOp launch) {
+  const auto constant = [](Value extent) { return getConstantIntValue(extent).value_or(0); };
+  return {constant(launch.getBlockSizeX()), constant(launch.getBlockSizeY()),
+          constant(launch.getBlockSizeZ())};
+}
+
 std::optional<BlockSize> blockSizeOf(gpu::GPUFuncOp kernel) {
   if (const auto known = kernel.getKnownBlockSize())
     return BlockSize{(*known)[0], (*known)[1], (*known)[2]};
   std::set<BlockSize> launched;
   kernel->getParentOfType<ModuleOp>().walk([&](gpu::LaunchFuncOp launch) {
     if (launch.getKernelName() != kernel.getName() || kernelOf(launch) != kernel) return;
-    const gpu::KernelDim3 size = launch.getBlockSizeOperandValues();
-    const auto constant = [](Value extent) { return getConstantIntValue(extent).value_or(0); };
-    launched.insert({constant(size.x), constant(size.y), constant(size.z)});
+    launched.insert(blockOf(launch));
   });
   if (launched.size() != 1 || llvm::is_contained(*launched.begin(), 0)) return std::nullopt;
   return *launched.begin();

@@ -22,6 +22,9 @@ void importSymbols(gpu::GPUFuncOp kernel, Operation* source);
 // Null if the launch is of something else, such as a kernel in the llvm dialect.
 gpu::GPUFuncOp kernelOf(gpu::LaunchFuncOp launch);
 
+// 0 where the size is not a constant.
+BlockSize blockOf(gpu::LaunchFuncOp launch);
+
 // From known_block_size, or else from the kernel's launches if they agree.
 std::optional<BlockSize> blockSizeOf(gpu::GPUFuncOp kernel);
 

@@ -16,12 +16,6 @@ std::array<Value, 3> gridOf(gpu::LaunchFuncOp launch) {
   return {launch.getGridSizeX(), launch.getGridSizeY(), launch.getGridSizeZ()};
 }
 
-BlockSize blockOf(gpu::LaunchFuncOp launch) {
-  const auto constant = [](Value extent) { return getConstantIntValue(extent).value_or(0); };
-  return {constant(launch.getBlockSizeX()), constant(launch.getBlockSizeY()),
-          constant(launch.getBlockSizeZ())};
-}
-
 // Whether all that it does, and all that it can learn of its launch, is in plain sight.
 bool isTransparent(gpu::GPUFuncOp kernel) {
   const WalkResult walked = kernel.walk([](Operation* op) {

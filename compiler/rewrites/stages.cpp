@@ -106,7 +106,7 @@ LogicalResult Stages::saveOutputs(ArrayRef<Operation*> ops) {
 
 int64_t Stages::wordsOf(TypeRange types) {
   Block trial;
-  Builder builder = Builder::atBlockEnd(host_.getLoc(), &host_.front());
+  Builder builder(host_.getLoc(), host_.getContext());
   builder.setInsertionPointToEnd(&trial);
   for (const Type type : types) trial.addArgument(type, host_.getLoc());
   return static_cast<int64_t>(words_.pack(builder, trial.getArguments()).size());

@@ -1,7 +1,6 @@
 """Running compiled MLIR, through the example hosts, and its sequential meaning, through MLIR's tools."""
 
 import ctypes
-import functools
 import json
 import os
 import re
@@ -13,21 +12,14 @@ import pytest
 
 from emulator import build_library
 from kit.binaries import tool
-from kit.hosts import LAVAPIPE
+from kit.hosts import LAVAPIPE, installed_gpu
 from kit.places import LLVM, PROGRAMS
 from support import require, require_rocm
 
-# The last two need a GPU.
 EMULATED = {"32 lanes": "sm_90", "64 lanes": "gfx942"}
 ON_THE_CPU = ["lavapipe", *EMULATED]
+# The last two need a GPU.
 EVERYWHERE = [*ON_THE_CPU, "cuda", "hip"]
-
-
-@functools.cache
-def _installed_gpu(device):
-    """The target of this machine's GPU, or nothing."""
-    found = subprocess.run([LLVM / "offload-arch"], capture_output=True, text=True).stdout.split()
-    return next((t for t in found if t.startswith("sm_" if device == "cuda" else "gfx")), None)
 
 
 class Program:
@@ -37,7 +29,8 @@ class Program:
         self.folder, self.environment = compiler.folder, os.environ
         if device in ("cuda", "hip"):
             require((PROGRAMS / f"run-{device}").exists(), f"run-{device}")
-            target = _installed_gpu(device) or pytest.skip(f"there is no GPU for {device}")
+            prefix = "sm_" if device == "cuda" else "gfx"
+            target = installed_gpu(prefix) or pytest.skip(f"there is no GPU for {device}")
             self.host, self.compiled = f"run-{device}", compiler(module, target, *flags)
         elif device == "lavapipe":
             self.host, self.compiled = "run-vulkan", compiler(module, "vulkan", *flags)
