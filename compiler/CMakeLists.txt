@@ -72,6 +72,7 @@ add_executable(passmill-worker
   device_libraries.cpp
   diagnostics.cpp
   input_kind.cpp
+  ir_printer.cpp
   kernel_table.cpp
   main.cpp
   math_modes.cpp

@@ -32,6 +32,7 @@ constexpr std::array kAllowed = std::to_array<AllowedOption>({
     {"disable-lsr", kAll, kFlag},
     {"disable-machine-licm", kAll, kFlag},
     {"disable-machine-sink", kAll, kFlag},
+    {"enable-memcpyopt-without-libcalls", kAll, kFlag},
     {"enable-misched", kAll, kFlag},
     {"enable-post-misched", kAll, kFlag},
     {"inline-threshold", kAll, kNumber},
@@ -50,6 +51,7 @@ constexpr std::array kAllowed = std::to_array<AllowedOption>({
     {"amdgpu-enable-vopd", kAmd, kFlag},
     {"amdgpu-function-calls", kAmd, kFlag},
     {"amdgpu-inline-max-bb", kAmd, kNumber},
+    {"amdgpu-internalize-symbols", kAmd, kFlag},
     {"amdgpu-kernarg-preload-count", kAmd, kNumber},
     {"amdgpu-load-store-vectorizer", kAmd, kFlag},
     {"amdgpu-max-memory-clause", kAmd, kNumber},
@@ -75,6 +77,7 @@ constexpr std::array kAllowed = std::to_array<AllowedOption>({
     {"nvptx-rsqrt-approx-opt", kNvidia, kFlag},
     {"nvptx-sched4reg", kNvidia, kFlag},
     {"nvptx-short-ptr", kNvidia, kFlag},
+    {"nvvm-reflect-add", kNvidia, "__CUDA_PREC_SQRT=0 __CUDA_PREC_SQRT=1"},
     {"spirv-emit-op-names", v1::VENDOR_SPIRV, kFlag},
     {"spirv-ext", v1::VENDOR_SPIRV,
      "+SPV_EXT_shader_atomic_float16_add +SPV_EXT_shader_atomic_float_add "
@@ -101,6 +104,9 @@ void describeBackendOptions(v1::DescribeResponse& description) {
   }
 }
 
+// LLVM would drop a variable from the part that defines it, because its uses are in other parts.
+bool isForLlvm(StringRef setting) { return !setting.starts_with("amdgpu-internalize-symbols="); }
+
 ScopedLlvmOptions::~ScopedLlvmOptions() {
   for (cl::Option* option : changed_) option->reset();
 }
@@ -120,7 +126,7 @@ Error ScopedLlvmOptions::setRequested(const v1::Options& options) {
     if (none_of(kAllowed, [&](const AllowedOption& allowed) { return allowed.name == name; })) {
       return compileError("the back-end option '" + name + "' is not allowed");
     }
-    PASSMILL_TRY(set(name, value));
+    if (isForLlvm(setting)) PASSMILL_TRY(set(name, value));
   }
   return Error::success();
 }

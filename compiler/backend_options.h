@@ -19,6 +19,9 @@ namespace passmill::compiler {
 // Lists the options that a request may set.
 void describeBackendOptions(v1::DescribeResponse& description);
 
+// False for a NAME=VALUE that passmill applies itself.
+bool isForLlvm(llvm::StringRef setting);
+
 // The destructor puts every option that was set back to its default.
 class ScopedLlvmOptions {
  public:

@@ -16,6 +16,7 @@
 
 #include "compiler/assembler_guard.h"
 #include "compiler/diagnostics.h"
+#include "compiler/ir_printer.h"
 
 namespace passmill::compiler {
 namespace {
@@ -81,20 +82,31 @@ struct LoopMarker : Marker<LoopPass> {
 
 class TimedPassManager : public legacy::PassManager {
  public:
-  TimedPassManager(Stopwatch& watch, Stopwatch::RowId first) : watch_(watch), last_row_(first) {}
+  explicit TimedPassManager(const JobContext& job)
+      : watch_(job.watch),
+        printer_(job.printer),
+        last_row_(watch_.row(Stage::kCodegen, "build-pipeline")) {}
 
   void add(Pass* pass) override {
-    if (pass->getAsImmutablePass() == nullptr) addMarkerFor(*pass);
+    Pass* printing = nullptr;
+    if (pass->getAsImmutablePass() == nullptr) {
+      const PassInfo* info = Pass::lookupPassInfo(pass->getPassID());
+      const StringRef name = info ? info->getPassArgument() : pass->getPassName();
+      addMarkerFor(*pass, name);
+      if (printer_.wants(name)) {
+        printing = pass->createPrinterPass(printer_, IrPrinter::heading(";", name));
+      }
+    }
     PassManager::add(pass);
+    if (printing != nullptr) PassManager::add(printing);
   }
 
  private:
-  void addMarkerFor(const Pass& pass) {
-    const PassInfo* info = Pass::lookupPassInfo(pass.getPassID());
+  void addMarkerFor(const Pass& pass, StringRef name) {
     const Mark mark{
         .watch = watch_,
         .previous = last_row_,
-        .next = watch_.row(Stage::kCodegen, info ? info->getPassArgument() : pass.getPassName())};
+        .next = watch_.row(Stage::kCodegen, name)};
     if (pass.getPassKind() == PT_Module) {
       PassManager::add(new ModuleMarker(mark));
     } else if (pass.getPassKind() == PT_Loop && last_kind_ == PT_Loop) {
@@ -108,6 +120,7 @@ class TimedPassManager : public legacy::PassManager {
   }
 
   Stopwatch& watch_;
+  IrPrinter& printer_;
   Stopwatch::RowId last_row_;
   PassKind last_kind_ = PT_Module;
 };
@@ -147,7 +160,7 @@ Expected<std::string> runCodegen(Module& module, TargetMachine& machine, CodeGen
   guardAssembler(machine.getTarget());
   BoundedStream out(job.limits.output_bytes());
   {
-    TimedPassManager passes(job.watch, job.watch.row(Stage::kCodegen, "build-pipeline"));
+    TimedPassManager passes(job);
     passes.add(new TargetLibraryInfoWrapperPass(module.getTargetTriple()));
     passes.add(new RuntimeLibraryInfoWrapper(module.getTargetTriple()));
     if (machine.addPassesToEmitFile(passes, out, nullptr, type)) {

@@ -27,14 +27,16 @@ using namespace llvm;
 Compilation::Compilation(const worker::Job& job, Toolchain& toolchain,
                          worker::Breadcrumb& breadcrumb)
     : watch_(breadcrumb),
+      printer_(job.options()),
       kind_(job.kind()),
       job_{.toolchain = toolchain,
            .limits = toolchain.setup.limits(),
            .target = job.target(),
            .options = job.options(),
            .watch = watch_,
+           .printer = printer_,
            .result = *reply_.mutable_result()} {
-  context_.setDiagnosticHandler(makeDiagnosticHandler(job_.result, breadcrumb));
+  context_.setDiagnosticHandler(makeDiagnosticHandler(job_.options, job_.result, breadcrumb));
 }
 
 Compilation::~Compilation() = default;
@@ -42,6 +44,7 @@ Compilation::~Compilation() = default;
 const worker::JobResult& Compilation::run(const std::string& input) {
   watch_.start(kind_ == worker::Job::KIND_LINK ? Stage::kLink : Stage::kParse, "read-job");
   conclude(job_.result, dispatch(input));
+  printer_.finish(job_.result);
   watch_.finish(job_.result);
   return reply_;
 }
@@ -49,6 +52,7 @@ const worker::JobResult& Compilation::run(const std::string& input) {
 const worker::JobResult& Compilation::abandon(v1::Outcome outcome, StringRef reason) {
   conclude(job_.result, compileError(reason.rtrim() + " (" + watch_.breadcrumb().describe() + ")"));
   job_.result.set_outcome(outcome);
+  printer_.finish(job_.result);
   watch_.finish(job_.result);
   reply_.clear_parts();
   reply_.set_retire(true);
@@ -145,8 +149,7 @@ Error Compilation::compileLlvm(const std::string& input) {
 
   if (!onlyRunsPasses()) {
     watch_.start(Stage::kOptimize, "internalize");
-    // A module without kernels is a library, all of which is wanted.
-    if (isPart() || !job_.result.kernels().empty()) backend_->internalize(*module_);
+    backend_->internalize(*module_, isPart());
     removeUnreachable(*module_);
     if (split()) return Error::success();
 
@@ -224,7 +227,7 @@ Error Compilation::requireKernels() const {
 
 bool Compilation::split() {
   if (isPart() || job_.result.kernels_size() < 2 || !llvm_passes_.empty() ||
-      !(emits(v1::EMIT_BINARY) || emits(v1::EMIT_KERNELS))) {
+      !job_.options.print_after().empty() || !(emits(v1::EMIT_BINARY) || emits(v1::EMIT_KERNELS))) {
     return false;
   }
   watch_.start(Stage::kSplit, "partition");
@@ -250,7 +253,7 @@ Error Compilation::optimize() {
     forbidContraction(*module_);
   }
   const auto runPasses = [&](StringRef pipeline) {
-    return runPipeline(*module_, pipeline, backend_->machine(), watch_);
+    return runPipeline(*module_, pipeline, backend_->machine(), job_);
   };
   if (options.codegen_only()) return Error::success();
   if (!llvm_passes_.empty()) {

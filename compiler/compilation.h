@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "compiler/backend_options.h"
+#include "compiler/ir_printer.h"
 #include "compiler/job_context.h"
 #include "compiler/mlir/front_end.h"
 #include "compiler/parse.h"
@@ -57,6 +58,7 @@ class Compilation {
 
   worker::JobResult reply_;
   Stopwatch watch_;
+  IrPrinter printer_;
   worker::Job::Kind kind_;
   JobContext job_;
   // The request's pipeline, unless that is for MLIR.

@@ -18,6 +18,7 @@ namespace passmill::compiler {
 namespace {
 
 constexpr int kMaxDiagnostics = 100;
+constexpr int kMaxRemarks = 10'000;
 
 // With no message, it stands for errors that are in the result already.
 class CompileError : public llvm::ErrorInfo<CompileError> {
@@ -66,13 +67,47 @@ const llvm::DiagnosticInfoWithLocationBase* withLocation(const llvm::DiagnosticI
   }
 }
 
+Location locationOf(const llvm::DiagnosticInfoWithLocationBase& info) {
+  Location location;
+  if (info.isLocationAvailable()) {
+    llvm::StringRef file;
+    info.getLocation(file, location.line, location.column);
+    location.file = file;
+  }
+  return location;
+}
+
+v1::Diagnostic& addAt(const Location& location, v1::Result& result, v1::Severity severity,
+                      const llvm::Twine& message) {
+  v1::Diagnostic& diagnostic = addDiagnostic(result, severity, message.str());
+  diagnostic.set_file(validUtf8(location.file));
+  diagnostic.set_line(location.line);
+  diagnostic.set_column(location.column);
+  return diagnostic;
+}
+
 class Collector : public llvm::DiagnosticHandler {
  public:
-  Collector(v1::Result& result, const worker::Breadcrumb& breadcrumb)
-      : result_(result), breadcrumb_(breadcrumb) {}
+  Collector(const v1::Options& options, v1::Result& result, const worker::Breadcrumb& breadcrumb)
+      : options_(options), result_(result), breadcrumb_(breadcrumb) {}
+
+  [[nodiscard]] bool isAnyRemarkEnabled() const override { return !options_.remarks().empty(); }
+  [[nodiscard]] bool isAnalysisRemarkEnabled(llvm::StringRef pass) const override {
+    return wantsRemarksOf(pass);
+  }
+  [[nodiscard]] bool isMissedOptRemarkEnabled(llvm::StringRef pass) const override {
+    return wantsRemarksOf(pass);
+  }
+  [[nodiscard]] bool isPassedOptRemarkEnabled(llvm::StringRef pass) const override {
+    return wantsRemarksOf(pass);
+  }
 
   bool handleDiagnostics(const llvm::DiagnosticInfo& info) override {
-    if (info.getSeverity() == llvm::DS_Remark) return true;
+    if (info.getSeverity() == llvm::DS_Remark) {
+      const auto* remark = llvm::dyn_cast<llvm::DiagnosticInfoOptimizationBase>(&info);
+      if (remark != nullptr && wantsRemarksOf(remark->getPassName())) addRemark(*remark);
+      return true;
+    }
 
     std::string printed;
     llvm::raw_string_ostream stream(printed);
@@ -83,11 +118,7 @@ class Collector : public llvm::DiagnosticHandler {
     Location location;
     if (const auto* located = withLocation(info)) {
       if (message.consume_front(located->getLocationStr())) message = message.ltrim(": ");
-      if (located->isLocationAvailable()) {
-        llvm::StringRef file;
-        located->getLocation(file, location.line, location.column);
-        location.file = file;
-      }
+      location = locationOf(*located);
     }
     const std::string function = breadcrumb_.function.get();
     const bool names_function = function.empty() || message.contains(function);
@@ -97,13 +128,34 @@ class Collector : public llvm::DiagnosticHandler {
   }
 
  private:
+  // The two that "all" leaves out count instructions, after every pass and in every block.
+  [[nodiscard]] bool wantsRemarksOf(llvm::StringRef pass) const {
+    return llvm::is_contained(options_.remarks(), pass) ||
+           (llvm::is_contained(options_.remarks(), "all") && pass != "size-info" &&
+            pass != "asm-printer");
+  }
+
+  void addRemark(const llvm::DiagnosticInfoOptimizationBase& remark) {
+    if (++remarks_ == kMaxRemarks + 1) {
+      report(result_, v1::SEVERITY_WARNING,
+             "only the first " + llvm::Twine(kMaxRemarks) + " remarks are kept; name fewer passes");
+    }
+    if (remarks_ > kMaxRemarks) return;
+    addAt(locationOf(remark), result_, v1::SEVERITY_REMARK,
+          "in function " + quoted(remark.getFunction()) + ": " +
+              llvm::StringRef(remark.getMsg()).trim())
+        .set_pass(remark.getPassName().str());
+  }
+
   static v1::Severity severityOf(const llvm::DiagnosticInfo& info) {
     if (info.getSeverity() == llvm::DS_Error) return v1::SEVERITY_ERROR;
     return info.getSeverity() == llvm::DS_Warning ? v1::SEVERITY_WARNING : v1::SEVERITY_NOTE;
   }
 
+  const v1::Options& options_;
   v1::Result& result_;
   const worker::Breadcrumb& breadcrumb_;
+  int remarks_ = 0;
 };
 
 }  // namespace
@@ -143,11 +195,10 @@ llvm::Error failIfReported(const v1::Result& result) {
 void report(v1::Result& result, v1::Severity severity, const llvm::Twine& message,
             const Location& location) {
   const bool first_error = severity == v1::SEVERITY_ERROR && !hasError(result);
-  if (result.diagnostics_size() >= kMaxDiagnostics && !first_error) return;
-  v1::Diagnostic& diagnostic = addDiagnostic(result, severity, message.str());
-  diagnostic.set_file(validUtf8(location.file));
-  diagnostic.set_line(location.line);
-  diagnostic.set_column(location.column);
+  const auto said = llvm::count_if(result.diagnostics(), [](const v1::Diagnostic& diagnostic) {
+    return diagnostic.pass().empty();
+  });
+  if (said < kMaxDiagnostics || first_error) addAt(location, result, severity, message);
 }
 
 void conclude(v1::Result& result, llvm::Error error) {
@@ -160,6 +211,7 @@ void conclude(v1::Result& result, llvm::Error error) {
       });
   if (result.outcome() != v1::OUTCOME_OK) {
     result.clear_output();
+    result.clear_ptx();
     result.clear_kernels();
     result.clear_functions();
     result.clear_launches();
@@ -167,8 +219,8 @@ void conclude(v1::Result& result, llvm::Error error) {
 }
 
 std::unique_ptr<llvm::DiagnosticHandler> makeDiagnosticHandler(
-    v1::Result& result, const worker::Breadcrumb& breadcrumb) {
-  return std::make_unique<Collector>(result, breadcrumb);
+    const v1::Options& options, v1::Result& result, const worker::Breadcrumb& breadcrumb) {
+  return std::make_unique<Collector>(options, result, breadcrumb);
 }
 
 }  // namespace passmill::compiler

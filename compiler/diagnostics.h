@@ -55,6 +55,6 @@ void report(v1::Result& result, v1::Severity severity, const llvm::Twine& messag
 void conclude(v1::Result& result, llvm::Error error);
 
 std::unique_ptr<llvm::DiagnosticHandler> makeDiagnosticHandler(
-    v1::Result& result, const worker::Breadcrumb& breadcrumb);
+    const v1::Options& options, v1::Result& result, const worker::Breadcrumb& breadcrumb);
 
 }  // namespace passmill::compiler

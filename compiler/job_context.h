@@ -7,6 +7,7 @@
 
 namespace passmill::compiler {
 
+class IrPrinter;
 struct Toolchain;
 
 // What every stage of a job reads and writes.
@@ -16,6 +17,7 @@ struct JobContext {
   const std::string& target;
   const v1::Options& options;
   Stopwatch& watch;
+  IrPrinter& printer;
   v1::Result& result;
 };
 

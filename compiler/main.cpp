@@ -90,6 +90,7 @@ worker::Hello introduce(const Toolchain& toolchain, const std::string& sandbox_e
   v1::Component& llvm = *description.add_components();
   llvm.set_name("LLVM");
   llvm.set_found(true);
+  llvm.set_version(LLVM_VERSION_STRING);
   llvm.set_detail(LLVM_VERSION_STRING);
   for (const Vendor* vendor : vendors()) vendor->describe(toolchain, description);
   v1::Component& sandbox = *description.add_components();

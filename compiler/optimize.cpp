@@ -9,6 +9,7 @@
 #include <llvm/Transforms/IPO/GlobalDCE.h>
 
 #include "compiler/diagnostics.h"
+#include "compiler/ir_printer.h"
 
 namespace passmill::compiler {
 namespace {
@@ -24,6 +25,20 @@ StringRef functionNameOf(const Any& unit) {
     return (*component)->begin()->getFunction().getName();
   }
   return "";
+}
+
+// A loop alone says little, so its whole function is printed.
+void printAfter(StringRef pass, const Any& unit, IrPrinter& printer) {
+  if (!printer.wants(pass)) return;
+  printer << IrPrinter::heading(";", pass) << '\n';
+  if (const auto* const* module = any_cast<const Module*>(&unit)) printer << **module;
+  if (const auto* const* function = any_cast<const Function*>(&unit)) printer << **function;
+  if (const auto* const* loop = any_cast<const Loop*>(&unit)) {
+    printer << *(*loop)->getHeader()->getParent();
+  }
+  if (const auto* const* component = any_cast<const LazyCallGraph::SCC*>(&unit)) {
+    for (const LazyCallGraph::Node& node : **component) printer << node.getFunction();
+  }
 }
 
 // Feeds the stopwatch from the pass manager's callbacks.
@@ -74,10 +89,16 @@ class PassTimer {
 
 }  // namespace
 
-Error runPipeline(Module& module, StringRef pipeline, TargetMachine& machine, Stopwatch& watch) {
+Error runPipeline(Module& module, StringRef pipeline, TargetMachine& machine, const JobContext& job) {
+  Stopwatch& watch = job.watch;
   watch.start(Stage::kOptimize, "build-pipeline");
   PassInstrumentationCallbacks callbacks;
   const PassTimer timer(callbacks, watch);
+  if (!job.options.print_after().empty()) {
+    callbacks.registerAfterPassCallback([&](StringRef pass, const Any& unit, const auto&) {
+      printAfter(callbacks.getPassNameForClassName(pass), unit, job.printer);
+    });
+  }
   // Functions marked optnone stay as they are.
   callbacks.registerShouldRunOptionalPassCallback([](StringRef, const Any& unit) {
     const auto* const* function = any_cast<const Function*>(&unit);

@@ -3,7 +3,7 @@
 #include <llvm/ADT/StringRef.h>
 #include <llvm/Support/Error.h>
 
-#include "compiler/stopwatch.h"
+#include "compiler/job_context.h"
 
 namespace llvm {
 class Module;
@@ -14,7 +14,7 @@ namespace passmill::compiler {
 
 // Runs a pipeline in opt's syntax, with a timing row for each pass and analysis.
 llvm::Error runPipeline(llvm::Module& module, llvm::StringRef pipeline,
-                        llvm::TargetMachine& machine, Stopwatch& watch);
+                        llvm::TargetMachine& machine, const JobContext& job);
 
 // Removes the functions and variables that nothing reaches.
 void removeUnreachable(llvm::Module& module);

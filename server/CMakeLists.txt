@@ -25,6 +25,7 @@ add_library(passmill_server STATIC
   nursery.cpp
   options.cpp
   parts.cpp
+  ptxas_options.cpp
   scratch_folder.cpp
   settings.cpp
   target_names.cpp

@@ -25,6 +25,11 @@ struct Dispatcher::Split {
     next.job.mutable_options()->clear_passes();
     // They are folded in, so only the parts that they changed have new keys.
     next.job.mutable_options()->clear_specializations();
+    if (kind == worker::Job::KIND_PART && task.job.options().emit() == v1::EMIT_BINARY) {
+      // Only the link runs ptxas.
+      next.job.mutable_options()->clear_ptxas_options();
+      next.job.mutable_options()->clear_keep_ptx();
+    }
     next.name = std::move(name);
     next.input_hash = hashFields({input});
     next.input = std::make_shared<const std::string>(std::move(input));

@@ -10,6 +10,7 @@
 #include <map>
 #include <set>
 
+#include "server/ptxas_options.h"
 #include "server/target_names.h"
 
 namespace passmill::server {
@@ -116,6 +117,30 @@ absl::Status resolveSpecializations(v1::Options& options) {
   return absl::OkStatus();
 }
 
+absl::Status resolvePassNames(google::protobuf::RepeatedPtrField<std::string>& names) {
+  constexpr int kMaxNames = 64;
+  if (names.size() > kMaxNames || std::ranges::any_of(names, [](const std::string& name) {
+        return name.empty() || name.size() > kMaxValueBytes;
+      })) {
+    return absl::InvalidArgumentError(
+        "printing and remarks take up to 64 names of passes, each of 1 to 256 characters");
+  }
+  const std::set<std::string> sorted(names.begin(), names.end());
+  names.Assign(sorted.begin(), sorted.end());
+  return absl::OkStatus();
+}
+
+absl::Status resolveForNvidia(v1::Options& options, v1::Vendor vendor) {
+  if (options.emit() != v1::EMIT_BINARY) options.clear_keep_ptx();
+  absl::Status status = resolvePtxasOptions(options);
+  if (vendor != v1::VENDOR_NVIDIA) {
+    options.clear_ptxas_options();
+    options.clear_ptx_version();
+    options.clear_keep_ptx();
+  }
+  return status;
+}
+
 }  // namespace
 
 absl::StatusOr<v1::Options> resolveOptions(v1::Options options, v1::Vendor vendor,
@@ -141,9 +166,12 @@ absl::StatusOr<v1::Options> resolveOptions(v1::Options options, v1::Vendor vendo
   if (options.codegen_only() && !options.passes().empty()) {
     return absl::InvalidArgumentError("codegen-only runs no passes, so it cannot take a pipeline");
   }
-  if (absl::Status status = resolveSpecializations(options); !status.ok()) return status;
-  if (absl::Status status = resolveBackendOptions(options, vendor, known); !status.ok())
-    return status;
+  absl::Status status = resolveSpecializations(options);
+  status.Update(resolveBackendOptions(options, vendor, known));
+  status.Update(resolveForNvidia(options, vendor));
+  status.Update(resolvePassNames(*options.mutable_print_after()));
+  status.Update(resolvePassNames(*options.mutable_remarks()));
+  if (!status.ok()) return status;
   return options;
 }
 

@@ -191,6 +191,10 @@ class Run {
       Compiled& compiled = results_.emplace_back(input, std::move(result), "", "");
       print(stderr, formatDiagnostics(compiled, command_.replay ? "" : done.request.module(),
                                       done.request.targets_size() > 1));
+      if (!command_.json) {
+        print(stderr, printable(compiled.result.ptxas_log()));
+        print(reportStream(), printable(compiled.result.printed_ir()));
+      }
       if (compiled.result.outcome() != v1::OUTCOME_OK) {
         exit_status_ = std::max(exit_status_, kNotCompiled);
         saveIfWorthReplaying(compiled, done.request);
@@ -243,7 +247,12 @@ class Run {
       text += "\n" + formatTimings(compiled.result.passes(), compiled.result.seconds()) +
               formatStages(compiled.result) + "\n";
     }
-    print(command_.json || command_.output == "-" || command_.trace == "-" ? stderr : stdout, text);
+    print(reportStream(), text);
+  }
+
+  // Standard output, unless that carries something else.
+  [[nodiscard]] std::FILE* reportStream() const {
+    return command_.json || command_.output == "-" || command_.trace == "-" ? stderr : stdout;
   }
 
   absl::Status writeBundle() {

@@ -22,6 +22,9 @@ struct CompileFlags {
   std::vector<std::string> targets;
   std::vector<std::string> backend_options;
   std::vector<std::string> specializations;
+  std::vector<std::string> ptxas_options;
+  std::vector<std::string> print_after;
+  std::vector<std::string> remarks;
   std::string passes;
   std::string emit = "binary";
   std::string fp_contract = "on";
@@ -73,6 +76,14 @@ void addRequestFlags(CLI::App& app, CompileCommand& command, CompileFlags& flags
       ->check(CLI::IsMember(contractions()));
   repeatable("--backend-option", flags.backend_options, "An option that 'passmill passes' lists",
              "NAME[=VALUE]");
+  repeatable("--ptxas-option", flags.ptxas_options, "Such as --ptxas-option=--maxrregcount=64",
+             "OPTION");
+  repeatable("--print-after", flags.print_after, "Print the IR after each run of a pass", "PASS")
+      ->delimiter(',');
+  app.add_flag("--remarks{all}", flags.remarks,
+               "Show the optimization remarks; --remarks=PASS those of one pass")
+      ->take_all()
+      ->delimiter(',');
   app.add_option("--emit", flags.emit, "What to write (binary)")->check(CLI::IsMember(emitKinds()));
   app.add_flag("--compress", command.compress, "Compress an AMD bundle");
   app.add_flag("--allow-no-kernels", flags.allow_no_kernels,
@@ -113,8 +124,13 @@ void fillRequest(const CompileFlags& flags, CompileCommand& command) {
   for (const std::string& text : flags.specializations) {
     *options.add_specializations() = parseSpecialization(text).value_or(v1::Specialization());
   }
-  for (const std::string& option : flags.backend_options)
-    options.add_backend_options(validUtf8(option));
+  for (const auto& [words, field] :
+       {std::pair(&flags.backend_options, options.mutable_backend_options()),
+        {&flags.ptxas_options, options.mutable_ptxas_options()},
+        {&flags.print_after, options.mutable_print_after()},
+        {&flags.remarks, options.mutable_remarks()}}) {
+    for (const std::string& word : *words) field->Add(validUtf8(word));
+  }
 }
 
 [[noreturn]] void leave(int status) {

@@ -55,6 +55,7 @@ std::string formatDiagnostics(const Compiled& compiled, std::string_view module,
       absl::StrAppend(&place, ":", diagnostic.column());
     text += printable(absl::StrCat(place, ": ", enumWord(v1::Severity_Name(diagnostic.severity())),
                                    ": ", diagnostic.message(),
+                                   diagnostic.pass().empty() ? "" : " [" + diagnostic.pass() + "]",
                                    name_target ? " [" + compiled.result.target() + "]" : "", "\n"));
     if (in_module && diagnostic.line() > 0) {
       text += quoteLine(module, diagnostic.line(), diagnostic.column());

@@ -14,6 +14,7 @@
 
 #include <array>
 
+#include "compiler/ir_printer.h"
 #include "compiler/mlir/front_end.h"
 #include "compiler/passes/passes.h"
 
@@ -106,6 +107,21 @@ class PassTimer : public PassInstrumentation {
   Stopwatch& watch_;
 };
 
+class PassPrinter : public PassInstrumentation {
+ public:
+  explicit PassPrinter(IrPrinter& printer) : printer_(printer) {}
+
+  void runAfterPass(Pass* pass, Operation* operation) override {
+    if (!printer_.wants(pass->getArgument())) return;
+    printer_ << IrPrinter::heading("//", pass->getArgument()) << '\n';
+    operation->print(printer_, OpPrintingFlags().useLocalScope());
+    printer_ << '\n';
+  }
+
+ private:
+  IrPrinter& printer_;
+};
+
 }  // namespace
 
 void registerPasses() {
@@ -165,6 +181,7 @@ LogicalResult runPipeline(ModuleOp module, StringRef pipeline, const JobContext&
 
   passes.enableVerifier(from_request);
   passes.addInstrumentation(std::make_unique<PassTimer>(job.watch));
+  passes.addInstrumentation(std::make_unique<PassPrinter>(job.printer));
   return passes.run(module);
 }
 

@@ -204,10 +204,10 @@ class AmdgpuBackend : public Backend {
     SmallVector<std::string> features = target_id_features_;
     features.push_back(waveFeature());
     const auto create = [&] { return createMachine(triple(), chip_, join(features, ",")); };
-    if (!job().options.backend_options().empty()) return *(machine_ = create());
+    if (any_of(job().options.backend_options(), isForLlvm)) return *(machine_ = create());
 
     // Setting up this back end's subtarget takes as long as compiling a small kernel. Without
-    // back-end options, a machine depends on nothing but this key.
+    // LLVM's options, a machine depends on nothing but this key.
     static StringMap<std::shared_ptr<TargetMachine>> machines;
     constexpr size_t kMaxMachines = 16;
     if (machines.size() > kMaxMachines) machines.clear();
@@ -220,7 +220,12 @@ class AmdgpuBackend : public Backend {
     return *(machine_ = shared);
   }
 
-  void internalize(Module& module) override {
+  void internalize(Module& module, bool is_part) override {
+    const auto& options = job().options.backend_options();
+    const bool as_clang = is_contained(options, "amdgpu-internalize-symbols=true");
+    // A module without kernels is a library, all of which is wanted.
+    const bool library = !is_part && !as_clang && job().result.kernels().empty();
+    if (library || is_contained(options, "amdgpu-internalize-symbols=false")) return;
     for (GlobalVariable& variable : module.globals()) {
       // The module's own control constants must last until the libraries are linked.
       if (variable.hasInitializer() && variable.getName().starts_with(kControlPrefix)) {
@@ -230,7 +235,10 @@ class AmdgpuBackend : public Backend {
     // Variables stay visible, since the host looks them up by name.
     internalizeModule(module, [&](const GlobalValue& value) {
       const auto* function = dyn_cast<Function>(&value);
-      return function == nullptr || isKernel(*function) || hasLibraryPrefix(value.getName());
+      if (hasLibraryPrefix(value.getName())) return true;
+      if (function != nullptr) return isKernel(*function);
+      value.removeDeadConstantUsers();
+      return !as_clang || is_part || !value.use_empty();
     });
     internalized_ = true;
   }

@@ -92,7 +92,7 @@ class Backend {
   // Available after adopt.
   virtual llvm::TargetMachine& machine() = 0;
   // Hides what nobody outside a binary of these kernels can reach.
-  virtual void internalize(llvm::Module& /*module*/) {}
+  virtual void internalize(llvm::Module& /*module*/, bool /*is_part*/) {}
   virtual llvm::Error linkLibraries(llvm::Module& /*module*/) { return llvm::Error::success(); }
   // The last word on the optimized module.
   virtual llvm::Error prepareCodegen(llvm::Module& /*module*/) { return llvm::Error::success(); }

@@ -37,6 +37,8 @@ constexpr unsigned kUsualPtxVersion = 88;
 constexpr unsigned kNewestPtxVersion = 90;
 constexpr StringLiteral kNewestPtxFlag = "passmill-newest-ptx";
 constexpr unsigned kMaxBlockSize = 1024;
+// With threads, ptxas holds every function at once, in about 100 times their size.
+constexpr size_t kMaxThreadedPtxBytes = size_t{2} << 20;
 
 struct Chip {
   unsigned number = 0;
@@ -57,9 +59,6 @@ struct Chip {
 };
 
 // "nvvm.reqntid" and the like, as x, y and z.
-// With threads, ptxas holds every function at once, in about 100 times their size.
-constexpr size_t kMaxThreadedPtxBytes = size_t{2} << 20;
-
 SmallVector<unsigned, 3> dimensions(const Function& kernel, StringRef attribute) {
   SmallVector<unsigned, 3> sizes;
   if (!kernel.hasFnAttribute(attribute)) return sizes;
@@ -74,6 +73,13 @@ bool hasFullDebugInfo(const Module& module) {
   return any_of(module.debug_compile_units(), [](const DICompileUnit* unit) {
     return unit->getEmissionKind() == DICompileUnit::FullDebug;
   });
+}
+
+std::unique_ptr<MCSubtargetInfo> subtargetInfo() {
+  const Triple triple(kTriple);
+  std::string error;
+  return std::unique_ptr<MCSubtargetInfo>(
+      TargetRegistry::lookupTarget(triple, error)->createMCSubtargetInfo(triple, "", ""));
 }
 
 class NvptxBackend : public Backend {
@@ -183,7 +189,8 @@ class NvptxBackend : public Backend {
       ptx_version_ = kNewestPtxVersion;
     }
     if (canAssemble()) ptx_version_ = std::min(ptx_version_, ptxas().ptxVersion());
-    return Error::success();
+    return job().options.ptx_version() != 0 ? usePtxVersion(job().options.ptx_version())
+                                            : Error::success();
   }
 
   TargetMachine& machine() override {
@@ -200,7 +207,10 @@ class NvptxBackend : public Backend {
     }
     const auto* stated =
         mdconst::dyn_extract_or_null<ConstantInt>(module.getModuleFlag("nvvm-reflect-prec-sqrt"));
-    if (stated != nullptr ? !stated->isZero() : !modes.approximate_sqrt) {
+    const bool requested = any_of(job().options.backend_options(), [](StringRef option) {
+      return option.starts_with("nvvm-reflect-add=");
+    });
+    if (!requested && (stated != nullptr ? !stated->isZero() : !modes.approximate_sqrt)) {
       PASSMILL_TRY(llvmOptions().set("nvvm-reflect-add", "__CUDA_PREC_SQRT=1"));
     }
 
@@ -275,7 +285,10 @@ class NvptxBackend : public Backend {
       return compileError("the daemon's ptxas (CUDA " + ptxas().status() + ") does not support " +
                           job().target + "; --emit asm gives PTX without it");
     }
-    std::vector<std::string> flags = {"-O" + std::to_string(job().options.opt_level())};
+    std::vector<std::string> flags;
+    if (!ptxasIsGiven("--opt-level")) flags = {"-O" + std::to_string(job().options.opt_level())};
+    copy_if(job().options.ptxas_options(), std::back_inserter(flags),
+            [](StringRef word) { return word != "--verbose"; });
     StringRef ptx = objects.front();
     std::string joined;
     if (objects.size() > 1) {
@@ -286,10 +299,17 @@ class NvptxBackend : public Backend {
       if (ptxas().canUseThreads() && ptx.size() <= kMaxThreadedPtxBytes)
         flags.insert(flags.end(), {"--split-compile", "8"});
     }
-    if (ptx.contains("\n\t.file\t") && !ptx.take_front(1024).contains(", debug\n")) {
+    if (ptx.contains("\n\t.file\t") && !ptx.take_front(1024).contains(", debug\n") &&
+        !ptxasIsGiven("--generate-line-info") && !ptxasIsGiven("--device-debug")) {
       flags.emplace_back("-lineinfo");
     }
-    return ptxas().assemble(ptx, std::move(flags), job());
+    auto cubin = ptxas().assemble(ptx, std::move(flags), job());
+    if (cubin && job().options.keep_ptx()) {
+      job().result.mutable_ptx()->set_offset(cubin->size());
+      job().result.mutable_ptx()->set_size(ptx.size());
+      *cubin += ptx;
+    }
+    return cubin;
   }
 
   Expected<std::string> emitAssembly(Module& module) override {
@@ -311,6 +331,25 @@ class NvptxBackend : public Backend {
  private:
   [[nodiscard]] const Ptxas& ptxas() const { return job().toolchain.ptxas; }
   [[nodiscard]] bool canAssemble() const { return ptxas().supports(job().target); }
+
+  Error usePtxVersion(unsigned version) {
+    ptx_version_ = version;
+    const std::string name = "PTX " + std::to_string(version / 10) + "." + std::to_string(version % 10);
+    if (canAssemble() && version > ptxas().ptxVersion()) {
+      return compileError(name + " is too new for the daemon's ptxas (CUDA " + ptxas().status() + ")");
+    }
+    if (none_of(subtargetInfo()->getAllProcessorFeatures(), [&](const SubtargetFeatureKV& feature) {
+          return feature.Key == "ptx" + std::to_string(version);
+        })) {
+      return compileError("LLVM does not write " + name);
+    }
+    return Error::success();
+  }
+
+  [[nodiscard]] bool ptxasIsGiven(StringRef option) const {
+    return any_of(job().options.ptxas_options(),
+                  [&](StringRef word) { return word.split('=').first == option; });
+  }
 
   static void dropDwarfSections(std::string& ptx) {
     const size_t start = ptx.find("\t.section\t.debug_abbrev");
@@ -353,6 +392,7 @@ void describe(const Toolchain& toolchain, v1::DescribeResponse& description) {
   v1::Component& assembler = *description.add_components();
   assembler.set_name("ptxas");
   assembler.set_found(ptxas.usable());
+  if (ptxas.usable()) assembler.set_version(ptxas.status());
   assembler.set_detail(ptxas.usable() ? "CUDA " + ptxas.status() + ", " + ptxas.path()
                                       : (ptxas.status() + ": " + kInstallAdvice).str());
   v1::Component& library = *description.add_components();
@@ -360,10 +400,7 @@ void describe(const Toolchain& toolchain, v1::DescribeResponse& description) {
   library.set_found(toolchain.cuda.has("libdevice"));
   library.set_detail(library.found() ? toolchain.setup.libdevice() : kInstallAdvice.str());
 
-  const Triple triple(kTriple);
-  std::string error;
-  const std::unique_ptr<MCSubtargetInfo> subtarget(
-      TargetRegistry::lookupTarget(triple, error)->createMCSubtargetInfo(triple, "", ""));
+  const std::unique_ptr<MCSubtargetInfo> subtarget = subtargetInfo();
   SmallVector<StringRef> chips;
   for (const SubtargetSubTypeKV& chip : subtarget->getAllProcessorDescriptions()) {
     if (Chip(chip.Key).number >= 50) chips.push_back(chip.Key);

@@ -10,6 +10,7 @@
 #include "compiler/memory_file.h"
 #include "compiler/subprocess.h"
 #include "compiler/targets/ptx_text.h"
+#include "proto/results.h"
 
 namespace passmill::compiler {
 namespace {
@@ -119,6 +120,9 @@ Expected<std::string> Ptxas::assemble(StringRef ptx, std::vector<std::string> fl
     return toolDied("ptxas", WTERMSIG(run->status));
   }
   job.watch.start(Stage::kValidate, "read-kernels");
+  if (is_contained(job.options.ptxas_options(), "--verbose")) {
+    job.result.set_ptxas_log(validUtf8(run->log));
+  }
   reportProblems(run->log, ptx, job.result);
   PASSMILL_TRY(failIfReported(job.result));
   if (run->status != 0) return compileError("ptxas failed: " + StringRef(run->log).trim());
