@@ -9,6 +9,7 @@ import jit
 import mlir
 import soak
 import splitting
+import triton_stages
 from kit.inputs import own_inputs
 
 BENCHMARKS = {
@@ -17,6 +18,7 @@ BENCHMARKS = {
     "growth": splitting.run_growth,
     "mlir": mlir.run,
     "jit": jit.run,
+    "triton": triton_stages.run,
     "soak": soak.run,
 }
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import grpc
 
-from kit.places import BUILD
+from kit.places import ROOT
 
-sys.path.append(str(BUILD / "generated/python"))
+sys.path.insert(0, str(ROOT / "client/python"))
 from passmill.v1 import compiler_pb2 as pb
 
 __all__ = ["Api", "pb"]

@@ -1,0 +1,229 @@
+"""The blocking client and the awaited one."""
+
+import functools
+import time
+from collections.abc import Iterable
+from typing import Self, Unpack
+
+from google.protobuf.message import Message
+
+from passmill import _relay
+from passmill._connection import Call, Connection
+from passmill._endpoint import Endpoint
+from passmill._errors import CompileError
+from passmill._request import CompileOptions, Module, Targets, build_request
+from passmill.v1 import compiler_pb2 as pb
+
+# Up to here, every daemon takes the message and applies its own limit.
+_SMALL_INPUT_BYTES = 4 << 20
+# For a daemon that has stopped answering. One that works replies at the request's own timeout.
+_GRACE_SECONDS = 10.0
+_QUERY_SECONDS = 120.0
+_MAX_SECONDS = 1e8
+
+
+class _Base:
+    def __init__(self, server: str | None = None) -> None:
+        """`server` is HOST:PORT or unix:PATH; by default $PASSMILL_SERVER or the private daemon."""
+        self._connection = Connection(Endpoint.resolve(server))
+
+    @property
+    def address(self) -> str:
+        return self._connection.endpoint.address
+
+    def close(self) -> None:
+        """Disconnects once the calls in progress have ended. A later call connects again."""
+        self._connection.close()
+
+    @classmethod
+    def _shared(cls, server: str | None) -> Self:
+        client = cls.__new__(cls)
+        client._connection = _shared_connection(Endpoint.resolve(server))
+        return client
+
+
+_shared_connection = functools.lru_cache(maxsize=16)(Connection)
+
+
+class Client(_Base):
+    """A connection to the service, for any number of threads and for forked processes."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def compile(
+        self,
+        module: Module,
+        targets: Targets = (),
+        *,
+        check: bool = True,
+        **options: Unpack[CompileOptions],
+    ) -> list[pb.Result]:
+        """As passmill.compile."""
+        request = build_request(module, targets, options)
+        deadline = _compile_deadline(request)
+        if _input_bytes(request) > _SMALL_INPUT_BYTES:
+            reply = self._call("Describe", pb.DescribeRequest(), deadline)
+            if refused := _refusal(request, pb.DescribeResponse.FromString(reply).limits):
+                return _results(refused, check)
+        reply = self._call("Compile", request, deadline)
+        return _results(pb.CompileResponse.FromString(reply), check)
+
+    def bundle(
+        self,
+        results: Iterable[pb.Result],
+        *,
+        compress: bool = False,
+        timeout: float = _QUERY_SECONDS,
+    ) -> bytes:
+        """Joins one vendor's binaries into an offload bundle (AMD) or a fatbin (NVIDIA)."""
+        reply = self._call("Bundle", _bundle_request(results, compress), _after(timeout))
+        return pb.BundleResponse.FromString(reply).bundle
+
+    def describe(self, *, timeout: float = _QUERY_SECONDS) -> pb.DescribeResponse:
+        """Versions, targets, limits, and the passes and back-end options that are allowed."""
+        reply = self._call("Describe", pb.DescribeRequest(), _after(timeout))
+        return pb.DescribeResponse.FromString(reply)
+
+    def stats(self, *, timeout: float = _QUERY_SECONDS) -> pb.GetStatsResponse:
+        """Hits, misses, the queue and the workers since the daemon started."""
+        reply = self._call("GetStats", pb.GetStatsRequest(), _after(timeout))
+        return pb.GetStatsResponse.FromString(reply)
+
+    def _call(self, method: str, request: Message, deadline: float | None) -> bytes:
+        call = _call_of(method, request, deadline)
+        if _relay.is_needed:
+            return _relay.call(self._connection.endpoint, call)
+        return self._connection.call(call)
+
+
+class AsyncClient(_Base):
+    """Client for asyncio, on any number of event loops. Cancelling a task cancels its call."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+    async def compile(
+        self,
+        module: Module,
+        targets: Targets = (),
+        *,
+        check: bool = True,
+        **options: Unpack[CompileOptions],
+    ) -> list[pb.Result]:
+        """As passmill.compile."""
+        request = build_request(module, targets, options)
+        deadline = _compile_deadline(request)
+        if _input_bytes(request) > _SMALL_INPUT_BYTES:
+            reply = await self._call("Describe", pb.DescribeRequest(), deadline)
+            if refused := _refusal(request, pb.DescribeResponse.FromString(reply).limits):
+                return _results(refused, check)
+        reply = await self._call("Compile", request, deadline)
+        return _results(pb.CompileResponse.FromString(reply), check)
+
+    async def bundle(
+        self,
+        results: Iterable[pb.Result],
+        *,
+        compress: bool = False,
+        timeout: float = _QUERY_SECONDS,
+    ) -> bytes:
+        """As Client.bundle."""
+        reply = await self._call("Bundle", _bundle_request(results, compress), _after(timeout))
+        return pb.BundleResponse.FromString(reply).bundle
+
+    async def describe(self, *, timeout: float = _QUERY_SECONDS) -> pb.DescribeResponse:
+        """As Client.describe."""
+        reply = await self._call("Describe", pb.DescribeRequest(), _after(timeout))
+        return pb.DescribeResponse.FromString(reply)
+
+    async def stats(self, *, timeout: float = _QUERY_SECONDS) -> pb.GetStatsResponse:
+        """As Client.stats."""
+        reply = await self._call("GetStats", pb.GetStatsRequest(), _after(timeout))
+        return pb.GetStatsResponse.FromString(reply)
+
+    async def _call(self, method: str, request: Message, deadline: float | None) -> bytes:
+        call = _call_of(method, request, deadline)
+        if _relay.is_needed:
+            return await _relay.call_async(self._connection.endpoint, call)
+        return await self._connection.call_async(call)
+
+
+def compile(
+    module: Module,
+    targets: Targets = (),
+    *,
+    server: str | None = None,
+    check: bool = True,
+    **options: Unpack[CompileOptions],
+) -> list[pb.Result]:
+    """Compiles LLVM IR or MLIR, given as text, bytes or a Path. Returns a result for each target.
+
+    With no targets, the target is the one that the module names. Raises CompileError if a target
+    does not compile, unless `check` is false, and ServiceError if there is no answer or the request
+    is refused.
+    """
+    return Client._shared(server).compile(module, targets, check=check, **options)
+
+
+async def compile_async(
+    module: Module,
+    targets: Targets = (),
+    *,
+    server: str | None = None,
+    check: bool = True,
+    **options: Unpack[CompileOptions],
+) -> list[pb.Result]:
+    """As compile. Cancelling the task cancels the request."""
+    return await AsyncClient._shared(server).compile(module, targets, check=check, **options)
+
+
+def _call_of(method: str, request: Message, deadline: float | None) -> Call:
+    return Call(f"/passmill.v1.Compiler/{method}", request.SerializeToString(), deadline)
+
+
+def _after(seconds: float) -> float:
+    return time.monotonic() + min(seconds, _MAX_SECONDS)
+
+
+def _compile_deadline(request: pb.CompileRequest) -> float | None:
+    return _after(request.timeout_seconds + _GRACE_SECONDS) if request.timeout_seconds else None
+
+
+def _input_bytes(request: pb.CompileRequest) -> int:
+    return len(request.module) + sum(map(len, request.options.libraries))
+
+
+def _refusal(request: pb.CompileRequest, limits: pb.Limits) -> pb.CompileResponse | None:
+    """What the daemon would say to an input over its limit, without the wait for sending it."""
+    if _input_bytes(request) <= limits.input_bytes:
+        return None
+    limit = f"{limits.input_bytes / 2**20:.4g} MiB"
+    message = f"the input is too large: the daemon's limit is {limit} (--max-input-size)"
+    error = pb.Diagnostic(severity=pb.SEVERITY_ERROR, message=message)
+    return pb.CompileResponse(
+        results=[
+            pb.Result(target=target, outcome=pb.OUTCOME_LIMIT, diagnostics=[error])
+            for target in request.targets or [""]
+        ]
+    )
+
+
+def _results(response: pb.CompileResponse, check: bool) -> list[pb.Result]:
+    if check and any(result.outcome != pb.OUTCOME_OK for result in response.results):
+        raise CompileError(response.results)
+    return list(response.results)
+
+
+def _bundle_request(results: Iterable[pb.Result], compress: bool) -> pb.BundleRequest:
+    request = pb.BundleRequest(compress=compress)
+    for result in results:
+        end = result.ptx.offset if result.HasField("ptx") else None
+        request.entries.add(target=result.target, binary=result.output[:end])
+    return request

@@ -1,0 +1,168 @@
+"""What Triton's stages after llir do for each vendor, said as a request to the service.
+
+This follows backends/amd/compiler.py and backends/nvidia/compiler.py of one version of Triton, and
+the function behind both, translate_to_asm.
+"""
+
+import abc
+import contextlib
+import functools
+import os
+import re
+from typing import Any, ClassVar
+
+from passmill._errors import Error
+from passmill._request import CompileOptions
+from passmill.v1 import compiler_pb2 as pb
+
+TRITON_VERSION = "3.6"
+
+_TRUE, _FALSE = ("1", "on", "true"), ("", "0", "off", "false")
+# These ask for the output of Triton's own LLVM.
+_LOCAL_SWITCHES = ("LLVM_IR_ENABLE_DUMP", "LLVM_ENABLE_TIMING", "TRITON_ENABLE_LLVM_DEBUG")
+_DEFINITION = re.compile(r"(?m)^(define .*\)(?: \w*unnamed_addr)?)(?: (#\d+))?")
+_ATTRIBUTE_GROUP = re.compile(r"(?m)^attributes (#\d+) = \{(.*)\}$")
+
+
+class Unsupported(Error):
+    """The service cannot compile this kernel as Triton would."""
+
+
+class Stages(abc.ABC):
+    """The last two stages of one compile."""
+
+    TEXT: ClassVar[str]
+    BINARY: ClassVar[str]
+
+    def __init__(self, backend: Any, options: Any) -> None:
+        from triton import knobs
+
+        self.backend, self.options, self.knobs = backend, options, knobs
+
+    @abc.abstractmethod
+    def request(self, llir: str, service: pb.DescribeResponse) -> tuple[str, str, CompileOptions]:
+        """The module, the target and the options. Raises Unsupported."""
+
+    @abc.abstractmethod
+    def outputs(self, result: pb.Result) -> tuple[str, bytes]:
+        """What the two stages return. Prints what Triton's knobs ask for. Raises Unsupported."""
+
+    def _codegen(self, llir: str, flags: list[str]) -> tuple[str, CompileOptions]:
+        for name in _LOCAL_SWITCHES:
+            if os.environ.get(name, "").lower() in _TRUE:
+                raise Unsupported(f"{name} is set")
+        disabled = os.environ.get("DISABLE_LLVM_OPT", "")
+        if disabled.lower() in _TRUE:
+            raise Unsupported("DISABLE_LLVM_OPT is set")
+        if disabled.lower() not in _FALSE:
+            flags = [*flags, *filter(None, disabled.split(","))]
+        options: CompileOptions = {
+            # Without fusion, Triton still honours the module's own contract flags.
+            "fp_contract": "fast" if self.options.enable_fp_fusion else "on",
+            "backend_options": dict.fromkeys(flags, True),
+        }
+        # Triton inlines what its optimizer has left, unless that is noinline.
+        inlined = _mark(llir, "alwaysinline", unless=r"\bnoinline\b|_kernel ")
+        if inlined == llir:
+            options["codegen_only"] = True
+        else:
+            options["passes"] = "always-inline"
+        return inlined, options
+
+
+class _Amd(Stages):
+    """The service compiles to ISA text, which Triton's assembler then packs, as it does its own.
+
+    That gives both of Triton's outputs for one compile.
+    """
+
+    TEXT, BINARY = "amdgcn", "hsaco"
+
+    def request(self, llir: str, service: pb.DescribeResponse) -> tuple[str, str, CompileOptions]:
+        if self.knobs.compilation.enable_asan:
+            raise Unsupported("TRITON_ENABLE_ASAN is set")
+        if os.environ.get("TRITON_DUMP_MIR"):
+            raise Unsupported("TRITON_DUMP_MIR is set")
+        module, options = self._codegen(llir, [])
+        if "gfx11" in self.options.arch:
+            module = _mark(module, '"target-features"="-real-true16"', unless='"target-features"')
+        options["emit"] = "asm"
+        return module, self.options.arch, options
+
+    def outputs(self, result: pb.Result) -> tuple[str, bytes]:
+        text, binary = result.output.decode(), b""
+        with contextlib.suppress(RuntimeError):
+            binary = self.backend.make_hsaco(text, {}, self.options)
+        # At a line that it does not know, the assembler only prints an error and writes nothing.
+        if f"{result.kernels[0].symbol}.kd".encode() not in binary:
+            raise Unsupported("Triton's assembler does not take the service's ISA text")
+        if self.knobs.amd.dump_amdgcn:
+            print("// -----// AMDGCN Dump //----- //", text, sep="\n")
+        return text, binary
+
+
+class _Nvidia(Stages):
+    TEXT, BINARY = "ptx", "cubin"
+
+    def request(self, llir: str, service: pb.DescribeResponse) -> tuple[str, str, CompileOptions]:
+        from triton.backends.nvidia import compiler
+
+        if self.knobs.compilation.dump_ir_extract_di_local_variables:
+            raise Unsupported("LLVM_EXTRACT_DI_LOCAL_VARIABLES is set")
+        capability = self.backend.target.arch
+        # Triton's ptxas was chosen to suit the driver, which loads no cubin of a later CUDA.
+        own = compiler.get_ptxas(capability).version
+        theirs = next((c.version for c in service.components if c.name == "ptxas" and c.found), "")
+        if theirs.partition(".")[0] != own.partition(".")[0]:
+            has = f"that of CUDA {theirs}" if theirs else "none"
+            raise Unsupported(f"Triton has the ptxas of CUDA {own}, and the service has {has}")
+        module, options = self._codegen(llir, ["nvptx-short-ptr", "nvptx-mad-wide-opt"])
+        options["ptx_version"] = compiler.get_ptx_version_from_options(self.options, capability)
+        options["ptxas_options"] = self._ptxas_options()
+        options["keep_ptx"] = True
+        return module, compiler.sm_arch_from_capability(capability), options
+
+    def _ptxas_options(self) -> list[str]:
+        unoptimized = self.knobs.nvidia.disable_ptxas_opt
+        if self.knobs.compilation.disable_line_info:
+            words = ["-lineinfo", "-suppress-debug-info"]
+        else:
+            words = ["-g" if unoptimized else "-lineinfo"]
+        if not self.options.enable_fp_fusion:
+            words.append("--fmad=false")
+        if self.knobs.nvidia.dump_ptxas_log:
+            words.append("--verbose")
+        if unoptimized:
+            words += ["--opt-level", "0"]
+        return [*words, *(self.options.ptx_options or "").split()]
+
+    def outputs(self, result: pb.Result) -> tuple[str, bytes]:
+        output, start = result.output, result.ptx.offset
+        text = output[start : start + result.ptx.size].decode()
+        if self.knobs.nvidia.dump_nvptx:
+            print("// -----// NVPTX Dump //----- //", text, sep="\n")
+        if self.knobs.nvidia.dump_ptxas_log:
+            print(result.ptxas_log)
+        return text, output[:start]
+
+
+@functools.cache
+def stages_by_backend() -> dict[Any, type[Stages]]:
+    """For those of the two back ends that this Triton was built with."""
+    from triton.backends import backends
+
+    known: dict[str, type[Stages]] = {"amd": _Amd, "nvidia": _Nvidia}
+    return {backends[name].compiler: known[name] for name in known if name in backends}
+
+
+def _mark(llir: str, attribute: str, unless: str) -> str:
+    """Gives the attribute to each function whose definition and attributes lack the pattern."""
+    groups = dict(_ATTRIBUTE_GROUP.findall(llir))
+
+    def marked(definition: re.Match[str]) -> str:
+        head, group = definition.groups()
+        if re.search(unless, head.partition("@")[0] + groups.get(group, "")):
+            return definition[0]
+        return f"{definition[0]} {attribute}"
+
+    return _DEFINITION.sub(marked, llir)

@@ -1,0 +1,2 @@
+# The programs' version too: the private daemon's socket is named after it.
+VERSION = "0.1.0"

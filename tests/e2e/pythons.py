@@ -1,0 +1,30 @@
+"""Running Python programs, and those of the guides, in interpreters of their own."""
+
+import re
+import subprocess
+
+from kit.places import ROOT
+from support import require
+from triton_stages import TRITON
+
+PACKAGE = ROOT / "client/python"
+
+
+def conda_python():
+    """It has Triton, pip, and a current gRPC and protobuf."""
+    return require((TRITON / "bin/python").exists() and TRITON / "bin/python", "Triton")
+
+
+def run_python(python, program, environment, **options):
+    """`program` is text or a path. Returns what it printed."""
+    command = [python, *(["-c"] if isinstance(program, str) else []), program]
+    environment = {"PYTHONPATH": str(PACKAGE)} | environment
+    done = subprocess.run(
+        command, env=environment, capture_output=True, text=True, timeout=300, **options
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def code_blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```$", (ROOT / "docs" / page).read_text())
