@@ -1,9 +1,16 @@
 cmake_minimum_required(VERSION 3.25)
 project(passmill VERSION 0.1.0 LANGUAGES C CXX)
 
-option(PASSMILL_BUILD_COMPILER "Build passmill-worker, which needs LLVM" ON)
-option(PASSMILL_BUILD_SERVER "Build passmilld" ON)
-option(PASSMILL_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+include(CMakeDependentOption)
+include(GNUInstallDirs)
+
+# Inside another project, only the client library is built.
+option(PASSMILL_BUILD_CLI "Build the passmill command" ${PROJECT_IS_TOP_LEVEL})
+option(PASSMILL_BUILD_SERVER "Build passmilld" ${PROJECT_IS_TOP_LEVEL})
+cmake_dependent_option(PASSMILL_BUILD_COMPILER "Build passmill-worker, which needs LLVM" ON
+  PASSMILL_BUILD_SERVER OFF)
+cmake_dependent_option(PASSMILL_BUILD_TESTS "Build the tests and benchmarks" ON
+  "PASSMILL_BUILD_SERVER;PASSMILL_BUILD_CLI" OFF)
 option(PASSMILL_BUILD_FUZZERS "Build the libFuzzer targets" OFF)
 set(PASSMILL_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
 
@@ -11,6 +18,9 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 add_compile_options(-Wall -Wextra -ffunction-sections -fdata-sections)
@@ -38,4 +48,7 @@ if(PASSMILL_BUILD_TESTS)
   endif()
   add_subdirectory(tests)
   add_subdirectory(bench)
+endif()
+if(PROJECT_IS_TOP_LEVEL AND NOT PASSMILL_SANITIZE)
+  include(cmake/Install.cmake)
 endif()

@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "client/client.h"
+#include "passmill/client.h"
 #include "posix/files.h"
 
 int main(int argc, char** argv) {

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import corpus
 import jit
+import launcher
 import mlir
 import soak
 import splitting
@@ -18,6 +19,7 @@ BENCHMARKS = {
     "growth": splitting.run_growth,
     "mlir": mlir.run,
     "jit": jit.run,
+    "launcher": launcher.run,
     "triton": triton_stages.run,
     "soak": soak.run,
 }

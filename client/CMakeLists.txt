@@ -1,13 +1,41 @@
-find_package(CLI11 REQUIRED CONFIG)
-find_package(nlohmann_json REQUIRED CONFIG)
-
 # Without gRPC, which the command line links statically.
-add_library(passmill_client_code STATIC client.cpp private_daemon.cpp saved_request.cpp)
+add_library(passmill_client_code STATIC
+  batch.cpp client.cpp connection.cpp private_daemon.cpp saved_request.cpp)
+target_include_directories(passmill_client_code PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(passmill_client_code PUBLIC cxx_std_20)
 target_link_libraries(passmill_client_code PUBLIC passmill_services)
 
 add_library(passmill_client INTERFACE)
 target_link_libraries(passmill_client INTERFACE passmill_client_code passmill_grpc absl::statusor)
+set_target_properties(passmill_client PROPERTIES EXPORT_NAME client)
 add_library(passmill::client ALIAS passmill_client)
+# A runtime may link the library into a shared one.
+set_target_properties(passmill_client_code passmill_services passmill_messages passmill_posix
+  PROPERTIES POSITION_INDEPENDENT_CODE ON)
+
+if(NOT PASSMILL_BUILD_CLI)
+  return()
+endif()
+find_package(CLI11 REQUIRED CONFIG)
+find_package(nlohmann_json REQUIRED CONFIG)
+include(${PROJECT_SOURCE_DIR}/cmake/StaticGrpc.cmake)
+
+add_library(passmill_launcher STATIC
+  cli/terminal.cpp
+  launcher/ccache.cpp
+  launcher/command.cpp
+  launcher/dependencies.cpp
+  launcher/device_flags.cpp
+  launcher/driver.cpp
+  launcher/execution.cpp
+  launcher/launcher.cpp
+  launcher/local_runs.cpp
+  launcher/plan.cpp
+  launcher/stable_ir.cpp
+  launcher/work_folder.cpp)
+target_link_libraries(passmill_launcher PUBLIC passmill_client_code)
 
 add_executable(passmill
   cli/compile.cpp
@@ -16,11 +44,10 @@ add_executable(passmill
   cli/output_files.cpp
   cli/queries.cpp
   cli/report.cpp
-  cli/specializations.cpp
-  cli/terminal.cpp)
-target_link_libraries(passmill PRIVATE passmill_client_code CLI11::CLI11 nlohmann_json::nlohmann_json)
+  cli/specializations.cpp)
+target_link_libraries(passmill PRIVATE passmill_launcher CLI11::CLI11 nlohmann_json::nlohmann_json)
 if(PASSMILL_SANITIZE)
-  target_link_libraries(passmill PRIVATE passmill_client)
+  target_link_libraries(passmill PRIVATE passmill_client absl::cord)
 else()
   target_link_libraries(passmill PRIVATE passmill_grpc_static)
 endif()

@@ -104,9 +104,7 @@ class TimedPassManager : public legacy::PassManager {
  private:
   void addMarkerFor(const Pass& pass, StringRef name) {
     const Mark mark{
-        .watch = watch_,
-        .previous = last_row_,
-        .next = watch_.row(Stage::kCodegen, name)};
+        .watch = watch_, .previous = last_row_, .next = watch_.row(Stage::kCodegen, name)};
     if (pass.getPassKind() == PT_Module) {
       PassManager::add(new ModuleMarker(mark));
     } else if (pass.getPassKind() == PT_Loop && last_kind_ == PT_Loop) {

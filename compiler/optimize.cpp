@@ -89,7 +89,8 @@ class PassTimer {
 
 }  // namespace
 
-Error runPipeline(Module& module, StringRef pipeline, TargetMachine& machine, const JobContext& job) {
+Error runPipeline(Module& module, StringRef pipeline, TargetMachine& machine,
+                  const JobContext& job) {
   Stopwatch& watch = job.watch;
   watch.start(Stage::kOptimize, "build-pipeline");
   PassInstrumentationCallbacks callbacks;

@@ -11,6 +11,6 @@ passmill_add_proto(passmill_services ${root} passmill/v1/compiler.proto GRPC)
 passmill_add_proto(passmill_services ${root} passmill/v1/admin.proto GRPC)
 target_link_libraries(passmill_services PUBLIC passmill_messages)
 
-add_library(passmill_worker_protocol STATIC worker/frame.cpp)
+add_library(passmill_worker_protocol STATIC EXCLUDE_FROM_ALL worker/frame.cpp)
 passmill_add_proto(passmill_worker_protocol ${root} worker/worker.proto)
 target_link_libraries(passmill_worker_protocol PUBLIC passmill_messages)

@@ -7,6 +7,7 @@ target_include_directories(passmill_text_parsers PUBLIC ${PROJECT_SOURCE_DIR})
 
 add_executable(unit-tests
   client/client_test.cpp
+  client/launcher_test.cpp
   client/saved_request_test.cpp
   compiler/input_kind_test.cpp
   compiler/ptx_text_test.cpp
@@ -19,7 +20,11 @@ add_executable(unit-tests
 target_compile_definitions(unit-tests PRIVATE
   PASSMILL_TEST_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/inputs")
 target_link_libraries(unit-tests PRIVATE
-  passmill_server passmill::client passmill_text_parsers GTest::gmock_main rapidcheck)
+  passmill_server passmill_launcher passmill::client passmill_text_parsers absl::cord GTest::gmock_main rapidcheck)
+
+# So that clang-tidy sees it. tests/e2e/test_packages.py builds it as a project of its own.
+add_library(library_example OBJECT ../examples/library/compile_all.cpp)
+target_link_libraries(library_example PRIVATE passmill::client)
 
 # Programs for the tests that do not run under a sanitizer.
 if(NOT PASSMILL_SANITIZE)

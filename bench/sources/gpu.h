@@ -76,3 +76,13 @@ INLINE T atomicAdd(T* address, T value) {
 #define assert(condition) ((condition) ? void() : __builtin_trap())
 
 INLINE int gid() { return blockIdx.x * blockDim.x + threadIdx.x; }
+
+// What the host side of a kernel calls.
+struct dim3 {
+  unsigned x, y, z;
+};
+#ifdef __HIP__
+extern "C" int hipLaunchKernel(const void*, dim3, dim3, void**, size_t, void*);
+#else
+extern "C" int cudaLaunchKernel(const void*, dim3, dim3, void**, size_t, void*);
+#endif

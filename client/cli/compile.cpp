@@ -107,7 +107,7 @@ class Run {
     return files_.check(command_.request.options().emit());
   }
 
-  Exchange exchange(const std::string& input, const Client::OnProgress& on_progress) {
+  Exchange exchange(const std::string& input, const CallOptions::OnProgress& on_progress) {
     Exchange done{.request = command_.request, .response = v1::CompileResponse()};
     uint64_t limit = 0;
     absl::StatusOr<std::string> contents = readInput(client_, input, limit);
@@ -130,7 +130,7 @@ class Run {
       return done;
     }
     done.request.set_trace(!command_.trace.empty());
-    done.response = client_.compile(done.request, on_progress);
+    done.response = client_.compile(done.request, {.on_progress = on_progress});
     return done;
   }
 
@@ -138,7 +138,7 @@ class Run {
     const std::vector<std::string>& inputs = command_.inputs;
     ProgressLine progress;
     if (inputs.size() == 1) {
-      const Client::OnProgress show = [&](const v1::CompileStreamResponse::Progress& now) {
+      const CallOptions::OnProgress show = [&](const v1::CompileStreamResponse::Progress& now) {
         progress.show(
             absl::StrCat("compiling: ", now.jobs_done(), " of ", now.jobs_total(), " jobs"));
       };

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "client/cli/terminal.h"
-#include "client/client.h"
+#include "passmill/client.h"
 
 namespace passmill::cli {
 

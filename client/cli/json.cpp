@@ -145,6 +145,15 @@ std::string resultsAsJson(std::span<const Compiled> results, const std::string& 
 
 std::string messageAsJson(const Message& message) { return dump(toJson(message)); }
 
+std::string statsAsJson(const absl::StatusOr<v1::GetStatsResponse>& stats,
+                        const launcher::Tally& launched) {
+  Json json = stats.ok() ? toJson(*stats) : Json{{"error", std::string(stats.status().message())}};
+  Json local = Json::object();
+  for (const auto& [reason, count] : launched.local) local[std::string(reason->name)] = count;
+  json["launcher"] = {{"served", launched.served}, {"local", std::move(local)}};
+  return dump(json);
+}
+
 std::string resultsAsTrace(std::span<const Compiled> results) {
   int64_t origin = INT64_MAX;
   for (const Compiled& compiled : results) {

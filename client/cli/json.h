@@ -1,10 +1,13 @@
 // Results for programs.
 #pragma once
 
+#include <absl/status/statusor.h>
+
 #include <span>
 #include <string>
 
 #include "client/cli/compiled.h"
+#include "client/launcher/local_runs.h"
 
 namespace passmill::cli {
 
@@ -13,6 +16,9 @@ std::string resultsAsJson(std::span<const Compiled> results, const std::string& 
 
 // Any message, with its fields under their names in the .proto file and its numbers as numbers.
 std::string messageAsJson(const google::protobuf::Message& message);
+
+std::string statsAsJson(const absl::StatusOr<v1::GetStatsResponse>& stats,
+                        const launcher::Tally& launched);
 
 // In the Trace Event Format, which Perfetto opens. Each worker is a track. A job's passes are laid
 // end to end within their stages, each with the time of all its runs.

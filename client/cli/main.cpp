@@ -12,6 +12,7 @@
 #include "client/cli/json.h"
 #include "client/cli/queries.h"
 #include "client/cli/specializations.h"
+#include "client/launcher/launcher.h"
 #include "proto/results.h"
 
 namespace passmill::cli {
@@ -133,6 +134,14 @@ void fillRequest(const CompileFlags& flags, CompileCommand& command) {
   }
 }
 
+std::vector<std::string> argumentsLastToFirst(int argc, char** argv) {
+  std::vector<std::string> arguments(argv + 1, argv + argc);
+  // ccache looks each word of CCACHE_PREFIX up on the PATH.
+  if (!arguments.empty() && arguments.front().ends_with("/cc")) arguments.front() = "cc";
+  std::ranges::reverse(arguments);
+  return arguments;
+}
+
 [[noreturn]] void leave(int status) {
   std::fflush(nullptr);
   // Shutting gRPC down takes longer than a cache hit.
@@ -169,6 +178,14 @@ void fillRequest(const CompileFlags& flags, CompileCommand& command) {
   CLI::App* replay = add(app, "replay", "Run a saved request again, without the cache");
   replay->add_option("FILE", argument, "What a crash or a time-out left")->required();
   addOutputFlags(*replay, command);
+  launcher::Settings launch;
+  CLI::App* cc = add(app, "cc", "Run a HIP or CUDA compile, with its device code on the service")
+                     ->prefix_command()
+                     ->footer("Then the compiler and its arguments: passmill cc clang++ -c a.hip");
+  cc->add_flag("--no-fallback", launch.no_fallback, "Fail instead of compiling device code here")
+      ->envname("PASSMILL_NO_FALLBACK");
+  cc->add_flag("-v,--verbose", launch.verbose, "Say why a command runs here")
+      ->envname("PASSMILL_VERBOSE");
   const CLI::App* targets = add(app, "targets", "List the targets");
   CLI::App* passes = add(app, "passes", "List the passes and back-end options, or describe one");
   passes->add_option("NAME", argument);
@@ -182,7 +199,7 @@ void fillRequest(const CompileFlags& flags, CompileCommand& command) {
       ->required();
 
   try {
-    app.parse(argc, argv);
+    app.parse(argumentsLastToFirst(argc, argv));
   } catch (const CLI::ParseError& error) {
     if (app.exit(error) == 0) leave(0);
     if (std::find(argv, argv + argc, std::string_view("--json")) != argv + argc) {
@@ -192,6 +209,7 @@ void fillRequest(const CompileFlags& flags, CompileCommand& command) {
   }
 
   Client client(server);
+  if (cc->parsed()) leave(launcher::launch(client, launch, cc->remaining()));
   if (targets->parsed()) leave(listTargets(client, json));
   if (passes->parsed()) leave(listPasses(client, argument, json));
   if (stats->parsed()) leave(showStats(client, json));

@@ -6,6 +6,7 @@
 
 #include "client/cli/json.h"
 #include "client/cli/report.h"
+#include "client/launcher/local_runs.h"
 #include "proto/results.h"
 
 namespace passmill::cli {
@@ -26,6 +27,16 @@ std::string limitsTable(const v1::Limits& limits) {
                             {"memory for a job", formatBytes(limits.job_memory_bytes())},
                             {"queue", absl::StrCat(limits.queue_length(), " jobs, ",
                                                    formatBytes(limits.queue_bytes()))}});
+}
+
+std::string launcherTable(const launcher::Tally& launched) {
+  if (launched.served == 0 && launched.local.empty()) return "";
+  Rows rows = {{absl::StrCat(launched.served), "through the service"}};
+  for (const auto& [reason, count] : launched.local) {
+    rows.push_back({absl::StrCat(count), absl::StrCat("locally: ", std::string(reason->name), " (",
+                                                      std::string(reason->meaning), ")")});
+  }
+  return "\nCommands of 'passmill cc' with this cache folder:\n" + formatTable("rl", rows);
 }
 
 // Compiles an empty kernel, and says how that went.
@@ -92,8 +103,12 @@ ExitStatus listPasses(Client& client, const std::string& name, bool json) {
 
 ExitStatus showStats(Client& client, bool json) {
   const auto stats = client.stats();
+  const launcher::Tally launched = launcher::readTally();
+  if (json) say(statsAsJson(stats, launched));
+  // These are counted on this machine, and matter most when the service is down.
+  if (!stats.ok() && !json) say(launcherTable(launched));
   if (!stats.ok()) return complain(stats.status());
-  if (json) return say(messageAsJson(*stats));
+  if (json) return kCompiled;
   const uint64_t spared = stats->hits() + stats->merged();
   const uint64_t lookups = std::max<uint64_t>(spared + stats->misses(), 1);
   const Rows rows = {
@@ -120,7 +135,8 @@ ExitStatus showStats(Client& client, bool json) {
   const std::string costliest =
       formatTimings(stats->costliest_passes(), stats->seconds_compiling());
   return say(formatTable("ll", rows) +
-             (costliest.empty() ? "" : "\nCostliest passes:\n" + costliest));
+             (costliest.empty() ? "" : "\nCostliest passes:\n" + costliest) +
+             launcherTable(launched));
 }
 
 ExitStatus runDoctor(Client& client, bool json) {

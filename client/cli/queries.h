@@ -4,7 +4,7 @@
 #include <string>
 
 #include "client/cli/terminal.h"
-#include "client/client.h"
+#include "passmill/client.h"
 
 namespace passmill::cli {
 

@@ -334,9 +334,11 @@ class NvptxBackend : public Backend {
 
   Error usePtxVersion(unsigned version) {
     ptx_version_ = version;
-    const std::string name = "PTX " + std::to_string(version / 10) + "." + std::to_string(version % 10);
+    const std::string name =
+        "PTX " + std::to_string(version / 10) + "." + std::to_string(version % 10);
     if (canAssemble() && version > ptxas().ptxVersion()) {
-      return compileError(name + " is too new for the daemon's ptxas (CUDA " + ptxas().status() + ")");
+      return compileError(name + " is too new for the daemon's ptxas (CUDA " + ptxas().status() +
+                          ")");
     }
     if (none_of(subtargetInfo()->getAllProcessorFeatures(), [&](const SubtargetFeatureKV& feature) {
           return feature.Key == "ptx" + std::to_string(version);

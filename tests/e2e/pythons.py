@@ -1,6 +1,5 @@
 """Running Python programs, and those of the guides, in interpreters of their own."""
 
-import re
 import subprocess
 
 from kit.places import ROOT
@@ -24,7 +23,3 @@ def run_python(python, program, environment, **options):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
-
-
-def code_blocks(page, language):
-    return re.findall(rf"(?ms)^```{language}\n(.*?)^```$", (ROOT / "docs" / page).read_text())

@@ -7,11 +7,12 @@ import subprocess
 import grpc
 import pytest
 
+from guides import code_blocks, run_shell
 from kit.api import pb
 from kit.binaries import sections, tool
 from kit.daemon import clean_environment, status_bytes, wait_for
 from kit.places import PROGRAMS
-from support import AMD_SAXPY, kernel, require_reader
+from support import AMD_SAXPY, EXAMPLES, kernel, require_reader
 
 pytestmark = pytest.mark.daemon
 
@@ -53,6 +54,14 @@ def test_grpcurl_finds_and_calls_the_services_by_reflection(start):
         (result,) = json.loads(reply)["results"]
         assert base64.b64decode(result["output"]) == compiler(AMD_SAXPY, "gfx942").bytes
         assert len(result["passes"]) > 100
+
+
+def test_the_guides_call_with_grpcurl_works(start):
+    address = start("--listen", "127.0.0.1:0").daemon.address
+    script = code_blocks("api.md", "sh")[0].replace("127.0.0.1:7455", address)
+    path = f"{require_reader('bin/grpcurl').parent}:/usr/bin:/bin"
+    (result,) = json.loads(run_shell(script, EXAMPLES.parent, {"PATH": path}))["results"]
+    assert result["kernels"][0]["name"] == "saxpy"
 
 
 def test_a_result_names_its_key_and_the_described_toolchain(compiler):

@@ -16,13 +16,14 @@ import grpc
 import pytest
 
 import passmill
+from guides import code_blocks
 from kit.daemon import clean_environment, is_running, wait_for
 from kit.places import PROGRAMS, ROOT
 from passmill import pb
 from passmill._client import _shared_connection
 from passmill._endpoint import Endpoint
 from passmill._request import build_request
-from pythons import PACKAGE, code_blocks, conda_python, run_python
+from pythons import PACKAGE, conda_python, run_python
 from support import AMD_SAXPY, ENDLESS, EXAMPLES, kernel, run_passmill
 
 Status = grpc.StatusCode

@@ -7,9 +7,10 @@ import textwrap
 
 import pytest
 
+from guides import code_blocks
 from kit.binaries import code_size, kernel_names, tool
 from kit.places import LLVM, PROGRAMS
-from pythons import code_blocks, conda_python, run_python
+from pythons import conda_python, run_python
 from support import kernel, require_cuda, run_passmill
 from triton_stages import TRITON, triton_environment
 

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <chrono>
+#include <functional>
+#include <future>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "passmill/v1/admin.pb.h"
+#include "passmill/v1/compiler.pb.h"
+
+namespace passmill {
+
+class Connection;
+
+struct ClientOptions {
+  // unix:PATH or HOST:PORT. If it is empty, it is $PASSMILL_SERVER. If that is empty too, the
+  // daemon is the user's private one, which is started when needed.
+  std::string server = {};
+  // While the service is unavailable, a call is tried this many times in all. The first pause is
+  // about `backoff`, and each is twice the last, up to 5 seconds.
+  int attempts = 5;
+  std::chrono::milliseconds backoff{25};
+};
+
+struct CallOptions {
+  using OnProgress = std::function<void(const v1::CompileStreamResponse::Progress&)>;
+
+  // Past it the call ends with DEADLINE_EXCEEDED, retries included.
+  std::chrono::system_clock::time_point deadline = std::chrono::system_clock::time_point::max();
+  // Requesting a stop ends the call with CANCELLED, and frees its workers.
+  std::stop_token stop = {};
+  // Called on the thread that makes the call.
+  OnProgress on_progress = {};
+};
+
+// Requests that are on their way. Destroying it cancels those that are unanswered.
+class Batch {
+ public:
+  using Answer = std::shared_future<absl::StatusOr<v1::CompileResponse>>;
+
+  Batch(Batch&&) noexcept;
+  Batch& operator=(Batch&&) noexcept;
+  ~Batch();
+
+  // In the order of the requests.
+  [[nodiscard]] const std::vector<Answer>& answers() const;
+  void cancel();
+
+ private:
+  friend class Client;
+  class Senders;
+  explicit Batch(std::unique_ptr<Senders> senders);
+
+  std::unique_ptr<Senders> senders_;
+};
+
+// Talks to one service. It may be used from many threads at once, and copies share a connection.
+//
+// Code that does not compile is a v1::Result. A status is about the service: INVALID_ARGUMENT for a
+// bad request, RESOURCE_EXHAUSTED for overload, UNAVAILABLE if there is no daemon.
+class Client {
+ public:
+  explicit Client(std::string server = "");
+  explicit Client(ClientOptions options);
+
+  // Sends a large module in chunks.
+  absl::StatusOr<v1::CompileResponse> compile(const v1::CompileRequest& request,
+                                              const CallOptions& options = {});
+  // Returns at once. Up to 64 of the requests are with the service at a time.
+  [[nodiscard]] Batch compileAsync(std::vector<v1::CompileRequest> requests,
+                                   CallOptions options = {});
+
+  absl::StatusOr<std::string> bundle(const v1::BundleRequest& request,
+                                     const CallOptions& options = {});
+  absl::StatusOr<v1::DescribeResponse> describe(const CallOptions& options = {});
+  absl::StatusOr<v1::GetStatsResponse> stats(const CallOptions& options = {});
+
+  absl::Status clearCache();
+  // Whether there was such an entry.
+  absl::StatusOr<bool> evict(const std::string& key);
+  // Waits for a private daemon to exit. False if none was running.
+  absl::StatusOr<bool> stop();
+
+  [[nodiscard]] bool isPrivate() const;
+  [[nodiscard]] std::string address() const;
+
+ private:
+  std::shared_ptr<Connection> connection_;
+};
+
+}  // namespace passmill

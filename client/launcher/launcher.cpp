@@ -1,0 +1,66 @@
+// Nothing is printed until the object is made. So whatever goes wrong on the way, the command can
+// still run as if passmill were not there, with the compiler's own messages and exit status.
+#include "client/launcher/launcher.h"
+
+#include <csignal>
+
+#include "client/cli/terminal.h"
+#include "client/launcher/ccache.h"
+#include "client/launcher/execution.h"
+#include "client/launcher/local_runs.h"
+#include "client/launcher/work_folder.h"
+#include "posix/files.h"
+
+namespace passmill::launcher {
+namespace {
+
+absl::Status useService(Client& client, const DriverAnswer& driver, const WorkFolder& folder) {
+  const absl::StatusOr<Plan> plan = makePlan(driver, folder.path());
+  if (!plan.ok()) return plan.status();
+  if (absl::Status status = checkService(client, driver, *plan); !status.ok()) return status;
+  const absl::StatusOr<std::string> printed = execute(client, *plan);
+  if (printed.ok()) cli::print(stderr, driver.warnings + *printed);
+  return printed.status();
+}
+
+// Nothing, if ccache is about to run the command again.
+std::optional<absl::Status> attempt(Client& client, const Command& command) {
+  const WorkFolder folder;
+  if (folder.path().empty()) return runLocally(kSystem, "cannot make a folder in $TMPDIR");
+  const absl::StatusOr<DriverAnswer> driver = askDriver(command, folder.path());
+  if (!driver.ok()) return driver.status();
+  const Storable storable = whatCcacheMayStore(*driver);
+  if (storable != Storable::kNever) {
+    absl::Status outcome = useService(client, *driver, folder);
+    if (outcome.ok() || storable == Storable::kAlways) return outcome;
+  }
+  leaveCcacheNothing(*driver);
+  return std::nullopt;
+}
+
+}  // namespace
+
+int launch(Client& client, const Settings& settings, const std::vector<std::string>& command) {
+  if (command.empty() || command.front().starts_with('-')) {
+    return cli::complain(absl::InvalidArgumentError(
+        "usage: passmill cc [--server ADDRESS] [--no-fallback] [--verbose] COMPILER ARGS..."));
+  }
+  std::signal(SIGPIPE, SIG_IGN);
+  const std::optional<absl::Status> outcome = attempt(client, command);
+  if (!outcome) return 0;
+  const Reason& reason = reasonOf(*outcome);
+  const std::string why = std::string(outcome->message()) + " [" + std::string(reason.name) + "]";
+  if (!outcome->ok() && reason.is_fallback && settings.no_fallback) {
+    cli::complain(absl::FailedPreconditionError(why + "; --no-fallback forbids running it here"));
+    return &reason == &kNoService ? cli::kNoService : cli::kNotCompiled;
+  }
+  count(*outcome);
+  if (outcome->ok()) return 0;
+  if (settings.verbose)
+    cli::print(stderr, cli::printable("passmill: running locally: " + why + "\n"));
+  const int status = become(command);
+  cli::complain(absl::NotFoundError("cannot run " + command.front() + ": " + lastError()));
+  return status;
+}
+
+}  // namespace passmill::launcher

@@ -1,0 +1,11 @@
+# gRPC for the command line, most of whose life would otherwise go into loading shared libraries.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(GRPC REQUIRED grpc++ protobuf)
+set(archives ${GRPC_STATIC_LIBRARIES})
+list(REMOVE_ITEM archives dl m pthread rt atomic)
+list(REMOVE_DUPLICATES archives)
+list(TRANSFORM archives REPLACE "(.+)" "-l:lib\\1.a")
+list(JOIN archives "," archives)
+add_library(passmill_grpc_static INTERFACE)
+target_link_libraries(passmill_grpc_static INTERFACE "-Wl,--start-group,${archives},--end-group")
+target_link_options(passmill_grpc_static INTERFACE -static-libstdc++ -static-libgcc -no-pie)
