@@ -199,6 +199,7 @@ class Graph {
       if (variable.isConstant() && !variable.isExternallyInitialized() &&
           variable.isDiscardableIfUnused() &&
           (variable.hasGlobalUnnamedAddr() ||
+           (rules_.merges_inline_constants && variable.hasLinkOnceODRLinkage() && node.uses.empty()) ||
            (!GlobalStatus::analyzeGlobal(&variable, status) && !status.IsCompared))) {
         return Role::kCopied;
       }

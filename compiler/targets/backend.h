@@ -35,6 +35,8 @@ struct SplitRules {
   llvm::StringRef stateful_prefix = {};
   // A directive in inline assembly lasts beyond its function.
   bool directives_are_global = false;
+  // The copies of an inline constant end up at one address.
+  bool merges_inline_constants = false;
 };
 
 // What MLIR is lowered to.
