@@ -13,7 +13,7 @@
 namespace passmill {
 namespace {
 
-using Channel = Connection::Channel;
+using Attempt = Connection::Attempt;
 
 constexpr size_t kMaxUnaryBytes = size_t{4} << 20;
 constexpr size_t kChunkBytes = size_t{1} << 20;
@@ -36,20 +36,20 @@ absl::StatusOr<Response> query(Connection& connection,
                                const Request& request, const CallOptions& options = {}) {
   Response response;
   absl::Status status = connection.call(
-      [&](const Channel& channel, grpc::ClientContext& context) {
-        return (Service::NewStub(channel).get()->*method)(&context, request, &response);
+      [&](Attempt& attempt) {
+        return (Service::NewStub(attempt.channel).get()->*method)(&attempt.context, request, &response);
       },
       within(kQuerySeconds, options));
   if (!status.ok()) return status;
   return response;
 }
 
-grpc::Status compileInChunks(const Channel& channel, grpc::ClientContext& context,
+grpc::Status compileInChunks(Attempt& attempt,
                              const v1::CompileRequest& request,
                              const CallOptions::OnProgress& on_progress,
                              v1::CompileResponse& response) {
-  const auto stub = v1::Compiler::NewStub(channel);
-  const auto stream = stub->CompileStream(&context);
+  const auto stub = v1::Compiler::NewStub(attempt.channel);
+  const auto stream = stub->CompileStream(&attempt.context);
   v1::CompileStreamRequest sent;
   *sent.mutable_start()->mutable_request() = request;
   std::string().swap(*sent.mutable_start()->mutable_request()->mutable_module());
@@ -68,6 +68,7 @@ grpc::Status compileInChunks(const Channel& channel, grpc::ClientContext& contex
     if (received.has_refusal()) {
       answer = {static_cast<grpc::StatusCode>(received.refusal().code()),
                 received.refusal().message()};
+      attempt.retry_after = std::chrono::milliseconds(received.refusal().retry_after_ms());
     }
     if (received.has_done()) {
       response = std::move(*received.mutable_done());
@@ -94,6 +95,11 @@ std::string Client::address() const { return connection_->address(); }
 
 absl::StatusOr<v1::CompileResponse> Client::compile(const v1::CompileRequest& request,
                                                     const CallOptions& options) {
+  if (request.require_toolchain().empty() && !connection_->requiredToolchain().empty()) {
+    v1::CompileRequest pinned = request;
+    pinned.set_require_toolchain(validUtf8(connection_->requiredToolchain()));
+    return compile(pinned, options);
+  }
   size_t bytes = request.module().size();
   for (const std::string& library : request.options().libraries()) bytes += library.size();
   const bool large = bytes > kMaxUnaryBytes;
@@ -107,14 +113,14 @@ absl::StatusOr<v1::CompileResponse> Client::compile(const v1::CompileRequest& re
 
   v1::CompileResponse response;
   absl::Status status = connection_->call(
-      [&](const Channel& channel, grpc::ClientContext& context) {
+      [&](Attempt& attempt) {
         return large || options.on_progress
-                   ? compileInChunks(channel, context, request, options.on_progress, response)
-                   : v1::Compiler::NewStub(channel)->Compile(&context, request, &response);
+                   ? compileInChunks(attempt, request, options.on_progress, response)
+                   : v1::Compiler::NewStub(attempt.channel)->Compile(&attempt.context, request, &response);
       },
       request.timeout_seconds() > 0
           ? within(request.timeout_seconds() + kTimeoutGraceSeconds, options)
-          : options);
+          : options, !request.require_toolchain().empty());
   if (!status.ok()) return status;
   return response;
 }
@@ -151,11 +157,13 @@ absl::StatusOr<bool> Client::evict(const std::string& key) {
 
 absl::StatusOr<bool> Client::stop() {
   v1::StopResponse response;
+  Attempt only;
   const absl::Status status = connection_->callOnce(
-      [&](const Channel& channel, grpc::ClientContext& context) {
-        return v1::Admin::NewStub(channel)->Stop(&context, {}, &response);
+      [&](Attempt& attempt) {
+        return v1::Admin::NewStub(attempt.channel)->Stop(&attempt.context, {}, &response);
       },
-      within(kQuerySeconds, {}));
+      within(kQuerySeconds, {}), only);
+  only.channel.reset();
   if (!status.ok()) {
     if (isPrivate() && !isListening(connection_->privateDaemon()->socket())) return false;
     return status;

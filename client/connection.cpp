@@ -1,8 +1,13 @@
 #include "client/connection.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+
 #include <condition_variable>
 #include <random>
+#include <utility>
 
+#include "posix/files.h"
 #include "posix/places.h"
 #include "proto/grpc_status.h"
 
@@ -13,12 +18,14 @@ using Clock = std::chrono::system_clock;
 using std::chrono::milliseconds;
 
 constexpr milliseconds kMaxBackoff(5000);
+// Enough to come by one replica in ten while other threads move the round on too.
+constexpr int kMaxReplicasTried = 200;
 
-// For between half and one and a half times `about`, so that clients do not come back together.
-absl::Status pause(milliseconds about, const CallOptions& options) {
+// For up to half as long again as `least`, so that clients do not come back together.
+absl::Status pause(milliseconds least, const CallOptions& options) {
   thread_local std::minstd_rand random{std::random_device{}()};
   const auto end = Clock::now() + std::chrono::duration_cast<Clock::duration>(
-                                      about * std::uniform_real_distribution(0.5, 1.5)(random));
+                                      least * std::uniform_real_distribution(1.0, 1.5)(random));
   std::mutex mutex;
   std::unique_lock lock(mutex);
   std::condition_variable_any().wait_until(lock, options.stop, std::min(end, options.deadline),
@@ -28,48 +35,78 @@ absl::Status pause(milliseconds about, const CallOptions& options) {
                                 : absl::DeadlineExceededError("the deadline passed");
 }
 
+milliseconds delayInTrailers(const grpc::ClientContext& context) {
+  const auto found = context.GetServerTrailingMetadata().find(kRetryDelayTrailer);
+  uint32_t delay = 0;
+  const bool given = found != context.GetServerTrailingMetadata().end() &&
+                     absl::SimpleAtoi({found->second.data(), found->second.size()}, &delay);
+  return milliseconds(given ? delay : 0);
+}
+
 }  // namespace
 
 Connection::Connection(ClientOptions options) : options_(std::move(options)) {
-  if (options_.server.empty()) options_.server = environmentVariable("PASSMILL_SERVER");
-  if (options_.server.empty()) private_.emplace();
+  for (const auto& [value, variable] : {std::pair(&options_.server, "PASSMILL_SERVER"),
+                                        {&options_.token, "PASSMILL_TOKEN"},
+                                        {&options_.tls_ca, "PASSMILL_SERVER_CA"},
+                                        {&options_.tls_cert, "PASSMILL_CLIENT_CERT"},
+                                        {&options_.tls_key, "PASSMILL_CLIENT_KEY"},
+                                        {&options_.require_toolchain, "PASSMILL_REQUIRE_TOOLCHAIN"}}) {
+    if (value->empty()) *value = environmentVariable(variable);
+  }
+  options_.token = std::string(absl::StripAsciiWhitespace(plainText(options_.token)));
+  if (options_.server.empty()) options_.server = "unix:" + private_.emplace().socket().native();
+  endpoint_ = Endpoint::of(options_);
+  if (private_ && !private_->status().ok()) endpoint_ = private_->status();
 }
 
-std::string Connection::address() const {
-  return private_ ? "unix:" + private_->socket().native() : options_.server;
-}
-
-absl::Status Connection::call(const Rpc& rpc, const CallOptions& options) {
+absl::Status Connection::call(const Rpc& rpc, const CallOptions& options, bool seeks_toolchain) {
+  if (!endpoint_.ok()) return endpoint_.status();
   milliseconds backoff = options_.backoff;
-  // Finding that the private daemon is not running is no attempt.
-  for (int attempt = private_ ? 0 : 1;; ++attempt) {
-    absl::Status status = callOnce(rpc, options);
-    if (!absl::IsUnavailable(status) || attempt >= options_.attempts) return status;
-    if (private_) {
-      if (absl::Status started = private_->ensureRunning(); !started.ok()) return started;
-      continue;
+  const Clock::time_point patience_ends = Clock::now() + options_.overload_patience;
+  // Finding that the private daemon is not running is no failure.
+  int failures = private_ ? -1 : 0;
+  int replicas = seeks_toolchain && endpoint_->isBalanced() ? 0 : kMaxReplicasTried;
+  while (true) {
+    Attempt attempt;
+    absl::Status status = callOnce(rpc, options, attempt);
+    milliseconds delay = attempt.retry_after;
+    if (absl::IsUnavailable(status) && ++failures < options_.attempts) {
+      if (private_) {
+        if (absl::Status started = private_->ensureRunning(); !started.ok()) return started;
+        continue;
+      }
+      delay = std::exchange(backoff, std::min(2 * backoff, kMaxBackoff));
+    } else if (absl::IsFailedPrecondition(status) && ++replicas < kMaxReplicasTried) {
+      // The others may still be connecting.
+      delay = milliseconds(1);
+    } else if (!absl::IsResourceExhausted(status) || delay.count() == 0 ||
+               Clock::now() + delay > patience_ends) {
+      return status;
     }
-    if (const absl::Status ended = pause(backoff, options); !ended.ok()) {
+    if (const absl::Status ended = pause(delay, options); !ended.ok()) {
       return {ended.code(), std::string(ended.message()) + "; " + std::string(status.message())};
     }
-    backoff = std::min(2 * backoff, kMaxBackoff);
   }
 }
 
-absl::Status Connection::callOnce(const Rpc& rpc, const CallOptions& options) {
-  if (private_ && !private_->status().ok()) return private_->status();
-  const Channel used = channel();
-  grpc::ClientContext context;
-  context.set_deadline(options.deadline);
-  const std::stop_callback cancel(options.stop, [&] { context.TryCancel(); });
-  const grpc::Status status = rpc(used, context);
-  if (!status.ok() && options.stop.stop_requested()) return absl::CancelledError("cancelled");
+absl::Status Connection::callOnce(const Rpc& rpc, const CallOptions& options, Attempt& attempt) {
+  const absl::StatusOr<Channel> opened = channel();
+  if (!opened.ok()) return opened.status();
+  attempt.channel = *opened;
+  attempt.context.set_deadline(options.deadline);
+  if (!options_.token.empty()) attempt.context.AddMetadata("authorization", "Bearer " + options_.token);
+  const std::stop_callback cancel(options.stop, [&] { attempt.context.TryCancel(); });
+  const grpc::Status status = rpc(attempt);
+  if (status.ok()) return absl::OkStatus();
+  if (options.stop.stop_requested()) return absl::CancelledError("cancelled");
+  attempt.retry_after = std::max(attempt.retry_after, delayInTrailers(attempt.context));
   // A daemon that is shutting down cancels the calls that it has not yet looked at.
   if (status.error_code() != grpc::UNAVAILABLE && status.error_code() != grpc::CANCELLED) {
     return fromGrpc(status);
   }
   const std::scoped_lock lock(mutex_);
-  if (channel_ == used) channel_.reset();
+  if (channel_ == attempt.channel) channel_.reset();
   return absl::UnavailableError("no service at " + address() + ": " + status.error_message());
 }
 
@@ -78,20 +115,13 @@ void Connection::close() {
   channel_.reset();
 }
 
-Connection::Channel Connection::channel() {
+absl::StatusOr<Connection::Channel> Connection::channel() {
+  if (!endpoint_.ok()) return endpoint_.status();
   const std::scoped_lock lock(mutex_);
   if (channel_) return channel_;
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(-1);
-  // Otherwise a new channel inherits the old one's wait before reconnecting.
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  // A build machine's http_proxy is for the internet, and must not see the code.
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
-  const std::filesystem::path socket = unixSocketOf(address());
-  channel_ = grpc::CreateCustomChannel(socket.empty() ? options_.server : grpcAddressOf(socket),
-                                       grpc::InsecureChannelCredentials(), arguments);
-  return channel_;
+  absl::StatusOr<Channel> opened = endpoint_->open();
+  if (opened.ok()) channel_ = *opened;
+  return opened;
 }
 
 }  // namespace passmill

@@ -5,8 +5,8 @@
 #include <mutex>
 #include <optional>
 
+#include "client/endpoint.h"
 #include "client/private_daemon.h"
-#include "passmill/client.h"
 
 namespace passmill {
 
@@ -14,26 +14,35 @@ namespace passmill {
 class Connection {
  public:
   using Channel = std::shared_ptr<grpc::Channel>;
-  using Rpc = std::function<grpc::Status(const Channel&, grpc::ClientContext&)>;
+  struct Attempt {
+    Channel channel;
+    grpc::ClientContext context;
+    // What an overloaded service asked for, if that was not in the trailers.
+    std::chrono::milliseconds retry_after{};
+  };
+  using Rpc = std::function<grpc::Status(Attempt&)>;
 
   explicit Connection(ClientOptions options);
 
   [[nodiscard]] const PrivateDaemon* privateDaemon() const {
     return private_ ? &*private_ : nullptr;
   }
-  [[nodiscard]] std::string address() const;
+  [[nodiscard]] std::string address() const { return options_.server; }
+  [[nodiscard]] const std::string& requiredToolchain() const { return options_.require_toolchain; }
 
   // Starts a private daemon if there is none.
-  absl::Status call(const Rpc& rpc, const CallOptions& options);
-  absl::Status callOnce(const Rpc& rpc, const CallOptions& options);
+  // With `seeks_toolchain`, FAILED_PRECONDITION sends the call on to the next replica.
+  absl::Status call(const Rpc& rpc, const CallOptions& options, bool seeks_toolchain = false);
+  absl::Status callOnce(const Rpc& rpc, const CallOptions& options, Attempt& attempt);
   // The next call connects anew.
   void close();
 
  private:
-  Channel channel();
+  absl::StatusOr<Channel> channel();
 
   ClientOptions options_;
   std::optional<PrivateDaemon> private_;
+  absl::StatusOr<Endpoint> endpoint_;
   std::mutex mutex_;
   Channel channel_;
 };

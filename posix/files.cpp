@@ -62,6 +62,23 @@ bool replaceFile(const std::filesystem::path& path, std::string_view contents, m
   return false;
 }
 
+std::string plainText(std::string_view contents) {
+  std::string text(contents);
+  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    const size_t low = text.front() == '\xFF' ? 0 : 1;
+    text.clear();
+    for (size_t at = 2; at + 1 < contents.size(); at += 2) {
+      text += contents[at + 1 - low] == 0 ? contents[at + low] : '\xFF';
+    }
+  }
+  std::string plain;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] != '\r' || text[at + 1] != '\n') plain += text[at] == '\r' ? '\n' : text[at];
+  }
+  return plain;
+}
+
 std::string lastError() { return std::generic_category().message(errno); }
 
 }  // namespace passmill

@@ -1,5 +1,6 @@
 #include "posix/places.h"
 
+#include <arpa/inet.h>
 #include <pwd.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -53,6 +54,12 @@ std::string grpcAddressOf(const fs::path& socket_path) {
     }
   }
   return address;
+}
+
+bool isLoopback(const std::string& host) {
+  in_addr ipv4{};
+  return host == "localhost" || host == "[::1]" ||
+         (inet_pton(AF_INET, host.c_str(), &ipv4) == 1 && ntohl(ipv4.s_addr) >> 24 == IN_LOOPBACKNET);
 }
 
 bool isListening(const fs::path& socket_path) {

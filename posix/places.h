@@ -21,6 +21,9 @@ std::filesystem::path unixSocketOf(const std::string& address);
 // The address of a Unix socket for gRPC, which reads it as a URI.
 std::string grpcAddressOf(const std::filesystem::path& socket_path);
 
+// Whether the host of a HOST:PORT is this machine by its very spelling.
+bool isLoopback(const std::string& host);
+
 // Whether some process accepts connections on this Unix socket.
 bool isListening(const std::filesystem::path& socket_path);
 

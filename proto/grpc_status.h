@@ -8,6 +8,9 @@
 
 namespace passmill {
 
+// With RESOURCE_EXHAUSTED: the milliseconds to wait. gRPC's own retries read it too.
+inline constexpr const char* kRetryDelayTrailer = "grpc-retry-pushback-ms";
+
 inline grpc::Status toGrpc(const absl::Status& status) {
   return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
 }

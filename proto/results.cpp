@@ -8,6 +8,15 @@
 #include <cstdio>
 
 namespace passmill {
+namespace {
+
+std::string formatted(const char* format, double value) {
+  std::array<char, 32> text{};
+  std::snprintf(text.data(), text.size(), format, value);
+  return text.data();
+}
+
+}  // namespace
 
 std::string validUtf8(std::string_view text) {
   std::string valid;
@@ -26,9 +35,19 @@ std::string formatBytes(uint64_t bytes) {
   auto value = static_cast<double>(bytes);
   size_t unit = 0;
   for (; value >= 1024; ++unit) value /= 1024;
-  std::array<char, 32> text{};
-  std::snprintf(text.data(), text.size(), "%.4g %s", value, kUnits.at(unit));
-  return text.data();
+  return formatted("%.4g ", value) + kUnits.at(unit);
+}
+
+std::string formatSeconds(double seconds) {
+  if (seconds < 1) return formatted("%.2f ms", seconds * 1000);
+  if (seconds < 120) return formatted("%.2f s", seconds);
+  return seconds < 7200 ? formatted("%.1f min", seconds / 60) : formatted("%.1f h", seconds / 3600);
+}
+
+std::string formatHitRate(const v1::GetStatsResponse& stats) {
+  const uint64_t spared = stats.hits() + stats.merged();
+  const uint64_t lookups = std::max<uint64_t>(spared + stats.misses(), 1);
+  return formatted("%.1f%%", 100 * static_cast<double>(spared) / static_cast<double>(lookups));
 }
 
 v1::Diagnostic& addDiagnostic(v1::Result& result, v1::Severity severity, std::string_view message) {

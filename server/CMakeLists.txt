@@ -3,6 +3,7 @@ find_package(civetweb REQUIRED CONFIG)
 find_package(nlohmann_json REQUIRED CONFIG)
 find_package(prometheus-cpp REQUIRED CONFIG)
 find_package(spdlog REQUIRED CONFIG)
+pkg_check_modules(HIREDIS REQUIRED IMPORTED_TARGET hiredis)
 pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 find_path(GRPC_PROTO_ROOT grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED)
 
@@ -15,6 +16,7 @@ add_library(passmill_server STATIC
   dispatcher.cpp
   flight.cpp
   frontend.cpp
+  idle_workers.cpp
   job_queue.cpp
   key.cpp
   listener.cpp
@@ -28,22 +30,33 @@ add_library(passmill_server STATIC
   ptxas_options.cpp
   scratch_folder.cpp
   settings.cpp
+  status_page.cpp
   target_names.cpp
   toolchain_files.cpp
+  turns.cpp
+  usage.cpp
   worker_pool.cpp
   worker_process.cpp
+  access/gate.cpp
+  access/secret_file.cpp
+  access/tls.cpp
+  access/token_file.cpp
   cache/cache.cpp
   cache/disk_cache.cpp
   cache/entry_format.cpp
-  cache/memory_cache.cpp)
+  cache/memory_cache.cpp
+  cache/redis.cpp
+  cache/redis_pool.cpp
+  cache/seal.cpp
+  cache/shared_cache.cpp)
 passmill_add_proto(passmill_server ${PROJECT_SOURCE_DIR}/proto cache/entry.proto)
 target_compile_definitions(passmill_server PRIVATE
   PASSMILL_MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE}")
 target_link_libraries(passmill_server
   PUBLIC passmill_services passmill_worker_protocol passmill_grpc prometheus-cpp::core
-         absl::flat_hash_map absl::statusor absl::strings
+         absl::flat_hash_map absl::statusor absl::str_format absl::strings
   PRIVATE CLI11::CLI11 civetweb::civetweb nlohmann_json::nlohmann_json spdlog::spdlog
-          PkgConfig::ZSTD)
+          OpenSSL::SSL PkgConfig::HIREDIS PkgConfig::ZSTD)
 
 add_executable(passmilld main.cpp)
 # gRPC serves health checks without this, but reflection needs the descriptor.

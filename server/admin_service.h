@@ -1,13 +1,14 @@
 #pragma once
 
 #include "passmill/v1/admin.grpc.pb.h"
+#include "server/access/gate.h"
 #include "server/cache/cache.h"
 
 namespace passmill::server {
 
 class AdminService final : public v1::Admin::Service {
  public:
-  explicit AdminService(Cache& cache) : cache_(cache) {}
+  AdminService(Gate& gate, Cache& cache) : gate_(gate), cache_(cache) {}
 
   grpc::Status Stop(grpc::ServerContext* context, const v1::StopRequest* request,
                     v1::StopResponse* response) override;
@@ -17,6 +18,7 @@ class AdminService final : public v1::Admin::Service {
                           v1::EvictCacheResponse* response) override;
 
  private:
+  Gate& gate_;
   Cache& cache_;
 };
 

@@ -9,6 +9,8 @@
 #include <memory>
 #include <mutex>
 
+#include "server/shares.h"
+
 namespace passmill::server {
 
 // The requests that are in the daemon, from their first byte to their reply.
@@ -18,26 +20,27 @@ class Admission {
   // The request is in for as long as this lives.
   using Pass = std::unique_ptr<Admission, std::function<void(Admission*)>>;
 
-  explicit Admission(uint64_t max_bytes) : max_bytes_(max_bytes) {}
+  Admission(uint64_t max_requests, uint64_t max_bytes) : max_requests_(max_requests), max_bytes_(max_bytes) {}
 
-  // RESOURCE_EXHAUSTED if their inputs would be too large together, UNAVAILABLE once closed.
-  absl::StatusOr<Pass> enter(uint64_t bytes);
+  // RESOURCE_EXHAUSTED if they would be too many or too large, and the tenant has its share.
+  // UNAVAILABLE once closed.
+  absl::StatusOr<Pass> enter(const std::string& tenant, uint64_t bytes);
 
   // Lets no more in.
   void close();
-  [[nodiscard]] bool isOpen();
   // Whether none is in by then.
   bool waitUntilEmpty(Clock::time_point deadline);
   // How long none has been in.
   [[nodiscard]] Clock::duration idleTime();
 
  private:
+  const uint64_t max_requests_;
   const uint64_t max_bytes_;
   std::mutex mutex_;
   std::condition_variable emptied_;
   bool open_ = true;
-  uint64_t requests_ = 0;
-  uint64_t bytes_ = 0;
+  Shares requests_;
+  Shares bytes_;
   Clock::time_point last_left_ = Clock::now();
 };
 

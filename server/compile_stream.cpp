@@ -18,11 +18,11 @@ constexpr size_t kMaxIncomplete = 1024;
 // The calling thread reads. Each module, once whole, gets a thread that waits for it and writes.
 class Session {
  public:
-  Session(Frontend& frontend, grpc::ServerContext& context, CompileStream& stream)
-      : frontend_(frontend), context_(context), stream_(stream), peer_(context.peer()) {}
+  Session(Frontend& frontend, Gate& gate, grpc::ServerContext& context, CompileStream& stream)
+      : frontend_(frontend), gate_(gate), context_(context), stream_(stream), peer_(context.peer()) {}
 
   absl::Status serve() {
-    absl::Status status;
+    absl::Status status = gate_.admit(context_).status();
     for (v1::CompileStreamRequest message; status.ok() && stream_.Read(&message);) {
       status = message.has_start() ? start(message.id(), *message.mutable_start())
                                    : append(message.id(), message.chunk());
@@ -38,6 +38,7 @@ class Session {
 
  private:
   struct Incoming {
+    Tenant tenant;
     v1::CompileRequest request;
     uint64_t missing_bytes = 0;
     // Empty once it has been answered, if that was before its end.
@@ -45,16 +46,20 @@ class Session {
   };
 
   absl::Status start(uint64_t id, v1::CompileStreamRequest::Start& start) {
+    // A stream may outlive its token.
+    absl::StatusOr<Tenant> tenant = gate_.admit(context_);
+    if (!tenant.ok()) return tenant.status();
     if (incoming_.size() >= kMaxIncomplete || !incoming_.try_emplace(id).second) {
       return absl::InvalidArgumentError(absl::StrCat(
           "module ", id, " was started twice, or more than ", kMaxIncomplete, " are incomplete"));
     }
     Incoming& module = incoming_[id];
+    module.tenant = *std::move(tenant);
     module.request = std::move(*start.mutable_request());
     const std::string first_bytes = std::exchange(*module.request.mutable_module(), {});
     module.missing_bytes = start.module_size() > 0 ? start.module_size() : first_bytes.size();
     const Frontend::Arrival& arrival =
-        module.arrival.emplace(frontend_.arrive(module.request, module.missing_bytes));
+        module.arrival.emplace(frontend_.arrive(module.tenant, module.request, module.missing_bytes));
     if (arrival.wanted()) {
       module.request.mutable_module()->reserve(module.missing_bytes);
     } else {
@@ -86,18 +91,18 @@ class Session {
       return answered.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
     });
     running_.push_back(std::async(std::launch::async,
-                                  [this, id, arrival = std::exchange(module.arrival, std::nullopt),
+                                  [this, id, tenant = module.tenant, arrival = std::exchange(module.arrival, std::nullopt),
                                    request = std::move(module.request)]() mutable {
-                                    answer(id, *arrival, std::move(request));
+                                    answer(id, tenant, *arrival, std::move(request));
                                     arrival.reset();
                                     slots_.release();
                                   }));
   }
 
-  void answer(uint64_t id, const Frontend::Arrival& arrival, v1::CompileRequest request) {
+  void answer(uint64_t id, const Tenant& tenant, const Frontend::Arrival& arrival, v1::CompileRequest request) {
     v1::CompileStreamResponse message;
     message.set_id(id);
-    const Caller caller{.peer = peer_,
+    const Caller caller{.peer = peer_, .tenant = tenant,
                         .has_left =
                             [this] {
                               // gRPC lets only a few threads wait on one call at a time.
@@ -118,6 +123,9 @@ class Session {
         !status.ok()) {
       message.mutable_refusal()->set_code(status.raw_code());
       message.mutable_refusal()->set_message(std::string(status.message()));
+      if (absl::IsResourceExhausted(status)) {
+        message.mutable_refusal()->set_retry_after_ms(frontend_.retryDelayMillis());
+      }
       write(message);
       return;
     }
@@ -141,6 +149,7 @@ class Session {
   }
 
   Frontend& frontend_;
+  Gate& gate_;
   grpc::ServerContext& context_;
   CompileStream& stream_;
   const std::string peer_;
@@ -154,9 +163,9 @@ class Session {
 
 }  // namespace
 
-absl::Status serveCompileStream(Frontend& frontend, grpc::ServerContext& context,
+absl::Status serveCompileStream(Frontend& frontend, Gate& gate, grpc::ServerContext& context,
                                 CompileStream& stream) {
-  return Session(frontend, context, stream).serve();
+  return Session(frontend, gate, context, stream).serve();
 }
 
 }  // namespace passmill::server

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "passmill/v1/compiler.grpc.pb.h"
+#include "server/access/gate.h"
 #include "server/frontend.h"
 
 namespace passmill::server {
@@ -8,7 +9,7 @@ namespace passmill::server {
 using CompileStream = grpc::ServerReaderWriter<v1::CompileStreamResponse, v1::CompileStreamRequest>;
 
 // Serves one CompileStream call to its end.
-absl::Status serveCompileStream(Frontend& frontend, grpc::ServerContext& context,
+absl::Status serveCompileStream(Frontend& frontend, Gate& gate, grpc::ServerContext& context,
                                 CompileStream& stream);
 
 }  // namespace passmill::server

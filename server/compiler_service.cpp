@@ -8,26 +8,33 @@ namespace passmill::server {
 grpc::Status CompilerService::Compile(grpc::ServerContext* context,
                                       const v1::CompileRequest* request,
                                       v1::CompileResponse* response) {
-  const Caller caller{.peer = context->peer(),
+  const absl::StatusOr<Tenant> tenant = gate_.admit(*context);
+  if (!tenant.ok()) return toGrpc(tenant.status());
+  const Caller caller{.peer = context->peer(), .tenant = *tenant,
                       .has_left = [context] { return context->IsCancelled(); },
                       .on_progress = {}};
-  const Frontend::Arrival arrival = frontend_.arrive(*request, request->module().size());
+  const Frontend::Arrival arrival = frontend_.arrive(*tenant, *request, request->module().size());
   // gRPC made the request for this call alone, and the module may be too large to copy.
   auto& owned = const_cast<v1::CompileRequest&>(*request);
   Reply reply;
   const absl::Status status = frontend_.compile(arrival, std::move(owned), caller, reply);
   *response = std::move(reply).forTheWire();
+  if (absl::IsResourceExhausted(status)) {
+    context->AddTrailingMetadata(kRetryDelayTrailer, std::to_string(frontend_.retryDelayMillis()));
+  }
   return toGrpc(status);
 }
 
 grpc::Status CompilerService::CompileStream(grpc::ServerContext* context,
                                             server::CompileStream* stream) {
-  return toGrpc(serveCompileStream(frontend_, *context, *stream));
+  return toGrpc(serveCompileStream(frontend_, gate_, *context, *stream));
 }
 
-grpc::Status CompilerService::Bundle(grpc::ServerContext* /*context*/,
+grpc::Status CompilerService::Bundle(grpc::ServerContext* context,
                                      const v1::BundleRequest* request,
                                      v1::BundleResponse* response) {
+  const absl::StatusOr<Tenant> tenant = gate_.admit(*context);
+  if (!tenant.ok()) return toGrpc(tenant.status());
   const auto toolchain = nursery_.toolchain();
   if (!toolchain.ok()) return toGrpc(toolchain.status());
   absl::StatusOr<std::string> bundle = makeBundle(*request, (*toolchain)->description);
@@ -36,18 +43,22 @@ grpc::Status CompilerService::Bundle(grpc::ServerContext* /*context*/,
   return grpc::Status::OK;
 }
 
-grpc::Status CompilerService::Describe(grpc::ServerContext* /*context*/,
+grpc::Status CompilerService::Describe(grpc::ServerContext* context,
                                        const v1::DescribeRequest* /*request*/,
                                        v1::DescribeResponse* response) {
+  const absl::StatusOr<Tenant> tenant = gate_.admit(*context);
+  if (!tenant.ok()) return toGrpc(tenant.status());
   const auto toolchain = nursery_.toolchain();
   if (toolchain.ok()) *response = (*toolchain)->description;
   return toGrpc(toolchain.status());
 }
 
-grpc::Status CompilerService::GetStats(grpc::ServerContext* /*context*/,
+grpc::Status CompilerService::GetStats(grpc::ServerContext* context,
                                        const v1::GetStatsRequest* /*request*/,
                                        v1::GetStatsResponse* response) {
-  *response = metrics_.stats();
+  const absl::StatusOr<Tenant> tenant = gate_.admit(*context);
+  if (!tenant.ok()) return toGrpc(tenant.status());
+  *response = tenant->admin ? metrics_.stats() : metrics_.statsOf(tenant->space);
   return grpc::Status::OK;
 }
 

@@ -6,8 +6,8 @@ namespace passmill::server {
 
 class CompilerService final : public v1::Compiler::Service {
  public:
-  CompilerService(Frontend& frontend, Nursery& nursery, Metrics& metrics)
-      : frontend_(frontend), nursery_(nursery), metrics_(metrics) {}
+  CompilerService(Gate& gate, Frontend& frontend, Nursery& nursery, Metrics& metrics)
+      : gate_(gate), frontend_(frontend), nursery_(nursery), metrics_(metrics) {}
 
   grpc::Status Compile(grpc::ServerContext* context, const v1::CompileRequest* request,
                        v1::CompileResponse* response) override;
@@ -20,6 +20,7 @@ class CompilerService final : public v1::Compiler::Service {
                         v1::GetStatsResponse* response) override;
 
  private:
+  Gate& gate_;
   Frontend& frontend_;
   Nursery& nursery_;
   Metrics& metrics_;

@@ -69,7 +69,7 @@ absl::Status firstRefusal(std::span<const Claim> claims) {
 }  // namespace
 
 Claim Dispatcher::submit(Task task) {
-  const Key key = jobKey(task.toolchain, task.job, task.input_hash);
+  const Key key = jobKey(task.tenant.space, task.toolchain, task.job, task.input_hash);
   if (!task.use_cache) {
     auto flight = std::make_shared<Flight>(key, queue_);
     run(flight, std::move(task));
@@ -86,7 +86,10 @@ Claim Dispatcher::submit(Task task) {
   }
 
   const auto [flight, is_new] = board(key);
-  if (!is_new) return {.flight = flight, .source = Source::kMerged};
+  if (!is_new) {
+    if (task.interactive) flight->promote();
+    return {.flight = flight, .source = Source::kMerged};
+  }
   // A result is stored before its flight leaves the table, so this finds any that just landed.
   if (std::optional<Cache::Hit> hit = cache_.find(key)) {
     unpackPasses(hit->entry);
@@ -171,7 +174,7 @@ void Dispatcher::afterParts(const std::shared_ptr<Split>& split) {
     land(*flight, /*keep=*/false, refusal);
     return;
   }
-  for (const Claim& part : parts) metrics_.countPart(*part.flight->value(), part.source);
+  for (const Claim& part : parts) metrics_.countPart(split->task.tenant.space, *part.flight->value(), part.source);
   addJobs(split->whole, parts);
   const bool ok = split->whole.outcome() == v1::OUTCOME_OK;
   if (!ok || split->task.job.options().emit() == v1::EMIT_KERNELS) {

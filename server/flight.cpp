@@ -1,5 +1,7 @@
 #include "server/flight.h"
 
+#include <utility>
+
 namespace passmill::server {
 
 Flight::~Flight() {
@@ -21,7 +23,7 @@ void Flight::then(std::function<void()> continuation) {
   continuation();
 }
 
-// This and progress lock a flight and then its dependencies, which never look back.
+// This, progress and promote lock a flight and then its dependencies, which never look back.
 std::string Flight::activity() {
   const std::scoped_lock lock(mutex_);
   std::string activity = job_ ? queue_.activity(*job_) : "";
@@ -41,14 +43,24 @@ Flight::Progress Flight::progress() {
   return progress;
 }
 
+void Flight::promote() {
+  const std::scoped_lock lock(mutex_);
+  if (std::exchange(promoted_, true)) return;
+  if (job_) queue_.promote(job_);
+  for (const Claim& dependency : dependencies_) dependency.flight->promote();
+}
+
 void Flight::runAs(std::shared_ptr<JobQueue::Entry> job) {
   const std::scoped_lock lock(mutex_);
   if (!finished_) job_ = std::move(job);
+  if (job_ && promoted_) queue_.promote(job_);
 }
 
 void Flight::dependOn(const std::vector<Claim>& claims) {
   const std::scoped_lock lock(mutex_);
   dependencies_.insert(dependencies_.end(), claims.begin(), claims.end());
+  if (!promoted_) return;
+  for (const Claim& dependency : claims) dependency.flight->promote();
 }
 
 std::vector<Claim> Flight::dependencies() {

@@ -54,6 +54,9 @@ class Flight {
   std::string activity();
   Progress progress();
 
+  // From now on its jobs are interactive.
+  void promote();
+
   // For whoever makes the result.
 
   void runAs(std::shared_ptr<JobQueue::Entry> job);
@@ -69,6 +72,7 @@ class Flight {
   std::mutex mutex_;
   std::condition_variable finished_changed_;
   bool finished_ = false;
+  bool promoted_ = false;
   Value value_;
   std::vector<std::function<void()>> continuations_;
   std::shared_ptr<JobQueue::Entry> job_;

@@ -24,6 +24,7 @@ constexpr int kMaxToolchainChanges = 3;
 std::string refusalName(absl::StatusCode code) {
   if (code == absl::StatusCode::kInvalidArgument) return "invalid";
   if (code == absl::StatusCode::kResourceExhausted) return "overloaded";
+  if (code == absl::StatusCode::kFailedPrecondition) return "toolchain";
   return code == absl::StatusCode::kCancelled ? "cancelled" : "unavailable";
 }
 
@@ -57,6 +58,14 @@ class Frontend::Request {
     if (!(request_.timeout_seconds() >= 0)) {
       return absl::InvalidArgumentError("the timeout must be 0 or more");
     }
+    if (!v1::Priority_IsValid(request_.priority())) {
+      return absl::InvalidArgumentError("the priority is unknown");
+    }
+    if (const std::string& required = request_.require_toolchain();
+        !required.empty() && required != toolchain_.fingerprint()) {
+      return absl::FailedPreconditionError("the daemon has the toolchain " + toolchain_.fingerprint() +
+                                           ", and the request requires '" + excerpt(required) + "'");
+    }
     for (const std::string& spelling : request_.targets()) {
       if (absl::Status status = resolve(spelling); !status.ok()) return status;
     }
@@ -76,7 +85,7 @@ class Frontend::Request {
       reply.packed_passes.push_back(std::move(target.claim.packed_passes));
     }
     for (size_t i = 0; i < targets_.size(); ++i) {
-      frontend_.metrics_.countResult(targets_[i].resolved.chip,
+      frontend_.metrics_.countResult(caller_.tenant.space, targets_[i].resolved.chip,
                                      response.results(static_cast<int>(i)),
                                      targets_[i].claim.source);
     }
@@ -122,7 +131,7 @@ class Frontend::Request {
     response = failedResponse(request_, failure);
     for (v1::Result& result : *response.mutable_results()) {
       result.set_toolchain(toolchain_.fingerprint());
-      frontend_.metrics_.countRefusal(enumWord(v1::Outcome_Name(failure.outcome())));
+      frontend_.metrics_.countRefusal(caller_.tenant.space, enumWord(v1::Outcome_Name(failure.outcome())));
     }
     return absl::OkStatus();
   }
@@ -137,7 +146,7 @@ class Frontend::Request {
       return;
     }
     target.claim = frontend_.dispatcher_.submit(task);
-    if (target.claim.source == Source::kMemory || target.claim.source == Source::kDisk) {
+    if (target.claim.source != Source::kMerged && target.claim.source != Source::kCompiled) {
       task.use_cache = false;
       target.recompile = frontend_.dispatcher_.submit(std::move(task));
     }
@@ -171,7 +180,7 @@ class Frontend::Request {
     if (fresh->output() == hit.output()) return;
     frontend_.metrics_.verify_mismatches.Increment();
     logWarning("cache mismatch", {{"key", toHex(target.claim.flight->key())}});
-    frontend_.cache_.evict(target.claim.flight->key());
+    frontend_.cache_.evict(target.claim.flight->key()).IgnoreError();
     target.claim = target.recompile;
     hit = *std::move(fresh);
   }
@@ -239,14 +248,21 @@ v1::CompileResponse Reply::forTheWire() && {
   return wire;
 }
 
-Frontend::Arrival Frontend::arrive(const v1::CompileRequest& request, uint64_t module_bytes) {
+Frontend::Arrival Frontend::arrive(const Tenant& tenant, const v1::CompileRequest& request, uint64_t module_bytes) {
   const uint64_t limit = settings_.limits.input_bytes();
   uint64_t bytes = std::min(module_bytes, limit + 1);
   for (const std::string& library : request.options().libraries()) bytes += library.size();
   return {.time = Clock::now(),
           .input_bytes = bytes,
-          .pass = admission_.enter(bytes > limit ? 0 : bytes),
+          .pass = admission_.enter(tenant.name, bytes > limit ? 0 : bytes),
           .too_large = bytes > limit};
+}
+
+// About the time in which a tenth of the queue is done.
+uint32_t Frontend::retryDelayMillis() const {
+  const double seconds =
+      metrics_.meanJobSeconds() * metrics_.queue_depth.Value() / settings_.workers / 10;
+  return static_cast<uint32_t>(1000 * std::clamp(seconds, 0.1, 10.0));
 }
 
 absl::Status Frontend::compile(const Arrival& arrival, v1::CompileRequest request,
@@ -254,6 +270,8 @@ absl::Status Frontend::compile(const Arrival& arrival, v1::CompileRequest reques
   Task task;
   task.input = std::make_shared<const std::string>(std::move(*request.mutable_module()));
   if (arrival.wanted()) task.input_hash = hashFields({*task.input});
+  task.tenant = caller.tenant;
+  task.interactive = request.priority() != v1::PRIORITY_BATCH;
   task.use_cache = !request.no_cache();
   task.trace = request.trace();
   task.lane = ++lanes_;
@@ -276,10 +294,10 @@ absl::Status Frontend::compile(const Arrival& arrival, v1::CompileRequest reques
   if (status.ok()) {
     metrics_.countLatency(std::ranges::all_of(response.results(), &v1::Result::cached), seconds);
   } else {
-    metrics_.countRefusal(refusalName(status.code()));
+    metrics_.countRefusal(caller.tenant.space, refusalName(status.code()));
   }
   if (arrival.wanted()) metrics_.received_bytes.Increment(static_cast<double>(arrival.input_bytes));
-  logRequest(caller.peer, arrival.input_bytes, seconds, status, response);
+  logRequest(caller.peer, caller.tenant.name, arrival.input_bytes, seconds, status, response);
   return status;
 }
 

@@ -16,6 +16,7 @@ namespace passmill::server {
 // The other end of a request.
 struct Caller {
   std::string peer;
+  Tenant tenant;
   std::function<bool()> has_left;
   // May be empty.
   std::function<void(Flight::Progress)> on_progress;
@@ -55,11 +56,14 @@ class Frontend {
     [[nodiscard]] bool wanted() const { return pass.ok() && !too_large; }
   };
 
-  Arrival arrive(const v1::CompileRequest& request, uint64_t module_bytes);
+  Arrival arrive(const Tenant& tenant, const v1::CompileRequest& request, uint64_t module_bytes);
 
   // Blocks until the request is answered, and counts and logs it.
   absl::Status compile(const Arrival& arrival, v1::CompileRequest request, const Caller& caller,
                        Reply& reply);
+
+  // How long a caller that met overload should wait.
+  [[nodiscard]] uint32_t retryDelayMillis() const;
 
  private:
   class Request;

@@ -18,35 +18,17 @@ uint64_t likelyMemory(const Task& task) {
 JobQueue::JobQueue(unsigned max_length, uint64_t memory_budget, Metrics& metrics)
     : max_length_(max_length), memory_budget_(memory_budget), metrics_(metrics) {}
 
-void JobQueue::countWaiting(const Entry& entry, int change) {
-  if (!entry.task.isContinuation()) admitted_ += change;
-  if (change > 0) {
-    metrics_.queue_depth.Increment();
-  } else {
-    metrics_.queue_depth.Decrement();
-  }
-}
-
-void JobQueue::enqueue(const std::shared_ptr<Entry>& entry, bool first) {
-  auto [found, added] = lanes_by_id_.try_emplace(entry->task.lane);
-  if (added)
-    found->second = lanes_.insert(lanes_.end(), Lane{.id = entry->task.lane, .entries = {}});
-  auto& entries = found->second->entries;
-  entries.insert(first ? entries.begin() : entries.end(), entry);
-  if (first) lanes_.splice(lanes_.begin(), lanes_, found->second);
-  countWaiting(*entry, +1);
-}
-
 absl::StatusOr<std::shared_ptr<JobQueue::Entry>> JobQueue::push(Task task, Done done) {
   auto entry = std::make_shared<Entry>(std::move(task), std::move(done));
   // A guess must not keep a job from running beside small ones.
   entry->reserved_bytes_ = std::min(likelyMemory(entry->task), memory_budget_ / 2);
   const std::scoped_lock lock(mutex_);
-  if (!entry->task.isContinuation() && std::cmp_greater_equal(admitted_, max_length_)) {
+  if (!entry->task.isContinuation() && !turns_.admitted().allows(entry->task.tenant.name, 1, max_length_)) {
     return absl::ResourceExhaustedError("the daemon is overloaded: its queue is at the limit of " +
                                         std::to_string(max_length_) + " jobs (--max-queue-length)");
   }
-  enqueue(entry, /*first=*/false);
+  turns_.add(entry, /*first=*/false);
+  metrics_.queue_depth.Increment();
   changed_.notify_one();
   return entry;
 }
@@ -54,17 +36,14 @@ absl::StatusOr<std::shared_ptr<JobQueue::Entry>> JobQueue::push(Task task, Done 
 void JobQueue::cancel(const std::shared_ptr<Entry>& entry) {
   const std::scoped_lock lock(mutex_);
   entry->cancelled = true;
-  const auto found = lanes_by_id_.find(entry->task.lane);
-  if (found == lanes_by_id_.end()) return;
-  auto& entries = found->second->entries;
-  const auto place = std::ranges::find(entries, entry);
-  if (place == entries.end()) return;
-  entries.erase(place);
-  countWaiting(*entry, -1);
-  if (entries.empty()) {
-    lanes_.erase(found->second);
-    lanes_by_id_.erase(found);
-  }
+  if (!turns_.remove(entry)) return;
+  metrics_.queue_depth.Decrement();
+  changed_.notify_one();
+}
+
+void JobQueue::promote(const std::shared_ptr<Entry>& entry) {
+  const std::scoped_lock lock(mutex_);
+  turns_.promote(entry);
   changed_.notify_one();
 }
 
@@ -75,8 +54,9 @@ std::string JobQueue::activity(const Entry& entry) {
 
 // No job overtakes one that waits for memory, or a large one could wait for ever.
 bool JobQueue::frontCanRun() const {
-  if (lanes_.empty()) return false;
-  uint64_t reserved = lanes_.front().entries.front()->reserved_bytes_;
+  const Turns::Job* next = turns_.next();
+  if (next == nullptr) return false;
+  uint64_t reserved = static_cast<const Entry*>(next)->reserved_bytes_;
   for (const auto& entry : running_) reserved += entry->reserved_bytes_;
   return running_.empty() || reserved <= memory_budget_;
 }
@@ -84,16 +64,9 @@ bool JobQueue::frontCanRun() const {
 std::shared_ptr<JobQueue::Entry> JobQueue::pop(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   if (!changed_.wait(lock, stop, [&] { return frontCanRun(); })) return nullptr;
-  Lane& lane = lanes_.front();
-  running_.splice(running_.end(), lane.entries, lane.entries.begin());
-  if (lane.entries.empty()) {
-    lanes_by_id_.erase(lane.id);
-    lanes_.pop_front();
-  } else {
-    lanes_.splice(lanes_.end(), lanes_, lanes_.begin());
-  }
-  const std::shared_ptr<Entry>& entry = running_.back();
-  countWaiting(*entry, -1);
+  const std::shared_ptr<Entry>& entry =
+      running_.emplace_back(std::static_pointer_cast<Entry>(turns_.start()));
+  metrics_.queue_depth.Decrement();
   metrics_.queue_wait.Observe(std::chrono::duration<double>(Clock::now() - entry->queued_).count());
   metrics_.workers_busy.Increment();
   if (frontCanRun()) changed_.notify_one();
@@ -117,13 +90,15 @@ bool JobQueue::admitMemory(Entry& entry, uint64_t resident_bytes) {
 void JobQueue::release(const std::shared_ptr<Entry>& entry, bool requeue) {
   const std::scoped_lock lock(mutex_);
   running_.remove(entry);
+  turns_.finish(*entry);
   metrics_.workers_busy.Decrement();
   entry->breadcrumb_.reset();
   if (requeue && !entry->cancelled) {
     entry->reserved_bytes_ = std::max(entry->reserved_bytes_, 2 * entry->resident_bytes_);
     entry->resident_bytes_ = 0;
     entry->queued_ = Clock::now();
-    enqueue(entry, /*first=*/true);
+    turns_.add(entry, /*first=*/true);
+    metrics_.queue_depth.Increment();
   }
   if (frontCanRun()) changed_.notify_one();
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
 #include <absl/status/statusor.h>
 
 #include <atomic>
@@ -14,12 +13,13 @@
 #include "proto/worker/breadcrumb.h"
 #include "server/metrics.h"
 #include "server/task.h"
+#include "server/turns.h"
 
 namespace passmill::server {
 
 // The jobs that wait for a worker, and the memory of those that run.
 //
-// Requests take turns, one job each, so a module of many parts delays another request by one part.
+// Turns decides which is next.
 // A job starts when its likely memory fits in the budget. If the running jobs outgrow the budget
 // all the same, the youngest stops and waits again, now known to be larger.
 class JobQueue {
@@ -29,11 +29,10 @@ class JobQueue {
   // is no longer the task's.
   using Done = std::function<void(absl::StatusOr<worker::JobResult>)>;
 
-  class Entry {
+  class Entry : public Turns::Job {
    public:
-    Entry(Task task, Done done) : task(std::move(task)), done(std::move(done)) {}
+    Entry(Task task, Done done) : Job(std::move(task)), done(std::move(done)) {}
 
-    const Task task;
     const Done done;
     std::atomic<bool> cancelled = false;
 
@@ -47,10 +46,13 @@ class JobQueue {
 
   JobQueue(unsigned max_length, uint64_t memory_budget, Metrics& metrics);
 
-  // RESOURCE_EXHAUSTED if the queue is full. Continuations always get in.
+  // RESOURCE_EXHAUSTED if the queue is full and the tenant has its share of it. Continuations
+  // always get in.
   absl::StatusOr<std::shared_ptr<Entry>> push(Task task, Done done);
   // Takes the job out of the queue, or tells its worker to stop.
   void cancel(const std::shared_ptr<Entry>& entry);
+  // Makes a batch job interactive.
+  void promote(const std::shared_ptr<Entry>& entry);
   // What the job's worker is doing. Empty if it has none.
   std::string activity(const Entry& entry);
 
@@ -65,8 +67,6 @@ class JobQueue {
   void release(const std::shared_ptr<Entry>& entry, bool requeue);
 
  private:
-  void enqueue(const std::shared_ptr<Entry>& entry, bool first);
-  void countWaiting(const Entry& entry, int change);
   [[nodiscard]] bool frontCanRun() const;
 
   const unsigned max_length_;
@@ -75,14 +75,7 @@ class JobQueue {
 
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  struct Lane {
-    uint64_t id;
-    std::list<std::shared_ptr<Entry>> entries;
-  };
-  // In the order of their turns. None is empty.
-  std::list<Lane> lanes_;
-  absl::flat_hash_map<uint64_t, std::list<Lane>::iterator> lanes_by_id_;
-  int64_t admitted_ = 0;
+  Turns turns_;
   // Oldest first.
   std::list<std::shared_ptr<Entry>> running_;
 };

@@ -1,7 +1,6 @@
 #include "server/listener.h"
 
 #include <absl/strings/numbers.h>
-#include <arpa/inet.h>
 #include <grpc/grpc.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
@@ -18,25 +17,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr auto kShutdownGrace = std::chrono::seconds(2);
-
-absl::Status checkLoopback(const std::string& address) {
-  const size_t colon = address.rfind(':');
-  const std::string host = address.substr(0, colon);
-  int port = 0;
-  if (colon == std::string::npos || !absl::SimpleAtoi(address.substr(colon + 1), &port) ||
-      port < 0 || port > UINT16_MAX) {
-    return absl::InvalidArgumentError("--listen takes unix:PATH or HOST:PORT, not '" + address +
-                                      "'");
-  }
-  in_addr ipv4{};
-  if (host == "localhost" || host == "[::1]" ||
-      (inet_pton(AF_INET, host.c_str(), &ipv4) == 1 &&
-       ntohl(ipv4.s_addr) >> 24 == IN_LOOPBACKNET)) {
-    return absl::OkStatus();
-  }
-  return absl::InvalidArgumentError("refusing to listen on " + address +
-                                    ": beyond loopback that needs TLS and authentication");
-}
 
 absl::Status checkSocketIsFree(const fs::path& socket) {
   if (socket.native().size() >= sizeof(sockaddr_un::sun_path)) {
@@ -66,26 +46,58 @@ void configure(grpc::ServerBuilder& builder, const Settings& settings) {
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   // A call has a thread. This many stay, so that a steady load creates none.
   builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 16);
-  constexpr int kThreadsBeyondQueue = 1024;
-  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(
-      static_cast<int>(settings.limits.queue_length() + settings.workers) + kThreadsBeyondQueue));
+  // Admission refuses long before this, with a time to wait, and fairly.
+  builder.SetResourceQuota(
+      grpc::ResourceQuota().SetMaxThreads(static_cast<int>(4 * settings.maxRequests())));
+  // Clients ping to find a replica that has vanished, and so does the daemon.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5'000);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  if (!unixSocketOf(settings.listen).empty()) return;
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 120'000);
+  // A client looks its DNS name up again when it reconnects, and so finds new replicas. Its running
+  // calls finish on the old connection.
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS, 300'000);
 }
 
 }  // namespace
 
+absl::Status Listener::checkSettings(const Settings& settings) {
+  const bool tls = !settings.tls_cert.empty();
+  if (tls == settings.tls_key.empty() || (!tls && !settings.tls_ca.empty())) {
+    return absl::InvalidArgumentError("TLS needs both --tls-cert and --tls-key");
+  }
+  const std::string& address = settings.listen;
+  if (!unixSocketOf(address).empty()) {
+    return tls ? absl::InvalidArgumentError("TLS is for HOST:PORT, not for a Unix socket")
+               : absl::OkStatus();
+  }
+  const size_t colon = address.rfind(':');
+  int port = 0;
+  if (colon == std::string::npos || !absl::SimpleAtoi(address.substr(colon + 1), &port) ||
+      port < 0 || port > UINT16_MAX) {
+    return absl::InvalidArgumentError("--listen takes unix:PATH or HOST:PORT, not '" + address +
+                                      "'");
+  }
+  if (isLoopback(address.substr(0, colon)) || (tls && settings.authenticates())) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      "refusing to listen on " + address +
+      ": beyond loopback that needs TLS and authentication (--tls-cert and --tls-key, and "
+      "--token-file or --tls-ca)");
+}
+
 absl::StatusOr<std::unique_ptr<Listener>> Listener::start(
-    const Settings& settings, std::initializer_list<grpc::Service*> services) {
+    const Settings& settings, std::shared_ptr<grpc::ServerCredentials> credentials, std::initializer_list<grpc::Service*> services) {
   std::unique_ptr<Listener> listener(new Listener);
   listener->socket_ = unixSocketOf(settings.listen);
   const bool local = !listener->socket_.empty();
   if (absl::Status usable =
-          local ? checkSocketIsFree(listener->socket_) : checkLoopback(settings.listen);
+          local ? checkSocketIsFree(listener->socket_) : absl::OkStatus();
       !usable.ok()) {
     return usable;
   }
 
-  // Never undone: after a large reply, shutting the library down waits 10 seconds for a poller.
-  grpc_init();
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
@@ -94,9 +106,10 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::start(
   // gRPC removes its socket when it stops, by which time the name may be a successor's. So it gets
   // a name of its own, which is then moved into place.
   const fs::path bound = listener->socket_.parent_path() / ("." + std::to_string(getpid()));
+  // ":PORT" is every address.
+  const std::string address = (settings.listen.starts_with(':') ? "[::]" : "") + settings.listen;
   int port = 0;
-  builder.AddListeningPort(local ? grpcAddressOf(bound) : settings.listen,
-                           grpc::InsecureServerCredentials(), &port);
+  builder.AddListeningPort(local ? grpcAddressOf(bound) : address, std::move(credentials), &port);
   listener->server_ = builder.BuildAndStart();
   if (!listener->server_) {
     return absl::FailedPreconditionError("cannot listen on " + settings.listen +

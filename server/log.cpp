@@ -63,7 +63,7 @@ void logWarning(std::string_view event, std::initializer_list<LogField> fields) 
   write(spdlog::level::warn, toJson(event, fields));
 }
 
-void logRequest(std::string_view peer, uint64_t input_bytes, double seconds,
+void logRequest(std::string_view peer, std::string_view tenant, uint64_t input_bytes, double seconds,
                 const absl::Status& status, const v1::CompileResponse& response) {
   Json results = Json::array();
   for (const v1::Result& result : response.results()) {
@@ -75,6 +75,7 @@ void logRequest(std::string_view peer, uint64_t input_bytes, double seconds,
   }
   write(spdlog::level::info, {{"event", "request"},
                               {"peer", peer},
+{"tenant", tenant},
                               {"status", absl::StatusCodeToString(status.code())},
                               {"seconds", seconds},
                               {"input_bytes", input_bytes},

@@ -1,11 +1,13 @@
 // passmilld: the daemon.
 #include <absl/synchronization/mutex.h>
+#include <grpc/grpc.h>
 #include <malloc.h>
 #include <sys/resource.h>
 
 #include <csignal>
 #include <iostream>
 
+#include "server/access/tls.h"
 #include "server/admin_service.h"
 #include "server/compiler_service.h"
 #include "server/listener.h"
@@ -43,40 +45,51 @@ sigset_t prepareProcess() {
   return stop_signals;
 }
 
-// Returns why.
+// Returns why. Calls `tick` twice a second meanwhile.
 const char* waitForEnd(const sigset_t& stop_signals, const Settings& settings, Admission& admission,
-                       const Listener& listener) {
+                       const Listener& listener, const std::function<void()>& tick) {
   constexpr timespec kTick = {.tv_sec = 0, .tv_nsec = 500'000'000};
   while (sigtimedwait(&stop_signals, nullptr, &kTick) < 0) {
     const double idle = Seconds(admission.idleTime()).count();
     if (settings.idle_exit_seconds > 0 && idle > settings.idle_exit_seconds) return "idle";
     if (settings.is_private && !listener.reachable()) return "its socket is gone";
+    tick();
     if (idle < 2) malloc_trim(0);
   }
   return "signal";
 }
 
 absl::Status serve(const Settings& settings, const sigset_t& stop_signals) {
+  if (absl::Status safe = Listener::checkSettings(settings); !safe.ok()) return safe;
+  // Never undone: after a large reply, shutting the library down waits 10 seconds for a poller.
+  grpc_init();
   Metrics metrics;
-  Nursery nursery(settings);
+  Gate gate(settings, metrics);
+  Tls tls(settings);
+  for (const absl::Status& loaded : {gate.reload(), tls.reload()}) {
+    if (!loaded.ok()) return loaded;
+  }
+  auto shared = SharedCache::open(settings, metrics);
+  if (!shared.ok()) return shared.status();
+  Nursery nursery(settings, metrics);
   if (absl::Status ready = nursery.toolchain().status(); !ready.ok()) return ready;
-  Cache cache(settings, metrics);
+  Cache cache(settings, *std::move(shared), metrics);
   JobQueue queue(settings.limits.queue_length(), settings.memory_budget, metrics);
   Dispatcher dispatcher(cache, queue, metrics);
   const WorkerPool pool(settings, queue, nursery, metrics);
-  Admission admission(settings.limits.queue_bytes());
+  Admission admission(settings.maxRequests(), settings.limits.queue_bytes());
   Frontend frontend(settings, admission, nursery, dispatcher, cache, metrics);
-  CompilerService compiler(frontend, nursery, metrics);
-  AdminService admin(cache);
+  CompilerService compiler(gate, frontend, nursery, metrics);
+  AdminService admin(gate, cache);
 
   std::atomic<bool> listening = false;
   absl::StatusOr<std::unique_ptr<MetricsServer>> http = nullptr;
   if (!settings.metrics_listen.empty()) {
     http = MetricsServer::start(settings.metrics_listen, metrics,
-                                [&] { return listening && admission.isOpen(); });
+                                [&] { return listening.load(); });
   }
   if (!http.ok()) return http.status();
-  const auto listener = Listener::start(settings, {&compiler, &admin});
+  const auto listener = Listener::start(settings, tls.credentials(gate.doorman()), {&compiler, &admin});
   if (!listener.ok()) return listener.status();
   listening = true;
   // A private daemon should not hold on to the folder that its first client ran in.
@@ -90,8 +103,17 @@ absl::Status serve(const Settings& settings, const sigset_t& stop_signals) {
                         {"memory_budget", static_cast<int64_t>(settings.memory_budget)},
                         {"cache_dir", settings.cache_dir.native()}});
 
-  logInfo("draining", {{"reason", waitForEnd(stop_signals, settings, admission, **listener)}});
+  const char* reason = waitForEnd(stop_signals, settings, admission, **listener, [&] {
+    for (const absl::Status& loaded : {gate.reload(), tls.reload()}) {
+      if (loaded.ok()) continue;
+      metrics.reload_failures.Increment();
+      logWarning("reload failed", {{"cause", std::string(loaded.message())}});
+    }
+  });
+  listening = false;
   (*listener)->withdraw();
+  logInfo("draining", {{"reason", reason}});
+  std::this_thread::sleep_for(Seconds(settings.drain_delay_seconds));
   admission.close();
   // The bound is for a client that never finishes sending, or never reads.
   admission.waitUntilEmpty(Admission::Clock::now() +

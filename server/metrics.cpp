@@ -50,9 +50,13 @@ Metrics::Metrics()
       verify_mismatches(counters(registry_, "passmill_cache_mismatches_total",
                                  "Hits that differed from a recompile.")
                             .Add({})),
+      reload_failures(counters(registry_, "passmill_reload_failures_total",
+                               "Changes to the tokens or the certificates that were not taken.")
+                          .Add({})),
       cache_bytes_(gauges(registry_, "passmill_cache_bytes", "Size of each cache tier.")),
       memory_cache_bytes(cache_bytes_.Add({{"tier", "memory"}})),
       disk_cache_bytes(cache_bytes_.Add({{"tier", "disk"}})),
+      toolchains_(gauges(registry_, "passmill_toolchain_info", "The toolchain's fingerprint.")),
       requests_(counters(registry_, "passmill_requests_total", "Requests, one for each target.")),
       pass_seconds_(counters(registry_, "passmill_pass_seconds_total", "Worker time by pass.")),
       stage_seconds_(counters(registry_, "passmill_stage_seconds_total", "Worker time by stage.")),
@@ -63,9 +67,14 @@ Metrics::Metrics()
           counters(registry_, "passmill_compile_seconds_total", "Worker time.").Add({})) {
   Counters& hits = counters(registry_, "passmill_cache_hits_total", "Hits by cache tier.");
   lookups_ = {
-      &hits.Add({{"tier", "memory"}}), &hits.Add({{"tier", "disk"}}),
+      &hits.Add({{"tier", "memory"}}), &hits.Add({{"tier", "disk"}}), &hits.Add({{"tier", "shared"}}),
       &counters(registry_, "passmill_merged_total", "Requests that joined another.").Add({}),
       &counters(registry_, "passmill_cache_misses_total", "Requests that compiled.").Add({})};
+  // A rate needs the zero before the first.
+  for (const char* outcome : {"invalid", "overloaded", "cancelled", "unavailable", "unauthenticated",
+                              "denied", "toolchain"}) {
+    requests_.Add({{"target", "none"}, {"outcome", outcome}});
+  }
   Counters& parts = counters(registry_, "passmill_parts_total", "Parts of split modules.");
   auto& latency = histograms(registry_, "passmill_request_seconds", "Time from request to reply.");
   for (const size_t cached : {0, 1}) {
@@ -81,46 +90,53 @@ Metrics::Metrics()
                          [&](const char* reason) { return &restarts.Add({{"reason", reason}}); });
 }
 
-void Metrics::countResult(const std::string& chip, const v1::Result& result, Source source) {
+template <class Count>
+void Metrics::use(const std::string& space, const Count& count) {
+  const std::scoped_lock lock(mutex_);
+  count(everyone_);
+  if (!space.empty()) count(by_space_[space]);
+}
+
+void Metrics::countResult(const std::string& space, const std::string& chip, const v1::Result& result, Source source) {
   requests_.Add({{"target", chip}, {"outcome", enumWord(v1::Outcome_Name(result.outcome()))}})
       .Increment();
   lookups_.at(static_cast<size_t>(source))->Increment();
   sent_bytes.Increment(static_cast<double>(result.output().size()));
   if (source != Source::kCompiled) saved_seconds_.Increment(result.seconds());
+  use(space, [&](Usage& usage) { usage.countResult(result, source); });
 }
 
-void Metrics::countRefusal(const std::string& outcome) {
+void Metrics::countRefusal(const std::string& space, const std::string& outcome) {
   requests_.Add({{"target", "none"}, {"outcome", outcome}}).Increment();
+  use(space, [](Usage& usage) { usage.countRefusal(); });
 }
 
 void Metrics::countLatency(bool cached, double seconds) {
   latency_.at(cached ? 1 : 0)->Observe(seconds);
 }
 
-void Metrics::countPart(const v1::Result& part, Source source) {
+void Metrics::countPart(const std::string& space, const v1::Result& part, Source source) {
   const bool cached = source != Source::kCompiled;
   parts_.at(cached ? 1 : 0)->Increment();
   if (cached) saved_seconds_.Increment(part.seconds());
+  use(space, [&](Usage& usage) { usage.countPart(part, source); });
 }
 
-void Metrics::countJob(const v1::Result& result) {
-  // LLVM has a few hundred passes. Only a worker gone wrong could name more than this.
-  constexpr size_t kMaxPasses = 2000;
+void Metrics::countJob(const std::string& space, const v1::Result& result) {
+  use(space, [&](Usage& usage) { usage.countJob(result); });
   compile_seconds_.Increment(result.seconds());
   const std::scoped_lock lock(mutex_);
   for (const v1::PassTiming& row : result.passes()) {
     auto found = passes_.find(std::pair(row.stage(), row.name()));
     if (found == passes_.end()) {
-      if (passes_.size() >= kMaxPasses) continue;
+      if (passes_.size() >= Usage::kMaxPasses) continue;
       const PassCounters fresh{
           .pass = &pass_seconds_.Add({{"stage", row.stage()}, {"pass", row.name()}}),
-          .stage = &stage_seconds_.Add({{"stage", row.stage()}}),
-          .runs = 0};
+          .stage = &stage_seconds_.Add({{"stage", row.stage()}})};
       found = passes_.try_emplace({row.stage(), row.name()}, fresh).first;
     }
     found->second.pass->Increment(row.seconds());
     found->second.stage->Increment(row.seconds());
-    found->second.runs += row.runs();
   }
 }
 
@@ -128,29 +144,29 @@ void Metrics::countRestart(Restart reason) {
   restarts_.at(static_cast<size_t>(reason))->Increment();
 }
 
+void Metrics::setToolchain(const std::string& fingerprint) {
+  const std::scoped_lock lock(mutex_);
+  if (toolchain_ != nullptr) toolchains_.Remove(toolchain_);
+  toolchain_ = &toolchains_.Add({{"toolchain", fingerprint}});
+  toolchain_->Set(1);
+}
+
 v1::GetStatsResponse Metrics::stats() {
-  v1::GetStatsResponse stats;
-  for (const prometheus::MetricFamily& family : requests_.Collect()) {
-    for (const prometheus::ClientMetric& metric : family.metric) {
-      const bool ok = std::ranges::any_of(metric.label, [](const auto& label) {
-        return label.name == "outcome" && label.value == "ok";
-      });
-      stats.set_requests(stats.requests() + whole(metric.counter.value));
-      if (!ok) stats.set_failures(stats.failures() + whole(metric.counter.value));
-    }
-  }
-  const auto lookups = [&](Source source) {
-    return whole(lookups_.at(static_cast<size_t>(source))->Value());
-  };
-  stats.set_memory_hits(lookups(Source::kMemory));
-  stats.set_disk_hits(lookups(Source::kDisk));
-  stats.set_hits(stats.memory_hits() + stats.disk_hits());
-  stats.set_merged(lookups(Source::kMerged));
-  stats.set_misses(lookups(Source::kCompiled));
-  stats.set_parts_compiled(whole(parts_[0]->Value()));
-  stats.set_parts_cached(whole(parts_[1]->Value()));
-  stats.set_seconds_compiling(compile_seconds_.Value());
-  stats.set_seconds_saved(saved_seconds_.Value());
+  const std::scoped_lock lock(mutex_);
+  return withDaemonsState(everyone_.stats());
+}
+
+v1::GetStatsResponse Metrics::statsOf(const std::string& space) {
+  const std::scoped_lock lock(mutex_);
+  return withDaemonsState(by_space_[space].stats());
+}
+
+double Metrics::meanJobSeconds() {
+  const std::scoped_lock lock(mutex_);
+  return everyone_.meanJobSeconds();
+}
+
+v1::GetStatsResponse Metrics::withDaemonsState(v1::GetStatsResponse stats) const {
   stats.set_queued(whole(queue_depth.Value()));
   stats.set_workers(whole(workers.Value()));
   stats.set_workers_busy(whole(workers_busy.Value()));
@@ -164,20 +180,6 @@ v1::GetStatsResponse Metrics::stats() {
   stats.set_verify_mismatches(whole(verify_mismatches.Value()));
   stats.set_uptime_seconds(
       std::chrono::duration<double>(std::chrono::steady_clock::now() - started_).count());
-
-  auto& costliest = *stats.mutable_costliest_passes();
-  const std::scoped_lock lock(mutex_);
-  for (const auto& [name, counted] : passes_) {
-    v1::PassTiming& row = *costliest.Add();
-    row.set_stage(name.first);
-    row.set_name(name.second);
-    row.set_seconds(counted.pass->Value());
-    row.set_runs(static_cast<uint32_t>(std::min<uint64_t>(counted.runs, UINT32_MAX)));
-  }
-  constexpr int kListed = 10;
-  std::sort(costliest.pointer_begin(), costliest.pointer_end(),
-            [](const auto* a, const auto* b) { return a->seconds() > b->seconds(); });
-  if (costliest.size() > kListed) costliest.DeleteSubrange(kListed, costliest.size() - kListed);
   return stats;
 }
 

@@ -1,4 +1,4 @@
-// The daemon's Prometheus metrics, which are also its statistics. No label holds a user's text.
+// The daemon's Prometheus metrics, and its statistics. No label holds a user's text.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -13,12 +13,9 @@
 #include <mutex>
 #include <string>
 
-#include "passmill/v1/compiler.pb.h"
+#include "server/usage.h"
 
 namespace passmill::server {
-
-// Where a result came from.
-enum class Source : uint8_t { kMemory, kDisk, kMerged, kCompiled };
 
 // Why a worker process was replaced.
 enum class Restart : uint8_t {
@@ -38,17 +35,26 @@ class Metrics {
  public:
   Metrics();
 
+  // `space` is the tenant's.
+
   // One target of one request.
-  void countResult(const std::string& chip, const v1::Result& result, Source source);
+  void countResult(const std::string& space, const std::string& chip, const v1::Result& result, Source source);
   // A request that got a status instead of results.
-  void countRefusal(const std::string& outcome);
+  void countRefusal(const std::string& space, const std::string& outcome);
   void countLatency(bool cached, double seconds);
-  void countPart(const v1::Result& part, Source source);
+  void countPart(const std::string& space, const v1::Result& part, Source source);
   // A job that a worker ran.
-  void countJob(const v1::Result& result);
+  void countJob(const std::string& space, const v1::Result& result);
   void countRestart(Restart reason);
 
+  void setToolchain(const std::string& fingerprint);
+
   [[nodiscard]] v1::GetStatsResponse stats();
+  // With the requests, the times and the passes of one namespace.
+  [[nodiscard]] v1::GetStatsResponse statsOf(const std::string& space);
+  [[nodiscard]] double meanJobSeconds();
+  // For metrics that only some daemons have.
+  prometheus::Registry& registry() { return registry_; }
   // In Prometheus's text format.
   [[nodiscard]] std::string expose() const;
 
@@ -61,6 +67,7 @@ class Metrics {
   prometheus::Counter& cache_faults;
   prometheus::Counter& verified_hits;
   prometheus::Counter& verify_mismatches;
+  prometheus::Counter& reload_failures;
 
  private:
   prometheus::Family<prometheus::Gauge>& cache_bytes_;
@@ -74,22 +81,30 @@ class Metrics {
   struct PassCounters {
     prometheus::Counter* pass;
     prometheus::Counter* stage;
-    uint64_t runs;
   };
 
+  // Calls `count` on the daemon's usage, and on that of the space.
+  template <class Count>
+  void use(const std::string& space, const Count& count);
+  v1::GetStatsResponse withDaemonsState(v1::GetStatsResponse stats) const;
+
   const std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+  prometheus::Family<prometheus::Gauge>& toolchains_;
   Counters& requests_;
   Counters& pass_seconds_;
   Counters& stage_seconds_;
   prometheus::Counter& saved_seconds_;
   prometheus::Counter& compile_seconds_;
   // By Source, by whether it was cached, and by Restart.
-  std::array<prometheus::Counter*, 4> lookups_{};
+  std::array<prometheus::Counter*, 5> lookups_{};
   std::array<prometheus::Counter*, 2> parts_{};
   std::array<prometheus::Histogram*, 2> latency_{};
   std::array<prometheus::Counter*, 7> restarts_{};
 
   std::mutex mutex_;
+  prometheus::Gauge* toolchain_ = nullptr;
+  Usage everyone_;
+  absl::flat_hash_map<std::string, Usage> by_space_;
   // By stage and name.
   absl::flat_hash_map<std::pair<std::string, std::string>, PassCounters> passes_;
 };

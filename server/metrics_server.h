@@ -12,11 +12,11 @@ struct mg_context;
 
 namespace passmill::server {
 
-// Serves /metrics, /healthz and /readyz over plain HTTP.
+// Serves the status page, /metrics, /healthz and /readyz over plain HTTP.
 class MetricsServer {
  public:
   static absl::StatusOr<std::unique_ptr<MetricsServer>> start(const std::string& address,
-                                                              const Metrics& metrics,
+                                                              Metrics& metrics,
                                                               std::function<bool()> is_ready);
   MetricsServer(const MetricsServer&) = delete;
   MetricsServer& operator=(const MetricsServer&) = delete;
@@ -25,10 +25,10 @@ class MetricsServer {
   [[nodiscard]] int port() const;
 
  private:
-  MetricsServer(const Metrics& metrics, std::function<bool()> is_ready)
+  MetricsServer(Metrics& metrics, std::function<bool()> is_ready)
       : metrics_(metrics), is_ready_(std::move(is_ready)) {}
 
-  const Metrics& metrics_;
+  Metrics& metrics_;
   std::function<bool()> is_ready_;
   mg_context* context_ = nullptr;
 };

@@ -14,8 +14,8 @@ constexpr int kAttempts = 6;
 
 }  // namespace
 
-Nursery::Nursery(const Settings& settings)
-    : settings_(settings), launcher_([this](const std::stop_token& stop) { keepOneSpare(stop); }) {}
+Nursery::Nursery(const Settings& settings, Metrics& metrics)
+    : settings_(settings), metrics_(metrics), launcher_([this](const std::stop_token& stop) { keepOneSpare(stop); }) {}
 
 // All workers are children of this thread, since the kernel kills them when their parent thread
 // ends.
@@ -70,6 +70,7 @@ absl::StatusOr<std::shared_ptr<const Toolchain>> Nursery::toolchain(Freshness fr
         std::make_shared<Toolchain>((*process)->hello().description(), (*process)->stamp());
     *fresh->description.mutable_limits() = settings_.limits;
     toolchain_ = fresh;
+    metrics_.setToolchain(fresh->fingerprint());
     logInfo("toolchain", {{"fingerprint", fresh->fingerprint()}});
     const std::scoped_lock spare_lock(mutex_);
     returned_ = *std::move(process);

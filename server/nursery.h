@@ -9,6 +9,7 @@
 #include <optional>
 #include <thread>
 
+#include "server/metrics.h"
 #include "server/settings.h"
 #include "server/worker_process.h"
 
@@ -28,7 +29,7 @@ class Nursery {
  public:
   using Clock = std::chrono::steady_clock;
 
-  explicit Nursery(const Settings& settings);
+  Nursery(const Settings& settings, Metrics& metrics);
 
   enum class Freshness : uint8_t {
     kNow,
@@ -52,6 +53,7 @@ class Nursery {
   Launch takeSpare();
 
   const Settings& settings_;
+  Metrics& metrics_;
 
   std::mutex toolchain_mutex_;
   std::shared_ptr<const Toolchain> toolchain_;

@@ -45,20 +45,48 @@ struct LimitFlags {
   uint64_t queue_bytes = 2 * kGiB;
 };
 
+void addAccessFlags(CLI::App& app, Settings& settings) {
+  app.add_option("--token-file", settings.token_file,
+                 "Lines of TENANT TOKEN [admin] [namespace=NAME]");
+  app.add_option("--tls-cert", settings.tls_cert, "The daemon's certificate chain, as PEM");
+  app.add_option("--tls-key", settings.tls_key, "Its private key, as PEM");
+  app.add_option("--tls-ca", settings.tls_ca, "Whoever has a certificate from this CA is a tenant");
+}
+
+void addSharedCacheFlags(CLI::App& app, Settings& settings) {
+  app.add_option("--shared-cache", settings.shared_cache,
+                 "redis://[USER[:PASSWORD]@]HOST[:PORT][/DB] (none)");
+  app.add_option("--shared-cache-password-file", settings.shared_cache_password_file,
+                 "The password for Redis");
+  app.add_option("--shared-cache-secret-file", settings.shared_cache_secret_file,
+                 "The fleet's secret, which seals the entries");
+  app.add_option("--shared-cache-ttl", settings.shared_cache_ttl_seconds,
+                 "Seconds after its last use that an entry expires (7 days)")
+      ->check(CLI::Range(1, INT_MAX).description(""));
+  app.add_option("--shared-cache-timeout", settings.shared_cache_timeout_seconds,
+                 "Seconds to wait for Redis, for each MiB of an entry (0.25)")
+      ->check(CLI::Range(0.001, 60.0).description(""));
+}
+
 void addFlags(CLI::App& app, Settings& settings, LimitFlags& limits) {
   const auto size = [&](const char* name, uint64_t& value, const char* help) {
     return app.add_option(name, value, help)
         ->transform(CLI::AsSizeValue(false).description(""))
         ->type_name("SIZE");
   };
-  app.add_option("--listen", settings.listen, "unix:PATH or a loopback HOST:PORT (127.0.0.1:7455)");
+  app.add_option("--listen", settings.listen, "unix:PATH or HOST:PORT (127.0.0.1:7455)");
   app.add_option("--metrics-listen", settings.metrics_listen,
-                 "HOST:PORT for /metrics, /healthz and /readyz (off)");
+                 "HOST:PORT for the status page, /metrics, /healthz and /readyz (off)");
   app.add_option("--log-file", settings.log_file, "Log to this file, not to standard error");
   app.add_option("--idle-exit", settings.idle_exit_seconds,
                  "Exit after this many seconds without a request (never)")
       ->check(CLI::Range(0.0, kYearSeconds).description(""));
+  app.add_option("--drain-delay", settings.drain_delay_seconds,
+                 "Seconds between turning unhealthy and refusing requests, when stopping (0)")
+      ->check(CLI::Range(0.0, kYearSeconds).description(""));
   app.add_flag("--private", settings.is_private)->group("");
+  addAccessFlags(app, settings);
+  addSharedCacheFlags(app, settings);
 
   app.add_option("--cache-dir", settings.cache_dir, "The disk cache (~/.cache/passmill)");
   size("--cache-size", settings.cache_size, "The disk cache's limit; 0 turns it off (10G)");
@@ -119,11 +147,13 @@ void fillDefaults(Settings& settings, const LimitFlags& flags) {
   }
   if (settings.cache_dir.empty()) settings.cache_dir = defaultCacheFolder();
   for (std::filesystem::path* path :
-       {&settings.cache_dir, &settings.log_file, &settings.rocm_device_libs, &settings.cuda_path}) {
+       {&settings.cache_dir, &settings.log_file, &settings.rocm_device_libs, &settings.cuda_path, &settings.token_file, &settings.tls_cert, &settings.tls_key, &settings.tls_ca}) {
     if (!path->empty()) *path = std::filesystem::absolute(*path);
   }
   if (settings.is_private) {
+    // It inherits its first client's variables, and only its user can reach it.
     settings.metrics_listen.clear();
+    settings.token_file = settings.tls_cert = settings.tls_key = settings.tls_ca = "";
     if (settings.idle_exit_seconds == 0) settings.idle_exit_seconds = kPrivateIdleSeconds;
   }
 

@@ -17,11 +17,24 @@ struct Settings {
   // Started by a client for its own user.
   bool is_private = false;
   double idle_exit_seconds = 0;
+  double drain_delay_seconds = 0;
+
+  std::filesystem::path token_file;
+  std::filesystem::path tls_cert;
+  std::filesystem::path tls_key;
+  std::filesystem::path tls_ca;
 
   std::filesystem::path cache_dir;
   uint64_t cache_size = uint64_t{10} << 30;
   uint64_t memory_cache_size = uint64_t{256} << 20;
   double verify_cache = 0;
+
+  // It may hold a password, so no message quotes it.
+  std::string shared_cache;
+  std::filesystem::path shared_cache_password_file;
+  std::filesystem::path shared_cache_secret_file;
+  unsigned shared_cache_ttl_seconds = 7 * 24 * 3600;
+  double shared_cache_timeout_seconds = 0.25;
 
   std::filesystem::path rocm_device_libs;
   std::filesystem::path cuda_path;
@@ -30,6 +43,10 @@ struct Settings {
   // For all running jobs together.
   uint64_t memory_budget = 0;
   v1::Limits limits;
+
+  [[nodiscard]] bool authenticates() const { return !token_file.empty() || !tls_ca.empty(); }
+  // Each holds a thread, queued or merged with another.
+  [[nodiscard]] unsigned maxRequests() const { return limits.queue_length() + workers + 1024; }
 };
 
 // Reads the command line, then PASSMILL_* variables, then the configuration file: the first to give

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "server/key.h"
+#include "server/tenant.h"
 #include "worker/worker.pb.h"
 
 namespace passmill::server {
@@ -16,9 +17,12 @@ struct Task {
   Key input_hash{};
   // The fingerprint of the toolchain that must compile it.
   std::string toolchain;
+  Tenant tenant;
+  // As its request has it. A more urgent request may join it later.
+  bool interactive = true;
   bool use_cache = true;
   bool trace = false;
-  // The same for all the jobs of one request. The queue takes turns between lanes.
+  // The same for all the jobs of one request. A tenant's lanes take turns.
   uint64_t lane = 0;
   // In traces.
   std::string name;

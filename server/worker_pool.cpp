@@ -26,11 +26,17 @@ worker::JobResult failure(v1::Outcome outcome, std::string_view message) {
   return reply;
 }
 
+// They must fit in a third of the budget, which is the memory that the budget leaves.
+size_t maxIdleWorkers(const Settings& settings) {
+  constexpr uint64_t kEnough = 32;
+  return std::min<uint64_t>(settings.memory_budget / 3 / kMaxIdleBytes, kEnough + settings.workers);
+}
+
 class Worker {
  public:
-  Worker(unsigned index, const Settings& settings, JobQueue& queue, Nursery& nursery,
+  Worker(unsigned index, const Settings& settings, JobQueue& queue, Nursery& nursery, IdleWorkers& idle,
          Metrics& metrics)
-      : index_(index), settings_(settings), queue_(queue), nursery_(nursery), metrics_(metrics) {}
+      : index_(index), settings_(settings), queue_(queue), nursery_(nursery), idle_(idle), metrics_(metrics) {}
 
   void serve(const std::stop_token& stop) {
     // A private daemon on a large machine may never need most of its workers.
@@ -61,7 +67,18 @@ class Worker {
     auto process = nursery_.take();
     if (!process.ok()) return process.status();
     process_ = *std::move(process);
+    space_.reset();
     return absl::OkStatus();
+  }
+
+  // Makes sure that the process has seen no other namespace's code.
+  absl::Status prepareFor(const std::string& space) {
+    if (process_ && space_ && space_ != space) {
+      process_ = idle_.exchange(*space_, std::move(process_), space);
+    }
+    absl::Status status = prepare();
+    space_ = space;
+    return status;
   }
 
   // Nothing, if the job is to go back to the queue.
@@ -69,7 +86,7 @@ class Worker {
                                                            const std::stop_token& stop) {
     bool killed_before = false;
     for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
-      if (absl::Status status = prepare(); !status.ok()) return status;
+      if (absl::Status status = prepareFor(entry.task.tenant.space); !status.ok()) return status;
       if (process_->hello().description().toolchain() != entry.task.toolchain) break;
 
       Stop stopped = Stop::kNone;
@@ -79,7 +96,7 @@ class Worker {
         const auto toolchain = nursery_.toolchain(Nursery::Freshness::kNow);
         if (!toolchain.ok()) return toolchain.status();
         if ((*toolchain)->stamp != process_->stamp()) continue;
-        metrics_.countJob(reply->result());
+        metrics_.countJob(entry.task.tenant.space, reply->result());
         if (reply->retire()) discard(Restart::kBackendError);
         return *std::move(reply);
       }
@@ -153,18 +170,21 @@ class Worker {
   const Settings& settings_;
   JobQueue& queue_;
   Nursery& nursery_;
+  IdleWorkers& idle_;
   Metrics& metrics_;
   std::unique_ptr<WorkerProcess> process_;
+  // Whom it has served, if anyone.
+  std::optional<std::string> space_;
 };
 
 }  // namespace
 
 WorkerPool::WorkerPool(const Settings& settings, JobQueue& queue, Nursery& nursery,
-                       Metrics& metrics) {
+                       Metrics& metrics) : idle_(maxIdleWorkers(settings)) {
   metrics.workers.Set(settings.workers);
   for (unsigned index = 0; index < settings.workers; ++index) {
     threads_.emplace_back([&, index](const std::stop_token& stop) {
-      Worker(index, settings, queue, nursery, metrics).serve(stop);
+      Worker(index, settings, queue, nursery, idle_, metrics).serve(stop);
     });
   }
 }

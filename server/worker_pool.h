@@ -3,18 +3,20 @@
 #include <thread>
 #include <vector>
 
+#include "server/idle_workers.h"
 #include "server/job_queue.h"
 #include "server/nursery.h"
 
 namespace passmill::server {
 
 // The worker threads. Each owns one process, gives it the queue's jobs one at a time, holds it to
-// the limits, and replaces it when needed.
+// the limits, and replaces it when needed. A process serves one namespace for life.
 class WorkerPool {
  public:
   WorkerPool(const Settings& settings, JobQueue& queue, Nursery& nursery, Metrics& metrics);
 
  private:
+  IdleWorkers idle_;
   std::vector<std::jthread> threads_;
 };
 

@@ -16,7 +16,10 @@ add_executable(unit-tests
   server/job_queue_test.cpp
   server/key_test.cpp
   server/machine_size_test.cpp
-  server/target_names_test.cpp)
+  server/shared_cache_test.cpp
+  server/status_page_test.cpp
+  server/target_names_test.cpp
+  server/token_file_test.cpp)
 target_compile_definitions(unit-tests PRIVATE
   PASSMILL_TEST_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/inputs")
 target_link_libraries(unit-tests PRIVATE
@@ -39,9 +42,10 @@ if(NOT PASSMILL_SANITIZE)
 endif()
 
 if(PASSMILL_BUILD_FUZZERS)
-  foreach(name cache_entry frame input_text request)
+  foreach(name cache_entry frame hand_written input_text request)
     add_executable(fuzz-${name} fuzz/${name}.cpp fuzz/fuzzer.cpp)
-    target_link_libraries(fuzz-${name} PRIVATE passmill_server passmill::client passmill_text_parsers)
+    target_link_libraries(fuzz-${name} PRIVATE
+      passmill_server passmill_launcher passmill::client passmill_text_parsers absl::cord)
     target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
   endforeach()
 endif()

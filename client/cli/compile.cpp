@@ -131,6 +131,10 @@ class Run {
     }
     done.request.set_trace(!command_.trace.empty());
     done.response = client_.compile(done.request, {.on_progress = on_progress});
+    // A service without the required toolchain is no service.
+    if (absl::IsFailedPrecondition(done.response.status())) {
+      done.response = absl::UnavailableError(done.response.status().message());
+    }
     return done;
   }
 

@@ -92,6 +92,31 @@ void addRequestFlags(CLI::App& app, CompileCommand& command, CompileFlags& flags
   app.add_flag("--no-cache", flags.no_cache, "Neither read nor write the cache");
 }
 
+void addServiceFlags(CLI::App& app, ClientOptions& service) {
+  app.add_option("--server", service.server,
+                 "unix:PATH, or HOST:PORT[,...] ($PASSMILL_SERVER, or a private daemon)")
+      ->type_name("ADDRESS");
+  app.add_option("--tls-ca", service.tls_ca, "Who signs the service's certificate ($PASSMILL_SERVER_CA)")
+      ->type_name("FILE");
+  app.add_option("--tls-cert", service.tls_cert, "Your certificate ($PASSMILL_CLIENT_CERT)")
+      ->type_name("FILE");
+  app.add_option("--tls-key", service.tls_key, "Its key ($PASSMILL_CLIENT_KEY)")->type_name("FILE");
+}
+
+void addSchedulingFlags(CLI::App& app, v1::Priority& priority, ClientOptions& service) {
+  app.add_option_function<std::string>(
+         "--priority",
+         [&](const std::string& word) {
+           priority = word == "batch" ? v1::PRIORITY_BATCH : v1::PRIORITY_INTERACTIVE;
+         },
+         "Interactive requests go first (interactive; for cc, batch)")
+      ->check(CLI::IsMember({"interactive", "batch"}))
+      ->envname("PASSMILL_PRIORITY");
+  app.add_option("--require-toolchain", service.require_toolchain,
+                 "Use only a daemon with this toolchain ($PASSMILL_REQUIRE_TOOLCHAIN)")
+      ->type_name("ID");
+}
+
 void addOutputFlags(CLI::App& app, CompileCommand& command) {
   app.add_option("-o,--output", command.output,
                  "The file for one result, the folder for several; - is standard output")
@@ -154,13 +179,10 @@ std::vector<std::string> argumentsLastToFirst(int argc, char** argv) {
   app.set_version_flag("--version", "passmill " PASSMILL_VERSION);
   app.require_subcommand(1);
   app.option_defaults()->take_last();
-  std::string server;
+  ClientOptions service;
   bool json = false;
   const auto addCommonFlags = [&](CLI::App* command) {
-    command
-        ->add_option("--server", server,
-                     "unix:PATH or HOST:PORT ($PASSMILL_SERVER, or a private daemon)")
-        ->type_name("ADDRESS");
+    addServiceFlags(*command, service);
     command->add_flag("--json", json, "Print JSON on standard output");
     return command;
   };
@@ -175,6 +197,8 @@ std::vector<std::string> argumentsLastToFirst(int argc, char** argv) {
   CLI::App* compile = add(app, "compile", "Compile modules");
   addRequestFlags(*compile, command, flags);
   addOutputFlags(*compile, command);
+  v1::Priority priority = v1::PRIORITY_UNSPECIFIED;
+  addSchedulingFlags(*compile, priority, service);
   CLI::App* replay = add(app, "replay", "Run a saved request again, without the cache");
   replay->add_option("FILE", argument, "What a crash or a time-out left")->required();
   addOutputFlags(*replay, command);
@@ -182,6 +206,7 @@ std::vector<std::string> argumentsLastToFirst(int argc, char** argv) {
   CLI::App* cc = add(app, "cc", "Run a HIP or CUDA compile, with its device code on the service")
                      ->prefix_command()
                      ->footer("Then the compiler and its arguments: passmill cc clang++ -c a.hip");
+  addSchedulingFlags(*cc, launch.priority, service);
   cc->add_flag("--no-fallback", launch.no_fallback, "Fail instead of compiling device code here")
       ->envname("PASSMILL_NO_FALLBACK");
   cc->add_flag("-v,--verbose", launch.verbose, "Say why a command runs here")
@@ -208,7 +233,7 @@ std::vector<std::string> argumentsLastToFirst(int argc, char** argv) {
     leave(kUsage);
   }
 
-  Client client(server);
+  Client client(service);
   if (cc->parsed()) leave(launcher::launch(client, launch, cc->remaining()));
   if (targets->parsed()) leave(listTargets(client, json));
   if (passes->parsed()) leave(listPasses(client, argument, json));
@@ -218,6 +243,7 @@ std::vector<std::string> argumentsLastToFirst(int argc, char** argv) {
   if (cache->parsed())
     leave(clear->parsed() ? clearCache(client) : evictFromCache(client, argument));
   command.json = json;
+  command.request.set_priority(priority);
   command.replay = replay->parsed();
   if (command.replay) {
     command.inputs = {argument};

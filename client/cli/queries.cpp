@@ -1,7 +1,6 @@
 #include "client/cli/queries.h"
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
 #include "client/cli/json.h"
@@ -109,16 +108,13 @@ ExitStatus showStats(Client& client, bool json) {
   if (!stats.ok() && !json) say(launcherTable(launched));
   if (!stats.ok()) return complain(stats.status());
   if (json) return kCompiled;
-  const uint64_t spared = stats->hits() + stats->merged();
-  const uint64_t lookups = std::max<uint64_t>(spared + stats->misses(), 1);
   const Rows rows = {
       {"requests", absl::StrCat(stats->requests(), " (", stats->failures(), " failed)")},
       {"hits", absl::StrCat(stats->hits(), " (", stats->memory_hits(), " from memory, ",
-                            stats->disk_hits(), " from disk)")},
+                            stats->disk_hits(), " from disk, ", stats->shared_hits(), " shared)")},
       {"merged", absl::StrCat(stats->merged())},
       {"misses", absl::StrCat(stats->misses())},
-      {"hit rate",
-       absl::StrFormat("%.1f%%", 100 * static_cast<double>(spared) / static_cast<double>(lookups))},
+      {"hit rate", formatHitRate(*stats)},
       {"parts",
        absl::StrCat(stats->parts_cached(), " cached, ", stats->parts_compiled(), " compiled")},
       {"time compiling", formatSeconds(stats->seconds_compiling())},

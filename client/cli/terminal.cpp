@@ -51,13 +51,6 @@ std::string printable(std::string_view text) {
   return shown;
 }
 
-std::string formatSeconds(double seconds) {
-  if (seconds < 1) return absl::StrFormat("%.2f ms", seconds * 1000);
-  if (seconds < 120) return absl::StrFormat("%.2f s", seconds);
-  return seconds < 7200 ? absl::StrFormat("%.1f min", seconds / 60)
-                        : absl::StrFormat("%.1f h", seconds / 3600);
-}
-
 std::string formatTable(std::string_view alignment,
                         const std::vector<std::vector<std::string>>& rows) {
   std::vector<size_t> widths(alignment.size());

@@ -14,9 +14,10 @@
 namespace passmill::launcher {
 namespace {
 
-absl::Status useService(Client& client, const DriverAnswer& driver, const WorkFolder& folder) {
-  const absl::StatusOr<Plan> plan = makePlan(driver, folder.path());
+absl::Status useService(Client& client, const Settings& settings, const DriverAnswer& driver, const WorkFolder& folder) {
+  absl::StatusOr<Plan> plan = makePlan(driver, folder.path());
   if (!plan.ok()) return plan.status();
+  for (DeviceStep& step : plan->devices) step.request.set_priority(settings.priority);
   if (absl::Status status = checkService(client, driver, *plan); !status.ok()) return status;
   const absl::StatusOr<std::string> printed = execute(client, *plan);
   if (printed.ok()) cli::print(stderr, driver.warnings + *printed);
@@ -24,14 +25,14 @@ absl::Status useService(Client& client, const DriverAnswer& driver, const WorkFo
 }
 
 // Nothing, if ccache is about to run the command again.
-std::optional<absl::Status> attempt(Client& client, const Command& command) {
+std::optional<absl::Status> attempt(Client& client, const Settings& settings, const Command& command) {
   const WorkFolder folder;
   if (folder.path().empty()) return runLocally(kSystem, "cannot make a folder in $TMPDIR");
   const absl::StatusOr<DriverAnswer> driver = askDriver(command, folder.path());
   if (!driver.ok()) return driver.status();
   const Storable storable = whatCcacheMayStore(*driver);
   if (storable != Storable::kNever) {
-    absl::Status outcome = useService(client, *driver, folder);
+    absl::Status outcome = useService(client, settings, *driver, folder);
     if (outcome.ok() || storable == Storable::kAlways) return outcome;
   }
   leaveCcacheNothing(*driver);
@@ -43,10 +44,10 @@ std::optional<absl::Status> attempt(Client& client, const Command& command) {
 int launch(Client& client, const Settings& settings, const std::vector<std::string>& command) {
   if (command.empty() || command.front().starts_with('-')) {
     return cli::complain(absl::InvalidArgumentError(
-        "usage: passmill cc [--server ADDRESS] [--no-fallback] [--verbose] COMPILER ARGS..."));
+        "usage: passmill cc [OPTIONS] COMPILER ARGS..."));
   }
   std::signal(SIGPIPE, SIG_IGN);
-  const std::optional<absl::Status> outcome = attempt(client, command);
+  const std::optional<absl::Status> outcome = attempt(client, settings, command);
   if (!outcome) return 0;
   const Reason& reason = reasonOf(*outcome);
   const std::string why = std::string(outcome->message()) + " [" + std::string(reason.name) + "]";

@@ -11,6 +11,7 @@ namespace passmill::launcher {
 struct Settings {
   bool no_fallback = false;
   bool verbose = false;
+  v1::Priority priority = v1::PRIORITY_BATCH;
 };
 
 // Returns an exit status, or becomes the compiler.

@@ -195,11 +195,14 @@ class Graph {
     if (isControl(node) || variable.hasAvailableExternallyLinkage()) return Role::kCopied;
     if (!pinned_.contains(&variable)) {
       if (variable.getAddressSpace() == rules_.workgroup_space) return Role::kCopied;
+      if (rules_.merges_inline_constants && variable.isConstant() &&
+          variable.hasLinkOnceODRLinkage() && node.uses.empty()) {
+        return Role::kCopied;
+      }
       GlobalStatus status;
       if (variable.isConstant() && !variable.isExternallyInitialized() &&
           variable.isDiscardableIfUnused() &&
           (variable.hasGlobalUnnamedAddr() ||
-           (rules_.merges_inline_constants && variable.hasLinkOnceODRLinkage() && node.uses.empty()) ||
            (!GlobalStatus::analyzeGlobal(&variable, status) && !status.IsCompared))) {
         return Role::kCopied;
       }

@@ -11,9 +11,9 @@ std::optional<Cache::Hit> parse(const std::string& payload, Source source) {
 
 }  // namespace
 
-Cache::Cache(const Settings& settings, Metrics& metrics)
+Cache::Cache(const Settings& settings, std::unique_ptr<SharedCache> shared, Metrics& metrics)
     : memory_(settings.memory_cache_size, metrics.memory_cache_bytes),
-      disk_(settings.cache_dir, settings.cache_size, metrics) {}
+      disk_(settings.cache_dir, settings.cache_size, metrics), shared_(std::move(shared)) {}
 
 std::optional<Cache::Hit> Cache::findInMemory(const Key& key) {
   const MemoryCache::Payload payload = memory_.find(key);
@@ -25,8 +25,11 @@ std::optional<Cache::Hit> Cache::findInMemory(const Key& key) {
 std::optional<Cache::Hit> Cache::find(const Key& key) {
   if (std::optional<Hit> hit = findInMemory(key)) return hit;
   std::optional<std::string> payload = disk_.find(key);
+  const Source source = payload ? Source::kDisk : Source::kShared;
+  if (!payload && shared_) payload = shared_->find(key);
   if (!payload) return std::nullopt;
-  std::optional<Hit> hit = parse(*payload, Source::kDisk);
+  std::optional<Hit> hit = parse(*payload, source);
+  if (hit && source == Source::kShared) disk_.store(key, *payload);
   if (hit) memory_.store(key, std::make_shared<const std::string>(*std::move(payload)));
   return hit;
 }
@@ -34,29 +37,34 @@ std::optional<Cache::Hit> Cache::find(const Key& key) {
 void Cache::store(const Key& key, const cache::Entry& entry) {
   auto payload = std::make_shared<const std::string>(entry.SerializeAsString());
   disk_.store(key, *payload);
+  if (shared_) shared_->store(key, payload);
   memory_.store(key, std::move(payload));
 }
 
-bool Cache::evict(const Key& key) {
+absl::StatusOr<bool> Cache::evict(const Key& key) {
   const std::optional<Hit> hit = find(key);
-  const auto erase = [&](const Key& doomed) {
-    disk_.erase(doomed);
-    memory_.erase(doomed);
-  };
-  if (!hit) return false;
-  for (const std::string& source : hit->entry.sources()) {
-    Key source_key{};
-    source.copy(source_key.data(), source_key.size());
-    erase(source_key);
+  std::vector<Key> doomed = {key};
+  if (hit) {
+    for (const std::string& source : hit->entry.sources()) {
+      source.copy(doomed.emplace_back().data(), sizeof(Key));
+    }
   }
-  erase(key);
-  return true;
+  const absl::Status status = shared_ ? shared_->erase(doomed) : absl::OkStatus();
+  for (const Key& each : doomed) {
+    disk_.erase(each);
+    memory_.erase(each);
+  }
+  if (!status.ok()) return status;
+  return hit.has_value();
 }
 
-bool Cache::clear() {
-  const bool emptied = disk_.clear();
+absl::Status Cache::clear() {
+  absl::Status status = shared_ ? shared_->clear() : absl::OkStatus();
+  if (!disk_.clear()) {
+    status.Update(absl::FailedPreconditionError("some entries of the disk cache cannot be removed"));
+  }
   memory_.clear();
-  return emptied;
+  return status;
 }
 
 }  // namespace passmill::server

@@ -1,5 +1,7 @@
 #include "server/job_queue.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_join.h>
 #include <gmock/gmock.h>
 
 namespace passmill::server {
@@ -19,6 +21,19 @@ class JobQueueTest : public testing::Test {
     return queue.push(std::move(task), {});
   }
 
+  void pushMany(const std::string& tenant, int count, bool interactive) {
+    for (int i = 0; i < count; ++i) {
+      Task task;
+      task.job.set_kind(worker::Job::KIND_PART);
+      task.input = std::make_shared<const std::string>();
+      task.name = task.tenant.name = tenant;
+      if (interactive) task.name = absl::AsciiStrToUpper(tenant);
+      task.interactive = interactive;
+      task.lane = ++lanes;
+      last = queue.push(std::move(task), {}).value();
+    }
+  }
+
   // Null if no job can run.
   std::shared_ptr<JobQueue::Entry> tryPop() {
     std::stop_source stop;
@@ -35,6 +50,8 @@ class JobQueueTest : public testing::Test {
     return order;
   }
 
+  uint64_t lanes = 0;
+  std::shared_ptr<JobQueue::Entry> last;
   Metrics metrics;
   JobQueue queue{2, kGiB, metrics};
 };
@@ -56,6 +73,54 @@ TEST_F(JobQueueTest, RefusesRequestsPastItsLengthButNotParts) {
   EXPECT_TRUE(push("d", 5).ok());
   EXPECT_THAT(runAll(), testing::ElementsAre("b", "part", "d"));
   EXPECT_EQ(metrics.queue_depth.Value(), 0);
+}
+
+// In these, a capital letter is an interactive job.
+
+TEST_F(JobQueueTest, ANewcomerWaitsForTheRunningJobAlone) {
+  pushMany("a", 500, /*interactive=*/true);
+  const auto running = tryPop();
+  pushMany("b", 1, /*interactive=*/false);
+  queue.release(running, false);
+  EXPECT_EQ(runAll().front(), "b");
+}
+
+TEST_F(JobQueueTest, TenantsTakeTurnsAndEachDoesItsInteractiveJobsFirst) {
+  pushMany("a", 3, false);
+  pushMany("b", 3, false);
+  pushMany("c", 2, false);
+  pushMany("a", 1, true);
+  EXPECT_EQ(absl::StrJoin(runAll(), ""), "Abcabcaba");
+}
+
+TEST_F(JobQueueTest, BatchJobsYieldToAnotherTenantsInteractiveOnesButDoNotStarve) {
+  pushMany("a", 3, false);
+  pushMany("b", 20, true);
+  EXPECT_EQ(absl::StrJoin(runAll(), ""), "aBBBBBBBBBaBBBBBBBBBaBB");
+}
+
+TEST_F(JobQueueTest, ATenantWithLongJobsHoldsNoMoreWorkersThanOneWithShortOnes) {
+  pushMany("a", 5, true);
+  pushMany("b", 5, false);
+  const auto long_job = tryPop();
+  EXPECT_EQ(absl::StrJoin(runAll(), ""), "bbbbbAAAA");
+}
+
+TEST_F(JobQueueTest, APromotedJobGoesFirst) {
+  pushMany("a", 3, false);
+  queue.promote(last);
+  EXPECT_EQ(tryPop(), last);
+}
+
+TEST(Shares, OneTenantCannotLockAnotherOut) {
+  Shares shares;
+  shares.take("a", 10);
+  EXPECT_FALSE(shares.allows("a", 1, 10));
+  EXPECT_TRUE(shares.allows("b", 5, 10));
+  shares.take("b", 5);
+  EXPECT_FALSE(shares.allows("b", 1, 10));
+  shares.giveBack("a", 10);
+  EXPECT_TRUE(shares.allows("b", 5, 10));
 }
 
 TEST_F(JobQueueTest, AJobWaitsForMemory) {

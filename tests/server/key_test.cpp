@@ -13,7 +13,7 @@ namespace {
 Key keyOf(const v1::Options& options, v1::Vendor vendor = v1::VENDOR_NVIDIA) {
   worker::Job job;
   *job.mutable_options() = resolveOptions(options, vendor, knownToolchain()).value();
-  return jobKey("toolchain", job, hashFields({"module"}));
+  return jobKey("", "toolchain", job, hashFields({"module"}));
 }
 
 v1::Options parse(const std::string& text) {
@@ -43,11 +43,12 @@ RC_GTEST_PROP(Key, DependsOnTheToolchainTheLibrariesAndTheModule,
   with_a.mutable_options()->add_libraries(a);
   worker::Job with_b;
   with_b.mutable_options()->add_libraries(b);
-  const Key key = jobKey(a, with_a, hashFields({a}));
-  RC_ASSERT(key == jobKey(a, with_a, hashFields({a})));
-  RC_ASSERT(key != jobKey(b, with_a, hashFields({a})));
-  RC_ASSERT(key != jobKey(a, with_b, hashFields({a})));
-  RC_ASSERT(key != jobKey(a, with_a, hashFields({b})));
+  const Key key = jobKey("", a, with_a, hashFields({a}));
+  RC_ASSERT(key == jobKey("", a, with_a, hashFields({a})));
+  RC_ASSERT(jobKey(a, "", with_a, hashFields({a})) != jobKey(b, "", with_a, hashFields({a})));
+  RC_ASSERT(key != jobKey("", b, with_a, hashFields({a})));
+  RC_ASSERT(key != jobKey("", a, with_b, hashFields({a})));
+  RC_ASSERT(key != jobKey("", a, with_a, hashFields({b})));
 }
 
 RC_GTEST_PROP(Key, SurvivesHexadecimal, (const std::string& text)) {

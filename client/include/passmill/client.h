@@ -17,14 +17,26 @@ namespace passmill {
 
 class Connection;
 
+// Each string that is empty is taken from the variable beside it.
 struct ClientOptions {
-  // unix:PATH or HOST:PORT. If it is empty, it is $PASSMILL_SERVER. If that is empty too, the
-  // daemon is the user's private one, which is started when needed.
-  std::string server = {};
+  // unix:PATH, HOST:PORT, or several HOST:PORT with commas between. Calls are spread over the list, or
+  // over the addresses of a single name. With none, the daemon is the user's private one, which is
+  // started when needed.
+  std::string server = {};  // PASSMILL_SERVER
+  std::string token = {};   // PASSMILL_TOKEN
+  // PEM files. TLS is used beyond loopback, and on it if one of these is given. Without a CA, the
+  // system's are trusted.
+  std::string tls_ca = {};    // PASSMILL_SERVER_CA
+  std::string tls_cert = {};  // PASSMILL_CLIENT_CERT
+  std::string tls_key = {};   // PASSMILL_CLIENT_KEY
+  // For requests that name none themselves.
+  std::string require_toolchain = {};  // PASSMILL_REQUIRE_TOOLCHAIN
   // While the service is unavailable, a call is tried this many times in all. The first pause is
   // about `backoff`, and each is twice the last, up to 5 seconds.
   int attempts = 5;
   std::chrono::milliseconds backoff{25};
+  // An overloaded service says when to come back. A call does so until it has waited this long.
+  std::chrono::milliseconds overload_patience = std::chrono::minutes(1);
 };
 
 struct CallOptions {
@@ -62,7 +74,8 @@ class Batch {
 // Talks to one service. It may be used from many threads at once, and copies share a connection.
 //
 // Code that does not compile is a v1::Result. A status is about the service: INVALID_ARGUMENT for a
-// bad request, RESOURCE_EXHAUSTED for overload, UNAVAILABLE if there is no daemon.
+// bad request, UNAUTHENTICATED, RESOURCE_EXHAUSTED for overload, FAILED_PRECONDITION if no daemon has
+// the required toolchain, and UNAVAILABLE if there is none at all.
 class Client {
  public:
   explicit Client(std::string server = "");

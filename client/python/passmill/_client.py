@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 
 from passmill import _relay
 from passmill._connection import Call, Connection
-from passmill._endpoint import Endpoint
+from passmill._endpoint import Credentials, Endpoint
 from passmill._errors import CompileError
 from passmill._request import CompileOptions, Module, Targets, build_request
 from passmill.v1 import compiler_pb2 as pb
@@ -23,9 +23,9 @@ _MAX_SECONDS = 1e8
 
 
 class _Base:
-    def __init__(self, server: str | None = None) -> None:
-        """`server` is HOST:PORT or unix:PATH; by default $PASSMILL_SERVER or the private daemon."""
-        self._connection = Connection(Endpoint.resolve(server))
+    def __init__(self, server: str | None = None, **credentials: Unpack[Credentials]) -> None:
+        """`server` is unix:PATH or HOST:PORT[,...]; or $PASSMILL_SERVER, or the private daemon."""
+        self._connection = Connection(Endpoint.resolve(server, credentials))
 
     @property
     def address(self) -> str:

@@ -8,7 +8,6 @@ import asyncio
 import concurrent.futures
 import contextlib
 import ctypes
-import itertools
 import os
 import threading
 import time
@@ -21,6 +20,7 @@ import grpc
 from passmill._endpoint import Endpoint
 from passmill._errors import ServiceError
 from passmill._private_daemon import PrivateDaemon
+from passmill._retries import PASSING, Retries
 
 # gRPC's own fork handlers restart its threads in the child, and some versions then abort at the
 # child's next fork. We need none of that: see _relay.py.
@@ -62,27 +62,28 @@ class Connection:
         self._starting: concurrent.futures.Future[None] | None = None
 
     def call(self, call: Call) -> bytes:
-        for attempt in itertools.count(1):
+        retries = Retries(self.endpoint)
+        while True:
             channel = self._open()
             try:
-                reply: bytes = channel.unary_unary(call.method)(call.request, call.seconds_left())
+                reply: bytes = channel.unary_unary(call.method)(call.request, call.seconds_left(), self.endpoint.metadata)
                 return reply
             except grpc.RpcError as error:
-                time.sleep(self._delay_or_raise(error, attempt, call, channel))
+                time.sleep(self._delay_or_raise(error, retries, call, channel))
             if self.endpoint.private:
                 try:
                     self._start(self.endpoint.private).result(call.seconds_left())
                 except TimeoutError:
                     raise too_late(self.endpoint) from None
-        raise AssertionError("unreachable")
 
     async def call_async(self, call: Call) -> bytes:
-        for attempt in itertools.count(1):
+        retries = Retries(self.endpoint)
+        while True:
             channel = self._open()
             try:
-                return await _send(channel, call)
+                return await _send(channel, call, self.endpoint)
             except grpc.RpcError as error:
-                delay = self._delay_or_raise(error, attempt, call, channel)
+                delay = self._delay_or_raise(error, retries, call, channel)
             await asyncio.sleep(delay)
             if self.endpoint.private:
                 try:
@@ -90,7 +91,6 @@ class Connection:
                         await asyncio.wrap_future(self._start(self.endpoint.private))
                 except TimeoutError:
                     raise too_late(self.endpoint) from None
-        raise AssertionError("unreachable")
 
     def close(self) -> None:
         """The channel closes when the last call that uses it lets go."""
@@ -105,10 +105,10 @@ class Connection:
             return channel
 
     def _delay_or_raise(
-        self, error: grpc.RpcError, attempt: int, call: Call, channel: grpc.Channel
+        self, error: grpc.RpcError, retries: Retries, call: Call, channel: grpc.Channel
     ) -> float:
-        delay = self.endpoint.retry_delay(error, attempt)
-        if delay is not None or error.code() == grpc.StatusCode.UNAVAILABLE:
+        delay = retries.delay_after(error)
+        if error.code() in PASSING:
             # A new channel connects at once, and this one only after gRPC's own wait.
             with self._lock:
                 if self._channel is channel:
@@ -122,7 +122,7 @@ class Connection:
         code, message = error.code(), error.details() or ""
         if code == grpc.StatusCode.DEADLINE_EXCEEDED:
             raise too_late(self.endpoint) from None
-        if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
+        if code in PASSING:
             code = grpc.StatusCode.UNAVAILABLE
             message = f"no service at {self.endpoint.address}: {message}"
         raise ServiceError(code, message) from None
@@ -145,7 +145,7 @@ class Connection:
             return self._starting
 
 
-async def _send(channel: grpc.Channel, call: Call) -> bytes:
+async def _send(channel: grpc.Channel, call: Call, endpoint: Endpoint) -> bytes:
     loop = asyncio.get_running_loop()
     ended = asyncio.Event()
 
@@ -154,7 +154,7 @@ async def _send(channel: grpc.Channel, call: Call) -> bytes:
         with contextlib.suppress(RuntimeError):
             loop.call_soon_threadsafe(ended.set)
 
-    future = channel.unary_unary(call.method).future(call.request, call.seconds_left())
+    future = channel.unary_unary(call.method).future(call.request, call.seconds_left(), endpoint.metadata)
     try:
         future.add_done_callback(wake)
         await ended.wait()

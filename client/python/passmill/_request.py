@@ -34,6 +34,8 @@ class CompileOptions(TypedDict, total=False):
     no_cache: bool
     trace: bool
     timeout: float | None
+    priority: Literal["interactive", "batch"]
+    require_toolchain: str
 
 
 def build_request(module: Module, targets: Targets, options: CompileOptions) -> pb.CompileRequest:
@@ -43,7 +45,10 @@ def build_request(module: Module, targets: Targets, options: CompileOptions) -> 
     timeout = fields.pop("timeout", math.inf)
     if not timeout > 0:
         raise ValueError("timeout must be more than 0, or None")
-    outer = {name: fields.pop(name) for name in list(fields) if not _is_option(name)}
+    for name in "priority", "require_toolchain":
+        if value := os.environ.get(f"PASSMILL_{name.upper()}"):
+            fields.setdefault(name, value)
+    outer = {n: _convert(n, fields.pop(n)) for n in list(fields) if not _is_option(n)}
     return pb.CompileRequest(
         module=_contents(module),
         targets=_listed(targets),
@@ -64,7 +69,8 @@ def _convert(name: str, value: Any) -> Any:
         return [f"{k}={str(v).lower() if isinstance(v, bool) else v}" for k, v in value.items()]
     if name in ("backend_options", "specializations", "print_after", "remarks", "ptxas_options"):
         return _listed(value)
-    enum = pb.Options.DESCRIPTOR.fields_by_name[name].enum_type
+    message = pb.Options if _is_option(name) else pb.CompileRequest
+    enum = message.DESCRIPTOR.fields_by_name[name].enum_type
     if enum is None or not isinstance(value, str):
         return value
     words = {v.name.rpartition("_")[2].lower(): v.number for v in enum.values if v.number}

@@ -21,6 +21,9 @@ OUTCOME_LIMIT: Outcome
 OUTCOME_OK: Outcome
 OUTCOME_TIMEOUT: Outcome
 OUTCOME_UNSPECIFIED: Outcome
+PRIORITY_BATCH: Priority
+PRIORITY_INTERACTIVE: Priority
+PRIORITY_UNSPECIFIED: Priority
 SEVERITY_ERROR: Severity
 SEVERITY_NOTE: Severity
 SEVERITY_REMARK: Severity
@@ -93,20 +96,24 @@ class ByteRange(_message.Message):
     def __init__(self, offset: _Optional[int] = ..., size: _Optional[int] = ...) -> None: ...
 
 class CompileRequest(_message.Message):
-    __slots__ = ["module", "no_cache", "options", "targets", "timeout_seconds", "trace"]
+    __slots__ = ["module", "no_cache", "options", "priority", "require_toolchain", "targets", "timeout_seconds", "trace"]
     MODULE_FIELD_NUMBER: _ClassVar[int]
     NO_CACHE_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    PRIORITY_FIELD_NUMBER: _ClassVar[int]
+    REQUIRE_TOOLCHAIN_FIELD_NUMBER: _ClassVar[int]
     TARGETS_FIELD_NUMBER: _ClassVar[int]
     TIMEOUT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     TRACE_FIELD_NUMBER: _ClassVar[int]
     module: bytes
     no_cache: bool
     options: Options
+    priority: Priority
+    require_toolchain: str
     targets: _containers.RepeatedScalarFieldContainer[str]
     timeout_seconds: float
     trace: bool
-    def __init__(self, module: _Optional[bytes] = ..., targets: _Optional[_Iterable[str]] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., no_cache: bool = ..., timeout_seconds: _Optional[float] = ..., trace: bool = ...) -> None: ...
+    def __init__(self, module: _Optional[bytes] = ..., targets: _Optional[_Iterable[str]] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., no_cache: bool = ..., timeout_seconds: _Optional[float] = ..., trace: bool = ..., priority: _Optional[_Union[Priority, str]] = ..., require_toolchain: _Optional[str] = ...) -> None: ...
 
 class CompileResponse(_message.Message):
     __slots__ = ["results"]
@@ -148,12 +155,14 @@ class CompileStreamResponse(_message.Message):
         jobs_total: int
         def __init__(self, jobs_done: _Optional[int] = ..., jobs_total: _Optional[int] = ...) -> None: ...
     class Refusal(_message.Message):
-        __slots__ = ["code", "message"]
+        __slots__ = ["code", "message", "retry_after_ms"]
         CODE_FIELD_NUMBER: _ClassVar[int]
         MESSAGE_FIELD_NUMBER: _ClassVar[int]
+        RETRY_AFTER_MS_FIELD_NUMBER: _ClassVar[int]
         code: int
         message: str
-        def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ...) -> None: ...
+        retry_after_ms: int
+        def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ..., retry_after_ms: _Optional[int] = ...) -> None: ...
     DONE_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_FIELD_NUMBER: _ClassVar[int]
@@ -243,7 +252,7 @@ class GetStatsRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class GetStatsResponse(_message.Message):
-    __slots__ = ["cache_faults", "costliest_passes", "disk_cache_bytes", "disk_hits", "failures", "hits", "memory_cache_bytes", "memory_hits", "merged", "misses", "parts_cached", "parts_compiled", "queued", "requests", "seconds_compiling", "seconds_saved", "uptime_seconds", "verified_hits", "verify_mismatches", "worker_restarts", "workers", "workers_busy"]
+    __slots__ = ["cache_faults", "costliest_passes", "disk_cache_bytes", "disk_hits", "failures", "hits", "memory_cache_bytes", "memory_hits", "merged", "misses", "parts_cached", "parts_compiled", "queued", "requests", "seconds_compiling", "seconds_saved", "shared_hits", "uptime_seconds", "verified_hits", "verify_mismatches", "worker_restarts", "workers", "workers_busy"]
     CACHE_FAULTS_FIELD_NUMBER: _ClassVar[int]
     COSTLIEST_PASSES_FIELD_NUMBER: _ClassVar[int]
     DISK_CACHE_BYTES_FIELD_NUMBER: _ClassVar[int]
@@ -260,6 +269,7 @@ class GetStatsResponse(_message.Message):
     REQUESTS_FIELD_NUMBER: _ClassVar[int]
     SECONDS_COMPILING_FIELD_NUMBER: _ClassVar[int]
     SECONDS_SAVED_FIELD_NUMBER: _ClassVar[int]
+    SHARED_HITS_FIELD_NUMBER: _ClassVar[int]
     UPTIME_SECONDS_FIELD_NUMBER: _ClassVar[int]
     VERIFIED_HITS_FIELD_NUMBER: _ClassVar[int]
     VERIFY_MISMATCHES_FIELD_NUMBER: _ClassVar[int]
@@ -282,13 +292,14 @@ class GetStatsResponse(_message.Message):
     requests: int
     seconds_compiling: float
     seconds_saved: float
+    shared_hits: int
     uptime_seconds: float
     verified_hits: int
     verify_mismatches: int
     worker_restarts: int
     workers: int
     workers_busy: int
-    def __init__(self, requests: _Optional[int] = ..., hits: _Optional[int] = ..., memory_hits: _Optional[int] = ..., disk_hits: _Optional[int] = ..., merged: _Optional[int] = ..., misses: _Optional[int] = ..., failures: _Optional[int] = ..., parts_cached: _Optional[int] = ..., parts_compiled: _Optional[int] = ..., seconds_compiling: _Optional[float] = ..., seconds_saved: _Optional[float] = ..., queued: _Optional[int] = ..., workers: _Optional[int] = ..., workers_busy: _Optional[int] = ..., worker_restarts: _Optional[int] = ..., memory_cache_bytes: _Optional[int] = ..., disk_cache_bytes: _Optional[int] = ..., cache_faults: _Optional[int] = ..., verified_hits: _Optional[int] = ..., verify_mismatches: _Optional[int] = ..., uptime_seconds: _Optional[float] = ..., costliest_passes: _Optional[_Iterable[_Union[PassTiming, _Mapping]]] = ...) -> None: ...
+    def __init__(self, requests: _Optional[int] = ..., hits: _Optional[int] = ..., memory_hits: _Optional[int] = ..., disk_hits: _Optional[int] = ..., merged: _Optional[int] = ..., misses: _Optional[int] = ..., failures: _Optional[int] = ..., parts_cached: _Optional[int] = ..., parts_compiled: _Optional[int] = ..., seconds_compiling: _Optional[float] = ..., seconds_saved: _Optional[float] = ..., queued: _Optional[int] = ..., workers: _Optional[int] = ..., workers_busy: _Optional[int] = ..., worker_restarts: _Optional[int] = ..., memory_cache_bytes: _Optional[int] = ..., disk_cache_bytes: _Optional[int] = ..., cache_faults: _Optional[int] = ..., verified_hits: _Optional[int] = ..., verify_mismatches: _Optional[int] = ..., uptime_seconds: _Optional[float] = ..., costliest_passes: _Optional[_Iterable[_Union[PassTiming, _Mapping]]] = ..., shared_hits: _Optional[int] = ...) -> None: ...
 
 class JobTrace(_message.Message):
     __slots__ = ["name", "passes", "seconds", "start_unix_micros", "worker"]
@@ -504,6 +515,9 @@ class Target(_message.Message):
     name: str
     vendor: Vendor
     def __init__(self, name: _Optional[str] = ..., vendor: _Optional[_Union[Vendor, str]] = ..., aliases: _Optional[_Iterable[str]] = ..., features: _Optional[_Iterable[str]] = ..., caveat: _Optional[str] = ...) -> None: ...
+
+class Priority(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = []
 
 class FpContract(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = []

@@ -1,0 +1,136 @@
+#include "client/endpoint.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
+#include <netdb.h>
+
+#include <algorithm>
+#include <array>
+#include <random>
+
+#include "posix/files.h"
+#include "posix/places.h"
+
+namespace passmill {
+namespace {
+
+constexpr const char* kDefaultPort = "7455";
+// A replica that says it is not serving gets no calls.
+constexpr const char* kBalancing =
+    R"({"loadBalancingConfig": [{"round_robin": {}}], "healthCheckConfig": {"serviceName": ""}})";
+
+bool isMadeOf(const std::string& text, std::string_view punctuation) {
+  return !text.empty() && std::ranges::all_of(text, [&](char c) {
+    return absl::ascii_isalnum(c) || punctuation.find(c) != std::string_view::npos;
+  });
+}
+
+// As IPv6, which can spell both kinds. Empty if the name is unknown.
+std::string numericAddress(std::string name) {
+  if (name.starts_with('[')) return name;
+  if (name == "localhost") name = "127.0.0.1";
+  addrinfo* found = nullptr;
+  if (getaddrinfo(name.c_str(), nullptr, nullptr, &found) != 0) return "";
+  std::array<char, NI_MAXHOST> text{};
+  getnameinfo(found->ai_addr, found->ai_addrlen, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
+  const bool ipv4 = found->ai_family == AF_INET;
+  freeaddrinfo(found);
+  return std::string(ipv4 ? "[::ffff:" : "[") + text.data() + "]";
+}
+
+}  // namespace
+
+absl::StatusOr<Endpoint> Endpoint::of(const ClientOptions& options) {
+  // gRPC aborts on a header that it cannot send.
+  if (!options.token.empty() && !isMadeOf(options.token, "._~+/=-")) {
+    return absl::InvalidArgumentError("a token has only letters, digits and ._~+/=-");
+  }
+  if (options.tls_cert.empty() != options.tls_key.empty()) {
+    return absl::InvalidArgumentError("a client certificate and its key go together");
+  }
+  Endpoint endpoint(options);
+  if (!unixSocketOf(options.server).empty()) return endpoint;
+
+  absl::string_view list = options.server;
+  for (const char* scheme : {"dns:///", "ipv4:", "ipv6:"}) absl::ConsumePrefix(&list, scheme);
+  for (const absl::string_view item : absl::StrSplit(list, ',', absl::SkipWhitespace())) {
+    const std::string address(absl::StripAsciiWhitespace(item));
+    const size_t colon = address.ends_with(']') ? std::string::npos : address.rfind(':');
+    const Host& host = endpoint.hosts_.emplace_back(Host{
+        address.substr(0, colon), colon == std::string::npos ? kDefaultPort : address.substr(colon + 1)});
+    if (!isMadeOf(host.name, host.name.starts_with('[') ? "[]:." : "._-") || host.port.empty() ||
+        !std::ranges::all_of(host.port, absl::ascii_isdigit)) {
+      endpoint.hosts_.clear();
+      break;
+    }
+  }
+  if (endpoint.hosts_.empty()) {
+    return absl::InvalidArgumentError("a server is unix:PATH, HOST:PORT or a list of HOST:PORT, not '" +
+                                      options.server + "'");
+  }
+  const bool remote = !std::ranges::all_of(endpoint.hosts_, isLoopback, &Host::name);
+  endpoint.balanced_ = remote || endpoint.hosts_.size() > 1;
+  // There is no way to send code or a token off this machine in the clear.
+  endpoint.tls_ = remote || !options.tls_ca.empty() || !options.tls_cert.empty();
+  return endpoint;
+}
+
+absl::StatusOr<std::string> Endpoint::target() const {
+  if (hosts_.empty()) return grpcAddressOf(unixSocketOf(options_.server));
+  if (hosts_.size() == 1) return "dns:///" + hosts_.front().name + ":" + hosts_.front().port;
+  std::vector<std::string> addresses;
+  for (const Host& host : hosts_) {
+    const std::string numeric = numericAddress(host.name);
+    if (!numeric.empty()) addresses.push_back(numeric + ":" + host.port);
+  }
+  if (addresses.empty()) return absl::UnavailableError("no name in " + options_.server + " is known");
+  // A client that makes one call takes the replica that is connected first.
+  std::ranges::shuffle(addresses, std::random_device());
+  return "ipv6:" + absl::StrJoin(addresses, ",");
+}
+
+absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Endpoint::credentials() const {
+  if (!tls_) return grpc::InsecureChannelCredentials();
+  grpc::SslCredentialsOptions pem;
+  for (const auto& [path, text] : {std::pair(&options_.tls_ca, &pem.pem_root_certs),
+                                   {&options_.tls_cert, &pem.pem_cert_chain},
+                                   {&options_.tls_key, &pem.pem_private_key}}) {
+    if (path->empty()) continue;
+    const std::optional<std::string> contents = readFile(*path);
+    if (!contents) return absl::InvalidArgumentError("cannot read " + *path + ": " + lastError());
+    *text = plainText(*contents);
+    if (text->find("-----BEGIN ") == std::string::npos) {
+      return absl::InvalidArgumentError(*path + " is not a PEM file");
+    }
+  }
+  return grpc::SslCredentials(pem);
+}
+
+absl::StatusOr<std::shared_ptr<grpc::Channel>> Endpoint::open() const {
+  const absl::StatusOr<std::string> name = target();
+  const auto security = credentials();
+  if (!name.ok() || !security.ok()) return name.ok() ? security.status() : name.status();
+
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(-1);
+  // Otherwise a new channel inherits the old one's wait before reconnecting.
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  // A build machine's http_proxy is for the internet, and must not see the code.
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
+  // Each replica's certificate is checked against this name.
+  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY,
+                      hosts_.empty() ? "localhost" : hosts_.front().name + ":" + hosts_.front().port);
+  if (balanced_) {
+    arguments.SetServiceConfigJSON(kBalancing);
+    // A machine that vanishes closes no connection.
+    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 15'000);
+    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 15'000);
+    arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  }
+  return grpc::CreateCustomChannel(*name, *security, arguments);
+}
+
+}  // namespace passmill

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <grpcpp/grpcpp.h>
+
+#include "passmill/client.h"
+
+namespace passmill {
+
+// How to reach the service: the address as gRPC wants it, and the credentials.
+class Endpoint {
+ public:
+  // INVALID_ARGUMENT for a malformed address or token, or a file that cannot be read.
+  static absl::StatusOr<Endpoint> of(const ClientOptions& options);
+
+  // Looks the names of a list up, and reads the certificates, anew.
+  [[nodiscard]] absl::StatusOr<std::shared_ptr<grpc::Channel>> open() const;
+  // Whether the address may stand for several daemons.
+  [[nodiscard]] bool isBalanced() const { return balanced_; }
+
+ private:
+  struct Host {
+    // An IPv6 address keeps its brackets.
+    std::string name;
+    std::string port;
+  };
+
+  explicit Endpoint(ClientOptions options) : options_(std::move(options)) {}
+  [[nodiscard]] absl::StatusOr<std::string> target() const;
+  [[nodiscard]] absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> credentials() const;
+
+  ClientOptions options_;
+  // Empty for a Unix socket.
+  std::vector<Host> hosts_;
+  bool balanced_ = false;
+  bool tls_ = false;
+};
+
+}  // namespace passmill

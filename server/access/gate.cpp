@@ -1,0 +1,108 @@
+#include "server/access/gate.h"
+
+#include <absl/strings/match.h>
+
+#include <span>
+#include <utility>
+
+#include "server/access/secret_file.h"
+#include "server/log.h"
+
+namespace passmill::server {
+namespace {
+
+constexpr const char* kHeader = "authorization";
+
+// Empty without a certificate. gRPC has verified one that is there.
+std::string nameInCertificate(const grpc_auth_context* connection) {
+  for (const char* property : {GRPC_X509_CN_PROPERTY_NAME, GRPC_X509_SAN_PROPERTY_NAME}) {
+    grpc_auth_property_iterator found = grpc_auth_context_find_properties_by_name(connection, property);
+    const grpc_auth_property* name = grpc_auth_property_iterator_next(&found);
+    if (name != nullptr && name->value_length > 0) return {name->value, name->value_length};
+  }
+  return "";
+}
+
+std::string valueIn(std::span<const grpc_metadata> headers, const char* name) {
+  for (const grpc_metadata& header : headers) {
+    if (grpc_slice_str_cmp(header.key, name) == 0) return grpc::StringFromCopiedSlice(header.value);
+  }
+  return "";
+}
+
+}  // namespace
+
+grpc_auth_metadata_processor Gate::doorman() {
+  const auto process = [](void* gate, grpc_auth_context* connection, const grpc_metadata* first,
+                          size_t count, grpc_process_auth_metadata_done_cb done, void* call) {
+    const std::span headers(first, count);
+    // Health checks and reflection are for anyone.
+    const absl::Status status =
+        valueIn(headers, ":path").starts_with("/grpc.")
+            ? absl::OkStatus()
+            : static_cast<Gate*>(gate)->identify(valueIn(headers, kHeader), connection).status();
+    done(call, nullptr, 0, nullptr, 0, static_cast<grpc_status_code>(status.code()),
+         std::string(status.message()).c_str());
+  };
+  return {.process = process, .destroy = nullptr, .state = this};
+}
+
+absl::Status Gate::reload() {
+  if (settings_.token_file.empty()) return absl::OkStatus();
+  const absl::StatusOr<std::string> contents = readSmallFile(settings_.token_file, "--token-file");
+  if (std::exchange(last_read_, contents) == contents) return absl::OkStatus();
+  if (!contents.ok()) return contents.status();
+  absl::StatusOr<TokenFile> parsed = TokenFile::parse(*contents);
+  if (!parsed.ok()) {
+    return absl::InvalidArgumentError(settings_.token_file.native() + ", " +
+                                      std::string(parsed.status().message()));
+  }
+  const std::scoped_lock lock(mutex_);
+  tokens_ = std::make_shared<const TokenFile>(*std::move(parsed));
+  logInfo("tokens loaded");
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Tenant> Gate::identify(const std::string& authorization, const grpc_auth_context* connection) {
+  if (!settings_.authenticates()) return Tenant();
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<const TokenFile> tokens = tokens_;
+  lock.unlock();
+
+  const char* problem = settings_.token_file.empty()
+                            ? "this service needs a client certificate"
+                            : "this service needs a token (PASSMILL_TOKEN)";
+  if (!authorization.empty() && !settings_.token_file.empty()) {
+    constexpr absl::string_view kScheme = "Bearer ";
+    if (absl::StartsWithIgnoreCase(authorization, kScheme)) {
+      if (auto tenant = tokens->byToken(authorization.substr(kScheme.size()))) return *tenant;
+    }
+    problem = "this service does not know the token";
+  } else if (!settings_.tls_ca.empty()) {
+    const std::string name = nameInCertificate(connection);
+    if (!name.empty()) return tokens->byCertificate(name);
+  }
+  metrics_.countRefusal({}, "unauthenticated");
+  logWarning("unauthenticated", {{"cause", problem}});
+  return absl::UnauthenticatedError(problem);
+}
+
+absl::StatusOr<Tenant> Gate::admit(grpc::ServerContext& context, bool needs_admin) {
+  if (!settings_.authenticates()) return Tenant();
+  const auto header = context.client_metadata().find(kHeader);
+  const std::unique_ptr<grpc_auth_context, decltype(&grpc_auth_context_release)> connection(
+      grpc_call_auth_context(context.c_call()), &grpc_auth_context_release);
+  absl::StatusOr<Tenant> tenant =
+      identify(header == context.client_metadata().end()
+                   ? ""
+                   : std::string(header->second.data(), header->second.size()),
+               connection.get());
+  if (!tenant.ok() || !needs_admin) return tenant;
+  logWarning(tenant->admin ? "admin call" : "denied",
+             {{"tenant", tenant->name}, {"peer", context.peer()}});
+  if (tenant->admin) return tenant;
+  metrics_.countRefusal(tenant->space, "denied");
+  return absl::PermissionDeniedError("only an admin may stop the daemon, or clear or evict its cache");
+}
+
+}  // namespace passmill::server

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <grpc/grpc_security.h>
+#include <grpcpp/server_context.h>
+
+#include <memory>
+#include <mutex>
+
+#include "server/access/token_file.h"
+#include "server/metrics.h"
+#include "server/settings.h"
+
+namespace passmill::server {
+
+// Tells who is calling.
+class Gate {
+ public:
+  Gate(const Settings& settings, Metrics& metrics) : settings_(settings), metrics_(metrics) {}
+
+  // Reads the token file, if it has changed. After a failure the old tokens stay, and the same
+  // failure is not reported again. For one thread.
+  absl::Status reload();
+
+  // UNAUTHENTICATED, or with `needs_admin` PERMISSION_DENIED. Either is counted and logged.
+  absl::StatusOr<Tenant> admit(grpc::ServerContext& context, bool needs_admin = false);
+
+  // For TLS: turns a stranger away on the call's headers, so that its message takes no memory.
+  grpc_auth_metadata_processor doorman();
+
+ private:
+  absl::StatusOr<Tenant> identify(const std::string& authorization,
+                                  const grpc_auth_context* connection);
+
+  const Settings& settings_;
+  Metrics& metrics_;
+  absl::StatusOr<std::string> last_read_;
+  std::mutex mutex_;
+  std::shared_ptr<const TokenFile> tokens_ = std::make_shared<TokenFile>();
+};
+
+}  // namespace passmill::server
