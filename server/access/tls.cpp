@@ -89,8 +89,9 @@ grpc_ssl_certificate_config_reload_status Tls::handOver(grpc_ssl_server_certific
   const std::optional<Files> files = std::exchange(pending_, std::nullopt);
   if (!files) return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
   const grpc_ssl_pem_key_cert_pair pair{files->key.c_str(), files->certificate.c_str()};
-  *config = grpc_ssl_server_certificate_config_create(
-      files->ca.empty() ? nullptr : files->ca.c_str(), &pair, 1);
+  // gRPC insists on a CA here even if it asks no client for a certificate.
+  const std::string& ca = files->ca.empty() ? files->certificate : files->ca;
+  *config = grpc_ssl_server_certificate_config_create(ca.c_str(), &pair, 1);
   return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
 }
 
