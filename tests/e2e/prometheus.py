@@ -1,4 +1,4 @@
-"""A real Prometheus that scrapes one daemon on loopback."""
+"""A real Prometheus that scrapes daemons on loopback."""
 
 import json
 import re
@@ -22,11 +22,9 @@ def fetch(port, path):
 
 
 class Prometheus:
-    def __init__(self, folder, metrics_port):
-        job = {
-            "job_name": "passmill",
-            "static_configs": [{"targets": [f"127.0.0.1:{metrics_port}"]}],
-        }
+    def __init__(self, folder, *metrics_ports):
+        targets = [f"127.0.0.1:{port}" for port in metrics_ports]
+        job = {"job_name": "passmill", "static_configs": [{"targets": targets}]}
         config = {"global": {"scrape_interval": "200ms"}, "scrape_configs": [job]}
         (folder / "prometheus.yml").write_text(json.dumps(config))
         log = folder / "prometheus.log"
@@ -48,5 +46,17 @@ class Prometheus:
 
     def query(self, expression):
         """The value of each series."""
-        _, body = fetch(self.port, "/api/v1/query?" + urllib.parse.urlencode({"query": expression}))
-        return [float(series["value"][1]) for series in json.loads(body)["data"]["result"]]
+        return [float(series["value"][1]) for series in self._ask("query", query=expression)]
+
+    def graph(self, expression, start, end):
+        """The labels of each series, and those of its values that Grafana would draw."""
+        found = self._ask("query_range", query=expression, start=start, end=end, step=0.2)
+        return [
+            (series["metric"], [float(value) for _, value in series["values"] if value != "NaN"])
+            for series in found
+        ]
+
+    def _ask(self, endpoint, **parameters):
+        status, body = fetch(self.port, f"/api/v1/{endpoint}?{urllib.parse.urlencode(parameters)}")
+        assert status == 200, body
+        return json.loads(body)["data"]["result"]

@@ -1,0 +1,127 @@
+{{- $name := include "passmill.name" . -}}
+{{- $shared := .Values.sharedCache -}}
+{{- if regexMatch "^[a-z]+://[^@]*:[^@]*@" $shared.url }}
+{{- fail "sharedCache.url would show its password to whoever can list pods: use sharedCache.passwordSecret" }}
+{{- end -}}
+apiVersion: apps/v1
+kind: Deployment
+{{ include "passmill.metadata" (list . "") }}
+spec:
+  {{- if not .Values.autoscaling.enabled }}
+  replicas: {{ .Values.replicas }}
+  {{- end }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}
+  selector:
+    matchLabels:
+      {{- include "passmill.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "passmill.labels" . | nindent 8 }}
+      annotations: {{ toJson .Values.podAnnotations }}
+    spec:
+      automountServiceAccountToken: false
+      # They would be PASSMILL_* variables, which the daemon reads as settings.
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: {{ add (index .Values.settings "drain-delay") (index .Values.settings "max-job-seconds") 30 }}
+      securityContext: {{ toJson .Values.podSecurityContext }}
+      imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
+      nodeSelector: {{ toJson .Values.nodeSelector }}
+      tolerations: {{ toJson .Values.tolerations }}
+      affinity: {{ toJson .Values.affinity }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "passmill.selector" . | nindent 14 }}
+      {{- with .Values.sidecars }}
+      initContainers:
+        {{- range . }}
+        - {{ merge (dict "restartPolicy" "Always" "securityContext" (.securityContext | default $.Values.securityContext)) (omit . "securityContext") | toJson }}
+        {{- end }}
+      {{- end }}
+      containers:
+        - name: passmilld
+          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - --listen=0.0.0.0:7455
+            - --metrics-listen=0.0.0.0:9455
+            - --cache-dir=/var/cache/passmill
+            - --tls-cert=/etc/passmill/tls.crt
+            - --tls-key=/etc/passmill/tls.key
+            - --token-file=/etc/passmill/tokens
+            {{- if .Values.tls.clientCaSecret }}
+            - --tls-ca=/etc/passmill/client-ca.crt
+            {{- end }}
+            {{- if $shared.url }}
+            - {{ print "--shared-cache=" $shared.url | quote }}
+            - --shared-cache-secret-file=/etc/passmill/shared-cache-secret
+            {{- if $shared.passwordSecret }}
+            - --shared-cache-password-file=/etc/passmill/redis-password
+            {{- end }}
+            {{- end }}
+            {{- range $flag, $value := .Values.settings }}
+            {{- /* toJson, since a large number would otherwise get an exponent. */}}
+            - {{ print "--" $flag "=" (kindIs "string" $value | ternary $value (toJson $value)) | quote }}
+            {{- end }}
+          ports:
+            - {name: grpc, containerPort: 7455}
+            - {name: metrics, containerPort: 9455}
+          # The kubelet's gRPC probe cannot speak TLS.
+          startupProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 1
+            failureThreshold: 120
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources: {{ toJson .Values.resources }}
+          securityContext: {{ toJson .Values.securityContext }}
+          volumeMounts:
+            # The whole folder: files mounted one by one would not follow their Secrets.
+            - {name: secrets, mountPath: /etc/passmill, readOnly: true}
+            - {name: cache, mountPath: /var/cache/passmill}
+            - {name: scratch, mountPath: /tmp}
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+      volumes:
+        - name: secrets
+          projected:
+            defaultMode: 288 # 0440
+            sources:
+              - secret:
+                  name: {{ .Values.tls.existingSecret | default (print $name "-tls") }}
+                  items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]
+              - secret:
+                  name: {{ .Values.existingTokenSecret | default (print $name "-tokens") }}
+                  items: [{key: tokens, path: tokens}]
+              {{- with .Values.tls.clientCaSecret }}
+              - secret:
+                  name: {{ . }}
+                  items: [{key: ca.crt, path: client-ca.crt}]
+              {{- end }}
+              {{- if $shared.url }}
+              - secret:
+                  name: {{ $shared.existingSecret | default (print $name "-shared-cache") }}
+                  items: [{key: secret, path: shared-cache-secret}]
+              {{- with $shared.passwordSecret }}
+              - secret:
+                  name: {{ . }}
+                  items: [{key: password, path: redis-password}]
+              {{- end }}
+              {{- end }}
+        - {name: cache, emptyDir: {}}
+        - {name: scratch, emptyDir: {}}
+        {{- range .Values.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
