@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import corpus
+import fleet
 import jit
 import launcher
 import mlir
@@ -18,6 +19,7 @@ BENCHMARKS = {
     "splitting": splitting.run,
     "growth": splitting.run_growth,
     "mlir": mlir.run,
+    "fleet": fleet.run,
     "jit": jit.run,
     "launcher": launcher.run,
     "triton": triton_stages.run,

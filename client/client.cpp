@@ -37,15 +37,15 @@ absl::StatusOr<Response> query(Connection& connection,
   Response response;
   absl::Status status = connection.call(
       [&](Attempt& attempt) {
-        return (Service::NewStub(attempt.channel).get()->*method)(&attempt.context, request, &response);
+        return (Service::NewStub(attempt.channel).get()->*method)(&attempt.context, request,
+                                                                  &response);
       },
       within(kQuerySeconds, options));
   if (!status.ok()) return status;
   return response;
 }
 
-grpc::Status compileInChunks(Attempt& attempt,
-                             const v1::CompileRequest& request,
+grpc::Status compileInChunks(Attempt& attempt, const v1::CompileRequest& request,
                              const CallOptions::OnProgress& on_progress,
                              v1::CompileResponse& response) {
   const auto stub = v1::Compiler::NewStub(attempt.channel);
@@ -93,6 +93,8 @@ bool Client::isPrivate() const { return connection_->privateDaemon() != nullptr;
 
 std::string Client::address() const { return connection_->address(); }
 
+std::string Client::requiredToolchain() const { return connection_->requiredToolchain(); }
+
 absl::StatusOr<v1::CompileResponse> Client::compile(const v1::CompileRequest& request,
                                                     const CallOptions& options) {
   if (request.require_toolchain().empty() && !connection_->requiredToolchain().empty()) {
@@ -116,11 +118,13 @@ absl::StatusOr<v1::CompileResponse> Client::compile(const v1::CompileRequest& re
       [&](Attempt& attempt) {
         return large || options.on_progress
                    ? compileInChunks(attempt, request, options.on_progress, response)
-                   : v1::Compiler::NewStub(attempt.channel)->Compile(&attempt.context, request, &response);
+                   : v1::Compiler::NewStub(attempt.channel)
+                         ->Compile(&attempt.context, request, &response);
       },
       request.timeout_seconds() > 0
           ? within(request.timeout_seconds() + kTimeoutGraceSeconds, options)
-          : options, !request.require_toolchain().empty());
+          : options,
+      !request.require_toolchain().empty());
   if (!status.ok()) return status;
   return response;
 }

@@ -46,12 +46,13 @@ milliseconds delayInTrailers(const grpc::ClientContext& context) {
 }  // namespace
 
 Connection::Connection(ClientOptions options) : options_(std::move(options)) {
-  for (const auto& [value, variable] : {std::pair(&options_.server, "PASSMILL_SERVER"),
-                                        {&options_.token, "PASSMILL_TOKEN"},
-                                        {&options_.tls_ca, "PASSMILL_SERVER_CA"},
-                                        {&options_.tls_cert, "PASSMILL_CLIENT_CERT"},
-                                        {&options_.tls_key, "PASSMILL_CLIENT_KEY"},
-                                        {&options_.require_toolchain, "PASSMILL_REQUIRE_TOOLCHAIN"}}) {
+  for (const auto& [value, variable] :
+       {std::pair(&options_.server, "PASSMILL_SERVER"),
+        {&options_.token, "PASSMILL_TOKEN"},
+        {&options_.tls_ca, "PASSMILL_SERVER_CA"},
+        {&options_.tls_cert, "PASSMILL_CLIENT_CERT"},
+        {&options_.tls_key, "PASSMILL_CLIENT_KEY"},
+        {&options_.require_toolchain, "PASSMILL_REQUIRE_TOOLCHAIN"}}) {
     if (value->empty()) *value = environmentVariable(variable);
   }
   options_.token = std::string(absl::StripAsciiWhitespace(plainText(options_.token)));
@@ -95,18 +96,20 @@ absl::Status Connection::callOnce(const Rpc& rpc, const CallOptions& options, At
   if (!opened.ok()) return opened.status();
   attempt.channel = *opened;
   attempt.context.set_deadline(options.deadline);
-  if (!options_.token.empty()) attempt.context.AddMetadata("authorization", "Bearer " + options_.token);
+  if (!options_.token.empty())
+    attempt.context.AddMetadata("authorization", "Bearer " + options_.token);
   const std::stop_callback cancel(options.stop, [&] { attempt.context.TryCancel(); });
   const grpc::Status status = rpc(attempt);
   if (status.ok()) return absl::OkStatus();
   if (options.stop.stop_requested()) return absl::CancelledError("cancelled");
   attempt.retry_after = std::max(attempt.retry_after, delayInTrailers(attempt.context));
   // A daemon that is shutting down cancels the calls that it has not yet looked at.
-  if (status.error_code() != grpc::UNAVAILABLE && status.error_code() != grpc::CANCELLED) {
-    return fromGrpc(status);
-  }
+  const bool lost =
+      status.error_code() == grpc::UNAVAILABLE || status.error_code() == grpc::CANCELLED;
   const std::scoped_lock lock(mutex_);
-  if (channel_ == attempt.channel) channel_.reset();
+  const bool widens = std::exchange(few_replicas_, false) && endpoint_->isBalanced();
+  if ((lost || widens) && channel_ == attempt.channel) channel_.reset();
+  if (!lost) return fromGrpc(status);
   return absl::UnavailableError("no service at " + address() + ": " + status.error_message());
 }
 
@@ -119,7 +122,7 @@ absl::StatusOr<Connection::Channel> Connection::channel() {
   if (!endpoint_.ok()) return endpoint_.status();
   const std::scoped_lock lock(mutex_);
   if (channel_) return channel_;
-  absl::StatusOr<Channel> opened = endpoint_->open();
+  absl::StatusOr<Channel> opened = endpoint_->open(few_replicas_);
   if (opened.ok()) channel_ = *opened;
   return opened;
 }

@@ -45,6 +45,7 @@ class Connection {
   absl::StatusOr<Endpoint> endpoint_;
   std::mutex mutex_;
   Channel channel_;
+  bool few_replicas_ = options_.short_lived;
 };
 
 }  // namespace passmill

@@ -27,17 +27,24 @@ bool isMadeOf(const std::string& text, std::string_view punctuation) {
   });
 }
 
-// As IPv6, which can spell both kinds. Empty if the name is unknown.
-std::string numericAddress(std::string name) {
-  if (name.starts_with('[')) return name;
+// As IPv6, which can spell both kinds.
+std::vector<std::string> numericAddresses(std::string name) {
+  if (name.starts_with('[')) return {name};
   if (name == "localhost") name = "127.0.0.1";
+  addrinfo hints{};
+  hints.ai_socktype = SOCK_STREAM;
   addrinfo* found = nullptr;
-  if (getaddrinfo(name.c_str(), nullptr, nullptr, &found) != 0) return "";
-  std::array<char, NI_MAXHOST> text{};
-  getnameinfo(found->ai_addr, found->ai_addrlen, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
-  const bool ipv4 = found->ai_family == AF_INET;
+  if (getaddrinfo(name.c_str(), nullptr, &hints, &found) != 0) return {};
+  std::vector<std::string> addresses;
+  for (const addrinfo* each = found; each != nullptr; each = each->ai_next) {
+    std::array<char, NI_MAXHOST> text{};
+    getnameinfo(each->ai_addr, each->ai_addrlen, text.data(), text.size(), nullptr, 0,
+                NI_NUMERICHOST);
+    addresses.push_back(std::string(each->ai_family == AF_INET ? "[::ffff:" : "[") + text.data() +
+                        "]");
+  }
   freeaddrinfo(found);
-  return std::string(ipv4 ? "[::ffff:" : "[") + text.data() + "]";
+  return addresses;
 }
 
 }  // namespace
@@ -58,8 +65,9 @@ absl::StatusOr<Endpoint> Endpoint::of(const ClientOptions& options) {
   for (const absl::string_view item : absl::StrSplit(list, ',', absl::SkipWhitespace())) {
     const std::string address(absl::StripAsciiWhitespace(item));
     const size_t colon = address.ends_with(']') ? std::string::npos : address.rfind(':');
-    const Host& host = endpoint.hosts_.emplace_back(Host{
-        address.substr(0, colon), colon == std::string::npos ? kDefaultPort : address.substr(colon + 1)});
+    const Host& host = endpoint.hosts_.emplace_back(
+        Host{address.substr(0, colon),
+             colon == std::string::npos ? kDefaultPort : address.substr(colon + 1)});
     if (!isMadeOf(host.name, host.name.starts_with('[') ? "[]:." : "._-") || host.port.empty() ||
         !std::ranges::all_of(host.port, absl::ascii_isdigit)) {
       endpoint.hosts_.clear();
@@ -67,8 +75,8 @@ absl::StatusOr<Endpoint> Endpoint::of(const ClientOptions& options) {
     }
   }
   if (endpoint.hosts_.empty()) {
-    return absl::InvalidArgumentError("a server is unix:PATH, HOST:PORT or a list of HOST:PORT, not '" +
-                                      options.server + "'");
+    return absl::InvalidArgumentError(
+        "a server is unix:PATH, HOST:PORT or a list of HOST:PORT, not '" + options.server + "'");
   }
   const bool remote = !std::ranges::all_of(endpoint.hosts_, isLoopback, &Host::name);
   endpoint.balanced_ = remote || endpoint.hosts_.size() > 1;
@@ -77,17 +85,23 @@ absl::StatusOr<Endpoint> Endpoint::of(const ClientOptions& options) {
   return endpoint;
 }
 
-absl::StatusOr<std::string> Endpoint::target() const {
+absl::StatusOr<std::string> Endpoint::target(bool few) const {
   if (hosts_.empty()) return grpcAddressOf(unixSocketOf(options_.server));
-  if (hosts_.size() == 1) return "dns:///" + hosts_.front().name + ":" + hosts_.front().port;
+  // gRPC then looks the name up again as replicas come and go.
+  if (hosts_.size() == 1 && !(few && balanced_)) {
+    return "dns:///" + hosts_.front().name + ":" + hosts_.front().port;
+  }
   std::vector<std::string> addresses;
   for (const Host& host : hosts_) {
-    const std::string numeric = numericAddress(host.name);
-    if (!numeric.empty()) addresses.push_back(numeric + ":" + host.port);
+    for (const std::string& numeric : numericAddresses(host.name)) {
+      addresses.push_back(numeric + ":" + host.port);
+    }
   }
-  if (addresses.empty()) return absl::UnavailableError("no name in " + options_.server + " is known");
+  if (addresses.empty())
+    return absl::UnavailableError("no service at " + options_.server + ": the name is unknown");
   // A client that makes one call takes the replica that is connected first.
   std::ranges::shuffle(addresses, std::random_device());
+  if (few) addresses.resize(std::min<size_t>(addresses.size(), 2));
   return "ipv6:" + absl::StrJoin(addresses, ",");
 }
 
@@ -108,8 +122,8 @@ absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Endpoint::credentials(
   return grpc::SslCredentials(pem);
 }
 
-absl::StatusOr<std::shared_ptr<grpc::Channel>> Endpoint::open() const {
-  const absl::StatusOr<std::string> name = target();
+absl::StatusOr<std::shared_ptr<grpc::Channel>> Endpoint::open(bool few) const {
+  const absl::StatusOr<std::string> name = target(few);
   const auto security = credentials();
   if (!name.ok() || !security.ok()) return name.ok() ? security.status() : name.status();
 
@@ -121,8 +135,9 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> Endpoint::open() const {
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
   // Each replica's certificate is checked against this name.
-  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY,
-                      hosts_.empty() ? "localhost" : hosts_.front().name + ":" + hosts_.front().port);
+  arguments.SetString(
+      GRPC_ARG_DEFAULT_AUTHORITY,
+      hosts_.empty() ? "localhost" : hosts_.front().name + ":" + hosts_.front().port);
   if (balanced_) {
     arguments.SetServiceConfigJSON(kBalancing);
     // A machine that vanishes closes no connection.

@@ -12,8 +12,8 @@ class Endpoint {
   // INVALID_ARGUMENT for a malformed address or token, or a file that cannot be read.
   static absl::StatusOr<Endpoint> of(const ClientOptions& options);
 
-  // Looks the names of a list up, and reads the certificates, anew.
-  [[nodiscard]] absl::StatusOr<std::shared_ptr<grpc::Channel>> open() const;
+  // Looks the names up, and reads the certificates, anew. With `few`, it leaves most replicas out.
+  [[nodiscard]] absl::StatusOr<std::shared_ptr<grpc::Channel>> open(bool few) const;
   // Whether the address may stand for several daemons.
   [[nodiscard]] bool isBalanced() const { return balanced_; }
 
@@ -25,7 +25,7 @@ class Endpoint {
   };
 
   explicit Endpoint(ClientOptions options) : options_(std::move(options)) {}
-  [[nodiscard]] absl::StatusOr<std::string> target() const;
+  [[nodiscard]] absl::StatusOr<std::string> target(bool few) const;
   [[nodiscard]] absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> credentials() const;
 
   ClientOptions options_;

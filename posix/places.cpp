@@ -59,7 +59,8 @@ std::string grpcAddressOf(const fs::path& socket_path) {
 bool isLoopback(const std::string& host) {
   in_addr ipv4{};
   return host == "localhost" || host == "[::1]" ||
-         (inet_pton(AF_INET, host.c_str(), &ipv4) == 1 && ntohl(ipv4.s_addr) >> 24 == IN_LOOPBACKNET);
+         (inet_pton(AF_INET, host.c_str(), &ipv4) == 1 &&
+          ntohl(ipv4.s_addr) >> 24 == IN_LOOPBACKNET);
 }
 
 bool isListening(const fs::path& socket_path) {

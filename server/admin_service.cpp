@@ -8,8 +8,8 @@
 
 namespace passmill::server {
 
-grpc::Status AdminService::Stop(grpc::ServerContext* context,
-                                const v1::StopRequest* /*request*/, v1::StopResponse* response) {
+grpc::Status AdminService::Stop(grpc::ServerContext* context, const v1::StopRequest* /*request*/,
+                                v1::StopResponse* response) {
   const absl::StatusOr<Tenant> admin = gate_.admit(*context, /*needs_admin=*/true);
   if (!admin.ok()) return toGrpc(admin.status());
   response->set_pid(getpid());

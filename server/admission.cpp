@@ -9,7 +9,8 @@ absl::StatusOr<Admission::Pass> Admission::enter(const std::string& tenant, uint
   if (!open_) return absl::UnavailableError("the daemon is shutting down");
   if (!requests_.allows(tenant, 1, max_requests_)) {
     return absl::ResourceExhaustedError("the daemon is overloaded: it holds " +
-                                        std::to_string(max_requests_) + " requests (--max-queue-length)");
+                                        std::to_string(max_requests_) +
+                                        " requests (--max-queue-length)");
   }
   if (!bytes_.allows(tenant, bytes, max_bytes_)) {
     return absl::ResourceExhaustedError(

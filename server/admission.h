@@ -20,7 +20,8 @@ class Admission {
   // The request is in for as long as this lives.
   using Pass = std::unique_ptr<Admission, std::function<void(Admission*)>>;
 
-  Admission(uint64_t max_requests, uint64_t max_bytes) : max_requests_(max_requests), max_bytes_(max_bytes) {}
+  Admission(uint64_t max_requests, uint64_t max_bytes)
+      : max_requests_(max_requests), max_bytes_(max_bytes) {}
 
   // RESOURCE_EXHAUSTED if they would be too many or too large, and the tenant has its share.
   // UNAVAILABLE once closed.

@@ -19,7 +19,11 @@ constexpr size_t kMaxIncomplete = 1024;
 class Session {
  public:
   Session(Frontend& frontend, Gate& gate, grpc::ServerContext& context, CompileStream& stream)
-      : frontend_(frontend), gate_(gate), context_(context), stream_(stream), peer_(context.peer()) {}
+      : frontend_(frontend),
+        gate_(gate),
+        context_(context),
+        stream_(stream),
+        peer_(context.peer()) {}
 
   absl::Status serve() {
     absl::Status status = gate_.admit(context_).status();
@@ -58,8 +62,8 @@ class Session {
     module.request = std::move(*start.mutable_request());
     const std::string first_bytes = std::exchange(*module.request.mutable_module(), {});
     module.missing_bytes = start.module_size() > 0 ? start.module_size() : first_bytes.size();
-    const Frontend::Arrival& arrival =
-        module.arrival.emplace(frontend_.arrive(module.tenant, module.request, module.missing_bytes));
+    const Frontend::Arrival& arrival = module.arrival.emplace(
+        frontend_.arrive(module.tenant, module.request, module.missing_bytes));
     if (arrival.wanted()) {
       module.request.mutable_module()->reserve(module.missing_bytes);
     } else {
@@ -90,19 +94,22 @@ class Session {
     running_.remove_if([](const std::future<void>& answered) {
       return answered.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
     });
-    running_.push_back(std::async(std::launch::async,
-                                  [this, id, tenant = module.tenant, arrival = std::exchange(module.arrival, std::nullopt),
-                                   request = std::move(module.request)]() mutable {
-                                    answer(id, tenant, *arrival, std::move(request));
-                                    arrival.reset();
-                                    slots_.release();
-                                  }));
+    running_.push_back(std::async(
+        std::launch::async,
+        [this, id, tenant = module.tenant, arrival = std::exchange(module.arrival, std::nullopt),
+         request = std::move(module.request)]() mutable {
+          answer(id, tenant, *arrival, std::move(request));
+          arrival.reset();
+          slots_.release();
+        }));
   }
 
-  void answer(uint64_t id, const Tenant& tenant, const Frontend::Arrival& arrival, v1::CompileRequest request) {
+  void answer(uint64_t id, const Tenant& tenant, const Frontend::Arrival& arrival,
+              v1::CompileRequest request) {
     v1::CompileStreamResponse message;
     message.set_id(id);
-    const Caller caller{.peer = peer_, .tenant = tenant,
+    const Caller caller{.peer = peer_,
+                        .tenant = tenant,
                         .has_left =
                             [this] {
                               // gRPC lets only a few threads wait on one call at a time.

@@ -10,7 +10,8 @@ grpc::Status CompilerService::Compile(grpc::ServerContext* context,
                                       v1::CompileResponse* response) {
   const absl::StatusOr<Tenant> tenant = gate_.admit(*context);
   if (!tenant.ok()) return toGrpc(tenant.status());
-  const Caller caller{.peer = context->peer(), .tenant = *tenant,
+  const Caller caller{.peer = context->peer(),
+                      .tenant = *tenant,
                       .has_left = [context] { return context->IsCancelled(); },
                       .on_progress = {}};
   const Frontend::Arrival arrival = frontend_.arrive(*tenant, *request, request->module().size());
@@ -30,8 +31,7 @@ grpc::Status CompilerService::CompileStream(grpc::ServerContext* context,
   return toGrpc(serveCompileStream(frontend_, gate_, *context, *stream));
 }
 
-grpc::Status CompilerService::Bundle(grpc::ServerContext* context,
-                                     const v1::BundleRequest* request,
+grpc::Status CompilerService::Bundle(grpc::ServerContext* context, const v1::BundleRequest* request,
                                      v1::BundleResponse* response) {
   const absl::StatusOr<Tenant> tenant = gate_.admit(*context);
   if (!tenant.ok()) return toGrpc(tenant.status());

@@ -174,7 +174,8 @@ void Dispatcher::afterParts(const std::shared_ptr<Split>& split) {
     land(*flight, /*keep=*/false, refusal);
     return;
   }
-  for (const Claim& part : parts) metrics_.countPart(split->task.tenant.space, *part.flight->value(), part.source);
+  for (const Claim& part : parts)
+    metrics_.countPart(split->task.tenant.space, *part.flight->value(), part.source);
   addJobs(split->whole, parts);
   const bool ok = split->whole.outcome() == v1::OUTCOME_OK;
   if (!ok || split->task.job.options().emit() == v1::EMIT_KERNELS) {

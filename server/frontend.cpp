@@ -63,8 +63,9 @@ class Frontend::Request {
     }
     if (const std::string& required = request_.require_toolchain();
         !required.empty() && required != toolchain_.fingerprint()) {
-      return absl::FailedPreconditionError("the daemon has the toolchain " + toolchain_.fingerprint() +
-                                           ", and the request requires '" + excerpt(required) + "'");
+      return absl::FailedPreconditionError(
+          "the daemon has the toolchain " + toolchain_.fingerprint() +
+          ", and the request requires '" + excerpt(required) + "'");
     }
     for (const std::string& spelling : request_.targets()) {
       if (absl::Status status = resolve(spelling); !status.ok()) return status;
@@ -131,7 +132,8 @@ class Frontend::Request {
     response = failedResponse(request_, failure);
     for (v1::Result& result : *response.mutable_results()) {
       result.set_toolchain(toolchain_.fingerprint());
-      frontend_.metrics_.countRefusal(caller_.tenant.space, enumWord(v1::Outcome_Name(failure.outcome())));
+      frontend_.metrics_.countRefusal(caller_.tenant.space,
+                                      enumWord(v1::Outcome_Name(failure.outcome())));
     }
     return absl::OkStatus();
   }
@@ -248,7 +250,8 @@ v1::CompileResponse Reply::forTheWire() && {
   return wire;
 }
 
-Frontend::Arrival Frontend::arrive(const Tenant& tenant, const v1::CompileRequest& request, uint64_t module_bytes) {
+Frontend::Arrival Frontend::arrive(const Tenant& tenant, const v1::CompileRequest& request,
+                                   uint64_t module_bytes) {
   const uint64_t limit = settings_.limits.input_bytes();
   uint64_t bytes = std::min(module_bytes, limit + 1);
   for (const std::string& library : request.options().libraries()) bytes += library.size();

@@ -23,7 +23,8 @@ absl::StatusOr<std::shared_ptr<JobQueue::Entry>> JobQueue::push(Task task, Done 
   // A guess must not keep a job from running beside small ones.
   entry->reserved_bytes_ = std::min(likelyMemory(entry->task), memory_budget_ / 2);
   const std::scoped_lock lock(mutex_);
-  if (!entry->task.isContinuation() && !turns_.admitted().allows(entry->task.tenant.name, 1, max_length_)) {
+  if (!entry->task.isContinuation() &&
+      !turns_.admitted().allows(entry->task.tenant.name, 1, max_length_)) {
     return absl::ResourceExhaustedError("the daemon is overloaded: its queue is at the limit of " +
                                         std::to_string(max_length_) + " jobs (--max-queue-length)");
   }

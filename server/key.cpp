@@ -31,10 +31,10 @@ Key hashFields(std::initializer_list<std::string_view> fields) {
   return key;
 }
 
-Key jobKey(std::string_view space, std::string_view toolchain, const worker::Job& job, const Key& input) {
+Key jobKey(std::string_view space, std::string_view toolchain, const worker::Job& job,
+           const Key& input) {
   // The daemon's version stands for how it joins parts.
-  return hashFields(
-      {PASSMILL_VERSION, space, toolchain, job.SerializeAsString(), bytesOf(input)});
+  return hashFields({PASSMILL_VERSION, space, toolchain, job.SerializeAsString(), bytesOf(input)});
 }
 
 std::string toHex(const Key& key) { return absl::BytesToHexString({key.data(), key.size()}); }

@@ -19,7 +19,8 @@ inline std::string_view bytesOf(const Key& key) { return {key.data(), key.size()
 Key hashFields(std::initializer_list<std::string_view> fields);
 
 // `job` must be resolved: equal jobs are then equal messages. `input` is the hash of its input.
-Key jobKey(std::string_view space, std::string_view toolchain, const worker::Job& job, const Key& input);
+Key jobKey(std::string_view space, std::string_view toolchain, const worker::Job& job,
+           const Key& input);
 
 std::string toHex(const Key& key);
 std::optional<Key> keyFromHex(std::string_view hex);

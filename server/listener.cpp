@@ -88,12 +88,12 @@ absl::Status Listener::checkSettings(const Settings& settings) {
 }
 
 absl::StatusOr<std::unique_ptr<Listener>> Listener::start(
-    const Settings& settings, std::shared_ptr<grpc::ServerCredentials> credentials, std::initializer_list<grpc::Service*> services) {
+    const Settings& settings, std::shared_ptr<grpc::ServerCredentials> credentials,
+    std::initializer_list<grpc::Service*> services) {
   std::unique_ptr<Listener> listener(new Listener);
   listener->socket_ = unixSocketOf(settings.listen);
   const bool local = !listener->socket_.empty();
-  if (absl::Status usable =
-          local ? checkSocketIsFree(listener->socket_) : absl::OkStatus();
+  if (absl::Status usable = local ? checkSocketIsFree(listener->socket_) : absl::OkStatus();
       !usable.ok()) {
     return usable;
   }

@@ -20,7 +20,8 @@ class Listener {
   // INVALID_ARGUMENT if the settings would let others in, or leave the wire in the clear.
   static absl::Status checkSettings(const Settings& settings);
   static absl::StatusOr<std::unique_ptr<Listener>> start(
-      const Settings& settings, std::shared_ptr<grpc::ServerCredentials> credentials, std::initializer_list<grpc::Service*> services);
+      const Settings& settings, std::shared_ptr<grpc::ServerCredentials> credentials,
+      std::initializer_list<grpc::Service*> services);
 
   // With the port that was chosen, if it was 0.
   [[nodiscard]] const std::string& address() const { return address_; }

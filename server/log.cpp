@@ -63,8 +63,8 @@ void logWarning(std::string_view event, std::initializer_list<LogField> fields) 
   write(spdlog::level::warn, toJson(event, fields));
 }
 
-void logRequest(std::string_view peer, std::string_view tenant, uint64_t input_bytes, double seconds,
-                const absl::Status& status, const v1::CompileResponse& response) {
+void logRequest(std::string_view peer, std::string_view tenant, uint64_t input_bytes,
+                double seconds, const absl::Status& status, const v1::CompileResponse& response) {
   Json results = Json::array();
   for (const v1::Result& result : response.results()) {
     results.push_back({{"target", result.target()},
@@ -75,7 +75,7 @@ void logRequest(std::string_view peer, std::string_view tenant, uint64_t input_b
   }
   write(spdlog::level::info, {{"event", "request"},
                               {"peer", peer},
-{"tenant", tenant},
+                              {"tenant", tenant},
                               {"status", absl::StatusCodeToString(status.code())},
                               {"seconds", seconds},
                               {"input_bytes", input_bytes},

@@ -26,7 +26,7 @@ void logInfo(std::string_view event, std::initializer_list<LogField> fields = {}
 void logWarning(std::string_view event, std::initializer_list<LogField> fields);
 
 // No code, kernel name or diagnostic goes into the log.
-void logRequest(std::string_view peer, std::string_view tenant, uint64_t input_bytes, double seconds,
-                const absl::Status& status, const v1::CompileResponse& response);
+void logRequest(std::string_view peer, std::string_view tenant, uint64_t input_bytes,
+                double seconds, const absl::Status& status, const v1::CompileResponse& response);
 
 }  // namespace passmill::server

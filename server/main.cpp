@@ -85,11 +85,11 @@ absl::Status serve(const Settings& settings, const sigset_t& stop_signals) {
   std::atomic<bool> listening = false;
   absl::StatusOr<std::unique_ptr<MetricsServer>> http = nullptr;
   if (!settings.metrics_listen.empty()) {
-    http = MetricsServer::start(settings.metrics_listen, metrics,
-                                [&] { return listening.load(); });
+    http = MetricsServer::start(settings.metrics_listen, metrics, [&] { return listening.load(); });
   }
   if (!http.ok()) return http.status();
-  const auto listener = Listener::start(settings, tls.credentials(gate.doorman()), {&compiler, &admin});
+  const auto listener =
+      Listener::start(settings, tls.credentials(gate.doorman()), {&compiler, &admin});
   if (!listener.ok()) return listener.status();
   listening = true;
   // A private daemon should not hold on to the folder that its first client ran in.

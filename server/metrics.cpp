@@ -67,12 +67,13 @@ Metrics::Metrics()
           counters(registry_, "passmill_compile_seconds_total", "Worker time.").Add({})) {
   Counters& hits = counters(registry_, "passmill_cache_hits_total", "Hits by cache tier.");
   lookups_ = {
-      &hits.Add({{"tier", "memory"}}), &hits.Add({{"tier", "disk"}}), &hits.Add({{"tier", "shared"}}),
+      &hits.Add({{"tier", "memory"}}), &hits.Add({{"tier", "disk"}}),
+      &hits.Add({{"tier", "shared"}}),
       &counters(registry_, "passmill_merged_total", "Requests that joined another.").Add({}),
       &counters(registry_, "passmill_cache_misses_total", "Requests that compiled.").Add({})};
   // A rate needs the zero before the first.
-  for (const char* outcome : {"invalid", "overloaded", "cancelled", "unavailable", "unauthenticated",
-                              "denied", "toolchain"}) {
+  for (const char* outcome : {"invalid", "overloaded", "cancelled", "unavailable",
+                              "unauthenticated", "denied", "toolchain"}) {
     requests_.Add({{"target", "none"}, {"outcome", outcome}});
   }
   Counters& parts = counters(registry_, "passmill_parts_total", "Parts of split modules.");
@@ -97,7 +98,8 @@ void Metrics::use(const std::string& space, const Count& count) {
   if (!space.empty()) count(by_space_[space]);
 }
 
-void Metrics::countResult(const std::string& space, const std::string& chip, const v1::Result& result, Source source) {
+void Metrics::countResult(const std::string& space, const std::string& chip,
+                          const v1::Result& result, Source source) {
   requests_.Add({{"target", chip}, {"outcome", enumWord(v1::Outcome_Name(result.outcome()))}})
       .Increment();
   lookups_.at(static_cast<size_t>(source))->Increment();

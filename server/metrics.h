@@ -38,7 +38,8 @@ class Metrics {
   // `space` is the tenant's.
 
   // One target of one request.
-  void countResult(const std::string& space, const std::string& chip, const v1::Result& result, Source source);
+  void countResult(const std::string& space, const std::string& chip, const v1::Result& result,
+                   Source source);
   // A request that got a status instead of results.
   void countRefusal(const std::string& space, const std::string& outcome);
   void countLatency(bool cached, double seconds);

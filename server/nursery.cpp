@@ -15,7 +15,9 @@ constexpr int kAttempts = 6;
 }  // namespace
 
 Nursery::Nursery(const Settings& settings, Metrics& metrics)
-    : settings_(settings), metrics_(metrics), launcher_([this](const std::stop_token& stop) { keepOneSpare(stop); }) {}
+    : settings_(settings),
+      metrics_(metrics),
+      launcher_([this](const std::stop_token& stop) { keepOneSpare(stop); }) {}
 
 // All workers are children of this thread, since the kernel kills them when their parent thread
 // ends.

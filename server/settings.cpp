@@ -147,7 +147,8 @@ void fillDefaults(Settings& settings, const LimitFlags& flags) {
   }
   if (settings.cache_dir.empty()) settings.cache_dir = defaultCacheFolder();
   for (std::filesystem::path* path :
-       {&settings.cache_dir, &settings.log_file, &settings.rocm_device_libs, &settings.cuda_path, &settings.token_file, &settings.tls_cert, &settings.tls_key, &settings.tls_ca}) {
+       {&settings.cache_dir, &settings.log_file, &settings.rocm_device_libs, &settings.cuda_path,
+        &settings.token_file, &settings.tls_cert, &settings.tls_key, &settings.tls_ca}) {
     if (!path->empty()) *path = std::filesystem::absolute(*path);
   }
   if (settings.is_private) {

@@ -12,8 +12,8 @@ void Turns::add(const std::shared_ptr<Job>& job, bool first) {
   // A request's next job most often follows its last.
   const auto own = std::find_if(lanes.rbegin(), lanes.rend(),
                                 [&](const Lane& lane) { return lane.id == job->task.lane; });
-  const auto lane = own != lanes.rend() ? std::prev(own.base())
-                                        : lanes.insert(lanes.end(), {job->task.lane, {}});
+  const auto lane =
+      own != lanes.rend() ? std::prev(own.base()) : lanes.insert(lanes.end(), {job->task.lane, {}});
   lane->jobs.insert(first ? lane->jobs.begin() : lane->jobs.end(), job);
   if (first) lanes.splice(lanes.begin(), lanes, lane);
   if (!job->task.isContinuation()) admitted_.take(job->task.tenant.name, 1);
@@ -47,8 +47,8 @@ const Turns::Account* Turns::firstInLine(bool insisting) const {
   for (const auto& [tenant, account] : accounts_) {
     const bool yields = account.interactive.empty() && account.yields_left > 0;
     if (!account.waits() || (insisting && yields)) continue;
-    if (first == nullptr ||
-        std::pair(account.running, account.last_turn) < std::pair(first->running, first->last_turn)) {
+    if (first == nullptr || std::pair(account.running, account.last_turn) <
+                                std::pair(first->running, first->last_turn)) {
       first = &account;
     }
   }
@@ -58,7 +58,8 @@ const Turns::Account* Turns::firstInLine(bool insisting) const {
 const Turns::Account* Turns::chosen() const {
   const Account* first = firstInLine(/*insisting=*/false);
   const Account* insistent = firstInLine(/*insisting=*/true);
-  return insistent != nullptr && insistent->running == first->running && !insistent->interactive.empty()
+  return insistent != nullptr && insistent->running == first->running &&
+                 !insistent->interactive.empty()
              ? insistent
              : first;
 }

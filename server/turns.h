@@ -5,9 +5,9 @@
 // without a worker. A tenant's interactive jobs go before its batch jobs, and within each kind its
 // requests take turns, one job each.
 //
-// A tenant with only batch jobs yields its turn to an equal with an interactive one. It does not if it
-// has just arrived, nor more than a few times in a row, so calling everything interactive starves
-// nobody.
+// A tenant with only batch jobs yields its turn to an equal with an interactive one. It does not if
+// it has just arrived, nor more than a few times in a row, so calling everything interactive
+// starves nobody.
 #pragma once
 
 #include <array>

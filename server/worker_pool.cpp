@@ -34,9 +34,14 @@ size_t maxIdleWorkers(const Settings& settings) {
 
 class Worker {
  public:
-  Worker(unsigned index, const Settings& settings, JobQueue& queue, Nursery& nursery, IdleWorkers& idle,
-         Metrics& metrics)
-      : index_(index), settings_(settings), queue_(queue), nursery_(nursery), idle_(idle), metrics_(metrics) {}
+  Worker(unsigned index, const Settings& settings, JobQueue& queue, Nursery& nursery,
+         IdleWorkers& idle, Metrics& metrics)
+      : index_(index),
+        settings_(settings),
+        queue_(queue),
+        nursery_(nursery),
+        idle_(idle),
+        metrics_(metrics) {}
 
   void serve(const std::stop_token& stop) {
     // A private daemon on a large machine may never need most of its workers.
@@ -180,7 +185,8 @@ class Worker {
 }  // namespace
 
 WorkerPool::WorkerPool(const Settings& settings, JobQueue& queue, Nursery& nursery,
-                       Metrics& metrics) : idle_(maxIdleWorkers(settings)) {
+                       Metrics& metrics)
+    : idle_(maxIdleWorkers(settings)) {
   metrics.workers.Set(settings.workers);
   for (unsigned index = 0; index < settings.workers; ++index) {
     threads_.emplace_back([&, index](const std::stop_token& stop) {

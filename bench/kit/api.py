@@ -1,13 +1,9 @@
 """The gRPC API, from Python."""
 
-import sys
 from typing import Any
 
 import grpc
 
-from kit.places import ROOT
-
-sys.path.insert(0, str(ROOT / "client/python"))
 from passmill.v1 import compiler_pb2 as pb
 
 __all__ = ["Api", "pb"]

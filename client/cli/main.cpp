@@ -96,7 +96,8 @@ void addServiceFlags(CLI::App& app, ClientOptions& service) {
   app.add_option("--server", service.server,
                  "unix:PATH, or HOST:PORT[,...] ($PASSMILL_SERVER, or a private daemon)")
       ->type_name("ADDRESS");
-  app.add_option("--tls-ca", service.tls_ca, "Who signs the service's certificate ($PASSMILL_SERVER_CA)")
+  app.add_option("--tls-ca", service.tls_ca,
+                 "Who signs the service's certificate ($PASSMILL_SERVER_CA)")
       ->type_name("FILE");
   app.add_option("--tls-cert", service.tls_cert, "Your certificate ($PASSMILL_CLIENT_CERT)")
       ->type_name("FILE");
@@ -233,6 +234,7 @@ std::vector<std::string> argumentsLastToFirst(int argc, char** argv) {
     leave(kUsage);
   }
 
+  service.short_lived = command.inputs.size() <= 1;
   Client client(service);
   if (cc->parsed()) leave(launcher::launch(client, launch, cc->remaining()));
   if (targets->parsed()) leave(listTargets(client, json));

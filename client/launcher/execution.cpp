@@ -30,8 +30,8 @@ int majorVersion(const v1::DescribeResponse& service, const std::string& name) {
   return found == service.components().end() ? 0 : leadingNumber(found->version());
 }
 
-// The build tool has given this command one CPU. It takes more only if they are idle, and then twice
-// as many, since three front ends finish sooner on two CPUs together than two and then one.
+// The build tool has given this command one CPU. It takes more only if they are idle, and then
+// twice as many, since three front ends finish sooner on two CPUs together than two and then one.
 int frontEndsAtOnce() {
   cpu_set_t cpus{};
   sched_getaffinity(0, sizeof cpus, &cpus);
@@ -58,8 +58,8 @@ bool isSilenced(const v1::Diagnostic& warning, const Command& job) {
                             warning.message().find("loop not ") != std::string::npos);
 }
 
-// Returns what ptxas would have printed. A message of LLVM's only Clang can place in the source, and
-// weigh by the -W flags.
+// Returns what ptxas would have printed. A message of LLVM's only Clang can place in the source,
+// and weigh by the -W flags.
 absl::StatusOr<std::string> checkResult(const v1::Result& result, const Command& job) {
   for (const v1::Diagnostic& diagnostic : result.diagnostics()) {
     if (diagnostic.severity() == v1::SEVERITY_ERROR) {
@@ -174,11 +174,14 @@ class Execution {
 
 }  // namespace
 
-absl::Status checkService(Client& client, const DriverAnswer& driver, const Plan& plan) {
+absl::Status checkService(Client& client, const DriverAnswer& driver, Plan& plan) {
   CallOptions options;
   if (!client.isPrivate()) options.deadline = std::chrono::system_clock::now() + kPatience;
   const absl::StatusOr<v1::DescribeResponse> service = client.describe(options);
   if (!service.ok()) return service.status();
+  if (client.requiredToolchain().empty()) {
+    for (DeviceStep& step : plan.devices) step.request.set_require_toolchain(service->toolchain());
+  }
   if (const int llvm = majorVersion(*service, "LLVM"); driver.clang_major > llvm) {
     return runLocally(kNewerClang, "Clang is version " + std::to_string(driver.clang_major) +
                                        ", and the service has LLVM " + std::to_string(llvm));

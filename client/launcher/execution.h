@@ -5,8 +5,9 @@
 
 namespace passmill::launcher {
 
-// Fails unless the service is there, and has tools that can stand in for the command's.
-absl::Status checkService(Client& client, const DriverAnswer& driver, const Plan& plan);
+// Fails unless the service is there, and has tools that can stand in for the command's. The plan
+// then requires those, since another replica may have others.
+absl::Status checkService(Client& client, const DriverAnswer& driver, Plan& plan);
 
 // Makes the object, and returns what the jobs printed, in the driver's order. After a failure the
 // command can still run locally.

@@ -14,7 +14,8 @@
 namespace passmill::launcher {
 namespace {
 
-absl::Status useService(Client& client, const Settings& settings, const DriverAnswer& driver, const WorkFolder& folder) {
+absl::Status useService(Client& client, const Settings& settings, const DriverAnswer& driver,
+                        const WorkFolder& folder) {
   absl::StatusOr<Plan> plan = makePlan(driver, folder.path());
   if (!plan.ok()) return plan.status();
   for (DeviceStep& step : plan->devices) step.request.set_priority(settings.priority);
@@ -25,7 +26,8 @@ absl::Status useService(Client& client, const Settings& settings, const DriverAn
 }
 
 // Nothing, if ccache is about to run the command again.
-std::optional<absl::Status> attempt(Client& client, const Settings& settings, const Command& command) {
+std::optional<absl::Status> attempt(Client& client, const Settings& settings,
+                                    const Command& command) {
   const WorkFolder folder;
   if (folder.path().empty()) return runLocally(kSystem, "cannot make a folder in $TMPDIR");
   const absl::StatusOr<DriverAnswer> driver = askDriver(command, folder.path());
@@ -43,8 +45,8 @@ std::optional<absl::Status> attempt(Client& client, const Settings& settings, co
 
 int launch(Client& client, const Settings& settings, const std::vector<std::string>& command) {
   if (command.empty() || command.front().starts_with('-')) {
-    return cli::complain(absl::InvalidArgumentError(
-        "usage: passmill cc [OPTIONS] COMPILER ARGS..."));
+    return cli::complain(
+        absl::InvalidArgumentError("usage: passmill cc [OPTIONS] COMPILER ARGS..."));
   }
   std::signal(SIGPIPE, SIG_IGN);
   const std::optional<absl::Status> outcome = attempt(client, settings, command);

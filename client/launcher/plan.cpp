@@ -77,6 +77,12 @@ absl::StatusOr<DeviceStep> planDevice(const Command& compile, const Command& las
   cutAtIr(step, compile);
   stabilizeId(step.front_end, driver);
   step.binary_file = valueOf(last_step, nvidia ? "--output-file" : "-o");
+  // With --offload-device-only it is the user's, and may be a device such as /dev/null.
+  std::error_code error;
+  if (const auto kind = std::filesystem::symlink_status(step.binary_file, error);
+      std::filesystem::exists(kind) && !std::filesystem::is_regular_file(kind)) {
+    return runLocally(kUnknownFlag, step.binary_file.native() + " is not a plain file");
+  }
   if (!nvidia) return step;
   step.ptxas = last_step.front();
   step.ptx_file = object;

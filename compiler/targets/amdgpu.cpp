@@ -169,7 +169,8 @@ class AmdgpuBackend : public Backend {
     }
     return SplitRules{.control_prefix = kControlPrefix,
                       .stateful_prefix = "__ockl_dm_",
-                      .directives_are_global = true, .merges_inline_constants = true};
+                      .directives_are_global = true,
+                      .merges_inline_constants = true};
   }
 
   [[nodiscard]] std::optional<MlirTarget> mlirTarget() const override {

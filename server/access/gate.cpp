@@ -16,7 +16,8 @@ constexpr const char* kHeader = "authorization";
 // Empty without a certificate. gRPC has verified one that is there.
 std::string nameInCertificate(const grpc_auth_context* connection) {
   for (const char* property : {GRPC_X509_CN_PROPERTY_NAME, GRPC_X509_SAN_PROPERTY_NAME}) {
-    grpc_auth_property_iterator found = grpc_auth_context_find_properties_by_name(connection, property);
+    grpc_auth_property_iterator found =
+        grpc_auth_context_find_properties_by_name(connection, property);
     const grpc_auth_property* name = grpc_auth_property_iterator_next(&found);
     if (name != nullptr && name->value_length > 0) return {name->value, name->value_length};
   }
@@ -63,7 +64,8 @@ absl::Status Gate::reload() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Tenant> Gate::identify(const std::string& authorization, const grpc_auth_context* connection) {
+absl::StatusOr<Tenant> Gate::identify(const std::string& authorization,
+                                      const grpc_auth_context* connection) {
   if (!settings_.authenticates()) return Tenant();
   std::unique_lock lock(mutex_);
   const std::shared_ptr<const TokenFile> tokens = tokens_;
@@ -102,7 +104,8 @@ absl::StatusOr<Tenant> Gate::admit(grpc::ServerContext& context, bool needs_admi
              {{"tenant", tenant->name}, {"peer", context.peer()}});
   if (tenant->admin) return tenant;
   metrics_.countRefusal(tenant->space, "denied");
-  return absl::PermissionDeniedError("only an admin may stop the daemon, or clear or evict its cache");
+  return absl::PermissionDeniedError(
+      "only an admin may stop the daemon, or clear or evict its cache");
 }
 
 }  // namespace passmill::server

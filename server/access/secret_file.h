@@ -9,7 +9,8 @@
 namespace passmill::server {
 
 // `flag` is for the error.
-absl::StatusOr<std::string> readSmallFile(const std::filesystem::path& file, const std::string& flag);
+absl::StatusOr<std::string> readSmallFile(const std::filesystem::path& file,
+                                          const std::string& flag);
 
 // The same on every machine, however the file was saved.
 absl::StatusOr<std::string> readSecret(const std::filesystem::path& file, const std::string& flag);

@@ -36,7 +36,8 @@ template <class T>
 std::unique_ptr<T, void (*)(T*)> fromPem(const std::string& text,
                                          T* (*read)(BIO*, T**, pem_password_cb*, void*),
                                          void (*free)(T*)) {
-  const std::unique_ptr<BIO, decltype(&BIO_free)> input(BIO_new_mem_buf(text.c_str(), -1), BIO_free);
+  const std::unique_ptr<BIO, decltype(&BIO_free)> input(BIO_new_mem_buf(text.c_str(), -1),
+                                                        BIO_free);
   return {read(input.get(), nullptr, [](char*, int, int, void*) { return -1; }, nullptr), free};
 }
 
@@ -84,7 +85,8 @@ absl::Status Tls::reload() {
   return absl::OkStatus();
 }
 
-grpc_ssl_certificate_config_reload_status Tls::handOver(grpc_ssl_server_certificate_config** config) {
+grpc_ssl_certificate_config_reload_status Tls::handOver(
+    grpc_ssl_server_certificate_config** config) {
   const std::scoped_lock lock(mutex_);
   const std::optional<Files> files = std::exchange(pending_, std::nullopt);
   if (!files) return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;

@@ -20,8 +20,8 @@ class Tls {
  public:
   explicit Tls(const Settings& settings) : settings_(settings) {}
 
-  // Reads the files, if they have changed. After a failure the old set stays, and the same failure is
-  // not reported again. For one thread.
+  // Reads the files, if they have changed. After a failure the old set stays, and the same failure
+  // is not reported again. For one thread.
   absl::Status reload();
 
   // This must outlive the server.

@@ -70,7 +70,8 @@ std::string TokenFile::addLine(const std::vector<std::string>& words) {
     return "a token is 16 or more letters, digits and ._~+/=-";
   }
   const Key digest = hashFields({words[1]});
-  if (std::ranges::count(tokens_, digest, &Token::digest) > 0) return "an earlier line has this token";
+  if (std::ranges::count(tokens_, digest, &Token::digest) > 0)
+    return "an earlier line has this token";
   tokens_.push_back({.digest = digest, .tenant = name, .admin = admin});
   return "";
 }

@@ -13,7 +13,8 @@ std::optional<Cache::Hit> parse(const std::string& payload, Source source) {
 
 Cache::Cache(const Settings& settings, std::unique_ptr<SharedCache> shared, Metrics& metrics)
     : memory_(settings.memory_cache_size, metrics.memory_cache_bytes),
-      disk_(settings.cache_dir, settings.cache_size, metrics), shared_(std::move(shared)) {}
+      disk_(settings.cache_dir, settings.cache_size, metrics),
+      shared_(std::move(shared)) {}
 
 std::optional<Cache::Hit> Cache::findInMemory(const Key& key) {
   const MemoryCache::Payload payload = memory_.find(key);
@@ -61,7 +62,8 @@ absl::StatusOr<bool> Cache::evict(const Key& key) {
 absl::Status Cache::clear() {
   absl::Status status = shared_ ? shared_->clear() : absl::OkStatus();
   if (!disk_.clear()) {
-    status.Update(absl::FailedPreconditionError("some entries of the disk cache cannot be removed"));
+    status.Update(
+        absl::FailedPreconditionError("some entries of the disk cache cannot be removed"));
   }
   memory_.clear();
   return status;

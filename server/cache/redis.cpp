@@ -24,7 +24,8 @@ std::string percentDecoded(const std::string& text) {
 
 void collect(const redisReply& reply, std::vector<std::string>& strings) {
   if (reply.type == REDIS_REPLY_STRING) strings.emplace_back(reply.str, reply.len);
-  for (const redisReply* element : std::span(reply.element, reply.elements)) collect(*element, strings);
+  for (const redisReply* element : std::span(reply.element, reply.elements))
+    collect(*element, strings);
 }
 
 }  // namespace
@@ -40,7 +41,8 @@ absl::StatusOr<RedisAddress> RedisAddress::parse(const std::string& url) {
   std::smatch parts;
   RedisAddress address;
   if (url.size() > kMaxBytes || !std::regex_match(url, parts, form) ||
-      (parts[5].matched && !absl::SimpleAtoi(parts.str(5), &address.port)) || address.port > UINT16_MAX) {
+      (parts[5].matched && !absl::SimpleAtoi(parts.str(5), &address.port)) ||
+      address.port > UINT16_MAX) {
     return absl::InvalidArgumentError(
         "--shared-cache takes redis://[USER[:PASSWORD]@]HOST[:PORT][/DB]");
   }
@@ -68,7 +70,8 @@ absl::StatusOr<std::vector<std::string>> Redis::run(const std::vector<std::strin
 }
 
 absl::Status Redis::connect() {
-  const timeval limit{.tv_sec = timeout_.count() / 1'000'000, .tv_usec = timeout_.count() % 1'000'000};
+  const timeval limit{.tv_sec = timeout_.count() / 1'000'000,
+                      .tv_usec = timeout_.count() % 1'000'000};
   context_.reset(redisConnectWithTimeout(address_.host.c_str(), address_.port, limit));
   if (!context_ || context_->err != 0 || redisSetTimeout(context_.get(), limit) != REDIS_OK) {
     return absl::UnavailableError(context_ ? context_->errstr : "out of memory");
@@ -82,7 +85,8 @@ absl::Status Redis::connect() {
           absl::StrReplaceAll(reply.status().message(), {{address_.password, "..."}}));
     }
   }
-  return (address_.database.empty() ? send({"PING"}) : send({"SELECT", address_.database})).status();
+  return (address_.database.empty() ? send({"PING"}) : send({"SELECT", address_.database}))
+      .status();
 }
 
 absl::StatusOr<std::vector<std::string>> Redis::send(const std::vector<std::string_view>& command) {
@@ -93,8 +97,8 @@ absl::StatusOr<std::vector<std::string>> Redis::send(const std::vector<std::stri
     sizes.push_back(word.size());
   }
   const std::unique_ptr<redisReply, void (*)(void*)> reply(
-      static_cast<redisReply*>(
-          redisCommandArgv(context_.get(), static_cast<int>(words.size()), words.data(), sizes.data())),
+      static_cast<redisReply*>(redisCommandArgv(context_.get(), static_cast<int>(words.size()),
+                                                words.data(), sizes.data())),
       freeReplyObject);
   if (!reply) {
     const absl::Status lost = absl::UnavailableError(context_->errstr);

@@ -15,7 +15,9 @@ namespace {
 constexpr size_t kTagBytes = 16;
 
 unsigned char* raw(char* bytes) { return reinterpret_cast<unsigned char*>(bytes); }
-const unsigned char* raw(const char* bytes) { return reinterpret_cast<const unsigned char*>(bytes); }
+const unsigned char* raw(const char* bytes) {
+  return reinterpret_cast<const unsigned char*>(bytes);
+}
 
 // Works in place on nonce, text and tag. Encrypting writes the tag, and decrypting checks it.
 bool gcm(bool encrypt, const Key& cipher_key, std::string& whole) {

@@ -4,8 +4,8 @@
 //   sealed = nonce ciphertext tag
 //
 // That is AES-256-GCM of the disk's form of the entry (entry_format.h), with a random nonce of 12
-// bytes and a tag of 16, under HMAC-SHA-256(secret, "seal" key). So an entry opens only under its own
-// key, and without the secret nobody can even tell whether a module that they know is there.
+// bytes and a tag of 16, under HMAC-SHA-256(secret, "seal" key). So an entry opens only under its
+// own key, and without the secret nobody can even tell whether a module that they know is there.
 #pragma once
 
 #include <optional>

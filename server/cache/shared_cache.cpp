@@ -25,8 +25,9 @@ constexpr auto kWaitForWrite = std::chrono::milliseconds(5);
 constexpr auto kWriteDeadline = std::chrono::seconds(10);
 
 std::string pieceName(const std::string& name, std::string_view sealed, size_t index) {
-  return absl::StrCat(name, ":", absl::BytesToHexString(std::string(sealed.substr(0, Seal::kNonceBytes))),
-                      ":", index);
+  return absl::StrCat(name, ":",
+                      absl::BytesToHexString(std::string(sealed.substr(0, Seal::kNonceBytes))), ":",
+                      index);
 }
 
 absl::Status cannotChange(const absl::Status& cause) {
@@ -84,7 +85,8 @@ SharedCache::SharedCache(RedisAddress address, std::string secret, const Setting
     std::mutex mutex;
     std::unique_lock lock(mutex);
     std::condition_variable_any never;
-    while (!never.wait_for(lock, stop, kPingInterval, [&] { return stop.stop_requested(); })) ping();
+    while (!never.wait_for(lock, stop, kPingInterval, [&] { return stop.stop_requested(); }))
+      ping();
   });
 }
 
@@ -111,19 +113,22 @@ void SharedCache::note(const absl::Status& fault) {
 
 RedisPool::Reply SharedCache::ask(std::vector<std::string> command) {
   const Clock::time_point deadline = Clock::now() + timeout_;
-  std::future<RedisPool::Reply> future = readers_.submit(
-      [command = std::move(command)](Redis& redis) { return redis.run({command.begin(), command.end()}); },
-      deadline);
-  RedisPool::Reply reply = future.wait_until(deadline) == std::future_status::ready
-                               ? future.get()
-                               : absl::UnavailableError("no answer in time (--shared-cache-timeout)");
+  std::future<RedisPool::Reply> future =
+      readers_.submit([command = std::move(command)](
+                          Redis& redis) { return redis.run({command.begin(), command.end()}); },
+                      deadline);
+  RedisPool::Reply reply =
+      future.wait_until(deadline) == std::future_status::ready
+          ? future.get()
+          : absl::UnavailableError("no answer in time (--shared-cache-timeout)");
   if (!reply.ok()) note(reply.status());
   return reply;
 }
 
 absl::StatusOr<std::string> SharedCache::read(const std::string& name) {
   // GET would bring in whatever size someone has put there.
-  RedisPool::Reply reply = ask({"GETRANGE", name, "0", std::to_string(kPieceBytes + sizeof(uint32_t))});
+  RedisPool::Reply reply =
+      ask({"GETRANGE", name, "0", std::to_string(kPieceBytes + sizeof(uint32_t))});
   if (!reply.ok()) return reply.status();
   return reply->empty() ? "" : std::move(reply->front());
 }
@@ -137,14 +142,16 @@ std::optional<std::string> SharedCache::find(const Key& key) {
   std::memcpy(&pieces, sealed.data(), std::min(sizeof pieces, sealed.size()));
   pieces = le32toh(pieces);
   sealed.erase(0, sizeof pieces);
-  while (names.size() < pieces && pieces <= kMaxPieces && sealed.size() == names.size() * kPieceBytes) {
+  while (names.size() < pieces && pieces <= kMaxPieces &&
+         sealed.size() == names.size() * kPieceBytes) {
     names.push_back(pieceName(names.front(), sealed, names.size()));
     // Redis evicts pieces one by one.
     const std::string piece = read(names.back()).value_or("");
     if (piece.empty()) return std::nullopt;
     sealed += piece;
   }
-  std::optional<std::string> payload = names.size() == pieces ? seal_.open(key, sealed) : std::nullopt;
+  std::optional<std::string> payload =
+      names.size() == pieces ? seal_.open(key, sealed) : std::nullopt;
   if (payload) {
     keepAlive(std::move(names));
   } else {
@@ -188,7 +195,8 @@ RedisPool::Reply SharedCache::write(Redis& redis, const Key& key, const std::str
       const uint32_t count = htole32(pieces);
       value.insert(0, reinterpret_cast<const char*>(&count), sizeof count);
     }
-    reply = redis.run({"SET", index == 0 ? name : pieceName(name, sealed, index), value, "EX", ttl_});
+    reply =
+        redis.run({"SET", index == 0 ? name : pieceName(name, sealed, index), value, "EX", ttl_});
   }
   if (!reply.ok()) note(reply.status());
   return reply;

@@ -21,7 +21,8 @@ namespace passmill::server {
 class SharedCache {
  public:
   // Null if the settings name none.
-  static absl::StatusOr<std::unique_ptr<SharedCache>> open(const Settings& settings, Metrics& metrics);
+  static absl::StatusOr<std::unique_ptr<SharedCache>> open(const Settings& settings,
+                                                           Metrics& metrics);
 
   std::optional<std::string> find(const Key& key);
   // Waits a few milliseconds at most.

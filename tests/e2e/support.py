@@ -170,14 +170,14 @@ class Compiler:
         """Makes jobs last until `resume_workers`. The workers must have started first."""
         workers = self.daemon.started["workers"]
         wait_for(lambda: len(self.daemon.workers()) == workers + 1)
-        wait_for(lambda: all(map(_is_waiting_for_a_job, self.daemon.workers())))
+        wait_for(lambda: all(map(is_waiting_for_a_job, self.daemon.workers())))
         self.daemon.signal_workers(signal.SIGSTOP)
 
     def resume_workers(self):
         self.daemon.signal_workers(signal.SIGCONT)
 
 
-def _is_waiting_for_a_job(pid):
+def is_waiting_for_a_job(pid):
     status = Path(f"/proc/{pid}/status").read_text()
     children = Path(f"/proc/{pid}/task/{pid}/children").read_text()
     return "Seccomp:\t2" in status and "State:\tS" in status and not children

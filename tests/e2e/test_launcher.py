@@ -222,6 +222,27 @@ def test_a_source_without_kernels_is_ordinary(checkout):
     assert checkout.tally() == {"served": 1}
 
 
+@pytest.mark.parametrize("language", ["cuda"])
+def test_a_device_only_compile_gives_the_cubin_and_follows_a_link(checkout):
+    checkout.chips = checkout.chips[:1]
+    ours, plain = checkout.compare(*checkout.flags("--offload-device-only"))
+    assert symbols(ours.read_bytes()) == symbols(plain.read_bytes())
+    ours.unlink()
+    ours.symlink_to("elsewhere")
+    checkout.launch(CLANG, *checkout.flags("--offload-device-only"))
+    assert (checkout.folder / "elsewhere").read_bytes() == plain.read_bytes()
+    assert checkout.tally() == {"served": 1, "flag": 1}
+
+
+@pytest.mark.parametrize("language", ["hip"])
+def test_it_goes_in_front_of_the_compiler_in_a_makefile(checkout):
+    flags = " ".join(f"'{flag}'" for flag in checkout.flags("-fPIC"))
+    rules = f"a.so: a.o\n\t$(CXX) -shared a.o -o $@\na.o: a.cu\n\t$(CXX) {flags}\n"
+    checkout.write("Makefile", f"CXX = {PROGRAMS}/passmill cc {CLANG}\n{rules}")
+    assert checkout.run("make").returncode == 0
+    assert checkout.tally() == {"served": 1, "link": 1}
+
+
 @both
 def test_dependency_files_and_response_files(checkout):
     flags = checkout.flags("-MD", "-MP", "-MT", "my target", "-MF", "a.d", "-DTEXT='a b'")

@@ -21,8 +21,8 @@ from kit.daemon import clean_environment, is_running, wait_for
 from kit.places import PROGRAMS, ROOT
 from passmill import pb
 from passmill._client import _shared_connection
-from passmill._endpoint import Endpoint
 from passmill._request import build_request
+from passmill._retries import Retries
 from pythons import PACKAGE, conda_python, run_python
 from support import AMD_SAXPY, ENDLESS, EXAMPLES, kernel, run_passmill
 
@@ -239,7 +239,7 @@ def test_cancelling_a_task_frees_the_worker(python, start, forked):
 
 
 def test_a_call_is_retried_until_the_daemon_is_there(compile_, start, folder, monkeypatch):
-    delays, policy = [], Endpoint.retry_delay
+    delays, policy = [], Retries.delay_after
 
     def start_late(*arguments):
         delays.append(policy(*arguments))
@@ -247,7 +247,7 @@ def test_a_call_is_retried_until_the_daemon_is_there(compile_, start, folder, mo
             start()
         return delays[-1]
 
-    monkeypatch.setattr(Endpoint, "retry_delay", start_late)
+    monkeypatch.setattr(Retries, "delay_after", start_late)
     assert compile_(AMD_SAXPY, "gfx942", server=f"unix:{folder}/daemon/socket")[0].output
     assert len(delays) == 3 and 0 < delays[0] < delays[2]
 

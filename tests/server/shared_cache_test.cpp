@@ -26,9 +26,10 @@ RC_GTEST_PROP(Seal, OpensOnlyWholeAndUnderItsKeyAndSecret, (const std::string& p
 }
 
 TEST(Seal, OpensVersion1) {
-  const std::string sealed = readFile(PASSMILL_TEST_INPUTS "/formats/sealed.v1").value_or("");
+  const std::string sealed = readFile(PASSMILL_TEST_INPUTS "/formats/sealed-entry-v1").value_or("");
   EXPECT_EQ(Seal(kSecret).open({}, sealed), "a payload");
-  EXPECT_EQ(Seal(kSecret).nameOf({}), "passmill:1:e5cfe5ad091bcd9eaf83726d5c58c815364c9b75a5c8f28800fcd74853ea4d05");
+  EXPECT_EQ(Seal(kSecret).nameOf({}),
+            "passmill:1:e5cfe5ad091bcd9eaf83726d5c58c815364c9b75a5c8f28800fcd74853ea4d05");
 }
 
 TEST(RedisAddress, ReadsAUrl) {
@@ -37,7 +38,8 @@ TEST(RedisAddress, ReadsAUrl) {
     return std::tuple(a.user, a.password, a.host, a.port, a.database);
   };
   EXPECT_THAT(fields("redis://cache"), testing::FieldsAre("", "", "cache", 6379, ""));
-  EXPECT_THAT(fields("redis://:p@ss%2Fw:%@[::1]:7000/"), testing::FieldsAre("", "p@ss/w:%", "::1", 7000, ""));
+  EXPECT_THAT(fields("redis://:p@ss%2Fw:%@[::1]:7000/"),
+              testing::FieldsAre("", "p@ss/w:%", "::1", 7000, ""));
   EXPECT_THAT(fields("valkey://me:pw@a.b:1/3"), testing::FieldsAre("me", "pw", "a.b", 1, "3"));
   for (const char* url : {"cache:6379", "redis://", "redis://a:99999", "rediss://:SECRET@a"}) {
     const absl::Status status = RedisAddress::parse(url).status();

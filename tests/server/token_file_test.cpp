@@ -8,10 +8,11 @@
 namespace passmill::server {
 namespace {
 
-std::string version1() { return readFile(PASSMILL_TEST_INPUTS "/formats/tokens.v1").value_or(""); }
+std::string version1() { return readFile(PASSMILL_TEST_INPUTS "/formats/tokens-v1").value_or(""); }
 
 std::string describe(const std::optional<Tenant>& tenant) {
-  return tenant ? tenant->name + " in " + tenant->space + (tenant->admin ? ", admin" : "") : "nobody";
+  return tenant ? tenant->name + " in " + tenant->space + (tenant->admin ? ", admin" : "")
+                : "nobody";
 }
 
 TEST(TokenFile, ReadsVersion1HoweverItWasSaved) {
@@ -36,7 +37,8 @@ TEST(TokenFile, NamesABadLineWithoutQuotingIt) {
   for (const char* line :
        {"SECRET0123456789ab", "a SECRET", "a SECRET0123456789ab SECRET", "a SECRET0123456789ab\"",
         "a/SECRET 0123456789abcdefgh", "b 0123456789abcdef", "a - namespace=SECRET"}) {
-    const absl::Status status = TokenFile::parse(std::string("a 0123456789abcdef\n") + line).status();
+    const absl::Status status =
+        TokenFile::parse(std::string("a 0123456789abcdef\n") + line).status();
     EXPECT_THAT(std::string(status.message()), testing::StartsWith("line 2: ")) << line;
     EXPECT_THAT(std::string(status.message()), testing::Not(testing::HasSubstr("SECRET")));
   }

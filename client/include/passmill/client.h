@@ -19,9 +19,9 @@ class Connection;
 
 // Each string that is empty is taken from the variable beside it.
 struct ClientOptions {
-  // unix:PATH, HOST:PORT, or several HOST:PORT with commas between. Calls are spread over the list, or
-  // over the addresses of a single name. With none, the daemon is the user's private one, which is
-  // started when needed.
+  // unix:PATH, HOST:PORT, or several HOST:PORT with commas between. Calls are spread over the list,
+  // or over the addresses of a single name. With none, the daemon is the user's private one, which
+  // is started when needed.
   std::string server = {};  // PASSMILL_SERVER
   std::string token = {};   // PASSMILL_TOKEN
   // PEM files. TLS is used beyond loopback, and on it if one of these is given. Without a CA, the
@@ -31,6 +31,9 @@ struct ClientOptions {
   std::string tls_key = {};   // PASSMILL_CLIENT_KEY
   // For requests that name none themselves.
   std::string require_toolchain = {};  // PASSMILL_REQUIRE_TOOLCHAIN
+  // For a program that makes a call or two: connect to two replicas at random, and to the others
+  // only if those will not do.
+  bool short_lived = false;
   // While the service is unavailable, a call is tried this many times in all. The first pause is
   // about `backoff`, and each is twice the last, up to 5 seconds.
   int attempts = 5;
@@ -74,8 +77,8 @@ class Batch {
 // Talks to one service. It may be used from many threads at once, and copies share a connection.
 //
 // Code that does not compile is a v1::Result. A status is about the service: INVALID_ARGUMENT for a
-// bad request, UNAUTHENTICATED, RESOURCE_EXHAUSTED for overload, FAILED_PRECONDITION if no daemon has
-// the required toolchain, and UNAVAILABLE if there is none at all.
+// bad request, UNAUTHENTICATED, RESOURCE_EXHAUSTED for overload, FAILED_PRECONDITION if no daemon
+// has the required toolchain, and UNAVAILABLE if there is none at all.
 class Client {
  public:
   explicit Client(std::string server = "");
@@ -101,6 +104,7 @@ class Client {
 
   [[nodiscard]] bool isPrivate() const;
   [[nodiscard]] std::string address() const;
+  [[nodiscard]] std::string requiredToolchain() const;
 
  private:
   std::shared_ptr<Connection> connection_;

@@ -66,7 +66,9 @@ class Connection:
         while True:
             channel = self._open()
             try:
-                reply: bytes = channel.unary_unary(call.method)(call.request, call.seconds_left(), self.endpoint.metadata)
+                reply: bytes = channel.unary_unary(call.method)(
+                    call.request, call.seconds_left(), self.endpoint.metadata
+                )
                 return reply
             except grpc.RpcError as error:
                 time.sleep(self._delay_or_raise(error, retries, call, channel))
@@ -154,7 +156,9 @@ async def _send(channel: grpc.Channel, call: Call, endpoint: Endpoint) -> bytes:
         with contextlib.suppress(RuntimeError):
             loop.call_soon_threadsafe(ended.set)
 
-    future = channel.unary_unary(call.method).future(call.request, call.seconds_left(), endpoint.metadata)
+    future = channel.unary_unary(call.method).future(
+        call.request, call.seconds_left(), endpoint.metadata
+    )
     try:
         future.add_done_callback(wake)
         await ended.wait()

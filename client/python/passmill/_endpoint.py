@@ -25,7 +25,10 @@ _CHANNEL_OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.service_config_disable_resolution", 1),
 ]
 # A replica that says it is not serving gets no calls.
-_BALANCING = {"loadBalancingConfig": [{"round_robin": {}}], "healthCheckConfig": {"serviceName": ""}}
+_BALANCING = {
+    "loadBalancingConfig": [{"round_robin": {}}],
+    "healthCheckConfig": {"serviceName": ""},
+}
 _BALANCED_OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.service_config", json.dumps(_BALANCING)),
     # A machine that vanishes closes no connection.
@@ -105,7 +108,9 @@ class Endpoint:
         # There is no way to send code or a token off this machine in the clear.
         if not (self.is_remote or (self.hosts and (self.tls_ca or self.tls_cert))):
             return grpc.insecure_channel(self._target(), options)
-        files = [_pem(path) if path else None for path in (self.tls_ca, self.tls_key, self.tls_cert)]
+        files = [
+            _pem(path) if path else None for path in (self.tls_ca, self.tls_key, self.tls_cert)
+        ]
         return grpc.secure_channel(self._target(), grpc.ssl_channel_credentials(*files), options)
 
     def _target(self) -> str:

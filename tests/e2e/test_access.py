@@ -1,0 +1,299 @@
+"""TLS, tokens, and what tenants cannot see of each other."""
+
+import shutil
+import socket
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from queue import Queue
+
+import grpc
+import pytest
+
+import passmill
+from callers import Caller
+from guides import code_blocks, run_shell
+from kit.api import pb
+from kit.daemon import wait_for
+from kit.fleet import Authority, free_port, token_of, write_tokens
+from kit.places import PROGRAMS
+from prometheus import fetch
+from support import AMD_SAXPY, EXAMPLES, is_waiting_for_a_job, require_reader
+
+pytestmark = pytest.mark.daemon
+
+TENANTS = ["ops admin", "a", "b", "c namespace=shared", "d namespace=shared", "shared"]
+LOOPBACK = ["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]
+
+
+def bearer(tenant):
+    return [("authorization", f"Bearer {token_of(tenant)}")]
+
+
+@pytest.fixture
+def tokens(folder):
+    return write_tokens(folder / "tokens", *TENANTS)
+
+
+@pytest.fixture
+def authority(folder):
+    return Authority(folder)
+
+
+@pytest.mark.parametrize("address", ["0.0.0.0:0", "[::]:0", ":0"])
+def test_beyond_loopback_it_needs_both_tls_and_authentication(start, tokens, authority, address):
+    for flags in ([], ["--token-file", tokens], authority.daemon_flags()):
+        with pytest.raises(RuntimeError, match="needs TLS and authentication"):
+            start("--listen", address, *flags)
+
+
+def test_settings_that_cannot_work_are_named(start, folder, authority):
+    certificate, key = authority.issue("daemon")
+    (folder / "bad").write_text("fine 0123456789abcdef\nshort SECRET\n")
+    for flags, words in [
+        (["--tls-cert", certificate], "--tls-key"),
+        (["--tls-ca", authority.certificate], "--tls-cert"),
+        (["--tls-cert", key, "--tls-key", key], "no PEM certificate"),
+        (["--tls-cert", authority.certificate, "--tls-key", key], "is not the key of"),
+        (["--token-file", folder / "none"], "No such file"),
+        (["--token-file", folder / "bad"], "line 2: a token is 16 or more"),
+    ]:
+        with pytest.raises(RuntimeError, match=words) as refused:
+            start(*LOOPBACK, *flags)
+        assert "SECRET" not in str(refused.value)
+
+
+@pytest.mark.parametrize("tls", [False, True])
+def test_every_call_needs_a_known_token_and_none_is_logged(start, folder, tokens, authority, tls):
+    daemon = start(*LOOPBACK, "--token-file", tokens, *authority.daemon_flags() * tls).daemon
+    trust = {"server_ca": authority.certificate} if tls else {}
+    for stranger in (None, "unknown"):
+        caller = Caller(folder, daemon.address, stranger, **trust)
+        for command in (
+            ["compile", AMD_SAXPY],
+            ["targets"],
+            ["stats"],
+            ["stop"],
+            ["cache", "clear"],
+        ):
+            refused = caller.run(*command)
+            assert refused.returncode == 3
+            assert "token" in refused.stderr and "0123456789" not in refused.stderr
+    assert (
+        Caller(folder, daemon.address, token=f"\ufeff{token_of('a')}\r\n", **trust).compile().status
+        == 0
+    )
+    assert Caller(folder, daemon.address, token="two\nlines", **trust).compile().status == 2
+
+    security = ["-cacert", authority.certificate] if tls else ["-plaintext"]
+    for method, answer in [
+        ("grpc.health.v1.Health/Check", "SERVING"),
+        ("passmill.v1.Compiler/Bundle", "Unauthenticated"),
+        ("passmill.v1.Compiler/CompileStream", "Unauthenticated"),
+    ]:
+        command = [require_reader("bin/grpcurl"), *security, daemon.address, method]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert answer in done.stdout + done.stderr
+    metrics = fetch(daemon.started["metrics_port"], "/metrics")[1]
+    assert 'outcome="unauthenticated",target="none"} 12' in metrics
+    daemon.stop()
+    assert [line["tenant"] for line in daemon.events("request")] == ["a"]
+    assert "0123456789" not in daemon.log_file.read_text() + metrics
+
+
+@pytest.mark.parametrize("client", ["command line", "python"])
+def test_a_token_leaves_loopback_only_inside_tls(folder, client):
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
+        # This reaches our own listener, but is not spelt as loopback.
+        address = f"0.0.0.0:{listener.getsockname()[1]}"
+        if client == "python":
+            pool.submit(passmill.Client(address, token=token_of("a")).stats)
+        else:
+            pool.submit(Caller(folder, address, "a").run, "stats")
+        listener.settimeout(60)
+        with listener.accept()[0] as connection:
+            first = connection.recv(2)
+        listener.close()
+    assert first == b"\x16\x03"
+
+
+def test_the_client_checks_the_certificate(start, folder, tokens, authority):
+    daemon = start(
+        "--listen", "127.0.0.2:0", "--token-file", tokens, *authority.daemon_flags()
+    ).daemon
+    assert (
+        Caller(folder, daemon.address, "a", server_ca=authority.certificate).compile().status == 3
+    )
+    daemon = start(*LOOPBACK, "--token-file", tokens, *authority.daemon_flags(), name="b").daemon
+    other = Authority(folder, "other").certificate
+    assert Caller(folder, daemon.address, "a", server_ca=other).compile().status == 3
+    assert Caller(folder, daemon.address, "a").compile().status == 3
+    assert Caller(folder, daemon.address, "a", server_ca=tokens).compile().status == 2
+    assert (
+        Caller(folder, daemon.address, "a").compile("--tls-ca", authority.certificate).status == 0
+    )
+
+
+def test_a_certificate_names_a_tenant(start, folder, authority):
+    (folder / "tokens").write_text("ops - admin\n")
+    flags = ["--tls-ca", authority.certificate, "--token-file", folder / "tokens"]
+    daemon = start(*LOOPBACK, *authority.daemon_flags(), *flags).daemon
+
+    def holder(files):
+        names = dict(zip(["client_cert", "client_key"], files, strict=False))
+        return Caller(folder, daemon.address, server_ca=authority.certificate, **names)
+
+    assert holder([]).compile().status == 3
+    assert holder(Authority(folder, "other").issue("ops")).compile().status == 3
+    first, second = (holder(authority.issue(name)) for name in ("first", "second"))
+    assert [caller.compile().cached for caller in (first, second, first)] == [False, False, True]
+    certificate, key = authority.issue("second")
+    with passmill.Client(
+        daemon.address, tls_ca=authority.certificate, tls_cert=certificate, tls_key=key
+    ) as python:
+        assert python.compile(AMD_SAXPY, "gfx942")[0].cached
+    assert "only an admin" in first.run("cache", "clear").stderr
+    assert holder(authority.issue("ops")).run("cache", "clear").returncode == 0
+
+
+def test_tenants_share_nothing_unless_they_share_a_namespace(start, folder, tokens):
+    daemon = start("--token-file", tokens).daemon
+    callers = {
+        name: Caller(folder, daemon.address, name) for name in ("ops", "a", "b", "c", "d", "shared")
+    }
+    results = [callers[name].compile() for name in ("a", "a", "b", "c", "d", "shared")]
+    assert [result.cached for result in results] == [False, True, False, False, True, False]
+    assert len({result.key for result in results}) == 4
+    counts = {
+        name: (stats["hits"], stats["misses"])
+        for name in callers
+        for stats in [callers[name].stats()]
+    }
+    assert counts == {
+        "ops": (2, 4),
+        "a": (1, 1),
+        "b": (0, 1),
+        "c": (1, 1),
+        "d": (1, 1),
+        "shared": (0, 1),
+    }
+    assert callers["b"].stats()["seconds_compiling"] == results[2].seconds
+
+    for command in (["stop"], ["cache", "clear"], ["cache", "evict", results[0].key]):
+        denied = callers["a"].run(*command)
+        assert denied.returncode == 3 and "only an admin" in denied.stderr
+    assert callers["a"].compile().cached
+    assert callers["ops"].run("cache", "evict", results[0].key).stdout == "evicted\n"
+    assert not callers["a"].compile().cached
+    assert callers["ops"].run("stop").returncode == 0
+    assert daemon.process.wait(60) == 0
+
+
+def test_requests_in_flight_merge_only_within_a_namespace(start, folder, tokens):
+    compiler = start("--token-file", tokens, "--workers", 1)
+    admin, api = Caller(folder, compiler.daemon.address, "ops"), compiler.api()
+    compiler.pause_workers()
+    request = pb.CompileRequest(module=AMD_SAXPY.read_bytes(), targets=["gfx942"])
+    calls = [api.compile.future(request, metadata=bearer(name)) for name in "cdab"]
+    wait_for(lambda: admin.stats()["queued"] == 2)
+    compiler.resume_workers()
+    assert sorted(call.result().results[0].cached for call in calls) == [False, False, False, True]
+
+
+def test_a_worker_process_serves_one_namespace_and_stays_warm(start, folder, tokens):
+    daemon = start("--token-file", tokens, "--workers", 1).daemon
+
+    used = set()
+
+    def server_of(tenant):
+        """The process that wakes up for its job."""
+        wait_for(lambda: len(daemon.workers()) == max(len(used), 1) + 1)
+        wait_for(lambda: all(map(is_waiting_for_a_job, daemon.workers())))
+        clocks = {pid: Path(f"/proc/{pid}/schedstat") for pid in daemon.workers()}
+        before = {pid: int(clock.read_text().split()[0]) for pid, clock in clocks.items()}
+        assert Caller(folder, daemon.address, tenant).compile("--no-cache").status == 0
+        busiest = max(clocks, key=lambda pid: int(clocks[pid].read_text().split()[0]) - before[pid])
+        used.add(busiest)
+        return busiest
+
+    first = [server_of(tenant) for tenant in "abc"]
+    assert len(set(first)) == 3
+    assert [server_of(tenant) for tenant in "abd"] == first
+
+
+def test_tokens_reload_and_a_broken_file_changes_nothing(start, folder, tokens):
+    compiler = start(*LOOPBACK, "--token-file", tokens)
+    daemon = compiler.daemon
+    old, new = (Caller(folder, daemon.address, name) for name in ("a", "new"))
+    messages = Queue()
+    stream = compiler.api().compile_stream(iter(messages.get, None), metadata=bearer("a"))
+    message = pb.CompileStreamRequest(id=1)
+    message.start.request.MergeFrom(pb.CompileRequest(module=b"nonsense", targets=["gfx942"]))
+    messages.put(message)
+    next(reply for reply in stream if reply.HasField("done"))
+
+    write_tokens(folder / "next", "new").replace(tokens)
+    wait_for(lambda: new.compile().status == 0)
+    assert old.compile().status == 3
+    messages.put(message)
+    with pytest.raises(grpc.RpcError) as ended:
+        next(stream)
+    messages.put(None)
+    assert ended.value.code() == grpc.StatusCode.UNAUTHENTICATED
+
+    (folder / "next").write_text("one-word-that-may-be-a-token\n")
+    (folder / "next").replace(tokens)
+    wait_for(lambda: daemon.events("reload failed"))
+    assert new.compile().status == 0
+    assert (
+        "passmill_reload_failures_total 1" in fetch(daemon.started["metrics_port"], "/metrics")[1]
+    )
+    assert "may-be-a-token" not in daemon.log_file.read_text()
+
+
+def test_certificates_reload_once_they_are_whole(start, folder, tokens, authority):
+    certificate, key = authority.issue("daemon")
+    daemon = start(
+        *LOOPBACK, "--token-file", tokens, "--tls-cert", certificate, "--tls-key", key
+    ).daemon
+    successor = Authority(folder, "successor")
+    old, new = (
+        Caller(folder, daemon.address, "a", server_ca=ca.certificate)
+        for ca in (authority, successor)
+    )
+    connected = passmill.Client(daemon.address, token=token_of("a"), tls_ca=authority.certificate)
+    connected.stats()
+    next_certificate, next_key = successor.issue("daemon")
+    next_certificate.replace(certificate)
+    wait_for(lambda: daemon.events("reload failed"))
+    assert old.compile().status == 0
+    next_key.replace(key)
+    wait_for(lambda: new.compile().status == 0)
+    assert old.compile().status == 3
+    assert connected.stats().misses == 1
+
+
+def test_a_private_daemon_ignores_the_variables_of_a_fleet(folder, user):
+    variables = {
+        "PASSMILL_TOKEN": token_of("a"),
+        "PASSMILL_TOKEN_FILE": "/none",
+        "PASSMILL_TLS_CA": "/none",
+    }
+    done = subprocess.run(
+        [PROGRAMS / "passmill", "targets"], env=user | variables, capture_output=True
+    )
+    assert done.returncode == 0
+
+
+def test_the_guide_sets_up_access(folder, user):
+    shutil.copytree(EXAMPLES, folder / "examples")
+    files, daemon, client = code_blocks("fleet.md", "sh")[:3]
+    port = str(free_port())
+    script = f"{files}{daemon.rstrip()} &\ntrap 'kill $!; wait' EXIT\nuntil (: </dev/tcp/127.0.0.1/{port}); do kill -0 $!; sleep .05; done\n{client}"
+    for old, new in [
+        ("0.0.0.0", "127.0.0.1"),
+        ("passmill.example.com", "localhost"),
+        ("7455", port),
+    ]:
+        script = script.replace(old, new)
+    assert "1 kernel" in run_shell(script, folder, user | {"PATH": f"{PROGRAMS}:{user['PATH']}"})
