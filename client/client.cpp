@@ -162,7 +162,7 @@ absl::StatusOr<bool> Client::evict(const std::string& key) {
 absl::StatusOr<bool> Client::stop() {
   v1::StopResponse response;
   Attempt only;
-  const absl::Status status = connection_->callOnce(
+  absl::Status status = connection_->callOnce(
       [&](Attempt& attempt) {
         return v1::Admin::NewStub(attempt.channel)->Stop(&attempt.context, {}, &response);
       },

@@ -13,6 +13,24 @@
 #include "posix/unique_fd.h"
 
 namespace passmill {
+namespace {
+
+// Unit by unit, which loses nothing even of bytes that only look like UTF-16.
+std::string fromUtf16(std::string_view bytes) {
+  const size_t low = bytes.front() == '\xFF' ? 0 : 1;
+  std::string text;
+  const auto add = [&](unsigned byte) { text += static_cast<char>(byte); };
+  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
+    const unsigned unit =
+        static_cast<uint8_t>(bytes[at + low]) + (256U * static_cast<uint8_t>(bytes[at + 1 - low]));
+    if (unit >= 0x800) add(0xE0 | (unit >> 12));
+    if (unit >= 0x80) add((unit >= 0x800 ? 0x80 : 0xC0) | ((unit >> 6) & 0x3F));
+    add(unit >= 0x80 ? 0x80 | (unit & 0x3F) : unit);
+  }
+  return text;
+}
+
+}  // namespace
 
 bool readAll(int fd, std::string& contents, size_t limit) {
   struct stat status{};
@@ -63,15 +81,9 @@ bool replaceFile(const std::filesystem::path& path, std::string_view contents, m
 }
 
 std::string plainText(std::string_view contents) {
-  std::string text(contents);
+  const bool utf16 = contents.starts_with("\xFF\xFE") || contents.starts_with("\xFE\xFF");
+  std::string text = utf16 ? fromUtf16(contents) : std::string(contents);
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    const size_t low = text.front() == '\xFF' ? 0 : 1;
-    text.clear();
-    for (size_t at = 2; at + 1 < contents.size(); at += 2) {
-      text += contents[at + 1 - low] == 0 ? contents[at + low] : '\xFF';
-    }
-  }
   std::string plain;
   for (size_t at = 0; at < text.size(); ++at) {
     if (text[at] != '\r' || text[at + 1] != '\n') plain += text[at] == '\r' ? '\n' : text[at];

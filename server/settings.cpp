@@ -8,6 +8,7 @@
 #include <sstream>
 #include <vector>
 
+#include "posix/files.h"
 #include "posix/places.h"
 #include "server/machine_size.h"
 
@@ -22,13 +23,11 @@ constexpr uint64_t kMemoryForOneWorker = 256 * kMiB;
 constexpr double kPrivateIdleSeconds = 600;
 constexpr double kYearSeconds = 365.0 * 24 * 3600;
 
-// Takes keys with '_' for '-', and a file that starts with a byte order mark.
+// Takes keys with '_' for '-', and a file as any editor saves it.
 class ConfigFormat : public CLI::ConfigTOML {
  public:
   std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
-    std::string text(std::istreambuf_iterator<char>(input), {});
-    if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-    std::istringstream clean(text);
+    std::istringstream clean(plainText(std::string(std::istreambuf_iterator<char>(input), {})));
     std::vector<CLI::ConfigItem> items = CLI::ConfigTOML::from_config(clean);
     for (CLI::ConfigItem& item : items) std::ranges::replace(item.name, '_', '-');
     return items;

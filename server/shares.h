@@ -25,7 +25,8 @@ class Shares {
   }
 
   void giveBack(const std::string& tenant, uint64_t amount) {
-    if ((held_[tenant] -= amount) == 0) held_.erase(tenant);
+    held_[tenant] -= amount;
+    if (held_[tenant] == 0) held_.erase(tenant);
     total_ -= amount;
   }
 

@@ -107,6 +107,7 @@ absl::Status completeDependencies(const Plan& plan, const Command& host) {
   std::error_code error;
   if (!std::filesystem::is_regular_file(file, error)) return absl::OkStatus();
   std::vector<std::string> devices;
+  devices.reserve(plan.devices.size());
   for (const DeviceStep& step : plan.devices) {
     devices.push_back(readFile(step.dependency_file).value_or(""));
   }

@@ -50,7 +50,7 @@ absl::StatusOr<bool> Cache::evict(const Key& key) {
       source.copy(doomed.emplace_back().data(), sizeof(Key));
     }
   }
-  const absl::Status status = shared_ ? shared_->erase(doomed) : absl::OkStatus();
+  absl::Status status = shared_ ? shared_->erase(doomed) : absl::OkStatus();
   for (const Key& each : doomed) {
     disk_.erase(each);
     memory_.erase(each);

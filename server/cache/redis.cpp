@@ -101,7 +101,7 @@ absl::StatusOr<std::vector<std::string>> Redis::send(const std::vector<std::stri
                                                 words.data(), sizes.data())),
       freeReplyObject);
   if (!reply) {
-    const absl::Status lost = absl::UnavailableError(context_->errstr);
+    absl::Status lost = absl::UnavailableError(context_->errstr);
     context_.reset();
     return lost;
   }

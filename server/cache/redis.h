@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-struct redisContext;
+struct redisContext;  // NOLINT(readability-identifier-naming): hiredis's.
 
 namespace passmill::server {
 

@@ -33,6 +33,10 @@ TEST(TokenFile, ReadsVersion1HoweverItWasSaved) {
   }
 }
 
+TEST(PlainText, KeepsWhatIsNotAscii) {
+  EXPECT_EQ(plainText(std::string("\xFE\xFF\0a\0\xE9\x20\xAC\0\r", 10)), "a\u00E9\u20AC\n");
+}
+
 TEST(TokenFile, NamesABadLineWithoutQuotingIt) {
   for (const char* line :
        {"SECRET0123456789ab", "a SECRET", "a SECRET0123456789ab SECRET", "a SECRET0123456789ab\"",
