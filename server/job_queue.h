@@ -25,7 +25,7 @@ namespace passmill::server {
 class JobQueue {
  public:
   using Clock = std::chrono::steady_clock;
-  // Called once on a worker thread, unless the job was cancelled. ABORTED means that the toolchain
+  // Called once, unless the job was cancelled. ABORTED means that the toolchain
   // is no longer the task's.
   using Done = std::function<void(absl::StatusOr<worker::JobResult>)>;
 

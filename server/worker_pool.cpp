@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include <future>
 #include <optional>
 
 #include "proto/results.h"
@@ -49,7 +50,7 @@ class Worker {
     while (const std::shared_ptr<JobQueue::Entry> entry = queue_.pop(stop)) {
       std::optional<absl::StatusOr<worker::JobResult>> reply = execute(*entry, stop);
       queue_.release(entry, /*requeue=*/!reply);
-      if (reply) entry->done(*std::move(reply));
+      if (reply) deliver(entry, *std::move(reply));
       if (stop.stop_requested()) return;
       if (process_ && process_->residentBytes() > kMaxIdleBytes) discard(Restart::kMemory);
       if (!process_) prepare().IgnoreError();
@@ -57,6 +58,19 @@ class Worker {
   }
 
  private:
+  // Storing a result takes milliseconds, in which the process could be on its next job.
+  void deliver(const std::shared_ptr<JobQueue::Entry>& entry,
+               absl::StatusOr<worker::JobResult> reply) {
+    if (metrics_.queue_depth.Value() == 0) {
+      entry->done(std::move(reply));
+      return;
+    }
+    // This waits for the one before, so they do not pile up.
+    delivery_ = std::async(std::launch::async, [entry = entry, reply = std::move(reply)]() mutable {
+      std::exchange(entry, nullptr)->done(std::move(reply));
+    });
+  }
+
   void discard(Restart reason) {
     process_.reset();
     metrics_.countRestart(reason);
@@ -180,6 +194,7 @@ class Worker {
   std::unique_ptr<WorkerProcess> process_;
   // Whom it has served, if anyone.
   std::optional<std::string> space_;
+  std::future<void> delivery_;
 };
 
 }  // namespace
