@@ -30,16 +30,14 @@ int majorVersion(const v1::DescribeResponse& service, const std::string& name) {
   return found == service.components().end() ? 0 : leadingNumber(found->version());
 }
 
-// The build tool has given this command one CPU. It takes more only if they are idle, and then
-// twice as many, since three front ends finish sooner on two CPUs together than two and then one.
-int frontEndsAtOnce() {
+// Beside the one that this thread is on. Negative if threads are waiting for a CPU.
+int idleCpus() {
   cpu_set_t cpus{};
   sched_getaffinity(0, sizeof cpus, &cpus);
   std::ifstream load("/proc/loadavg");
   double average = 0;
-  int running = CPU_COUNT(&cpus);
-  load >> average >> average >> average >> running;
-  return 1 + (2 * std::max(0, CPU_COUNT(&cpus) - running));
+  int running = 0;
+  return load >> average >> average >> average >> running ? CPU_COUNT(&cpus) - running : -1;
 }
 
 absl::Status fileFault(const std::filesystem::path& file) {
@@ -122,15 +120,14 @@ class Execution {
   Execution(Client& client, const Plan& plan) : client_(client), plan_(plan) {}
 
   absl::StatusOr<std::string> run() {
-    // Declared before the host, so that it ends first.
     std::vector<std::future<absl::StatusOr<std::string>>> devices;
     for (const DeviceStep& step : plan_.devices) {
-      cpus_.acquire();
+      waitForCpu();
       if (failed_.stop_requested()) break;
       devices.push_back(std::async(std::launch::async, [&] { return runDevice(step); }));
     }
     std::optional<Process> host;
-    if (plan_.host && !failed_.stop_requested()) cpus_.acquire();
+    if (plan_.host && !failed_.stop_requested()) waitForCpu();
     if (plan_.host && !failed_.stop_requested()) host.emplace(*plan_.host);
 
     for (auto& device : devices) note(device.get());
@@ -145,6 +142,15 @@ class Execution {
   }
 
  private:
+  // The build tool has given this command one CPU. It takes more only while they are idle, and then
+  // twice as many, since three front ends finish sooner on two CPUs together than two and then one.
+  void waitForCpu() {
+    while (!cpus_.try_acquire_for(std::chrono::milliseconds(20))) {
+      // This thread is about to sleep, so its own CPU counts.
+      if (const int idle = idleCpus() + 1; idle > 0) cpus_.release(2 * idle);
+    }
+  }
+
   absl::StatusOr<std::string> runDevice(const DeviceStep& step) {
     absl::StatusOr<std::string> printed = Process(step.front_end).finish();
     if (!printed.ok()) failed_.request_stop();
@@ -167,7 +173,7 @@ class Execution {
 
   Client& client_;
   const Plan& plan_;
-  std::counting_semaphore<> cpus_{frontEndsAtOnce()};
+  std::counting_semaphore<> cpus_{1};
   std::stop_source failed_;
   absl::Status status_;
   std::string printed_;

@@ -22,7 +22,7 @@ EACH_VENDOR = ["gfx942", "sm_80", "opencl"]
 def require(present, what):
     if not present:
         stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop(f"{what} is missing; scripts/setup --tests installs it where micromamba exists")
+        stop(f"{what} is missing; scripts/setup --full installs it where micromamba exists")
     return present
 
 
