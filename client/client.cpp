@@ -161,19 +161,19 @@ absl::StatusOr<bool> Client::evict(const std::string& key) {
 
 absl::StatusOr<bool> Client::stop() {
   v1::StopResponse response;
-  Attempt only;
+  auto only = std::make_unique<Attempt>();
   absl::Status status = connection_->callOnce(
       [&](Attempt& attempt) {
         return v1::Admin::NewStub(attempt.channel)->Stop(&attempt.context, {}, &response);
       },
-      within(kQuerySeconds, {}), only);
-  only.channel.reset();
+      within(kQuerySeconds, {}), *only);
   if (!status.ok()) {
     if (isPrivate() && !isListening(connection_->privateDaemon()->socket())) return false;
     return status;
   }
   if (isPrivate()) {
     // The daemon waits for its connections to close.
+    only.reset();
     connection_->close();
     const UniqueFd process(static_cast<int>(syscall(SYS_pidfd_open, response.pid(), 0)));
     pollfd exited{.fd = process.get(), .events = POLLIN, .revents = 0};

@@ -3,11 +3,11 @@
 import contextlib
 import json
 import re
-import socket
 import subprocess
 from pathlib import Path
 
 from kit.daemon import Daemon, clean_environment, wait_for
+from kit.fleet import free_port
 from kit.places import BUILD, ROOT
 from support import AMD_SAXPY, require, run_passmill
 
@@ -26,11 +26,6 @@ def output(*command, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     return done.stdout
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 @contextlib.contextmanager

@@ -9,9 +9,10 @@ import subprocess
 import pytest
 
 from charts import EVERYTHING, one, run_pod, secrets_in
-from deployed import CHART, compile_through, free_port, output, running, tool
+from deployed import CHART, compile_through, output, running, tool
 from guides import run_shell
 from kit.daemon import wait_for
+from kit.fleet import free_port
 
 pytestmark = pytest.mark.full
 
