@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -95,13 +96,24 @@ def test_it_exits_when_idle(user, folder):
 
 
 def test_clients_that_meet_it_as_it_exits_still_succeed(user, folder):
+    keys, ended = [], threading.Event()
+
+    def keep_compiling():
+        while not ended.is_set():
+            keys.append(compile_saxpy(user, "--no-cache")["key"])
+
     with ThreadPoolExecutor(4) as pool:
-        compiles = [pool.submit(compile_saxpy, user, "--no-cache") for _ in range(120)]
-        while not all(future.done() for future in compiles):
-            finished = sum(future.done() for future in compiles)
-            run_passmill(user, "stop")
-            wait_for(lambda n=finished: sum(f.done() for f in compiles) >= min(n + 10, 120))
-        assert len({future.result()["key"] for future in compiles}) == 1
+        clients = [pool.submit(keep_compiling) for _ in range(4)]
+        try:
+            for _ in range(8):
+                before = len(keys)
+                wait_for(lambda n=before: len(keys) >= n + 10 or any(c.done() for c in clients))
+                run_passmill(user, "stop")
+        finally:
+            ended.set()
+    for client in clients:
+        client.result()
+    assert len(set(keys)) == 1
     assert len(started(folder)) > 2
 
 

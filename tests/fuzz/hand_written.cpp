@@ -15,7 +15,7 @@ void fuzz(std::string_view input) {
   const std::string text(input);
   if (const auto file = server::TokenFile::parse(input); file.ok()) require(!file->byToken(""));
   server::RedisAddress::parse("redis://" + text).IgnoreError();
-  require(!server::Seal("the fleet's secret").open({}, input));
+  require(!server::Seal("a secret that sealed no seed").open({}, input));
 
   (void)launcher::parseDriverOutput(input);
   require(launcher::stableIr(input).size() <= input.size());
