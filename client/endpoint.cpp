@@ -12,6 +12,7 @@
 
 #include "posix/files.h"
 #include "posix/places.h"
+#include "proto/spelling.h"
 
 namespace passmill {
 namespace {
@@ -20,12 +21,6 @@ constexpr const char* kDefaultPort = "7455";
 // A replica that says it is not serving gets no calls.
 constexpr const char* kBalancing =
     R"({"loadBalancingConfig": [{"round_robin": {}}], "healthCheckConfig": {"serviceName": ""}})";
-
-bool isMadeOf(const std::string& text, std::string_view punctuation) {
-  return !text.empty() && std::ranges::all_of(text, [&](char c) {
-    return absl::ascii_isalnum(c) || punctuation.find(c) != std::string_view::npos;
-  });
-}
 
 // As IPv6, which can spell both kinds.
 std::vector<std::string> numericAddresses(std::string name) {
@@ -51,7 +46,7 @@ std::vector<std::string> numericAddresses(std::string name) {
 
 absl::StatusOr<Endpoint> Endpoint::of(const ClientOptions& options) {
   // gRPC aborts on a header that it cannot send.
-  if (!options.token.empty() && !isMadeOf(options.token, "._~+/=-")) {
+  if (!options.token.empty() && !isMadeOf(options.token, kTokenPunctuation)) {
     return absl::InvalidArgumentError("a token has only letters, digits and ._~+/=-");
   }
   if (options.tls_cert.empty() != options.tls_key.empty()) {

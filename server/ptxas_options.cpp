@@ -1,12 +1,12 @@
 #include "server/ptxas_options.h"
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
 #include <array>
 #include <map>
 
+#include "proto/spelling.h"
 #include "server/target_names.h"
 
 namespace passmill::server {
@@ -52,8 +52,7 @@ constexpr std::array kAllowed = std::to_array<Allowed>({
 
 bool isPlainValue(const std::string& value) {
   constexpr size_t kMaxBytes = 32;
-  return !value.empty() && value.size() <= kMaxBytes &&
-         std::ranges::all_of(value, [](char c) { return absl::ascii_isalnum(c) || c == ','; });
+  return value.size() <= kMaxBytes && isMadeOf(value, ",");
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 #include "server/access/token_file.h"
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <openssl/crypto.h>
@@ -8,18 +7,13 @@
 #include <algorithm>
 
 #include "posix/files.h"
+#include "proto/spelling.h"
 
 namespace passmill::server {
 namespace {
 
 constexpr size_t kMinTokenBytes = 16;
 constexpr std::string_view kNamespace = "namespace=";
-
-bool isMadeOf(std::string_view word, std::string_view punctuation) {
-  return !word.empty() && std::ranges::all_of(word, [&](char c) {
-    return absl::ascii_isalnum(c) || punctuation.find(c) != std::string_view::npos;
-  });
-}
 
 bool isName(std::string_view word) {
   constexpr size_t kMaxBytes = 64;
@@ -66,7 +60,7 @@ std::string TokenFile::addLine(const std::vector<std::string>& words) {
     certificate_is_admin_[name] = admin;
     return "";
   }
-  if (words[1].size() < kMinTokenBytes || !isMadeOf(words[1], "._~+/=-")) {
+  if (words[1].size() < kMinTokenBytes || !isMadeOf(words[1], kTokenPunctuation)) {
     return "a token is 16 or more letters, digits and ._~+/=-";
   }
   const Key digest = hashFields({words[1]});
