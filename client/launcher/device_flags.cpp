@@ -3,8 +3,10 @@
 // become options of the request. The rest, known or not, keep the command local.
 #include "client/launcher/device_flags.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 
 #include <algorithm>
 #include <set>
@@ -63,12 +65,10 @@ constexpr const char* kLldFlags = R"(
 
 bool isListed(const char* list, const std::string& word) {
   const std::string positive = word.starts_with("-fno-") ? "-f" + word.substr(5) : word;
-  return std::ranges::any_of(
-      Command(absl::StrSplit(list, absl::ByAnyChar(" \n"), absl::SkipEmpty())),
-      [&](std::string_view entry) {
-        return entry.ends_with('*') ? positive.starts_with(entry.substr(0, entry.size() - 1))
-                                    : positive == entry;
-      });
+  const auto entries = absl::StrSplit(list, absl::ByAnyChar(" \n"), absl::SkipEmpty());
+  return std::any_of(entries.begin(), entries.end(), [&](absl::string_view entry) {
+    return absl::ConsumeSuffix(&entry, "*") ? absl::StartsWith(positive, entry) : positive == entry;
+  });
 }
 
 absl::Status unknown(const std::string& flag) {

@@ -43,9 +43,7 @@ bool addWords(const std::string& word, Command& words, int depth = 0) {
   std::error_code error;
   if (!std::filesystem::exists(word.substr(1), error)) return true;
   if (depth == kMaxDepth || !std::filesystem::is_regular_file(word.substr(1), error)) return false;
-  std::string text = readFile(word.substr(1)).value_or("");
-  // What remains of UTF-16 and of a byte order mark is the ASCII.
-  std::erase_if(text, [](unsigned char c) { return c == 0 || c > 127; });
+  const std::string text = plainText(readFile(word.substr(1)).value_or(""));
   const Command inner = absl::StrSplit(text, absl::ByAnyChar(" \t\r\n\"'"), absl::SkipEmpty());
   return std::ranges::all_of(inner, [&](const auto& w) { return addWords(w, words, depth + 1); });
 }
