@@ -93,9 +93,8 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::start(
   std::unique_ptr<Listener> listener(new Listener);
   listener->socket_ = unixSocketOf(settings.listen);
   const bool local = !listener->socket_.empty();
-  if (absl::Status usable = local ? checkSocketIsFree(listener->socket_) : absl::OkStatus();
-      !usable.ok()) {
-    return usable;
+  if (local) {
+    if (absl::Status free = checkSocketIsFree(listener->socket_); !free.ok()) return free;
   }
 
   grpc::EnableDefaultHealthCheckService(true);
