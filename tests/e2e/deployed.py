@@ -9,7 +9,7 @@ from pathlib import Path
 from kit.daemon import Daemon, clean_environment, wait_for
 from kit.fleet import free_port
 from kit.places import BUILD, ROOT
-from support import AMD_SAXPY, require, run_passmill
+from support import AMD_SAXPY, output, require, run_passmill
 
 CHART = ROOT / "deploy/helm/passmill"
 COMPOSE = ROOT / "deploy/compose"
@@ -20,12 +20,6 @@ DASHBOARD = CHART / "files/dashboard.json"
 def tool(name, environment="deploy"):
     path = BUILD / "tools" / environment / "bin" / name
     return require(path.exists() and path, name)
-
-
-def output(*command, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
-    return done.stdout
 
 
 @contextlib.contextmanager

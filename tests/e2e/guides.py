@@ -1,9 +1,9 @@
 """The commands in the docs."""
 
 import re
-import subprocess
 
 from kit.places import ROOT
+from support import output
 
 
 def code_blocks(page, language):
@@ -12,8 +12,4 @@ def code_blocks(page, language):
 
 def run_shell(script, folder, environment):
     """Returns what it printed. Any command that fails, fails the test."""
-    done = subprocess.run(
-        ["bash", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
-    return done.stdout
+    return output("bash", "-ec", script, cwd=folder, env=environment)
