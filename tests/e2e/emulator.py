@@ -2,13 +2,14 @@
 
 import re
 
+from emulated_math import MATH_SHIMS
 from kit.binaries import tool
 from kit.places import LLVM
 
 AXES = {"x": 0, "y": 1, "z": 2}
 IDS = {"ctaid": 0, "workgroup.id": 0, "tid": 3, "workitem.id": 3, "nctaid": 6}
 # By intrinsic: the parameters, and a body that calls emulated_device.cpp.
-SHIMS = {
+SHIMS = MATH_SHIMS | {
     "nvvm.barrier.cta.sync.aligned.all": ("i32 %a", "call void @emulatedBarrier()\nret void"),
     "amdgcn.s.barrier": ("", "call void @emulatedBarrier()\nret void"),
     "nvvm.shfl.sync.idx.i32": (
@@ -53,7 +54,7 @@ def _shim(name):
             "",
             f"%r = call i32 @emulatedId(i32 {IDS[kind] + AXES[axis]})\nret i32 %r",
         )
-    result = re.search(r"ret (void|ptr|i32|float|\{.*\})", body)[1]
+    result = re.search(r"ret (\{.*\}|<.*?>|\w+)", body)[1]
     return f"define {result} @shim.{name}({parameters}) {{\n{body}\n}}\n"
 
 
@@ -93,6 +94,7 @@ def build_library(ir, kernels, lanes, output):
         "-fPIC",
         "-fuse-ld=lld",
         source,
+        "-lm",
         "-o",
         output,
     )

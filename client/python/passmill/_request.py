@@ -27,6 +27,7 @@ class CompileOptions(TypedDict, total=False):
     specializations: Iterable[pb.Specialization]
     print_after: Iterable[str]
     remarks: Iterable[str]
+    code_object_version: int
     ptxas_options: Iterable[str]
     ptx_version: int
     keep_ptx: bool

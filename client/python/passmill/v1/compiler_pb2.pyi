@@ -316,11 +316,12 @@ class JobTrace(_message.Message):
     def __init__(self, name: _Optional[str] = ..., worker: _Optional[int] = ..., start_unix_micros: _Optional[int] = ..., seconds: _Optional[float] = ..., passes: _Optional[_Iterable[_Union[PassTiming, _Mapping]]] = ...) -> None: ...
 
 class Kernel(_message.Message):
-    __slots__ = ["arguments", "binary", "block", "cached", "name", "registers", "scalar_registers", "scratch_bytes", "shared_bytes", "spills", "symbol"]
+    __slots__ = ["arguments", "binary", "block", "cached", "max_block_threads", "name", "registers", "scalar_registers", "scratch_bytes", "shared_bytes", "spills", "symbol"]
     ARGUMENTS_FIELD_NUMBER: _ClassVar[int]
     BINARY_FIELD_NUMBER: _ClassVar[int]
     BLOCK_FIELD_NUMBER: _ClassVar[int]
     CACHED_FIELD_NUMBER: _ClassVar[int]
+    MAX_BLOCK_THREADS_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     REGISTERS_FIELD_NUMBER: _ClassVar[int]
     SCALAR_REGISTERS_FIELD_NUMBER: _ClassVar[int]
@@ -332,6 +333,7 @@ class Kernel(_message.Message):
     binary: ByteRange
     block: _containers.RepeatedScalarFieldContainer[int]
     cached: bool
+    max_block_threads: int
     name: str
     registers: int
     scalar_registers: int
@@ -339,7 +341,7 @@ class Kernel(_message.Message):
     shared_bytes: int
     spills: int
     symbol: str
-    def __init__(self, name: _Optional[str] = ..., symbol: _Optional[str] = ..., cached: bool = ..., arguments: _Optional[_Iterable[_Union[Argument, _Mapping]]] = ..., registers: _Optional[int] = ..., scalar_registers: _Optional[int] = ..., spills: _Optional[int] = ..., shared_bytes: _Optional[int] = ..., scratch_bytes: _Optional[int] = ..., block: _Optional[_Iterable[int]] = ..., binary: _Optional[_Union[ByteRange, _Mapping]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., symbol: _Optional[str] = ..., cached: bool = ..., arguments: _Optional[_Iterable[_Union[Argument, _Mapping]]] = ..., registers: _Optional[int] = ..., scalar_registers: _Optional[int] = ..., spills: _Optional[int] = ..., shared_bytes: _Optional[int] = ..., scratch_bytes: _Optional[int] = ..., block: _Optional[_Iterable[int]] = ..., binary: _Optional[_Union[ByteRange, _Mapping]] = ..., max_block_threads: _Optional[int] = ...) -> None: ...
 
 class Launch(_message.Message):
     __slots__ = ["arguments", "block", "function", "grid", "kernel", "shared_bytes"]
@@ -376,10 +378,11 @@ class Limits(_message.Message):
     def __init__(self, input_bytes: _Optional[int] = ..., nesting: _Optional[int] = ..., output_bytes: _Optional[int] = ..., job_seconds: _Optional[float] = ..., job_memory_bytes: _Optional[int] = ..., queue_length: _Optional[int] = ..., queue_bytes: _Optional[int] = ...) -> None: ...
 
 class Options(_message.Message):
-    __slots__ = ["allow_no_kernels", "backend_options", "codegen_only", "emit", "fp_contract", "keep_ptx", "libraries", "opt_level", "passes", "print_after", "ptx_version", "ptxas_options", "remarks", "specializations"]
+    __slots__ = ["allow_no_kernels", "backend_options", "code_object_version", "codegen_only", "emit", "fp_contract", "keep_ptx", "libraries", "opt_level", "passes", "print_after", "ptx_version", "ptxas_options", "remarks", "specializations"]
     ALLOW_NO_KERNELS_FIELD_NUMBER: _ClassVar[int]
     BACKEND_OPTIONS_FIELD_NUMBER: _ClassVar[int]
     CODEGEN_ONLY_FIELD_NUMBER: _ClassVar[int]
+    CODE_OBJECT_VERSION_FIELD_NUMBER: _ClassVar[int]
     EMIT_FIELD_NUMBER: _ClassVar[int]
     FP_CONTRACT_FIELD_NUMBER: _ClassVar[int]
     KEEP_PTX_FIELD_NUMBER: _ClassVar[int]
@@ -393,6 +396,7 @@ class Options(_message.Message):
     SPECIALIZATIONS_FIELD_NUMBER: _ClassVar[int]
     allow_no_kernels: bool
     backend_options: _containers.RepeatedScalarFieldContainer[str]
+    code_object_version: int
     codegen_only: bool
     emit: Emit
     fp_contract: FpContract
@@ -405,7 +409,7 @@ class Options(_message.Message):
     ptxas_options: _containers.RepeatedScalarFieldContainer[str]
     remarks: _containers.RepeatedScalarFieldContainer[str]
     specializations: _containers.RepeatedCompositeFieldContainer[Specialization]
-    def __init__(self, opt_level: _Optional[int] = ..., passes: _Optional[str] = ..., codegen_only: bool = ..., fp_contract: _Optional[_Union[FpContract, str]] = ..., backend_options: _Optional[_Iterable[str]] = ..., libraries: _Optional[_Iterable[bytes]] = ..., emit: _Optional[_Union[Emit, str]] = ..., allow_no_kernels: bool = ..., specializations: _Optional[_Iterable[_Union[Specialization, _Mapping]]] = ..., print_after: _Optional[_Iterable[str]] = ..., remarks: _Optional[_Iterable[str]] = ..., ptxas_options: _Optional[_Iterable[str]] = ..., ptx_version: _Optional[int] = ..., keep_ptx: bool = ...) -> None: ...
+    def __init__(self, opt_level: _Optional[int] = ..., passes: _Optional[str] = ..., codegen_only: bool = ..., fp_contract: _Optional[_Union[FpContract, str]] = ..., backend_options: _Optional[_Iterable[str]] = ..., libraries: _Optional[_Iterable[bytes]] = ..., emit: _Optional[_Union[Emit, str]] = ..., allow_no_kernels: bool = ..., specializations: _Optional[_Iterable[_Union[Specialization, _Mapping]]] = ..., print_after: _Optional[_Iterable[str]] = ..., remarks: _Optional[_Iterable[str]] = ..., code_object_version: _Optional[int] = ..., ptxas_options: _Optional[_Iterable[str]] = ..., ptx_version: _Optional[int] = ..., keep_ptx: bool = ...) -> None: ...
 
 class Pass(_message.Message):
     __slots__ = ["documentation", "mlir", "name", "options", "summary"]
@@ -433,8 +437,28 @@ class PassTiming(_message.Message):
     stage: str
     def __init__(self, stage: _Optional[str] = ..., name: _Optional[str] = ..., seconds: _Optional[float] = ..., runs: _Optional[int] = ...) -> None: ...
 
+class Requirements(_message.Message):
+    __slots__ = ["capabilities", "code_object_version", "extensions", "min_driver", "min_rocm", "min_vulkan", "ptx_version", "spirv_version"]
+    CAPABILITIES_FIELD_NUMBER: _ClassVar[int]
+    CODE_OBJECT_VERSION_FIELD_NUMBER: _ClassVar[int]
+    EXTENSIONS_FIELD_NUMBER: _ClassVar[int]
+    MIN_DRIVER_FIELD_NUMBER: _ClassVar[int]
+    MIN_ROCM_FIELD_NUMBER: _ClassVar[int]
+    MIN_VULKAN_FIELD_NUMBER: _ClassVar[int]
+    PTX_VERSION_FIELD_NUMBER: _ClassVar[int]
+    SPIRV_VERSION_FIELD_NUMBER: _ClassVar[int]
+    capabilities: _containers.RepeatedScalarFieldContainer[str]
+    code_object_version: int
+    extensions: _containers.RepeatedScalarFieldContainer[str]
+    min_driver: str
+    min_rocm: str
+    min_vulkan: str
+    ptx_version: int
+    spirv_version: str
+    def __init__(self, code_object_version: _Optional[int] = ..., min_rocm: _Optional[str] = ..., ptx_version: _Optional[int] = ..., min_driver: _Optional[str] = ..., spirv_version: _Optional[str] = ..., min_vulkan: _Optional[str] = ..., capabilities: _Optional[_Iterable[str]] = ..., extensions: _Optional[_Iterable[str]] = ...) -> None: ...
+
 class Result(_message.Message):
-    __slots__ = ["cached", "diagnostics", "functions", "jobs", "kernels", "key", "launches", "outcome", "output", "passes", "printed_ir", "ptx", "ptxas_log", "seconds", "target", "toolchain", "vendor"]
+    __slots__ = ["cached", "diagnostics", "functions", "jobs", "kernels", "key", "launches", "outcome", "output", "passes", "printed_ir", "ptx", "ptxas_log", "requirements", "seconds", "target", "toolchain", "vendor"]
     CACHED_FIELD_NUMBER: _ClassVar[int]
     DIAGNOSTICS_FIELD_NUMBER: _ClassVar[int]
     FUNCTIONS_FIELD_NUMBER: _ClassVar[int]
@@ -448,6 +472,7 @@ class Result(_message.Message):
     PRINTED_IR_FIELD_NUMBER: _ClassVar[int]
     PTXAS_LOG_FIELD_NUMBER: _ClassVar[int]
     PTX_FIELD_NUMBER: _ClassVar[int]
+    REQUIREMENTS_FIELD_NUMBER: _ClassVar[int]
     SECONDS_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
     TOOLCHAIN_FIELD_NUMBER: _ClassVar[int]
@@ -465,11 +490,12 @@ class Result(_message.Message):
     printed_ir: str
     ptx: ByteRange
     ptxas_log: str
+    requirements: Requirements
     seconds: float
     target: str
     toolchain: str
     vendor: Vendor
-    def __init__(self, target: _Optional[str] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., output: _Optional[bytes] = ..., cached: bool = ..., seconds: _Optional[float] = ..., key: _Optional[str] = ..., toolchain: _Optional[str] = ..., kernels: _Optional[_Iterable[_Union[Kernel, _Mapping]]] = ..., passes: _Optional[_Iterable[_Union[PassTiming, _Mapping]]] = ..., diagnostics: _Optional[_Iterable[_Union[Diagnostic, _Mapping]]] = ..., jobs: _Optional[_Iterable[_Union[JobTrace, _Mapping]]] = ..., vendor: _Optional[_Union[Vendor, str]] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., launches: _Optional[_Iterable[_Union[Launch, _Mapping]]] = ..., printed_ir: _Optional[str] = ..., ptx: _Optional[_Union[ByteRange, _Mapping]] = ..., ptxas_log: _Optional[str] = ...) -> None: ...
+    def __init__(self, target: _Optional[str] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., output: _Optional[bytes] = ..., cached: bool = ..., seconds: _Optional[float] = ..., key: _Optional[str] = ..., toolchain: _Optional[str] = ..., kernels: _Optional[_Iterable[_Union[Kernel, _Mapping]]] = ..., passes: _Optional[_Iterable[_Union[PassTiming, _Mapping]]] = ..., diagnostics: _Optional[_Iterable[_Union[Diagnostic, _Mapping]]] = ..., jobs: _Optional[_Iterable[_Union[JobTrace, _Mapping]]] = ..., vendor: _Optional[_Union[Vendor, str]] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., launches: _Optional[_Iterable[_Union[Launch, _Mapping]]] = ..., printed_ir: _Optional[str] = ..., ptx: _Optional[_Union[ByteRange, _Mapping]] = ..., ptxas_log: _Optional[str] = ..., requirements: _Optional[_Union[Requirements, _Mapping]] = ...) -> None: ...
 
 class Size(_message.Message):
     __slots__ = ["constant", "expression"]
