@@ -52,6 +52,7 @@ add_library(passmill_mlir OBJECT
   rewrites/plain_affine.cpp
   rewrites/spirv_patterns.cpp
   rewrites/stages.cpp
+  rewrites/structured_vectors.cpp
   rewrites/wide_vectors.cpp
   rewrites/words.cpp)
 target_include_directories(passmill_mlir SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})

@@ -1,14 +1,13 @@
 #include "compiler/mlir/lowering.h"
 
 #include <mlir/Dialect/SCF/Transforms/Transforms.h>
-#include <mlir/Dialect/Vector/Transforms/LoweringPatterns.h>
-#include <mlir/Dialect/Vector/Transforms/VectorRewritePatterns.h>
 
 #include "compiler/mlir/kernel_module.h"
 #include "compiler/mlir/launch_plan.h"
 #include "compiler/mlir/pipeline.h"
 #include "compiler/rewrites/building.h"
 #include "compiler/rewrites/combiners.h"
+#include "compiler/rewrites/structured_vectors.h"
 
 namespace passmill::compiler::portable {
 namespace {
@@ -124,23 +123,6 @@ LogicalResult simplify(gpu::GPUFuncOp kernel) {
                     localSpaceOf(op->getResult(0).getType()).value_or(gpu::AddressSpace::Private));
   }
   return success();
-}
-
-// Leaves the vector operations that work element by element, or only move elements.
-void lowerStructuredVectors(gpu::GPUModuleOp kernels) {
-  RewritePatternSet patterns(kernels.getContext());
-  vector::populateVectorContractLoweringPatterns(patterns,
-                                                 vector::VectorContractLowering::OuterProduct);
-  vector::populateVectorMultiReductionLoweringPatterns(
-      patterns, vector::VectorMultiReductionLowering::InnerReduction);
-  vector::populateVectorTransferLoweringPatterns(patterns, /*maxTransferRank=*/1);
-  vector::populateVectorMaskMaterializationPatterns(patterns, /*force32BitVectorIndices=*/true);
-  vector::populateVectorMaskOpLoweringPatterns(patterns);
-  vector::populateVectorMaskedLoadStoreEmulationPatterns(patterns);
-  vector::populateVectorGatherToConditionalLoadPatterns(patterns);
-  vector::populateVectorInterleaveToShufflePatterns(patterns);
-  vector::populateVectorScanLoweringPatterns(patterns);
-  (void)applyPatternsGreedily(kernels, std::move(patterns));
 }
 
 }  // namespace
