@@ -48,7 +48,8 @@ add_library(passmill_server STATIC
   cache/redis.cpp
   cache/redis_pool.cpp
   cache/seal.cpp
-  cache/shared_cache.cpp)
+  cache/shared_cache.cpp
+  cache/verifier.cpp)
 passmill_add_proto(passmill_server ${PROJECT_SOURCE_DIR}/proto cache/entry.proto)
 target_compile_definitions(passmill_server PRIVATE
   PASSMILL_MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE}")

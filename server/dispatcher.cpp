@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <numeric>
+#include <utility>
 
 #include "server/parts.h"
 
@@ -75,7 +76,8 @@ Claim Dispatcher::submit(Task task) {
     run(flight, std::move(task));
     return {.flight = flight, .source = Source::kCompiled};
   }
-  if (std::optional<Cache::Hit> hit = cache_.findInMemory(key)) {
+  // Merging with a flight that is reading the disk would hide a hit from verification.
+  if (std::optional<Cache::Hit> hit = task.verify ? cache_.find(key) : cache_.findInMemory(key)) {
     auto flight = std::make_shared<Flight>(key, queue_);
     if (task.isContinuation()) unpackPasses(hit->entry);
     flight->finish(std::move(*hit->entry.mutable_result()));
@@ -143,6 +145,29 @@ void Dispatcher::run(const std::shared_ptr<Flight>& flight, Task task) {
   }
 }
 
+Claim Dispatcher::submitContinuation(Task task) {
+  task.verify = verifier_.choose();
+  if (!task.verify) return submit(std::move(task));
+  Claim claim = submit(task);
+  task.use_cache = false;
+  if (claim.isHit()) claim.unverified = std::exchange(claim.flight, submit(std::move(task)).flight);
+  return claim;
+}
+
+std::vector<Claim> Dispatcher::verifiedDependencies(Flight& flight) {
+  std::vector<Claim> claims = flight.dependencies();
+  for (Claim& claim : claims) {
+    const std::shared_ptr<Flight> hit = std::exchange(claim.unverified, nullptr);
+    if (!hit) continue;
+    if (verifier_.refutes(hit->key(), *hit->value(), claim.flight->value())) {
+      claim.source = Source::kCompiled;
+    } else {
+      claim.flight = hit;
+    }
+  }
+  return claims;
+}
+
 void Dispatcher::submitParts(const std::shared_ptr<Split>& split, worker::JobResult reply) {
   split->whole = std::move(*reply.mutable_result());
   // The largest go first, so that the workers finish together.
@@ -152,8 +177,8 @@ void Dispatcher::submitParts(const std::shared_ptr<Split>& split, worker::JobRes
   std::vector<Claim> parts(order.size());
   for (const int i : order) {
     worker::Part& part = *reply.mutable_parts(i);
-    parts[static_cast<size_t>(i)] = submit(split->continuation(worker::Job::KIND_PART, part.name(),
-                                                               std::move(*part.mutable_module())));
+    parts[static_cast<size_t>(i)] = submitContinuation(split->continuation(
+        worker::Job::KIND_PART, part.name(), std::move(*part.mutable_module())));
   }
 
   if (const auto flight = split->flight.lock()) flight->dependOn(parts);
@@ -169,7 +194,7 @@ void Dispatcher::submitParts(const std::shared_ptr<Split>& split, worker::JobRes
 void Dispatcher::afterParts(const std::shared_ptr<Split>& split) {
   const std::shared_ptr<Flight> flight = split->flight.lock();
   if (!flight) return;
-  const std::vector<Claim> parts = flight->dependencies();
+  std::vector<Claim> parts = verifiedDependencies(*flight);
   if (const absl::Status refusal = firstRefusal(parts); !refusal.ok()) {
     land(*flight, /*keep=*/false, refusal);
     return;
@@ -183,15 +208,17 @@ void Dispatcher::afterParts(const std::shared_ptr<Split>& split) {
     land(*flight, split->task.use_cache, std::move(split->whole), parts);
     return;
   }
-  const Claim link = submit(split->continuation(worker::Job::KIND_LINK, "link", linkInput(parts)));
-  flight->dependOn({link});
+  const Claim link =
+      submitContinuation(split->continuation(worker::Job::KIND_LINK, "link", linkInput(parts)));
+  parts.push_back(link);
+  flight->dependOn(std::move(parts));
   link.flight->then([this, split] { afterLink(*split); });
 }
 
 void Dispatcher::afterLink(Split& split) {
   const std::shared_ptr<Flight> flight = split.flight.lock();
   if (!flight) return;
-  const std::vector<Claim> jobs = flight->dependencies();
+  const std::vector<Claim> jobs = verifiedDependencies(*flight);
   const Flight::Value& linked = jobs.back().flight->value();
   if (!linked.ok()) {
     land(*flight, /*keep=*/false, linked.status());

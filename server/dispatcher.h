@@ -7,6 +7,7 @@
 #include <span>
 
 #include "server/cache/cache.h"
+#include "server/cache/verifier.h"
 #include "server/flight.h"
 
 namespace passmill::server {
@@ -17,8 +18,8 @@ namespace passmill::server {
 // links them. No thread waits meanwhile: whoever finishes the last part submits the link.
 class Dispatcher {
  public:
-  Dispatcher(Cache& cache, JobQueue& queue, Metrics& metrics)
-      : cache_(cache), queue_(queue), metrics_(metrics) {}
+  Dispatcher(Cache& cache, Verifier& verifier, JobQueue& queue, Metrics& metrics)
+      : cache_(cache), verifier_(verifier), queue_(queue), metrics_(metrics) {}
 
   Claim submit(Task task);
 
@@ -28,12 +29,17 @@ class Dispatcher {
   // The flight for the key, and whether it is new.
   std::pair<std::shared_ptr<Flight>, bool> board(const Key& key);
   void run(const std::shared_ptr<Flight>& flight, Task task);
+  // Submits a part or a link. A hit that is to be verified finishes only with its recompile.
+  Claim submitContinuation(Task task);
+  // The finished dependencies, with each hit that was being verified kept or replaced.
+  std::vector<Claim> verifiedDependencies(Flight& flight);
   void submitParts(const std::shared_ptr<Split>& split, worker::JobResult reply);
   void afterParts(const std::shared_ptr<Split>& split);
   void afterLink(Split& split);
   void land(Flight& flight, bool keep, Flight::Value value, std::span<const Claim> sources = {});
 
   Cache& cache_;
+  Verifier& verifier_;
   JobQueue& queue_;
   Metrics& metrics_;
   std::mutex mutex_;

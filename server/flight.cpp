@@ -56,11 +56,11 @@ void Flight::runAs(std::shared_ptr<JobQueue::Entry> job) {
   if (job_ && promoted_) queue_.promote(job_);
 }
 
-void Flight::dependOn(const std::vector<Claim>& claims) {
+void Flight::dependOn(std::vector<Claim> claims) {
   const std::scoped_lock lock(mutex_);
-  dependencies_.insert(dependencies_.end(), claims.begin(), claims.end());
+  dependencies_.swap(claims);
   if (!promoted_) return;
-  for (const Claim& dependency : claims) dependency.flight->promote();
+  for (const Claim& dependency : dependencies_) dependency.flight->promote();
 }
 
 std::vector<Claim> Flight::dependencies() {

@@ -24,6 +24,12 @@ struct Claim {
   bool exclusive = false;
   // If not empty, the flight's result lacks its passes, and this is a Result that has only those.
   std::string packed_passes = {};
+  // A hit that is being verified, which `source` is about. `flight` is then its recompile.
+  std::shared_ptr<Flight> unverified = {};
+
+  [[nodiscard]] bool isHit() const {
+    return source != Source::kCompiled && source != Source::kMerged;
+  }
 };
 
 // The result for one key, while it is being made and for as long as anyone has a claim on it.
@@ -60,8 +66,8 @@ class Flight {
   // For whoever makes the result.
 
   void runAs(std::shared_ptr<JobQueue::Entry> job);
-  // Keeps other flights going for as long as this one is.
-  void dependOn(const std::vector<Claim>& claims);
+  // Keeps other flights going for as long as this one is, in place of any that it had.
+  void dependOn(std::vector<Claim> claims);
   std::vector<Claim> dependencies();
   void finish(Value value);
 

@@ -3,7 +3,6 @@
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
-#include <random>
 
 #include "proto/results.h"
 #include "server/log.h"
@@ -26,11 +25,6 @@ std::string refusalName(absl::StatusCode code) {
   if (code == absl::StatusCode::kResourceExhausted) return "overloaded";
   if (code == absl::StatusCode::kFailedPrecondition) return "toolchain";
   return code == absl::StatusCode::kCancelled ? "cancelled" : "unavailable";
-}
-
-bool isChosen(double rate) {
-  thread_local std::minstd_rand random{std::random_device{}()};
-  return std::bernoulli_distribution(rate)(random);
 }
 
 }  // namespace
@@ -143,12 +137,13 @@ class Frontend::Request {
     task.job.set_kind(worker::Job::KIND_COMPILE);
     task.job.set_target(target.resolved.name);
     *task.job.mutable_options() = std::move(target.options);
-    if (!isChosen(frontend_.settings_.verify_cache)) {
+    task.verify = frontend_.verifier_.choose();
+    if (!task.verify) {
       target.claim = frontend_.dispatcher_.submit(std::move(task));
       return;
     }
     target.claim = frontend_.dispatcher_.submit(task);
-    if (target.claim.source != Source::kMerged && target.claim.source != Source::kCompiled) {
+    if (target.claim.isHit()) {
       task.use_cache = false;
       target.recompile = frontend_.dispatcher_.submit(std::move(task));
     }
@@ -171,18 +166,10 @@ class Frontend::Request {
     return result;
   }
 
-  // Replaces a hit by the recompile, if that has other bytes.
+  // Replaces a hit by the recompile, if that differs.
   void verify(Target& target, v1::Result& hit) {
     absl::StatusOr<v1::Result> fresh = await(target.recompile);
-    if (!fresh.ok() ||
-        (fresh->outcome() != v1::OUTCOME_OK && fresh->outcome() != v1::OUTCOME_ERROR)) {
-      return;
-    }
-    frontend_.metrics_.verified_hits.Increment();
-    if (fresh->output() == hit.output()) return;
-    frontend_.metrics_.verify_mismatches.Increment();
-    logWarning("cache mismatch", {{"key", toHex(target.claim.flight->key())}});
-    frontend_.cache_.evict(target.claim.flight->key()).IgnoreError();
+    if (!frontend_.verifier_.refutes(target.claim.flight->key(), hit, fresh)) return;
     target.claim = target.recompile;
     hit = *std::move(fresh);
   }

@@ -21,6 +21,8 @@ struct Task {
   // As its request has it. A more urgent request may join it later.
   bool interactive = true;
   bool use_cache = true;
+  // A hit will be compared with a recompile.
+  bool verify = false;
   bool trace = false;
   // The same for all the jobs of one request. A tenant's lanes take turns.
   uint64_t lane = 0;

@@ -261,17 +261,65 @@ def test_clear_and_evict(start):
     assert not entries(compiler) and not compiler(numbered(2), "gfx942").cached
 
 
+def plant(compiler, key, other):
+    """Stores the other entry's frame under a checksum for this key, by the documented format."""
+    frame = entries(compiler)[other].read_bytes()[41:]
+    hashed = b"".join(struct.pack("<Q", len(f)) + f for f in (bytes.fromhex(key), frame))
+    entries(compiler)[key].write_bytes(b"passmill\1" + hashlib.sha256(hashed).digest() + frame)
+
+
+def verified(compiler):
+    stats = compiler.stats()
+    return stats["verified_hits"], stats["verify_mismatches"]
+
+
 def test_verify_cache_counts_a_mismatch_and_serves_the_right_bytes(start):
     compiler = start("--verify-cache", 1, "--memory-cache-size", 0)
     right, other = compiler(numbered(1), "gfx942"), compiler(numbered(2), "gfx942")
     assert compiler(numbered(1), "gfx942").cached
-    # The other's frame under a checksum for this key, by the documented format.
-    frame = entries(compiler)[other.key].read_bytes()[41:]
-    hashed = b"".join(struct.pack("<Q", len(f)) + f for f in (bytes.fromhex(right.key), frame))
-    entries(compiler)[right.key].write_bytes(
-        b"passmill\1" + hashlib.sha256(hashed).digest() + frame
-    )
+    plant(compiler, right.key, other.key)
     assert compiler(numbered(1), "gfx942").bytes == right.bytes
-    stats = compiler.stats()
-    assert (stats["verified_hits"], stats["verify_mismatches"]) == (2, 1)
+    assert verified(compiler) == (2, 1)
     assert right.key not in entries(compiler)
+
+
+def ten_parts(target, seed):
+    """A module that is split. The seed changes only its first kernel."""
+    steps = "".join(
+        f"%v{i + 1} = {('xor', 'mul')[i % 2]} i32 %v{i}, {2 * i + 3}\n" for i in range(20)
+    )
+    store = "store volatile i32 %v20, ptr addrspace(1) %out"
+    return "".join(
+        kernel(target, f"%v0 = add i32 %n, {k or seed}\n{steps}{store}", f"k{k}") for k in range(10)
+    )
+
+
+@pytest.mark.parametrize("target", ["gfx942", "sm_80"])
+def test_verify_cache_covers_the_parts_and_the_link_of_a_split_module(start, target):
+    compiler = start("--verify-cache", 1, "--memory-cache-size", 0)
+
+    def compile_first_kernel(seed):
+        """The result, and the keys of its own part and link, in the same order for any seed."""
+        before = set(entries(compiler))
+        result = compiler(ten_parts(target, seed), target)
+        new = set(entries(compiler)) - before - {result.key}
+        return result, sorted(new, key=lambda key: entries(compiler)[key].stat().st_size)
+
+    assert compiler(ten_parts(target, 100), target).was_split
+    others = compile_first_kernel(101)[1]
+    assert len(others) == 2 and verified(compiler) == (9, 0)
+    recompiled = []
+    for job in range(2):
+        module = ten_parts(target, 102 + job)
+        right, keys = compile_first_kernel(102 + job)
+        plant(compiler, keys[job], others[job])
+        entries(compiler)[right.key].unlink()
+        hits = verified(compiler)[0]
+
+        again = compiler(module, target)
+        assert again.bytes == right.bytes and keys[job] not in entries(compiler)
+        assert verified(compiler) == (hits + 11, job + 1)
+        recompiled.append(again.compiled_kernels)
+        stored = compiler(module, target)
+        assert stored.cached and verified(compiler) == (hits + 12, job + 1)
+    assert sorted(recompiled) == [[], ["k0"]]
