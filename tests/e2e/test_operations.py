@@ -1,0 +1,85 @@
+"""The operations of arith, math, index and vector mean what MLIR's reference says."""
+
+import functools
+import re
+
+import pytest
+
+from devices import Program, Sequential
+from kit.places import LLVM
+from operations import FLOATS, INTEGERS, Sweep
+from vector_operations import VectorSweep
+
+DEVICES = ["cuda", "hip"]
+SHAPED = [("i1", (2,)), ("i4", (2,)), ("i32", (2,)), ("i8", (2, 1)), ("bf16", (2,)), ("f32", (2,))]
+VECTOR_ELEMENTS = ["i32", "f32", "i8", "f16"]
+# What MLIR's lowering for the CPU lacks, rounds twice or otherwise gets wrong.
+NOT_ON_THE_CPU = (
+    r"ipowi|clampf|isinf|isnormal|addui_extended.*index|truncf %a \w|itofp.*bf16|truncf.*f64.*f16"
+    r"|math\.(expm1|log1p)|index\.(ceil|floor)divs|imumf"
+)
+
+# With operands %x of f32 and %v of vector<4xf32>, and a buffer %m. Each gives %r of f32.
+REFUSED = {
+    "arith.scaling_extf": "%r = arith.scaling_extf %h, %x : f16, f32 to f32",
+    "arith.scaling_truncf": "%s = arith.scaling_truncf %x, %x : f32, f32 to f16\n%r = arith.extf %s : f16 to f32",
+    "vector.print": "vector.print %x : f32\n%r = arith.negf %x : f32",
+    "vector.vscale": "%n = vector.vscale\n%r = memref.load %m[%n] : memref<4xf32>",
+    "vector.scalable.extract": "%s = vector.scalable.extract %long[0] : vector<4xf32> from vector<[4]xf32>\n%r = vector.extract %s[%t] : f32 from vector<4xf32>",
+    "vector.scalable.insert": "%s = vector.scalable.insert %v, %long[0] : vector<4xf32> into vector<[4]xf32>\n%r = vector.extract %s[%t] : f32 from vector<[4]xf32>",
+    "vector.type_cast": "%c = vector.type_cast %m : memref<4xf32> to memref<vector<4xf32>>\n%s = memref.load %c[] : memref<vector<4xf32>>\n%r = vector.extract %s[%t] : f32 from vector<4xf32>",
+}
+
+
+@functools.cache
+def sweep_of(kind, shape, index_bits):
+    return Sweep(kind, shape, index_bits)
+
+
+def test_no_operation_is_left_out():
+    defined = set()
+    for dialect in ["Arith", "Math", "Index", "Vector"]:
+        header = LLVM.parent / f"include/mlir/Dialect/{dialect}/IR/{dialect}Ops.h.inc"
+        defined |= set(
+            re.findall(rf'StringLiteral\("({dialect.lower()}\.\S+)"', header.read_text())
+        )
+    swept = {case.name for kind in ["i32", "index", "f32"] for case in sweep_of(kind, (), 32).cases}
+    swept |= set(re.findall(r"(?<!#)vector\.\w+", "".join(t for t, _ in VectorSweep("f32").pieces)))
+    # The custom form of vector.mask leaves its vector.yield out.
+    assert swept | set(REFUSED) | {"vector.yield"} == defined
+
+
+@pytest.mark.parametrize("kind", ["i4", "i64", "index", "f32", "f64"])
+def test_the_definitions_agree_with_mlir_on_the_cpu(folder, kind):
+    sweep = Sweep(kind, wanted=lambda case: not re.search(NOT_ON_THE_CPU, case.text))
+    assert not sweep.faults(Sequential(sweep.module(), folder))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("kind", "shape"), [*((kind, ()) for kind in [*INTEGERS, *FLOATS]), *SHAPED], ids=str
+)
+def test_elementwise_operations(compiler, device, kind, shape):
+    vulkan = device == "lavapipe"
+    sweep = sweep_of(kind, shape, 32 if vulkan else 64)
+    faults = sweep.faults(Program(compiler, sweep.module(), device), flushes=vulkan)
+    assert not faults, "\n".join(faults)
+
+
+@pytest.fixture(scope="module")
+def on_the_cpu(session_folder):
+    @functools.cache
+    def results(element):
+        sweep = VectorSweep(element)
+        return Sequential(sweep.module(), session_folder)("sweep", *sweep.arguments())[1]
+
+    return results
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("element", VECTOR_ELEMENTS)
+def test_vector_operations(compiler, on_the_cpu, device, element):
+    sweep = VectorSweep(element)
+    _, got = Program(compiler, sweep.module(), device)("sweep", *sweep.arguments())
+    faults = sweep.faults(got, on_the_cpu(element))
+    assert not faults, "\n".join(faults)
