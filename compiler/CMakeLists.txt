@@ -72,6 +72,7 @@ add_executable(passmill-worker
   data_layout.cpp
   device_libraries.cpp
   diagnostics.cpp
+  exports.cpp
   input_kind.cpp
   ir_printer.cpp
   kernel_table.cpp
@@ -86,11 +87,17 @@ add_executable(passmill-worker
   subprocess.cpp
   toolchain.cpp
   split/extract.cpp
+  split/isolate.cpp
+  split/metadata_growth.cpp
   split/partition.cpp
   targets/amdgpu.cpp
   targets/backend.cpp
   targets/code_object.cpp
+  targets/code_object_version.cpp
+  targets/isa_text.cpp
+  targets/nvidia_chip.cpp
   targets/nvptx.cpp
+  targets/nvvm_reflect.cpp
   targets/ptx_text.cpp
   targets/ptxas.cpp
   targets/spirv.cpp

@@ -5,7 +5,7 @@
 
 #include "compiler/diagnostics.h"
 #include "compiler/operations.h"
-#include "compiler/split/extract.h"
+#include "compiler/split/isolate.h"
 #include "proto/results.h"
 
 namespace passmill::compiler {

@@ -11,11 +11,13 @@
 #include "compiler/checks.h"
 #include "compiler/data_layout.h"
 #include "compiler/diagnostics.h"
+#include "compiler/exports.h"
 #include "compiler/kernel_table.h"
 #include "compiler/math_modes.h"
 #include "compiler/optimize.h"
 #include "compiler/specialize.h"
 #include "compiler/split/extract.h"
+#include "compiler/split/isolate.h"
 #include "compiler/split/partition.h"
 #include "compiler/toolchain.h"
 #include "proto/results.h"
@@ -202,16 +204,12 @@ Error Compilation::check() {
   PASSMILL_TRY(adoptDataLayout(*module_, backend_->machine().createDataLayout()));
   PASSMILL_TRY(checkCalls(*module_));
 
-  for (Function& function : *module_) {
-    if (backend_->isKernel(function) && !function.isDeclarationForLinker() &&
-        function.isDiscardableIfUnused()) {
-      function.setLinkage(GlobalValue::ExternalLinkage);
-    }
-  }
+  exportKernels(*module_, *backend_);
   for (const v1::Specialization& fact : llvm_facts_)
     PASSMILL_TRY(specialize(*module_, fact, *backend_));
   listKernels(*module_, *backend_, job_.result);
   placeLaunchArguments(job_.result);
+  PASSMILL_TRY(checkLaunchable(job_.result, *backend_, job_.target));
   return requireKernels();
 }
 
@@ -227,7 +225,7 @@ Error Compilation::requireKernels() const {
 
 bool Compilation::split() {
   if (isPart() || job_.result.kernels_size() < 2 || !llvm_passes_.empty() ||
-      !job_.options.print_after().empty() || !(emits(v1::EMIT_BINARY) || emits(v1::EMIT_KERNELS))) {
+      !job_.options.print_after().empty() || emits(v1::EMIT_LLVM)) {
     return false;
   }
   watch_.start(Stage::kSplit, "partition");
@@ -267,6 +265,7 @@ Error Compilation::optimize() {
 
 Error Compilation::emit(const std::string& input) {
   PASSMILL_TRY(failIfReported(job_.result));
+  if (isPart()) sealPart(*module_);
   if (emits(v1::EMIT_LLVM)) {
     watch_.start(Stage::kCodegen, "print-module");
     std::string text;
@@ -275,17 +274,16 @@ Error Compilation::emit(const std::string& input) {
   }
 
   watch_.start(Stage::kCheck, "check-optimized");
-  if (isPart()) dropImportedInitializers(*module_);
   PASSMILL_TRY(backend_->prepareCodegen(*module_));
   PASSMILL_TRY(checkOptimized(*module_, *backend_));
-  const bool linked_later = isPart() && emits(v1::EMIT_BINARY);
+  const bool linked_later = isPart() && !emits(v1::EMIT_KERNELS);
   if (linked_later) {
     backend_->isolatePart(*module_, toHex(BLAKE3::hash<6>(arrayRefFromStringRef(input))));
   }
 
   const bool taints = backend_->taintsProcess(*module_);
-  auto object =
-      emits(v1::EMIT_ASM) ? backend_->emitAssembly(*module_) : backend_->emitObject(*module_);
+  auto object = emits(v1::EMIT_ASM) && !linked_later ? backend_->emitAssembly(*module_)
+                                                     : backend_->emitObject(*module_);
   reply_.set_retire(taints || !object);
   if (!object || linked_later || emits(v1::EMIT_ASM)) return setOutput(std::move(object));
   PASSMILL_TRY(setOutput(backend_->link({*object})));
@@ -306,7 +304,7 @@ Error Compilation::setOutput(Expected<std::string> output) {
   if (!output) return output.takeError();
   if (output->size() > job_.limits.output_bytes()) return outputTooLarge(job_.limits);
   job_.result.set_output(std::move(*output));
-  return Error::success();
+  return checkLaunchable(job_.result, *backend_, job_.target);
 }
 
 }  // namespace passmill::compiler

@@ -9,6 +9,8 @@
 #include <llvm/Linker/Linker.h>
 #include <llvm/Transforms/IPO/Internalize.h>
 
+#include <map>
+
 #include "compiler/diagnostics.h"
 
 namespace passmill::compiler {
@@ -32,6 +34,8 @@ Error linkNeeded(Module& module, std::unique_ptr<Module> library,
                           });
   return failed ? compileError("cannot link a device library") : Error::success();
 }
+
+bool keepNothing(const GlobalValue& /*value*/) { return false; }
 
 // A library's flags and versions say how it was built. They must not override the module's.
 void dropNamedMetadata(Module& library) {
@@ -88,8 +92,9 @@ Expected<std::string> DeviceLibraries::makeExtract(const Module& module,
   return bitcode;
 }
 
-Error DeviceLibraries::link(Module& module, ArrayRef<std::string> names) {
-  const std::vector<StringRef> symbols = undefinedSymbols(module);
+Expected<std::unique_ptr<Module>> DeviceLibraries::openExtract(const Module& module,
+                                                               ArrayRef<std::string> names,
+                                                               ArrayRef<StringRef> symbols) {
   const std::string key = module.getDataLayoutStr() + '\0' + join(names, " ") + '\0' +
                           join(symbols, StringRef("\0", 1));
   if (!extracts_.contains(key)) {
@@ -102,10 +107,51 @@ Error DeviceLibraries::link(Module& module, ArrayRef<std::string> names) {
     extract_bytes_ += key.size() + extract.size();
     extracts_[key] = std::move(extract);
   }
-  auto extract =
-      getLazyBitcodeModule(MemoryBufferRef(extracts_[key], "libraries"), module.getContext());
+  return getLazyBitcodeModule(MemoryBufferRef(extracts_[key], "libraries"), module.getContext());
+}
+
+Error DeviceLibraries::link(Module& module, ArrayRef<std::string> names) {
+  const std::vector<StringRef> symbols = undefinedSymbols(module);
+  if (symbols.empty()) return Error::success();
+  auto extract = openExtract(module, names, symbols);
   if (!extract) return extract.takeError();
-  return linkNeeded(module, std::move(*extract), [](const GlobalValue&) { return false; });
+  return linkNeeded(module, std::move(*extract), keepNothing);
+}
+
+Error DeviceLibraries::linkCopy(Module& module, ArrayRef<std::string> names,
+                                ArrayRef<CallBase*> calls, function_ref<void(Module&)> adjust) {
+  std::map<StringRef, std::vector<CallBase*>> by_symbol;
+  for (CallBase* call : calls) by_symbol[call->getCalledOperand()->getName()].push_back(call);
+  std::unique_ptr<Module> copy;
+  PASSMILL_TRY(openExtract(module, names, to_vector(make_first_range(by_symbol))).moveInto(copy));
+  PASSMILL_TRY(copy->materializeAll());
+  if (adjust) adjust(*copy);
+
+  // The copy must define nothing else that the module lacks. What the module defines wins.
+  internalizeModule(*copy, [&](const GlobalValue& value) {
+    const GlobalValue* own = module.getNamedValue(value.getName());
+    return by_symbol.contains(value.getName()) ||
+           (own != nullptr && !own->isDeclaration() && !own->hasLocalLinkage());
+  });
+  std::vector<std::pair<Function*, std::string>> redirected;
+  for (const auto& [symbol, own_calls] : by_symbol) {
+    Function* definition = copy->getFunction(symbol);
+    if (definition == nullptr || definition->isDeclaration()) continue;
+    Function* declared = module.getFunction(symbol);
+    Function* stand_in =
+        Function::Create(declared->getFunctionType(), GlobalValue::ExternalLinkage,
+                         declared->getAddressSpace(), symbol + ".relaxed", &module);
+    definition->setName(stand_in->getName());
+    for (CallBase* call : own_calls) call->setCalledOperand(stand_in);
+    redirected.emplace_back(declared, stand_in->getName());
+  }
+  PASSMILL_TRY(linkNeeded(module, std::move(copy), keepNothing));
+  for (const auto& [declared, name] : redirected) {
+    if (!declared->use_empty()) continue;
+    module.getFunction(name)->takeName(declared);
+    declared->eraseFromParent();
+  }
+  return Error::success();
 }
 
 Error linkUserLibrary(Module& module, std::unique_ptr<Module> library) {

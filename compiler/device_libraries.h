@@ -1,6 +1,7 @@
 #pragma once
 
 #include <llvm/ADT/ArrayRef.h>
+#include <llvm/ADT/STLFunctionalExtras.h>
 #include <llvm/ADT/StringMap.h>
 #include <llvm/Support/Error.h>
 
@@ -9,8 +10,9 @@
 #include <vector>
 
 namespace llvm {
+class CallBase;
 class Module;
-}
+}  // namespace llvm
 
 namespace passmill::compiler {
 
@@ -28,7 +30,16 @@ class DeviceLibraries {
   // those after it. Names that are not in the set are skipped.
   llvm::Error link(llvm::Module& module, llvm::ArrayRef<std::string> names);
 
+  // Gives these calls of undefined functions a copy of the libraries' code that no other call
+  // shares. `adjust` may change the copy first. Calls of what the libraries lack stay as they are.
+  llvm::Error linkCopy(llvm::Module& module, llvm::ArrayRef<std::string> names,
+                       llvm::ArrayRef<llvm::CallBase*> calls,
+                       llvm::function_ref<void(llvm::Module&)> adjust = {});
+
  private:
+  llvm::Expected<std::unique_ptr<llvm::Module>> openExtract(
+      const llvm::Module& module, llvm::ArrayRef<std::string> names,
+      llvm::ArrayRef<llvm::StringRef> symbols);
   llvm::Expected<std::string> makeExtract(const llvm::Module& module,
                                           llvm::ArrayRef<std::string> names,
                                           llvm::ArrayRef<llvm::StringRef> symbols);

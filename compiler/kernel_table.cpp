@@ -1,5 +1,6 @@
 #include "compiler/kernel_table.h"
 
+#include <llvm/ADT/SmallVectorExtras.h>
 #include <llvm/IR/Module.h>
 
 #include "compiler/diagnostics.h"
@@ -9,6 +10,37 @@ namespace passmill::compiler {
 
 using namespace llvm;
 
+namespace {
+
+// An extent of 0 is one that is not known.
+Error checkBlock(const v1::Kernel& kernel, ArrayRef<uint64_t> block, uint64_t dynamic_bytes,
+                 const BlockLimits& limits, StringRef target) {
+  const auto beyond = [&](const Twine& need, const Twine& limit) {
+    return compileError("kernel '" + kernel.name() + "' cannot be launched: it needs " + need +
+                        ", and the limit " + limit);
+  };
+  uint64_t threads = 1;
+  for (const auto [axis, extent, most] : zip(StringRef("xyz"), block, limits.extents)) {
+    threads = SaturatingMultiply(threads, std::max<uint64_t>(extent, 1));
+    if (extent > most) {
+      return beyond(Twine(extent) + " threads along a block's " + Twine(axis),
+                    "of " + target + " is " + Twine(most));
+    }
+  }
+  if (kernel.has_max_block_threads() && threads > kernel.max_block_threads()) {
+    return beyond("blocks of " + Twine(threads) + " threads",
+                  "for its attributes and registers is " + Twine(kernel.max_block_threads()));
+  }
+  const uint64_t shared = SaturatingAdd(kernel.shared_bytes(), dynamic_bytes);
+  if (shared <= limits.shared_bytes) return Error::success();
+  return beyond(Twine(shared) + " bytes of workgroup memory",
+                "of " + target + " is " + Twine(limits.shared_bytes));
+}
+
+uint64_t knownSize(const v1::Size& size) { return std::max<int64_t>(size.constant(), 0); }
+
+}  // namespace
+
 void listKernels(const Module& module, const Backend& backend, v1::Result& result) {
   const DataLayout& layout = module.getDataLayout();
   for (const Function& function : module) {
@@ -17,6 +49,7 @@ void listKernels(const Module& module, const Backend& backend, v1::Result& resul
     kernel.set_name(validUtf8(function.getName()));
     kernel.set_symbol(validUtf8(backend.symbolFor(function.getName())));
     for (const unsigned extent : backend.requiredBlock(function)) kernel.add_block(extent);
+    if (const auto most = backend.maxBlockThreads(function)) kernel.set_max_block_threads(*most);
 
     uint64_t offset = 0;
     for (const Argument& parameter : function.args()) {
@@ -65,7 +98,28 @@ Error completeKernels(const KernelFacts& facts, v1::Result& result) {
     // What the front end knows of these is more exact.
     if (!kernel.block().empty()) facts_only.clear_block();
     if (!result.launches().empty()) facts_only.clear_arguments();
+    if (kernel.has_max_block_threads() &&
+        facts_only.max_block_threads() > kernel.max_block_threads())
+      facts_only.clear_max_block_threads();
     kernel.MergeFrom(facts_only);
+  }
+  return Error::success();
+}
+
+Error checkLaunchable(const v1::Result& result, const Backend& backend, StringRef target) {
+  const std::optional<BlockLimits> limits = backend.blockLimits();
+  if (!limits) return Error::success();
+  StringMap<const v1::Kernel*> kernels;
+  for (const v1::Kernel& kernel : result.kernels()) {
+    kernels[kernel.name()] = &kernel;
+    const SmallVector<uint64_t, 3> block(kernel.block().begin(), kernel.block().end());
+    PASSMILL_TRY(checkBlock(kernel, block, 0, *limits, target));
+  }
+  for (const v1::Launch& launch : result.launches()) {
+    const v1::Kernel* kernel = kernels.lookup(launch.kernel());
+    if (kernel == nullptr) continue;
+    PASSMILL_TRY(checkBlock(*kernel, map_to_vector(launch.block(), knownSize),
+                            knownSize(launch.shared_bytes()), *limits, target));
   }
   return Error::success();
 }

@@ -21,6 +21,10 @@ using KernelFacts = std::map<std::string, v1::Kernel>;
 // Fills in the result's kernels. Fails if the output lacks one of them.
 llvm::Error completeKernels(const KernelFacts& facts, v1::Result& result);
 
+// Fails if what is known of a kernel so far rules out its own block size, or one of its launches.
+llvm::Error checkLaunchable(const v1::Result& result, const Backend& backend,
+                            llvm::StringRef target);
+
 // For EMIT_KERNELS: says that the whole output is each kernel's binary, with a warning if there are
 // several.
 void placeKernelsInOneBinary(v1::Result& result);

@@ -35,23 +35,18 @@ MathModes modesAllowedBy(const CallBase& call) {
 
 }  // namespace
 
-MathModes mathModesOf(const Module& module) {
-  std::optional<MathModes> agreed;
-  for (const Function& callee : module) {
+std::map<MathModes, std::vector<CallBase*>> relaxedCalls(Module& module) {
+  std::map<MathModes, std::vector<CallBase*>> calls;
+  for (Function& callee : module) {
     if (!callee.isDeclaration() || callee.isIntrinsic()) continue;
     for (const Use& use : callee.uses()) {
-      const auto* call = dyn_cast<CallBase>(use.getUser());
-      if (call == nullptr || !call->isCallee(&use)) return {};
-      if (!involvesFloats(*call)) continue;
-      const MathModes allowed = modesAllowedBy(*call);
-      MathModes& modes = agreed ? *agreed : agreed.emplace(allowed);
-      modes.flush_denormals &= allowed.flush_denormals;
-      modes.finite_only &= allowed.finite_only;
-      modes.unsafe &= allowed.unsafe;
-      modes.approximate_sqrt &= allowed.approximate_sqrt;
+      auto* call = dyn_cast<CallBase>(use.getUser());
+      if (call == nullptr || !call->isCallee(&use) || !involvesFloats(*call)) continue;
+      if (const MathModes modes = modesAllowedBy(*call); modes != MathModes{})
+        calls[modes].push_back(call);
     }
   }
-  return agreed.value_or(MathModes{});
+  return calls;
 }
 
 void forbidContraction(Module& module) {

@@ -1,8 +1,13 @@
 #pragma once
 
+#include <compare>
+#include <map>
+#include <vector>
+
 namespace llvm {
+class CallBase;
 class Module;
-}
+}  // namespace llvm
 
 namespace passmill::compiler {
 
@@ -12,11 +17,13 @@ struct MathModes {
   bool finite_only = false;
   bool unsafe = false;
   bool approximate_sqrt = false;
+
+  auto operator<=>(const MathModes&) const = default;
 };
 
-// A library is linked once for the whole module, so a mode is on only if every call of an undefined
-// function with floating-point operands allows it, by its own flags or its caller's attributes.
-MathModes mathModesOf(const llvm::Module& module);
+// The calls of undefined functions with floating-point operands that allow more than IEEE, by
+// their own flags or their callers' attributes.
+std::map<MathModes, std::vector<llvm::CallBase*>> relaxedCalls(llvm::Module& module);
 
 // Leaves nothing in the module that allows a multiplication and an addition to be fused.
 void forbidContraction(llvm::Module& module);

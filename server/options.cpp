@@ -141,6 +141,14 @@ absl::Status resolveForNvidia(v1::Options& options, v1::Vendor vendor) {
   return status;
 }
 
+absl::Status resolveForAmd(v1::Options& options, v1::Vendor vendor) {
+  const uint32_t version = options.code_object_version();
+  if (version != 0 && (version < 4 || version > 6))
+    return absl::InvalidArgumentError("the code object version must be 4, 5 or 6");
+  if (vendor != v1::VENDOR_AMD) options.clear_code_object_version();
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<v1::Options> resolveOptions(v1::Options options, v1::Vendor vendor,
@@ -168,6 +176,7 @@ absl::StatusOr<v1::Options> resolveOptions(v1::Options options, v1::Vendor vendo
   }
   absl::Status status = resolveSpecializations(options);
   status.Update(resolveBackendOptions(options, vendor, known));
+  status.Update(resolveForAmd(options, vendor));
   status.Update(resolveForNvidia(options, vendor));
   status.Update(resolvePassNames(*options.mutable_print_after()));
   status.Update(resolvePassNames(*options.mutable_remarks()));

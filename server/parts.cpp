@@ -54,6 +54,7 @@ void takeLinked(v1::Result& whole, const v1::Result& linked, std::span<const Cla
   whole.set_output(linked.output());
   if (linked.has_ptx()) *whole.mutable_ptx() = linked.ptx();
   whole.set_ptxas_log(linked.ptxas_log());
+  *whole.mutable_requirements() = linked.requirements();
   *whole.mutable_kernels() = linked.kernels();
   // They are in the order of linkInput.
   auto kernel = whole.mutable_kernels()->begin();
@@ -72,6 +73,7 @@ void takeBinaries(v1::Result& whole, std::span<const Claim> parts) {
       kernel.mutable_binary()->set_offset(whole.output().size());
     }
     *whole.mutable_output() += resultOf(part).output();
+    *whole.mutable_requirements() = resultOf(part).requirements();
     *whole.mutable_ptxas_log() += resultOf(part).ptxas_log();
   }
 }

@@ -1,4 +1,5 @@
 // passmill: the command line.
+#include <absl/strings/ascii.h>
 #include <absl/synchronization/mutex.h>
 #include <grpc/support/log.h>
 #include <unistd.h>
@@ -30,6 +31,8 @@ struct CompileFlags {
   std::string emit = "binary";
   std::string fp_contract = "on";
   unsigned opt_level = 3;
+  unsigned code_object_version = 0;
+  unsigned ptx_version = 0;
   bool codegen_only = false;
   bool allow_no_kernels = false;
   bool no_cache = false;
@@ -46,6 +49,14 @@ const std::map<std::string, v1::FpContract>& contractions() {
   static const std::map<std::string, v1::FpContract> modes = {
       {"on", v1::FP_CONTRACT_ON}, {"fast", v1::FP_CONTRACT_FAST}, {"off", v1::FP_CONTRACT_OFF}};
   return modes;
+}
+
+// Makes "8.0" into "80". Returns what is wrong, if anything.
+std::string readPtxVersion(std::string& text) {
+  if (text.size() == 3 && text[1] == '.') text.erase(1, 1);
+  const bool valid =
+      text.size() == 2 && text[0] != '0' && std::ranges::all_of(text, absl::ascii_isdigit);
+  return valid ? "" : "expected a version such as 8.0, or 80 for the same";
 }
 
 void addRequestFlags(CLI::App& app, CompileCommand& command, CompileFlags& flags) {
@@ -79,6 +90,12 @@ void addRequestFlags(CLI::App& app, CompileCommand& command, CompileFlags& flags
              "NAME[=VALUE]");
   repeatable("--ptxas-option", flags.ptxas_options, "Such as --ptxas-option=--maxrregcount=64",
              "OPTION");
+  app.add_option("--code-object-version", flags.code_object_version,
+                 "For an older ROCm (the module's own, or 6)")
+      ->check(CLI::IsMember({4, 5, 6}));
+  app.add_option("--ptx-version", flags.ptx_version, "For an older driver, as 8.0 or 80 (8.8)")
+      ->transform(CLI::Validator(readPtxVersion, ""))
+      ->type_name("VERSION");
   repeatable("--print-after", flags.print_after, "Print the IR after each run of a pass", "PASS")
       ->delimiter(',');
   app.add_flag("--remarks{all}", flags.remarks,
@@ -148,6 +165,8 @@ void fillRequest(const CompileFlags& flags, CompileCommand& command) {
   options.set_fp_contract(contractions().at(flags.fp_contract));
   options.set_emit(emitKinds().at(flags.emit));
   options.set_allow_no_kernels(flags.allow_no_kernels);
+  options.set_code_object_version(flags.code_object_version);
+  options.set_ptx_version(flags.ptx_version);
   for (const std::string& text : flags.specializations) {
     *options.add_specializations() = parseSpecialization(text).value_or(v1::Specialization());
   }

@@ -43,6 +43,19 @@ std::string bar(double fraction) {
   return drawn.empty() ? "▏" : drawn;
 }
 
+std::string formatRequirements(const v1::Requirements& needs) {
+  std::vector<std::string> pieces;
+  if (!needs.min_rocm().empty()) pieces.push_back("ROCm " + needs.min_rocm() + " or newer");
+  if (!needs.min_driver().empty()) pieces.push_back("driver " + needs.min_driver() + " or newer");
+  if (!needs.min_vulkan().empty()) pieces.push_back("Vulkan " + needs.min_vulkan() + " or newer");
+  if (needs.code_object_version() != 0)
+    pieces.push_back(absl::StrCat("code object version ", needs.code_object_version()));
+  if (!needs.spirv_version().empty()) pieces.push_back("SPIR-V " + needs.spirv_version());
+  pieces.insert(pieces.end(), needs.capabilities().begin(), needs.capabilities().end());
+  pieces.insert(pieces.end(), needs.extensions().begin(), needs.extensions().end());
+  return pieces.empty() ? "" : printable("  needs " + absl::StrJoin(pieces, ", ") + "\n");
+}
+
 }  // namespace
 
 std::string formatDiagnostics(const Compiled& compiled, std::string_view module, bool name_target) {
@@ -78,21 +91,23 @@ std::string formatSummary(const Compiled& compiled) {
 std::string formatKernels(const v1::Result& result) {
   if (result.kernels().empty()) return "";
   std::vector<std::vector<std::string>> rows = {
-      {"registers", "scalar", "spills", "shared", "scratch", "kernel"}};
+      {"registers", "scalar", "spills", "shared", "scratch", "threads", "kernel"}};
   for (const v1::Kernel& kernel : result.kernels()) {
     const std::string arguments =
         absl::StrJoin(kernel.arguments(), ", ", [](std::string* out, const v1::Argument& argument) {
           absl::StrAppend(out, argument.type(), argument.name().empty() ? "" : " ",
                           argument.name());
         });
-    rows.push_back({kernel.has_registers() ? std::to_string(kernel.registers()) : "-",
-                    kernel.has_scalar_registers() ? std::to_string(kernel.scalar_registers()) : "-",
-                    kernel.has_spills() ? std::to_string(kernel.spills()) : "-",
-                    kernel.has_shared_bytes() ? formatBytes(kernel.shared_bytes()) : "-",
-                    kernel.has_scratch_bytes() ? formatBytes(kernel.scratch_bytes()) : "-",
-                    printable(kernel.name() + "(" + arguments + ")")});
+    rows.push_back(
+        {kernel.has_registers() ? std::to_string(kernel.registers()) : "-",
+         kernel.has_scalar_registers() ? std::to_string(kernel.scalar_registers()) : "-",
+         kernel.has_spills() ? std::to_string(kernel.spills()) : "-",
+         kernel.has_shared_bytes() ? formatBytes(kernel.shared_bytes()) : "-",
+         kernel.has_scratch_bytes() ? formatBytes(kernel.scratch_bytes()) : "-",
+         kernel.has_max_block_threads() ? std::to_string(kernel.max_block_threads()) : "-",
+         printable(kernel.name() + "(" + arguments + ")")});
   }
-  return formatTable("rrrrrl", rows);
+  return formatTable("rrrrrrl", rows) + formatRequirements(result.requirements());
 }
 
 std::string formatLaunches(const v1::Result& result) {

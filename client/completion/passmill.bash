@@ -8,7 +8,7 @@ _passmill_choices() {
     passes | --passes | --print-after | --backend-option)
       "$program" passes 2>/dev/null | awk '/^  / { print $1 }'
       ;;
-    --emit | --fp-contract | --priority)
+    --emit | --fp-contract | --priority | --code-object-version)
       "$program" compile --help | grep -oP -- "^ *$previous \S*\{\K[^}]*" | tr , '\n'
       ;;
     *)

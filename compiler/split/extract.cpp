@@ -8,8 +8,11 @@
 #include <llvm/IR/DebugInfoMetadata.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Module.h>
+#include <llvm/Support/BLAKE3.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 #include <llvm/Transforms/Utils/ModuleUtils.h>
+
+#include "compiler/split/isolate.h"
 
 namespace passmill::compiler {
 namespace {
@@ -24,38 +27,80 @@ class NullForStrangers final : public ValueMaterializer {
   }
 };
 
-// An internal function keeps its name, for diagnostics and profilers.
-std::string canonicalName(const GlobalValue& value, const Module& source, Module& part) {
-  if (!value.hasLocalLinkage()) return value.getName().str();
-  StringRef stem = value.getName();
-  while (stem.contains('.') && all_of(stem.rsplit('.').second, isDigit))
-    stem = stem.rsplit('.').first;
-  if (value.hasPrivateLinkage() || stem.empty()) stem = "private";
-  // The name must also stay clear of symbols that are added to the part after it.
-  const GlobalValue* rival = source.getNamedValue(stem);
-  const bool free = part.getNamedValue(stem) == nullptr && (!rival || rival->hasLocalLinkage());
-  return free ? stem.str() : (stem + ".part." + Twine(part.size() + part.global_size())).str();
+// Whether the global has the same name in the output as from the whole module.
+bool keepsName(const GlobalValue& value, const Part& part) {
+  if (!value.hasLocalLinkage()) return true;
+  return value.hasName() && part.members.lookup(&value) != Share::kCopy;
 }
 
-GlobalValue::LinkageTypes linkageIn(const Part& part, const GlobalValue& value) {
-  if (part.imported.contains(&value)) {
+StringRef withoutNumbers(StringRef name) {
+  while (name.contains('.') && all_of(name.rsplit('.').second, isDigit))
+    name = name.rsplit('.').first;
+  return name;
+}
+
+// An internal function keeps the stem of its name, for diagnostics and profilers.
+std::string canonicalName(const GlobalValue& value, const Part& part, const Module& target) {
+  if (keepsName(value, part)) return value.getName().str();
+  StringRef stem = withoutNumbers(value.getName());
+  if (value.hasPrivateLinkage() || stem.empty()) stem = "private";
+  // The name must also stay clear of symbols that are added to the part after it.
+  const GlobalValue* rival = value.getParent()->getNamedValue(stem);
+  const bool free = target.getNamedValue(stem) == nullptr && (!rival || !keepsName(*rival, part));
+  return free ? stem.str() : (stem + ".part." + Twine(target.size() + target.global_size())).str();
+}
+
+// Copies of a constant find each other by its name. Front ends number their strings, so those are
+// named after their contents instead.
+void nameConstants(Module& module) {
+  for (GlobalVariable& variable : module.globals()) {
+    const StringRef name = variable.getName();
+    const bool numbered = variable.hasPrivateLinkage() && variable.hasGlobalUnnamedAddr() &&
+                          (name.starts_with(".") || withoutNumbers(name) != name);
+    if (!variable.isConstant() || !variable.hasInitializer() || !(numbered || name.empty()))
+      continue;
+    if (const auto* data = dyn_cast<ConstantDataSequential>(variable.getInitializer())) {
+      variable.setName("data." +
+                       toHex(BLAKE3::hash<6>(arrayRefFromStringRef(data->getRawDataValues()))));
+    } else if (name.empty() || name.starts_with(".")) {
+      variable.setName("data");
+    }
+  }
+}
+
+// As a C++ inline constant, which the optimizer may read or drop, but not change.
+void makeMergeable(GlobalVariable& constant) {
+  if (constant.hasLocalLinkage()) {
+    constant.setLinkage(GlobalValue::LinkOnceODRLinkage);
+    constant.setVisibility(GlobalValue::HiddenVisibility);
+    constant.addAttribute(kWasLocalAttribute);
+    // The optimizer can no longer raise this for a wide load.
+    constexpr Align kWidestLoad = Align::Constant<16>();
+    const DataLayout& layout = constant.getDataLayout();
+    if (isAligned(kWidestLoad, layout.getTypeAllocSize(constant.getValueType())))
+      constant.setAlignment(std::max(layout.getPreferredAlign(&constant), kWidestLoad));
+  }
+  constant.setComdat(constant.getParent()->getOrInsertComdat(constant.getName()));
+}
+
+GlobalValue::LinkageTypes linkageOf(const GlobalValue& value, Share share) {
+  if (share == Share::kImported) {
     const auto& variable = cast<GlobalVariable>(value);
     return variable.isConstant() && variable.hasDefinitiveInitializer()
                ? GlobalValue::AvailableExternallyLinkage
                : GlobalValue::ExternalLinkage;
   }
-  if (part.owned.contains(&value)) {
-    // It may have no use in this part.
-    if (isa<Function>(value) || !value.hasLinkOnceLinkage()) return value.getLinkage();
+  // It may have no use in this part.
+  if (share == Share::kExported && value.hasLinkOnceLinkage())
     return GlobalValue::getWeakLinkage(value.hasLinkOnceODRLinkage());
-  }
-  if (value.isDeclaration() || value.isDiscardableIfUnused()) return value.getLinkage();
+  if (share != Share::kCopy || value.isDeclaration() || value.isDiscardableIfUnused())
+    return value.getLinkage();
   return isa<Function>(value) ? GlobalValue::InternalLinkage : GlobalValue::LinkOnceODRLinkage;
 }
 
 // Creates the symbol, without its body or its initializer.
 GlobalObject* declare(const GlobalValue& value, const Part& part, Module& target) {
-  const std::string name = canonicalName(value, *value.getParent(), target);
+  const std::string name = canonicalName(value, part, target);
   if (const auto* function = dyn_cast<Function>(&value)) {
     Function* copy = Function::Create(function->getFunctionType(), GlobalValue::ExternalLinkage,
                                       function->getAddressSpace(), name, &target);
@@ -67,14 +112,15 @@ GlobalObject* declare(const GlobalValue& value, const Part& part, Module& target
                                   GlobalValue::ExternalLinkage, nullptr, name, nullptr,
                                   variable.getThreadLocalMode(), variable.getAddressSpace());
   copy->copyAttributesFrom(&variable);
-  if (part.imported.contains(&value)) copy->addAttribute(kImportAttribute);
+  if (part.members.lookup(&value) == Share::kImported) copy->addAttribute(kImportAttribute);
   return copy;
 }
 
 void define(const GlobalValue& value, const Part& part, ValueToValueMapTy& map) {
   NullForStrangers strangers;
   auto* copy = cast<GlobalObject>(map[&value]);
-  const GlobalValue::LinkageTypes linkage = linkageIn(part, value);
+  const Share share = part.members.lookup(&value);
+  const GlobalValue::LinkageTypes linkage = linkageOf(value, share);
   if (const auto* function = dyn_cast<Function>(&value); function && !function->isDeclaration()) {
     auto* body = cast<Function>(copy);
     for (const auto [own, copied] : zip(function->args(), body->args())) {
@@ -86,7 +132,7 @@ void define(const GlobalValue& value, const Part& part, ValueToValueMapTy& map) 
                       nullptr, nullptr, &strangers);
     for (Instruction& instruction : instructions(*body)) instruction.setMetadata("srcloc", nullptr);
   } else if (const auto* variable = dyn_cast<GlobalVariable>(&value)) {
-    const bool imported = part.imported.contains(&value);
+    const bool imported = share == Share::kImported;
     if (variable->hasInitializer() && (!imported || linkage != GlobalValue::ExternalLinkage)) {
       cast<GlobalVariable>(copy)->setInitializer(MapValue(variable->getInitializer(), map));
     }
@@ -97,6 +143,9 @@ void define(const GlobalValue& value, const Part& part, ValueToValueMapTy& map) 
     }
   }
   copy->setLinkage(linkage);
+  if (share == Share::kMergedCopy) makeMergeable(*cast<GlobalVariable>(copy));
+  if (share != Share::kCopy && copy->isDiscardableIfUnused() && keepsName(value, part))
+    markNameAsKept(*copy);
 }
 
 // Lists the compile units that the part's code and variables belong to.
@@ -121,6 +170,7 @@ void listCompileUnits(const Module& source, Module& part, ValueToValueMapTy& map
 
 PartWriter::PartWriter(Module& module) : module_(module) {
   for (StructType* type : module.getIdentifiedStructTypes()) type->setName("");
+  nameConstants(module);
   // These lists describe the whole file. Through them, each part would hold all of its metadata.
   for (DICompileUnit* unit : module.debug_compile_units()) {
     unit->replaceGlobalVariables(nullptr);
@@ -152,8 +202,9 @@ std::string PartWriter::write(const Part& part) const {
   target.setDataLayout(module_.getDataLayout());
 
   ValueToValueMapTy map;
-  for (const GlobalValue* member : part.members) map[member] = declare(*member, part, target);
-  for (const GlobalValue* member : part.members) define(*member, part, map);
+  for (const GlobalValue* member : part.members.keys())
+    map[member] = declare(*member, part, target);
+  for (const GlobalValue* member : part.members.keys()) define(*member, part, map);
   listCompileUnits(module_, target, map);
 
   NullForStrangers strangers;
@@ -168,9 +219,9 @@ std::string PartWriter::write(const Part& part) const {
   annotate(nullptr);
   SmallVector<GlobalValue*> used;
   SmallVector<GlobalValue*> compiler_used;
-  for (const GlobalValue* member : part.members) {
+  for (const auto& [member, share] : part.members) {
     annotate(member);
-    if (!part.owned.contains(member)) continue;
+    if (share != Share::kOwned && share != Share::kExported) continue;
     if (used_.contains(member)) used.push_back(cast<GlobalValue>(map[member]));
     if (compiler_used_.contains(member)) compiler_used.push_back(cast<GlobalValue>(map[member]));
   }
@@ -181,14 +232,6 @@ std::string PartWriter::write(const Part& part) const {
   raw_string_ostream out(text);
   target.print(out, nullptr);
   return text;
-}
-
-void dropImportedInitializers(Module& part) {
-  for (GlobalVariable& variable : part.globals()) {
-    if (!variable.hasAttribute(kImportAttribute)) continue;
-    variable.setInitializer(nullptr);
-    variable.setLinkage(GlobalValue::ExternalLinkage);
-  }
 }
 
 }  // namespace passmill::compiler

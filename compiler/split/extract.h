@@ -2,7 +2,6 @@
 
 #include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/DenseSet.h>
-#include <llvm/ADT/StringRef.h>
 
 #include <string>
 #include <vector>
@@ -15,9 +14,6 @@ class NamedMDNode;
 }  // namespace llvm
 
 namespace passmill::compiler {
-
-// Marks a variable that another part defines.
-inline constexpr llvm::StringLiteral kImportAttribute = "passmill-import";
 
 // Writes parts as LLVM text that depends on their content alone. It takes from the module what
 // tells it apart from others with the same kernels, so the module is of no other use afterwards.
@@ -39,8 +35,5 @@ class PartWriter {
   // Entries of named metadata, by the global that they are about. Null for those about none.
   llvm::DenseMap<const llvm::GlobalValue*, std::vector<Annotation>> annotations_;
 };
-
-// After optimization, turns the copies of imported constants into declarations.
-void dropImportedInitializers(llvm::Module& part);
 
 }  // namespace passmill::compiler

@@ -1,12 +1,14 @@
 // Each definition in the module gets one of three roles.
 //
 //  - Copied: nothing can tell one copy from another, so every part that reaches it gets its own.
-//    These are functions that are only ever called, constants whose address does not matter, and
-//    workgroup memory, which exists once for each block anyway.
+//    These are functions that are only ever called, workgroup memory, which exists once for each
+//    block anyway, and constants whose address does not matter and that hold no addresses. The
+//    copies of a constant become one again when the parts are joined.
 //  - Named: a variable that the host can see and that holds no addresses. One part defines it, and
 //    the others import it by name.
 //  - Binding: everything else. Kernels, variables that are private to the module or hold addresses,
-//    and functions whose address is taken. Whatever reaches one of these is in the same part.
+//    and functions whose address is taken, even if a library will define them. Whatever reaches one
+//    of these is in the same part.
 //
 // Two more things bind. Indirect calls and the functions that they may reach all go together,
 // because a kernel's registers must cover every possible callee. So do the callers of library
@@ -25,6 +27,7 @@
 #include <llvm/Transforms/Utils/GlobalStatus.h>
 
 #include "compiler/operations.h"
+#include "compiler/split/metadata_growth.h"
 
 namespace passmill::compiler {
 namespace {
@@ -50,7 +53,10 @@ struct Node {
   Role role = Role::kDeclared;
   // It must be in the binary, whether a kernel reaches it or not.
   bool anchor = false;
+  // It makes an indirect call, or may be the target of one.
   bool indirect = false;
+  // A function whose address the host can look up, and give to a kernel.
+  bool visible = false;
   bool stateful = false;
   bool out_of_line = false;
   uint64_t cost = 0;
@@ -105,7 +111,8 @@ class Graph {
     const uint64_t largest = std::ranges::max_element(parts, {}, &Part::cost)->cost;
     const bool pays = copied / kernel_parts >= kMinMeanCost &&
                       (kernel_parts >= kManyParts || copied - largest >= kMinParallelCost) &&
-                      out_of_line <= (kMaxOutOfLineFactor * total_cost_) + kMinParallelCost;
+                      out_of_line <= (kMaxOutOfLineFactor * total_cost_) + kMinParallelCost &&
+                      !multipliesMetadata(module_, parts);
     return pays ? std::move(parts) : std::vector<Part>();
   }
 
@@ -166,17 +173,9 @@ class Graph {
     const GlobalValue& value = *node.value;
     node.stateful =
         !rules_.stateful_prefix.empty() && value.getName().starts_with(rules_.stateful_prefix);
-    if (value.isDeclaration()) return understood;
     if (const auto* function = dyn_cast<Function>(&value)) {
-      const bool address_taken = function->hasAddressTaken() && !backend_.isKernel(*function);
-      node.indirect |= address_taken;
-      node.growth = growthOf(*function);
-      node.out_of_line = function->hasFnAttribute(Attribute::NoInline);
-      node.role = backend_.isKernel(*function) || address_taken || pinned_.contains(function)
-                      ? Role::kBinding
-                      : Role::kCopied;
-      node.anchor = node.role == Role::kBinding || !function->isDiscardableIfUnused();
-    } else {
+      classify(*function, node);
+    } else if (!value.isDeclaration()) {
       const auto& variable = cast<GlobalVariable>(value);
       node.role = roleOf(variable, node);
       node.anchor = node.role != Role::kCopied;
@@ -190,19 +189,32 @@ class Graph {
     return understood;
   }
 
+  void classify(const Function& function, Node& node) const {
+    const bool kernel = backend_.isKernel(function);
+    const bool address_taken = !kernel && !function.isIntrinsic() && function.hasAddressTaken();
+    node.indirect |= address_taken;
+    if (function.isDeclaration()) {
+      node.role = address_taken ? Role::kBinding : Role::kDeclared;
+      return;
+    }
+    node.growth = growthOf(function);
+    node.out_of_line = function.hasFnAttribute(Attribute::NoInline);
+    node.role =
+        kernel || address_taken || pinned_.contains(&function) ? Role::kBinding : Role::kCopied;
+    node.anchor = node.role == Role::kBinding || !function.isDiscardableIfUnused();
+    node.visible = rules_.host_sees_functions && !kernel && !function.hasLocalLinkage() &&
+                   !function.hasHiddenVisibility();
+  }
+
   Role roleOf(const GlobalVariable& variable, const Node& node) const {
     if (annotated_.contains(&variable)) return Role::kBinding;
     if (isControl(node) || variable.hasAvailableExternallyLinkage()) return Role::kCopied;
     if (!pinned_.contains(&variable)) {
       if (variable.getAddressSpace() == rules_.workgroup_space) return Role::kCopied;
-      if (rules_.merges_inline_constants && variable.isConstant() &&
-          variable.hasLinkOnceODRLinkage() && node.uses.empty()) {
-        return Role::kCopied;
-      }
       GlobalStatus status;
-      if (variable.isConstant() && !variable.isExternallyInitialized() &&
+      if (variable.isConstant() && variable.hasDefinitiveInitializer() && node.uses.empty() &&
           variable.isDiscardableIfUnused() &&
-          (variable.hasGlobalUnnamedAddr() ||
+          (variable.hasGlobalUnnamedAddr() || (!standalone_ && variable.hasLinkOnceODRLinkage()) ||
            (!GlobalStatus::analyzeGlobal(&variable, status) && !status.IsCompared))) {
         return Role::kCopied;
       }
@@ -247,13 +259,14 @@ class Graph {
     const unsigned indirect = nodes_.size();
     const unsigned stateful = indirect + 1;
     IntEqClasses classes(stateful + 1);
+    const bool any_indirect = any_of(nodes_, [](const Node& node) { return node.indirect; });
     uint64_t visited = 0;
     for (unsigned id = 0; id < nodes_.size(); ++id) {
       if (!nodes_[id].anchor) continue;
       for (const unsigned reached : reach({id}, /*stop_at_binding=*/true)) {
         const Node& node = nodes_[reached];
         if (node.role == Role::kBinding) classes.join(id, reached);
-        if (node.indirect) classes.join(id, indirect);
+        if (node.indirect || (node.visible && any_indirect)) classes.join(id, indirect);
         if (node.stateful) classes.join(id, stateful);
         if (node.role == Role::kCopied) visited += node.cost;
       }
@@ -286,19 +299,28 @@ class Graph {
     members.insert_range(controls_);
 
     Part part;
-    for (const unsigned id : anchors) part.owned.insert(nodes_[id].value);
+    const DenseSet<unsigned> owned(llvm::from_range, anchors);
     for (const unsigned id : members) {
       const Node& node = nodes_[id];
-      part.members.push_back(node.value);
-      const bool owned = part.owned.contains(node.value);
-      if (node.role == Role::kNamed && !owned) part.imported.insert(node.value);
+      part.members[node.value] = shareOf(node, owned.contains(id));
       if (part.first_kernel == nullptr && isKernel(id))
         part.first_kernel = cast<Function>(node.value);
       part.cost += node.cost;
       part.likely_work += node.cost * node.growth;
-      if (node.out_of_line && !owned) out_of_line_cost += node.cost;
+      if (node.out_of_line && !owned.contains(id)) out_of_line_cost += node.cost;
     }
     return part;
+  }
+
+  [[nodiscard]] Share shareOf(const Node& node, bool owned) const {
+    if (node.role == Role::kNamed) return owned ? Share::kExported : Share::kImported;
+    if (owned) return Share::kOwned;
+    const auto* variable = dyn_cast<GlobalVariable>(node.value);
+    const bool merged = !standalone_ && variable != nullptr && variable->isConstant() &&
+                        !variable->isDeclarationForLinker() && !isControl(node) &&
+                        variable->getAddressSpace() != rules_.workgroup_space &&
+                        variable->getSection() != "llvm.metadata";
+    return merged ? Share::kMergedCopy : Share::kCopy;
   }
 
   [[nodiscard]] bool isKernel(unsigned id) const {

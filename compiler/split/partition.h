@@ -1,6 +1,6 @@
 #pragma once
 
-#include <llvm/ADT/DenseSet.h>
+#include <llvm/ADT/MapVector.h>
 
 #include <cstdint>
 #include <vector>
@@ -9,13 +9,22 @@
 
 namespace passmill::compiler {
 
+// How a part holds a global.
+enum class Share : uint8_t {
+  // A declaration, or a copy that no other part sees.
+  kCopy,
+  // A copy of a constant. The joined binary has one of them for all parts.
+  kMergedCopy,
+  // Defined here, and in no other part.
+  kOwned,
+  // The same, and other parts may import it.
+  kExported,
+  kImported,
+};
+
 struct Part {
   // Every global that the part mentions, in an order that depends on the part's content alone.
-  std::vector<const llvm::GlobalValue*> members;
-  // The members that are defined here and in no other part.
-  llvm::DenseSet<const llvm::GlobalValue*> owned;
-  // The members that another part owns.
-  llvm::DenseSet<const llvm::GlobalValue*> imported;
+  llvm::MapVector<const llvm::GlobalValue*, Share> members;
   // Null for the part that holds what belongs to no kernel.
   const llvm::Function* first_kernel = nullptr;
   // In instructions, roughly.

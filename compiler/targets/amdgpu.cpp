@@ -19,8 +19,11 @@
 #include "compiler/math_modes.h"
 #include "compiler/optimize.h"
 #include "compiler/specialize.h"
+#include "compiler/split/isolate.h"
 #include "compiler/targets/backend.h"
 #include "compiler/targets/code_object.h"
+#include "compiler/targets/code_object_version.h"
+#include "compiler/targets/isa_text.h"
 #include "compiler/toolchain.h"
 
 namespace passmill::compiler {
@@ -29,7 +32,6 @@ namespace {
 using namespace llvm;
 
 constexpr StringLiteral kControlPrefix = "__oclc_";
-constexpr unsigned kDefaultCodeObjectVersion = 600;
 constexpr unsigned kMaxBlockSize = 1024;
 constexpr StringLiteral kInstallAdvice =
     "install ROCm 6 or newer, or conda-forge's rocm-device-libs (scripts/setup does that where "
@@ -127,6 +129,21 @@ class AmdgpuBackend : public Backend {
     return least <= threads && threads <= most && Backend::requireBlock(kernel, block);
   }
 
+  [[nodiscard]] std::optional<BlockLimits> blockLimits() const override {
+    uint64_t kibibytes = 64;
+    if (chip_ == "gfx950") kibibytes = 160;
+    if (chip_.starts_with("gfx125")) kibibytes = 320;
+    return BlockLimits{.extents = {kMaxBlockSize, kMaxBlockSize, kMaxBlockSize},
+                       .shared_bytes = kibibytes << 10};
+  }
+
+  [[nodiscard]] std::optional<unsigned> maxBlockThreads(const Function& kernel) const override {
+    unsigned most = kMaxBlockSize;
+    const StringRef sizes = kernel.getFnAttribute("amdgpu-flat-work-group-size").getValueAsString();
+    sizes.split(',').second.trim().getAsInteger(10, most);
+    return most;
+  }
+
   [[nodiscard]] bool isKernel(const Function& function) const override {
     return function.getCallingConv() == CallingConv::AMDGPU_KERNEL;
   }
@@ -170,7 +187,7 @@ class AmdgpuBackend : public Backend {
     return SplitRules{.control_prefix = kControlPrefix,
                       .stateful_prefix = "__ockl_dm_",
                       .directives_are_global = true,
-                      .merges_inline_constants = true};
+                      .host_sees_functions = true};
   }
 
   [[nodiscard]] std::optional<MlirTarget> mlirTarget() const override {
@@ -188,14 +205,8 @@ class AmdgpuBackend : public Backend {
       if (!function.isDeclaration()) PASSMILL_TRY(checkFunction(function));
     }
     PASSMILL_TRY(chooseWaveSize(module));
-    if (const auto* version = mdconst::dyn_extract_or_null<ConstantInt>(
-            module.getModuleFlag("amdhsa_code_object_version"))) {
-      code_object_version_ = version->getLimitedValue(UINT_MAX);
-    }
-    if (!is_contained({400U, 500U, 600U}, code_object_version_)) {
-      return compileError("the module asks for code object version " + Twine(code_object_version_) +
-                          "; LLVM writes 400, 500 and 600");
-    }
+    PASSMILL_TRY(adoptCodeObjectVersion(module, job().options.code_object_version(), chip_)
+                     .moveInto(code_object_version_));
     stampFeatures(module);
     return Error::success();
   }
@@ -252,7 +263,10 @@ class AmdgpuBackend : public Backend {
     if (certain || opencl) {
       Error unusable = checkLibraries();
       if (!unusable) {
-        PASSMILL_TRY(job().toolchain.rocm.link(module, librariesFor(module, opencl)));
+        DeviceLibraries& rocm = job().toolchain.rocm;
+        for (const auto& [modes, calls] : relaxedCalls(module))
+          PASSMILL_TRY(rocm.linkCopy(module, librariesFor(modes, opencl), calls));
+        PASSMILL_TRY(rocm.link(module, librariesFor(MathModes{}, opencl)));
         stampFeatures(module);
       } else if (certain) {
         return unusable;
@@ -294,29 +308,38 @@ class AmdgpuBackend : public Backend {
     return Error::success();
   }
 
-  // lld keeps local names apart. But a private function has no symbol, and the linking of parts
-  // finds the end of their code by the symbols.
-  void isolatePart(Module& module, StringRef /*unique_suffix*/) override {
+  // lld keeps local names apart, and one text does not. A private function has no symbol, and the
+  // linking of parts finds the end of their code by the symbols.
+  void isolatePart(Module& module, StringRef unique_suffix) override {
+    if (emitsText()) {
+      renameCopies(module, [&](StringRef name) { return (name + "." + unique_suffix).str(); });
+    }
     for (Function& function : module) {
       if (function.hasPrivateLinkage()) function.setLinkage(GlobalValue::InternalLinkage);
     }
   }
 
   Expected<std::string> emitObject(Module& module) override {
-    return runCodegen(module, machine(), CodeGenFileType::ObjectFile, job());
+    return runCodegen(module, machine(),
+                      emitsText() ? CodeGenFileType::AssemblyFile : CodeGenFileType::ObjectFile,
+                      job());
   }
 
   Expected<std::string> link(ArrayRef<StringRef> objects) override {
-    job().watch.start(Stage::kLink, "lld");
-    return validated(linkCodeObject(objects), readCodeObject);
-  }
-
-  Expected<std::string> emitAssembly(Module& module) override {
-    return validated(runCodegen(module, machine(), CodeGenFileType::AssemblyFile, job()),
-                     readIsaText);
+    job().watch.start(Stage::kLink, emitsText() ? "join-isa" : "lld");
+    auto output = emitsText() ? joinIsa(objects) : linkCodeObject(objects);
+    if (!output) return output;
+    job().watch.start(Stage::kValidate, "read-kernels");
+    auto facts = emitsText() ? readIsaText(*output) : readCodeObject(*output);
+    if (!facts) return facts.takeError();
+    PASSMILL_TRY(completeKernels(*facts, job().result));
+    *job().result.mutable_requirements() = rocmRequirements(*output, chip_);
+    return output;
   }
 
  private:
+  [[nodiscard]] bool emitsText() const { return job().options.emit() == v1::EMIT_ASM; }
+
   [[nodiscard]] unsigned usualWaveSize() const {
     return AMDGPU::getIsaVersion(chip_).Major >= 10 ? 32 : 64;
   }
@@ -339,10 +362,7 @@ class AmdgpuBackend : public Backend {
                             ", which conflicts with " + job().target);
       }
     }
-    unsigned most = 0;
-    const StringRef sizes =
-        function.getFnAttribute("amdgpu-flat-work-group-size").getValueAsString();
-    sizes.split(',').second.trim().getAsInteger(10, most);
+    const unsigned most = maxBlockThreads(function).value_or(0);
     uint64_t required = 1;
     for (const uint64_t extent : requiredBlock(function)) {
       required = SaturatingMultiply(required, extent);
@@ -403,7 +423,7 @@ class AmdgpuBackend : public Backend {
   }
 
   [[nodiscard]] std::string abiLibrary() const {
-    return "oclc_abi_version_" + std::to_string(code_object_version_);
+    return "oclc_abi_version_" + std::to_string(code_object_version_ * 100);
   }
 
   [[nodiscard]] Error checkLibraries() const {
@@ -415,14 +435,13 @@ class AmdgpuBackend : public Backend {
     for (const std::string& name : {isaLibrary(chip_), abiLibrary()}) {
       if (rocm.has(name)) continue;
       return compileError("the daemon's ROCm device libraries are too old for " + chip_ +
-                          " with code object version " + Twine(code_object_version_ / 100) +
+                          " with code object version " + Twine(code_object_version_) +
                           " (they have no " + name + ".bc): " + kInstallAdvice);
     }
     return Error::success();
   }
 
-  [[nodiscard]] std::vector<std::string> librariesFor(const Module& module, bool opencl) const {
-    const MathModes modes = mathModesOf(module);
+  [[nodiscard]] std::vector<std::string> librariesFor(const MathModes& modes, bool opencl) const {
     const auto control = [](StringRef name, bool on) {
       return ("oclc_" + name + (on ? "_on" : "_off")).str();
     };
@@ -438,21 +457,11 @@ class AmdgpuBackend : public Backend {
             abiLibrary()};
   }
 
-  Expected<std::string> validated(Expected<std::string> output,
-                                  Expected<KernelFacts> (&read)(StringRef)) {
-    if (!output) return output;
-    job().watch.start(Stage::kValidate, "read-kernels");
-    auto facts = read(*output);
-    if (!facts) return facts.takeError();
-    PASSMILL_TRY(completeKernels(*facts, job().result));
-    return output;
-  }
-
   StringRef chip_;
   // Such as "-xnack".
   SmallVector<std::string> target_id_features_;
   unsigned wave_size_ = 0;
-  unsigned code_object_version_ = kDefaultCodeObjectVersion;
+  unsigned code_object_version_ = 0;
   bool internalized_ = false;
   std::shared_ptr<TargetMachine> machine_;
 };

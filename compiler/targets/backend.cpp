@@ -59,6 +59,11 @@ Expected<std::string> Backend::disassemble(StringRef /*binary*/) {
   return createStringError("binaries for " + job_.target + " cannot be disassembled");
 }
 
+Expected<std::string> Backend::emitAssembly(Module& module) {
+  auto object = emitObject(module);
+  return object ? link({*object}) : std::move(object);
+}
+
 std::unique_ptr<TargetMachine> Backend::createMachine(const Triple& triple, StringRef cpu,
                                                       StringRef features) const {
   TargetOptions options;

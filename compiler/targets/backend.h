@@ -7,6 +7,7 @@
 #include <llvm/Support/Error.h>
 #include <llvm/TargetParser/Triple.h>
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <string>
@@ -35,8 +36,15 @@ struct SplitRules {
   llvm::StringRef stateful_prefix = {};
   // A directive in inline assembly lasts beyond its function.
   bool directives_are_global = false;
-  // The copies of an inline constant end up at one address.
-  bool merges_inline_constants = false;
+  // The host can look up the address of a function that is no kernel.
+  bool host_sees_functions = false;
+};
+
+// What a chip allows one block.
+struct BlockLimits {
+  std::array<unsigned, 3> extents;
+  // Static and dynamic workgroup memory together.
+  uint64_t shared_bytes;
 };
 
 // What MLIR is lowered to.
@@ -64,11 +72,18 @@ class Backend {
   [[nodiscard]] virtual bool ownsIntrinsic(llvm::StringRef name) const = 0;
   [[nodiscard]] virtual bool isLegalCast(unsigned from, unsigned to) const = 0;
   [[nodiscard]] virtual bool isKernel(const llvm::Function& function) const = 0;
+  // Nothing, if only the device knows.
+  [[nodiscard]] virtual std::optional<BlockLimits> blockLimits() const { return std::nullopt; }
   // The kernel's name in the output.
   [[nodiscard]] virtual std::string symbolFor(llvm::StringRef name) const { return name.str(); }
   // x, y and z, or nothing.
   [[nodiscard]] virtual llvm::SmallVector<unsigned, 3> requiredBlock(
       const llvm::Function& kernel) const;
+  // The most threads that the kernel's own attributes allow in a block, if they say.
+  [[nodiscard]] virtual std::optional<unsigned> maxBlockThreads(
+      const llvm::Function& /*kernel*/) const {
+    return std::nullopt;
+  }
   // Makes it require this one. False if it cannot.
   [[nodiscard]] virtual bool requireBlock(llvm::Function& kernel,
                                           llvm::ArrayRef<unsigned> block) const;
@@ -102,12 +117,13 @@ class Backend {
   virtual void isolatePart(llvm::Module& /*module*/, llvm::StringRef /*unique_suffix*/) {}
   // An input for link.
   virtual llvm::Expected<std::string> emitObject(llvm::Module& module) = 0;
-  // Returns the validated binary, and completes the result's kernels.
+  // Returns the validated binary, and completes the result's kernels and requirements. A target
+  // whose modules are split returns text for EMIT_ASM.
   virtual llvm::Expected<std::string> link(llvm::ArrayRef<llvm::StringRef> objects) = 0;
   // The text of a linked binary, for a target whose MLIR does not go through LLVM.
   virtual llvm::Expected<std::string> disassemble(llvm::StringRef binary);
   // In place of emitObject and link.
-  virtual llvm::Expected<std::string> emitAssembly(llvm::Module& module) = 0;
+  virtual llvm::Expected<std::string> emitAssembly(llvm::Module& module);
 
  protected:
   [[nodiscard]] const JobContext& job() const { return job_; }

@@ -68,21 +68,13 @@ void replaceNote(std::string& object, size_t header_offset, StringRef blob) {
 
 // Moves all the objects' kernels into the first one's note. Readers differ in what they make of
 // several notes, and some take only the first.
-Error mergeMetadata(MutableArrayRef<std::string> objects) {
+Error mergeNotes(MutableArrayRef<std::string> objects) {
   msgpack::Document merged;
   std::vector<size_t> header_offsets;
-  const auto merge = [](msgpack::DocNode* into, msgpack::DocNode from, msgpack::DocNode key) {
-    if (into->isArray() && key.isString() && key.getString() == kKernelsKey) {
-      return static_cast<int>(into->getArray().size());
-    }
-    return into->isMap() || into->isArray() || *into == from ? 0 : -1;
-  };
   for (const std::string& object : objects) {
     auto note = findMetadata(object);
     if (!note) return note.takeError();
-    if (!merged.readFromBlob(note->blob, /*Multi=*/false, merge)) {
-      return compileError("the parts of the module disagree in their metadata");
-    }
+    PASSMILL_TRY(mergeMetadata(merged, note->blob));
     header_offsets.push_back(note->header_offset);
   }
   std::string blob;
@@ -123,7 +115,9 @@ std::string makeArchive(ArrayRef<std::string> objects) {
   return archive;
 }
 
-KernelFacts factsFrom(msgpack::Document& metadata) {
+}  // namespace
+
+KernelFacts kernelsInMetadata(msgpack::Document& metadata) {
   KernelFacts facts;
   auto& root = metadata.getRoot().getMap(/*Convert=*/true);
   for (msgpack::DocNode& entry : root[kKernelsKey].getArray(/*Convert=*/true)) {
@@ -138,15 +132,25 @@ KernelFacts factsFrom(msgpack::Document& metadata) {
     kernel.set_spills(number(".vgpr_spill_count") + number(".sgpr_spill_count"));
     kernel.set_shared_bytes(number(".group_segment_fixed_size"));
     kernel.set_scratch_bytes(number(".private_segment_fixed_size"));
+    kernel.set_max_block_threads(number(".max_flat_workgroup_size"));
   }
   return facts;
 }
 
-}  // namespace
+Error mergeMetadata(msgpack::Document& merged, StringRef blob) {
+  const auto merge = [](msgpack::DocNode* into, msgpack::DocNode from, msgpack::DocNode key) {
+    if (into->isArray() && key.isString() && key.getString() == kKernelsKey) {
+      return static_cast<int>(into->getArray().size());
+    }
+    return into->isMap() || into->isArray() || *into == from ? 0 : -1;
+  };
+  if (merged.readFromBlob(blob, /*Multi=*/false, merge)) return Error::success();
+  return compileError("the parts of the module disagree in their metadata");
+}
 
 Expected<std::string> linkCodeObject(ArrayRef<StringRef> objects) {
   std::vector<std::string> inputs(objects.begin(), objects.end());
-  if (inputs.size() > 1) PASSMILL_TRY(mergeMetadata(inputs));
+  if (inputs.size() > 1) PASSMILL_TRY(mergeNotes(inputs));
   for (std::string& input : drop_end(inputs)) PASSMILL_TRY(dropEndPadding(input));
   auto archive = MemoryFile::create(makeArchive(inputs));
   if (!archive) return archive.takeError();
@@ -178,24 +182,17 @@ Expected<KernelFacts> readCodeObject(StringRef code_object) {
   }
   auto elf = object::ELF64LEObjectFile::create(MemoryBufferRef(code_object, "code object"));
   if (!elf) return elf.takeError();
+  // The loader sees only these.
   StringSet<> defined;
-  for (const object::ELFSymbolRef& symbol : elf->symbols()) {
+  for (const object::ELFSymbolRef& symbol : elf->getDynamicSymbolIterators()) {
     const std::optional<StringRef> name = expectedToOptional(symbol.getName());
     if (name && symbol.getSize() > 0) defined.insert(validUtf8(*name));
   }
-  KernelFacts facts = factsFrom(metadata);
+  KernelFacts facts = kernelsInMetadata(metadata);
   std::erase_if(facts, [&](const auto& kernel) {
     return !defined.contains(kernel.first) || !defined.contains(kernel.first + ".kd");
   });
   return facts;
-}
-
-Expected<KernelFacts> readIsaText(StringRef text) {
-  const StringRef yaml =
-      text.rsplit("\t.amdgpu_metadata\n").second.split("\t.end_amdgpu_metadata").first;
-  msgpack::Document metadata;
-  if (!metadata.fromYAML(yaml)) return compileError("the ISA's metadata is malformed");
-  return factsFrom(metadata);
 }
 
 }  // namespace passmill::compiler

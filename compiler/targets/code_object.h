@@ -8,6 +8,10 @@
 
 #include "compiler/kernel_table.h"
 
+namespace llvm::msgpack {
+class Document;
+}
+
 namespace passmill::compiler {
 
 // Links relocatable objects with lld, in this process. The code object has one metadata note,
@@ -17,7 +21,9 @@ llvm::Expected<std::string> linkCodeObject(llvm::ArrayRef<llvm::StringRef> objec
 // The kernels that have metadata, a descriptor and code.
 llvm::Expected<KernelFacts> readCodeObject(llvm::StringRef code_object);
 
-// The kernels in the metadata at the end of ISA text.
-llvm::Expected<KernelFacts> readIsaText(llvm::StringRef text);
+KernelFacts kernelsInMetadata(llvm::msgpack::Document& metadata);
+
+// Adds one part's metadata, which is MessagePack and must outlive `merged`.
+llvm::Error mergeMetadata(llvm::msgpack::Document& merged, llvm::StringRef blob);
 
 }  // namespace passmill::compiler

@@ -13,7 +13,10 @@
 #include "compiler/kernel_table.h"
 #include "compiler/math_modes.h"
 #include "compiler/specialize.h"
+#include "compiler/split/isolate.h"
 #include "compiler/targets/backend.h"
+#include "compiler/targets/nvidia_chip.h"
+#include "compiler/targets/nvvm_reflect.h"
 #include "compiler/targets/ptx_text.h"
 #include "compiler/toolchain.h"
 
@@ -37,26 +40,13 @@ constexpr unsigned kUsualPtxVersion = 88;
 constexpr unsigned kNewestPtxVersion = 90;
 constexpr StringLiteral kNewestPtxFlag = "passmill-newest-ptx";
 constexpr unsigned kMaxBlockSize = 1024;
+// ptxas leaves these for the driver to supply.
+constexpr std::array kDriverFunctions = std::to_array<StringRef>(
+    {"vprintf", "vfprintf", "malloc", "free", "__assertfail", "__profile", "cudaGraphLaunch",
+     "cudaGraphSetConditional", "cudaGraphKernelNodeSetEnabled", "cudaGraphKernelNodeSetGridDim",
+     "cudaGraphKernelNodeSetParam", "cudaGraphKernelNodeUpdatesApply"});
 // With threads, ptxas holds every function at once, in about 100 times their size.
 constexpr size_t kMaxThreadedPtxBytes = size_t{2} << 20;
-
-struct Chip {
-  unsigned number = 0;
-  // 'a' for features of this chip alone, 'f' for those of its family.
-  char suffix = '\0';
-
-  explicit Chip(StringRef name) {
-    if (name.consume_front("sm_") && !name.consumeInteger(10, number) && !name.empty()) {
-      suffix = name.front();
-    }
-  }
-
-  [[nodiscard]] bool runsCodeFor(const Chip& built) const {
-    if (built.suffix == 'a') return number == built.number && suffix == 'a';
-    if (built.suffix == 'f' && (suffix == '\0' || number / 10 != built.number / 10)) return false;
-    return built.number != 0 && built.number <= number;
-  }
-};
 
 // "nvvm.reqntid" and the like, as x, y and z.
 SmallVector<unsigned, 3> dimensions(const Function& kernel, StringRef attribute) {
@@ -67,6 +57,12 @@ SmallVector<unsigned, 3> dimensions(const Function& kernel, StringRef attribute)
   }
   sizes.resize(3, 1);
   return sizes;
+}
+
+uint64_t threadsIn(ArrayRef<unsigned> block) {
+  uint64_t threads = 1;
+  for (const uint64_t extent : block) threads = SaturatingMultiply(threads, extent);
+  return threads;
 }
 
 bool hasFullDebugInfo(const Module& module) {
@@ -131,9 +127,24 @@ class NvptxBackend : public Backend {
     return dimensions(kernel, "nvvm.reqntid");
   }
 
+  [[nodiscard]] std::optional<BlockLimits> blockLimits() const override {
+    constexpr unsigned kMaxDepth = 64;
+    return BlockLimits{.extents = {kMaxBlockSize, kMaxBlockSize, kMaxDepth},
+                       .shared_bytes = Chip(job().target).sharedBytes()};
+  }
+
+  [[nodiscard]] std::optional<unsigned> maxBlockThreads(const Function& kernel) const override {
+    uint64_t most = kMaxBlockSize;
+    for (const StringRef attribute : {"nvvm.maxntid", "nvvm.reqntid"}) {
+      if (kernel.hasFnAttribute(attribute))
+        most = std::min(most, threadsIn(dimensions(kernel, attribute)));
+    }
+    return most;
+  }
+
   [[nodiscard]] bool requireBlock(Function& kernel, ArrayRef<unsigned> block) const override {
     const SmallVector<unsigned, 3> most = dimensions(kernel, "nvvm.maxntid");
-    if (!most.empty() && block[0] * block[1] * block[2] > most[0] * most[1] * most[2]) return false;
+    if (!most.empty() && threadsIn(block) > threadsIn(most)) return false;
     kernel.removeFnAttr("nvvm.maxntid");
     kernel.addFnAttr("nvvm.reqntid", std::to_string(block[0]) + "," + std::to_string(block[1]) +
                                          "," + std::to_string(block[2]));
@@ -153,8 +164,9 @@ class NvptxBackend : public Backend {
 
   [[nodiscard]] bool isProvided(const GlobalValue& declaration) const override {
     return declaration.getAddressSpace() == NVPTXAS::ADDRESS_SPACE_SHARED ||
-           is_contained({"vprintf", "malloc", "free", "__assertfail", "__nvvm_reflect"},
-                        declaration.getName());
+           (isa<Function>(declaration) && (is_contained(kDriverFunctions, declaration.getName()) ||
+                                           declaration.getName().starts_with("__cuda_syscall_") ||
+                                           declaration.getName() == "__nvvm_reflect"));
   }
 
   [[nodiscard]] std::optional<SplitRules> splitRules(const Module& module) const override {
@@ -201,16 +213,12 @@ class NvptxBackend : public Backend {
   }
 
   Error linkLibraries(Module& module) override {
-    const MathModes modes = mathModesOf(module);
-    if (modes.flush_denormals && module.getModuleFlag("nvvm-reflect-ftz") == nullptr) {
-      module.addModuleFlag(Module::Override, "nvvm-reflect-ftz", 1);
-    }
     const auto* stated =
         mdconst::dyn_extract_or_null<ConstantInt>(module.getModuleFlag("nvvm-reflect-prec-sqrt"));
     const bool requested = any_of(job().options.backend_options(), [](StringRef option) {
       return option.starts_with("nvvm-reflect-add=");
     });
-    if (!requested && (stated != nullptr ? !stated->isZero() : !modes.approximate_sqrt)) {
+    if (!requested && (stated == nullptr || !stated->isZero())) {
       PASSMILL_TRY(llvmOptions().set("nvvm-reflect-add", "__CUDA_PREC_SQRT=1"));
     }
 
@@ -221,10 +229,32 @@ class NvptxBackend : public Backend {
     if (!job().toolchain.cuda.has("libdevice")) {
       return compileError("the module calls libdevice, and the daemon has none: " + kInstallAdvice);
     }
-    return job().toolchain.cuda.link(module, {"libdevice"});
+    // libdevice has two modes. What the module or the request says of one holds for every call.
+    const bool states_ftz = module.getModuleFlag("nvvm-reflect-ftz") != nullptr;
+    std::map<MathModes, std::vector<CallBase*>> groups;
+    for (const auto& [modes, calls] : relaxedCalls(module)) {
+      const MathModes open = {
+          .flush_denormals = modes.flush_denormals && !states_ftz,
+          .approximate_sqrt = modes.approximate_sqrt && !requested && stated == nullptr};
+      if (open != MathModes{}) append_range(groups[open], calls);
+    }
+    DeviceLibraries& cuda = job().toolchain.cuda;
+    for (const auto& [modes, calls] : groups) {
+      PASSMILL_TRY(cuda.linkCopy(module, {"libdevice"}, calls, [&](Module& copy) {
+        if (modes.flush_denormals) answerReflection(copy, "__CUDA_FTZ", 1);
+        if (modes.approximate_sqrt) answerReflection(copy, "__CUDA_PREC_SQRT", 0);
+      }));
+    }
+    return cuda.link(module, {"libdevice"});
   }
 
   Error prepareCodegen(Module& module) override {
+    PASSMILL_TRY(dropAliases(module));
+    // Joining the parts' text merges these without their being visible.
+    for (GlobalVariable& variable : module.globals()) {
+      if (variable.hasAttribute(kWasLocalAttribute))
+        variable.setLinkage(GlobalValue::InternalLinkage);
+    }
     for (GlobalValue& value : module.global_values()) {
       const auto* function = dyn_cast<Function>(&value);
       const bool kernel = function != nullptr && isKernel(*function);
@@ -245,13 +275,8 @@ class NvptxBackend : public Backend {
   }
 
   void isolatePart(Module& module, StringRef unique_suffix) override {
-    for (GlobalValue& value : module.global_values()) {
-      const auto* function = dyn_cast<Function>(&value);
-      if (value.isDiscardableIfUnused() && !value.isDeclarationForLinker() &&
-          (function == nullptr || !isKernel(*function))) {
-        value.setName(symbolFor(value.getName()) + "$" + unique_suffix);
-      }
-    }
+    renameCopies(module,
+                 [&](StringRef name) { return symbolFor(name) + "$" + unique_suffix.str(); });
     // Line directives can be joined, and the DWARF sections that come with line tables cannot.
     directives_only_ = true;
   }
@@ -277,6 +302,42 @@ class NvptxBackend : public Backend {
   }
 
   Expected<std::string> link(ArrayRef<StringRef> objects) override {
+    StringRef ptx = objects.front();
+    std::string joined;
+    if (objects.size() > 1) {
+      job().watch.start(Stage::kLink, "join-ptx");
+      joined = joinPtx(std::vector<std::string_view>(objects.begin(), objects.end()));
+      ptx = joined;
+    }
+    const bool text = job().options.emit() == v1::EMIT_ASM;
+    v1::Requirements& needs = *job().result.mutable_requirements();
+    needs.set_ptx_version(ptxVersionIn(ptx));
+    needs.set_min_driver(
+        std::to_string(text ? driverForPtx(needs.ptx_version())
+                            : Chip(job().target).driverForCubin(ptxas().ptxVersion())));
+
+    if (text && !canAssemble()) {
+      KernelFacts facts;
+      for (const v1::Kernel& kernel : job().result.kernels()) {
+        if (ptx.contains(".entry " + kernel.symbol() + "(")) facts[kernel.symbol()];
+      }
+      PASSMILL_TRY(completeKernels(facts, job().result));
+      return ptx.str();
+    }
+    // Only ptxas knows whether PTX is valid, and what resources it takes.
+    auto cubin = assemble(ptx, /*joined=*/objects.size() > 1);
+    if (!cubin) return cubin;
+    if (text) return ptx.str();
+    if (job().options.keep_ptx()) {
+      job().result.mutable_ptx()->set_offset(cubin->size());
+      job().result.mutable_ptx()->set_size(ptx.size());
+      *cubin += ptx;
+    }
+    return cubin;
+  }
+
+ private:
+  Expected<std::string> assemble(StringRef ptx, bool joined) {
     if (!ptxas().usable()) {
       return compileError("a cubin needs ptxas (" + ptxas().status() + "): " + kInstallAdvice +
                           "; --emit asm gives PTX without it");
@@ -289,46 +350,16 @@ class NvptxBackend : public Backend {
     if (!ptxasIsGiven("--opt-level")) flags = {"-O" + std::to_string(job().options.opt_level())};
     copy_if(job().options.ptxas_options(), std::back_inserter(flags),
             [](StringRef word) { return word != "--verbose"; });
-    StringRef ptx = objects.front();
-    std::string joined;
-    if (objects.size() > 1) {
-      job().watch.start(Stage::kLink, "join-ptx");
-      joined = joinPtx(std::vector<std::string_view>(objects.begin(), objects.end()));
-      ptx = joined;
-      // The cubin records this number, so it cannot follow the machine or its load.
-      if (ptxas().canUseThreads() && ptx.size() <= kMaxThreadedPtxBytes)
-        flags.insert(flags.end(), {"--split-compile", "8"});
-    }
+    // The cubin records this number, so it cannot follow the machine or its load.
+    if (joined && ptxas().canUseThreads() && ptx.size() <= kMaxThreadedPtxBytes)
+      flags.insert(flags.end(), {"--split-compile", "8"});
     if (ptx.contains("\n\t.file\t") && !ptx.take_front(1024).contains(", debug\n") &&
         !ptxasIsGiven("--generate-line-info") && !ptxasIsGiven("--device-debug")) {
       flags.emplace_back("-lineinfo");
     }
-    auto cubin = ptxas().assemble(ptx, std::move(flags), job());
-    if (cubin && job().options.keep_ptx()) {
-      job().result.mutable_ptx()->set_offset(cubin->size());
-      job().result.mutable_ptx()->set_size(ptx.size());
-      *cubin += ptx;
-    }
-    return cubin;
+    return ptxas().assemble(ptx, std::move(flags), job());
   }
 
-  Expected<std::string> emitAssembly(Module& module) override {
-    auto ptx = emitObject(module);
-    if (!ptx) return ptx;
-    // Only ptxas knows whether PTX is valid, and what resources it takes.
-    if (canAssemble()) {
-      PASSMILL_TRY(link({*ptx}).takeError());
-      return ptx;
-    }
-    KernelFacts facts;
-    for (const v1::Kernel& kernel : job().result.kernels()) {
-      if (StringRef(*ptx).contains(".entry " + kernel.symbol() + "(")) facts[kernel.symbol()];
-    }
-    PASSMILL_TRY(completeKernels(facts, job().result));
-    return ptx;
-  }
-
- private:
   [[nodiscard]] const Ptxas& ptxas() const { return job().toolchain.ptxas; }
   [[nodiscard]] bool canAssemble() const { return ptxas().supports(job().target); }
 
@@ -353,6 +384,19 @@ class NvptxBackend : public Backend {
                   [&](StringRef word) { return word.split('=').first == option; });
   }
 
+  // Their uses are resolved, and the host can look up no function but a kernel.
+  static Error dropAliases(Module& module) {
+    for (GlobalAlias& alias : make_early_inc_range(module.aliases())) {
+      const auto* function = dyn_cast<Function>(alias.getAliasee());
+      if (function == nullptr) {
+        return compileError("PTX has no aliases of variables, and " + quoted(alias) + " is one");
+      }
+      if (alias.use_empty() && (function->isWeakForLinker() || alias.isWeakForLinker()))
+        alias.eraseFromParent();
+    }
+    return Error::success();
+  }
+
   static void dropDwarfSections(std::string& ptx) {
     const size_t start = ptx.find("\t.section\t.debug_abbrev");
     if (start != std::string::npos) ptx.erase(start);
@@ -364,10 +408,7 @@ class NvptxBackend : public Backend {
       return compileError("function " + quoted(function) + " was built for " + cpu +
                           " (its \"target-cpu\"), and " + job().target + " cannot run that");
     }
-    uint64_t threads = 1;
-    for (const uint64_t extent : requiredBlock(function)) {
-      threads = SaturatingMultiply(threads, extent);
-    }
+    const uint64_t threads = threadsIn(requiredBlock(function));
     if (threads > kMaxBlockSize) {
       return compileError("function " + quoted(function) + " asks for blocks of " + Twine(threads) +
                           " threads; the limit of " + job().target + " is " + Twine(kMaxBlockSize));

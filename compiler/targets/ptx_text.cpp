@@ -1,5 +1,6 @@
 // Joining keeps the first part's header, and then copies the parts line by line, except that:
 //  - a declaration (".extern ... ;") goes if its symbol was declared or defined before;
+//  - a variable's definition goes if the very same line came before;
 //  - ".file" directives are numbered anew and written once at the end, and ".loc" follows suit.
 // Inline assembly may hold any of these words, so only lines that LLVM prints at the top level,
 // with its own indentation, count.
@@ -59,6 +60,12 @@ class Joiner {
 
     const bool first = joined_.empty();
     while (!part.empty()) {
+      if (part.starts_with(kAssemblyStart)) {
+        const std::string_view assembly = part.substr(0, part.find(kAssemblyEnd));
+        joined_ += assembly;
+        part.remove_prefix(assembly.size());
+        continue;
+      }
       const bool declaration = part.starts_with(".extern ");
       const std::string_view piece = takeThrough(part, declaration ? ';' : '\n');
       if (declaration || piece.starts_with(".visible ") || piece.starts_with(".weak ") ||
@@ -66,6 +73,7 @@ class Joiner {
         const bool fresh = symbols_.insert(symbolIn(piece.substr(0, piece.find('\n')))).second;
         if (declaration && !fresh) continue;
       }
+      if (definesVariable(piece) && !variables_.insert(piece).second) continue;
       if (piece.starts_with(kLoc)) {
         const auto [number, rest] = splitNumber(piece.substr(kLoc.size()));
         joined_.append(kLoc).append(numbers[number]).append(rest);
@@ -81,6 +89,13 @@ class Joiner {
  private:
   static constexpr std::string_view kFile = "\t.file\t";
   static constexpr std::string_view kLoc = "\t.loc\t";
+  static constexpr std::string_view kAssemblyStart = "\t// begin inline asm\n";
+  static constexpr std::string_view kAssemblyEnd = "\t// end inline asm\n";
+
+  static bool definesVariable(std::string_view line) {
+    if (line.starts_with(".weak ")) takeThrough(line, ' ');
+    return line.starts_with(".const ") || line.starts_with(".global ");
+  }
 
   static bool isHeader(std::string_view line) {
     return line.starts_with(".version ") || line.starts_with(".target ") ||
@@ -91,6 +106,7 @@ class Joiner {
   std::string files_;
   std::map<std::string_view, size_t> file_numbers_;
   std::set<std::string_view> symbols_;
+  std::set<std::string_view> variables_;
 };
 
 }  // namespace
@@ -99,6 +115,18 @@ std::string joinPtx(std::span<const std::string_view> parts) {
   Joiner joiner;
   for (const std::string_view part : parts) joiner.add(part);
   return std::move(joiner).finish();
+}
+
+unsigned ptxVersionIn(std::string_view ptx) {
+  constexpr std::string_view kDirective = "\n.version ";
+  const size_t start = ptx.find(kDirective);
+  if (start == std::string_view::npos) return 0;
+  ptx.remove_prefix(start + kDirective.size());
+  unsigned version = 0;
+  for (const char c : takeThrough(ptx, '\n')) {
+    if (c >= '0' && c <= '9') version = (version * 10) + (c - '0');
+  }
+  return version;
 }
 
 std::string describePtxLine(std::string_view ptx, unsigned number) {

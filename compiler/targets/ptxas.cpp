@@ -9,6 +9,7 @@
 #include "compiler/kernel_table.h"
 #include "compiler/memory_file.h"
 #include "compiler/subprocess.h"
+#include "compiler/targets/nvidia_chip.h"
 #include "compiler/targets/ptx_text.h"
 #include "proto/results.h"
 
@@ -32,7 +33,7 @@ uint64_t numberBefore(StringRef line, StringRef unit) {
 }
 
 // Reads the resources that -v prints for each kernel.
-KernelFacts readResources(StringRef log) {
+KernelFacts readResources(StringRef log, const Chip& chip) {
   KernelFacts facts;
   v1::Kernel* kernel = nullptr;
   bool properties_are_kernels = false;
@@ -48,6 +49,7 @@ KernelFacts readResources(StringRef log) {
       kernel->set_spills(numberBefore(line, "bytes spill stores") / 4);
     } else if (kernel != nullptr && line.contains(": Used ")) {
       kernel->set_registers(numberBefore(line, "registers"));
+      kernel->set_max_block_threads(chip.threadsThatFit(kernel->registers()));
       kernel->set_shared_bytes(numberBefore(line, "bytes smem"));
       kernel->set_scratch_bytes(
           std::max(kernel->scratch_bytes(), numberBefore(line, "bytes cumulative stack size")));
@@ -126,7 +128,7 @@ Expected<std::string> Ptxas::assemble(StringRef ptx, std::vector<std::string> fl
   reportProblems(run->log, ptx, job.result);
   PASSMILL_TRY(failIfReported(job.result));
   if (run->status != 0) return compileError("ptxas failed: " + StringRef(run->log).trim());
-  PASSMILL_TRY(completeKernels(readResources(run->log), job.result));
+  PASSMILL_TRY(completeKernels(readResources(run->log, Chip(job.target)), job.result));
   return output->read();
 }
 
