@@ -11,6 +11,7 @@ using namespace llvm;
 void takePlaceOf(GlobalAlias& alias, GlobalObject& object) {
   object.takeName(&alias);
   object.setLinkage(alias.getLinkage());
+  object.setDSOLocal(alias.isDSOLocal());
   object.setVisibility(alias.getVisibility());
   object.setUnnamedAddr(GlobalValue::UnnamedAddr::None);
   object.setComdat(nullptr);

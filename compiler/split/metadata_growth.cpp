@@ -9,7 +9,7 @@ namespace {
 
 using namespace llvm;
 
-// Counts the nodes that some globals reach, each once.
+// Counts the nodes that some globals reach, each once. A long name counts as several.
 class MetadataCount {
  public:
   // A part's compile unit has none of the lists that describe the whole file.
@@ -44,9 +44,13 @@ class MetadataCount {
       if (!isa<DILocation>(node)) ++total_;
       for (const Metadata* operand : node->operands()) {
         if (const auto* next = dyn_cast_or_null<MDNode>(operand)) pending.push_back(next);
+        const auto* text = dyn_cast_or_null<MDString>(operand);
+        if (text != nullptr) total_ += text->getLength() / kBytesOfANode;
       }
     }
   }
+
+  static constexpr uint64_t kBytesOfANode = 128;
 
   bool enter_units_;
   DenseSet<const MDNode*> seen_;

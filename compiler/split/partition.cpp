@@ -263,10 +263,11 @@ class Graph {
     uint64_t visited = 0;
     for (unsigned id = 0; id < nodes_.size(); ++id) {
       if (!nodes_[id].anchor) continue;
+      if (nodes_[id].visible && any_indirect) classes.join(id, indirect);
       for (const unsigned reached : reach({id}, /*stop_at_binding=*/true)) {
         const Node& node = nodes_[reached];
         if (node.role == Role::kBinding) classes.join(id, reached);
-        if (node.indirect || (node.visible && any_indirect)) classes.join(id, indirect);
+        if (node.indirect) classes.join(id, indirect);
         if (node.stateful) classes.join(id, stateful);
         if (node.role == Role::kCopied) visited += node.cost;
       }

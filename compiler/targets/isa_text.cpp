@@ -7,6 +7,7 @@
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/StringSet.h>
 #include <llvm/BinaryFormat/MsgPackDocument.h>
+#include <llvm/Support/FormatVariadic.h>
 
 #include <list>
 
@@ -20,7 +21,6 @@ using namespace llvm;
 
 constexpr StringLiteral kMetadataStart = "\t.amdgpu_metadata\n";
 constexpr StringLiteral kMetadataEnd = "\t.end_amdgpu_metadata\n";
-constexpr StringLiteral kAbbreviations = "\t.section\t.debug_abbrev,";
 
 Error readMetadata(StringRef text, msgpack::Document& metadata) {
   const StringRef yaml = text.rsplit(kMetadataStart).second.split(kMetadataEnd).first;
@@ -35,6 +35,10 @@ bool isMadeUp(StringRef name) {
          name.starts_with("llvm.amdgcn.");
 }
 
+bool namesFile(StringRef line) {
+  return line.ends_with("; DW_AT_decl_file") || line.ends_with("; DW_AT_call_file");
+}
+
 class Joiner {
  public:
   Error add(StringRef part) {
@@ -45,6 +49,7 @@ class Joiner {
 
     suffix_ = ".part" + std::to_string(blobs_.size());
     file_numbers_.clear();
+    sections_.clear();
     const auto [code, rest] = part.rsplit(kMetadataStart);
     addLines(code);
     addLines(rest.split(kMetadataEnd).second);
@@ -81,16 +86,18 @@ class Joiner {
       if (headers_.insert(line).second) joined_ += line.str() + "\n";
     } else if (line.starts_with("\t.file\t")) {
       addFile(line.split("\t.file\t").second);
-    } else if (line.starts_with("\t.loc\t") || line.ends_with("; DW_AT_decl_file") ||
-               line.ends_with("; DW_AT_call_file")) {
+    } else if (line.starts_with("\t.loc\t") || (section_ == ".debug_info" && namesFile(line))) {
       const auto [directive, operands] = line.drop_front().split('\t');
       const auto [number, rest] = operands.split(' ');
-      joined_ +=
-          ("\t" + directive + "\t" + Twine(file_numbers_.lookup(number)) + " " + rest + "\n").str();
-    } else if (line.starts_with(kAbbreviations)) {
-      joined_ += (line + "\n.Labbreviations" + suffix_ + ":\n").str();
-    } else if (line.starts_with("\t.long\t.debug_abbrev ")) {
-      joined_ += "\t.long\t.Labbreviations" + suffix_ + "\n";
+      joined_ += formatv("\t{0}\t{1} {2}\n", directive, file_numbers_.lookup(number), rest);
+    } else if (line.starts_with("\t.section\t")) {
+      addRenamed(line);
+      section_ = line.split("\t.section\t").second.split(',').first;
+      if (section_.starts_with(".debug_") && sections_.insert(section_).second)
+        addRenamed((".L" + section_ + ":").str());
+    } else if (line.starts_with("\t.long\t.debug_")) {
+      // An offset into this part's share of a section.
+      addRenamed(("\t.long\t.L" + line.split("\t.long\t").second).str());
     } else if (line.starts_with("\t.asci")) {
       joined_ += line.str() + "\n";
     } else {
@@ -123,6 +130,8 @@ class Joiner {
   // The merged metadata points into these.
   std::list<std::string> blobs_;
   msgpack::Document metadata_;
+  StringRef section_;
+  StringSet<> sections_;
   StringSet<> headers_;
   StringSet<> variables_;
   StringMap<unsigned> files_;

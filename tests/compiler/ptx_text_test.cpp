@@ -23,6 +23,17 @@ TEST(JoinPtx, DeclaresEachSymbolOnce) {
             ".extern .shared .b8 a[];.extern .shared .b8 b[];");
 }
 
+TEST(JoinPtx, DefinesEachConstantOnce) {
+  const std::string table = ".const .align 4 .b8 table[4] = {1};\n";
+  const std::string other = ".weak .global .b8 other[4] = {1};\n";
+  EXPECT_EQ(join(table + other, other + table), table + other);
+}
+
+TEST(PtxVersionIn, ReadsTheHeader) {
+  EXPECT_EQ(ptxVersionIn("//\n.version 8.8\n.target sm_80\n"), 88);
+  EXPECT_EQ(ptxVersionIn(".target sm_80\n"), 0);
+}
+
 TEST(JoinPtx, NumbersFilesAcrossParts) {
   EXPECT_EQ(
       join("\t.loc\t1 5 0\n\t.file\t1 \"a.cu\"\n",
