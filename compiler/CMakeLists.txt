@@ -24,15 +24,22 @@ set_source_files_properties(targets/spirv_state.cpp PROPERTIES
 # All that includes MLIR's headers, which take longer to read than any of these files to compile.
 add_library(passmill_mlir OBJECT
   analysis/accesses.cpp
+  analysis/aliases.cpp
   analysis/divergence.cpp
   analysis/index_forms.cpp
   analysis/mapped_loops.cpp
+  mlir/buffer_layout.cpp
   mlir/front_end.cpp
+  mlir/gather_kernels.cpp
   mlir/kernel_module.cpp
+  mlir/launch_limits.cpp
   mlir/launch_plan.cpp
   mlir/lowering.cpp
   mlir/pipeline.cpp
+  mlir/plan_expressions.cpp
+  mlir/plan_term.cpp
   mlir/specialize.cpp
+  mlir/subgroup_capability.cpp
   mlir/to_llvm.cpp
   mlir/to_vulkan.cpp
   passes/bind_gpu_loops.cpp
@@ -43,13 +50,19 @@ add_library(passmill_mlir OBJECT
   passes/results_to_out_params.cpp
   passes/shallow_store.cpp
   passes/shrink_gpu_buffers.cpp
+  rewrites/array_updates.cpp
   rewrites/barriers.cpp
   rewrites/building.cpp
+  rewrites/chosen_buffers.cpp
   rewrites/combiners.cpp
   rewrites/flatten_views.cpp
   rewrites/internalize.cpp
+  rewrites/linear_block.cpp
+  rewrites/local_buffers.cpp
+  rewrites/loop_barriers.cpp
   rewrites/once_only.cpp
   rewrites/plain_affine.cpp
+  rewrites/shrinking.cpp
   rewrites/spirv_patterns.cpp
   rewrites/stages.cpp
   rewrites/structured_vectors.cpp

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/mlir/kernel_module.h"
+
 namespace passmill::compiler::portable {
 namespace {
 
@@ -12,6 +14,22 @@ IdSet pinnedIdsAround(Operation* op) {
       pinned |= IdSet(ids.getInt());
   }
   return pinned;
+}
+
+// A pointer, or a number that is computed from one.
+bool mayBeAddress(Value value) {
+  llvm::SmallSetVector<Value, 8> sources;
+  sources.insert(value);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    const Type type = sources[next].getType();
+    Operation* op = sources[next].getDefiningOp();
+    if (type.getDialect().getNamespace() == "llvm" ||
+        isa_and_present<memref::ExtractAlignedPointerAsIndexOp>(op)) {
+      return true;
+    }
+    if (op != nullptr && type.isIntOrIndex()) sources.insert_range(op->getOperands());
+  }
+  return false;
 }
 
 // Of `op` itself, not of what is in it.
@@ -44,23 +62,9 @@ void addOwnAccesses(Operation* op, SmallVectorImpl<Access>& accesses) {
     if (callee && !callee.isExternal()) add({}, std::nullopt, true);
     for (const Value operand : op->getOperands()) {
       if (isa<BaseMemRefType>(operand.getType())) add(operand, std::nullopt, true);
+      if (mayBeAddress(operand)) add({}, std::nullopt, true);
     }
   }
-}
-
-bool isArgument(Value root) {
-  auto function = dyn_cast<FunctionOpInterface>(root.getParentBlock()->getParentOp());
-  const auto argument = dyn_cast<BlockArgument>(root);
-  return argument && function && argument.getOwner()->isEntryBlock() &&
-         argument.getArgNumber() < function.getArgumentTypes().size();
-}
-
-// A buffer that no other can overlap.
-bool isFresh(Value root) {
-  if (Operation* op = root.getDefiningOp())
-    return isa<memref::AllocOp, memref::AllocaOp, gpu::AllocOp>(op);
-  Block* block = root.getParentBlock();
-  return block->isEntryBlock() && isa<gpu::GPUFuncOp>(block->getParentOp()) && !isArgument(root);
 }
 
 // Takes out of `wanted` the ids that one dimension of the two accesses decides.
@@ -119,48 +123,20 @@ bool hasSideEffect(Operation* op) {
       .wasInterrupted();
 }
 
-Value rootOf(Value buffer) {
-  while (Operation* op = buffer.getDefiningOp()) {
-    if (!isa<ViewLikeOpInterface, memref::CastOp, memref::MemorySpaceCastOp, memref::TransposeOp>(
-            op))
-      break;
-    buffer = op->getOperand(0);
-  }
-  return buffer;
-}
-
-Overlap overlapOf(const Access& a, const Access& b) {
-  if (!a.buffer || !b.buffer) return Overlap::kPossible;
-  const Value first = rootOf(a.buffer);
-  const Value second = rootOf(b.buffer);
-  if (first == second) return Overlap::kPossible;
-  if (isArgument(first) && isArgument(second)) return Overlap::kIfArgumentsDo;
-  auto first_global = first.getDefiningOp<memref::GetGlobalOp>();
-  auto second_global = second.getDefiningOp<memref::GetGlobalOp>();
-  if (first_global && second_global && first_global.getName() == second_global.getName()) {
-    return Overlap::kPossible;
-  }
-  const auto isKnown = [](Value root) {
-    return isArgument(root) || isFresh(root) || root.getDefiningOp<memref::GetGlobalOp>();
-  };
-  return isKnown(first) && isKnown(second) ? Overlap::kNever : Overlap::kPossible;
-}
-
 bool sameElementMeansSameIds(const Access& a, const Access& b, IdSet wanted, IdSet equal,
                              IndexForms& forms) {
   equal |= (a.pinned & b.pinned) | ~varyingIds(forms.extents());
   wanted &= ~equal;
   if (wanted.none()) return true;
   if (!a.indices || !b.indices || a.buffer != b.buffer) return false;
-  // A view must be the same in both threads, and give each of its elements its own place.
-  if (a.buffer != rootOf(a.buffer)) {
+  // A view or a choice must be the same in both threads.
+  if (const SmallVector<Value> roots = rootsOf(a.buffer);
+      roots.size() != 1 || roots.front() != a.buffer ||
+      isa_and_present<memref::LoadOp, CallOpInterface>(a.buffer.getDefiningOp())) {
     const std::optional<IdSet> ids = forms.idsOf(a.buffer);
     if (!ids || (*ids & ~equal).any()) return false;
   }
-  if (!cast<MemRefType>(a.buffer.getType()).getLayout().isIdentity() &&
-      !a.buffer.getDefiningOp<memref::SubViewOp>()) {
-    return false;
-  }
+  if (!hasDistinctElements(a.buffer)) return false;
   // One dimension's answer can settle another's.
   for (IdSet before; before != wanted && wanted.any();) {
     before = wanted;
@@ -178,9 +154,16 @@ bool sameElementMeansSameIds(const Access& a, const Access& b, IdSet wanted, IdS
   return wanted.none();
 }
 
+bool isThreadPrivate(Value root) {
+  const std::optional<gpu::AddressSpace> space = localSpaceOf(root.getType());
+  return space ? space == gpu::AddressSpace::Private
+               : isa_and_present<memref::AllocOp, memref::AllocaOp>(root.getDefiningOp());
+}
+
 std::string describeBuffer(Value buffer) {
   if (!buffer) return "memory";
   const Value root = rootOf(buffer);
+  if (!alternativesOf(root).empty()) return "a selected or carried buffer";
   if (!isArgument(root)) return "a temporary buffer";
   return "argument " + std::to_string(cast<BlockArgument>(root).getArgNumber());
 }

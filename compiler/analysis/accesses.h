@@ -1,6 +1,7 @@
 // Which threads touch which elements.
 #pragma once
 
+#include "compiler/analysis/aliases.h"
 #include "compiler/analysis/index_forms.h"
 
 namespace passmill::compiler::portable {
@@ -25,22 +26,13 @@ SmallVector<Access> accessesIn(Operation* op);
 // Whether running it twice would show: it writes, or may.
 bool hasSideEffect(Operation* op);
 
-// The argument, allocation or global of which this is a view.
-Value rootOf(Value buffer);
-
-enum class Overlap : uint8_t {
-  kNever,
-  // They are different arguments of the function, which its caller may let overlap.
-  kIfArgumentsDo,
-  kPossible,
-};
-
-Overlap overlapOf(const Access& a, const Access& b);
-
 // Whether two threads whose ids in `equal` are the same, and that touch the same element by `a` and
 // by `b`, must also have the same ids in `wanted`.
 bool sameElementMeansSameIds(const Access& a, const Access& b, IdSet wanted, IdSet equal,
                              IndexForms& forms);
+
+// Whether each thread of a kernel has its own copy of this root.
+bool isThreadPrivate(Value root);
 
 // Such as "argument 2", for diagnostics.
 std::string describeBuffer(Value buffer);

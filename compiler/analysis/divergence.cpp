@@ -1,7 +1,6 @@
 #include "compiler/analysis/divergence.h"
 
 #include "compiler/analysis/accesses.h"
-#include "compiler/mlir/kernel_module.h"
 
 namespace passmill::compiler::portable {
 namespace {
@@ -13,16 +12,20 @@ bool isSourceOfDivergence(Operation* op) {
   }
   if (op->getNumRegions() > 0) return isa<memref::GenericAtomicRMWOp>(op);
   const StringRef dialect = op->getName().getDialectNamespace();
-  return dialect == "nvvm" || dialect == "rocdl" || hasSideEffect(op) ||
-         llvm::any_of(accessesIn(op), [](const Access& access) {
-           return !access.buffer || rootOf(access.buffer).getDefiningOp<memref::AllocaOp>() ||
-                  localSpaceOf(rootOf(access.buffer).getType()) == gpu::AddressSpace::Private;
+  const auto mayBeOwn = [](Value root) {
+    return isThreadPrivate(root) ||
+           isa_and_present<memref::LoadOp, CallOpInterface>(root.getDefiningOp());
+  };
+  return dialect == "nvvm" || dialect == "rocdl" || hasSideEffect(op) || isa<CallOpInterface>(op) ||
+         op->getName().getStringRef() == "llvm.inline_asm" ||
+         llvm::any_of(accessesIn(op), [&](const Access& access) {
+           return !access.buffer || llvm::any_of(rootsOf(access.buffer), mayBeOwn);
          });
 }
 
 }  // namespace
 
-Divergence::Divergence(Operation* kernel) {
+Divergence::Divergence(Operation* kernel, Scope scope) : scope_(scope) {
   for (size_t known = SIZE_MAX; known != divergent_.size();) {
     known = divergent_.size();
     for (Block& block : kernel->getRegion(0)) {
@@ -37,16 +40,20 @@ bool Divergence::anyDivergent(ValueRange values) const {
 }
 
 void Divergence::visit(Operation* op) {
-  // Its result is the same for all, whatever goes in.
+  if (scope_ == Scope::kSubgroup && isa<gpu::SubgroupIdOp>(op)) return;
+  // Its result is the same for all, whatever goes in, but for each thread's own initial values.
   if (isa<gpu::AllReduceOp>(op) || (isa<scf::ParallelOp>(op) && hasMapping(op))) {
     divergent_.insert_range(op->getRegion(0).getArguments());
     for (Operation& inner : op->getRegion(0).getOps()) visit(&inner);
+    if (auto loop = dyn_cast<scf::ParallelOp>(op); loop && anyDivergent(loop.getInitVals()))
+      divergent_.insert_range(op->getResults());
     return;
   }
   bool divergent =
       anyDivergent(op->getOperands()) || (op->getNumResults() > 0 && isSourceOfDivergence(op));
   for (Region& region : op->getRegions()) {
     for (Block& block : region) {
+      if (!block.isEntryBlock()) divergent_.insert_range(block.getArguments());
       for (Operation& inner : block) visit(&inner);
       divergent |= !block.empty() && anyDivergent(block.back().getOperands());
     }
@@ -71,7 +78,7 @@ bool Divergence::branchesApart(Operation* op) const {
 
 bool Divergence::isReachedByAll(Operation* op) const {
   for (; !isa<FunctionOpInterface>(op->getParentOp()); op = op->getParentOp()) {
-    if (branchesApart(op->getParentOp())) return false;
+    if (!op->getBlock()->isEntryBlock() || branchesApart(op->getParentOp())) return false;
   }
   return op->getBlock()->isEntryBlock();
 }

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "compiler/mlir/kernel_module.h"
+
 namespace passmill::compiler::portable {
 namespace {
 
@@ -40,17 +42,6 @@ Range quotient(const Range& dividend, int64_t divisor) {
 
 Id axisOf(gpu::Dimension dimension) { return static_cast<Id>(dimension); }
 
-// The loop dimension whose variable this is.
-std::optional<MappedLoop::Dimension> dimensionOf(Value value) {
-  if (!isa<BlockArgument>(value)) return std::nullopt;
-  if (const auto loop = MappedLoop::match(value.getParentBlock()->getParentOp())) {
-    for (const MappedLoop::Dimension& dimension : loop->dimensions) {
-      if (dimension.variable == value) return dimension;
-    }
-  }
-  return std::nullopt;
-}
-
 bool isComputation(Operation* op) { return op->getNumRegions() == 0 && isMemoryEffectFree(op); }
 
 }  // namespace
@@ -59,6 +50,14 @@ std::optional<Id> idReadBy(Operation* op) {
   if (auto block = dyn_cast<gpu::BlockIdOp>(op)) return axisOf(block.getDimension());
   if (auto thread = dyn_cast<gpu::ThreadIdOp>(op)) return kThreadX + axisOf(thread.getDimension());
   return std::nullopt;
+}
+
+Extents extentsOf(gpu::GPUFuncOp kernel) {
+  Extents extents;
+  extents.fill(ShapedType::kDynamic);
+  if (const std::optional<BlockSize> block = blockSizeOf(kernel))
+    llvm::copy(*block, &extents[kThreadX]);
+  return extents;
 }
 
 Range Range::operator+(const Range& other) const {
@@ -84,6 +83,25 @@ LinearForm& LinearForm::add(const LinearForm& other, int64_t factor) {
 std::optional<int64_t> LinearForm::asConstant() const {
   if (!atoms.empty() || ids != decltype(ids){}) return std::nullopt;
   return constant;
+}
+
+IndexForms IndexForms::ofThreads(const Extents& extents) {
+  IndexForms forms(extents);
+  forms.of_threads_ = true;
+  return forms;
+}
+
+std::optional<MappedLoop::Dimension> IndexForms::dimensionOf(Value value) {
+  if (!isa<BlockArgument>(value)) return std::nullopt;
+  if (const auto loop = MappedLoop::match(value.getParentBlock()->getParentOp())) {
+    for (const MappedLoop::Dimension& dimension : loop->dimensions) {
+      if (dimension.variable != value) continue;
+      const bool strides = of_threads_ && tripCount(dimension).first.value_or(kUnbounded) >
+                                              extents_.at(dimension.id);
+      if (!strides) return dimension;
+    }
+  }
+  return std::nullopt;
 }
 
 LinearForm IndexForms::formOf(OpFoldResult index) {
@@ -204,8 +222,11 @@ Range IndexForms::rangeOfVariable(BlockArgument argument) {
            loop.getLoopInductionVars().value_or(SmallVector<Value>()),
            loop.getLoopLowerBounds().value_or(none), loop.getLoopUpperBounds().value_or(none))) {
     if (variable != argument) continue;
-    return {.low = rangeOf(formOf(lower)).low,
-            .high = (rangeOf(formOf(upper)) + Range{-1, -1}).high};
+    const Range first = rangeOf(formOf(lower));
+    const Range end = rangeOf(formOf(upper));
+    auto counted = dyn_cast<scf::ForOp>(*loop);
+    if (counted && counted.getUnsignedCmp() && std::min(first.low, end.low) < 0) return {};
+    return {.low = first.low, .high = std::max(first.low, (end + Range{-1, -1}).high)};
   }
   return {};
 }

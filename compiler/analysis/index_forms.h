@@ -35,7 +35,10 @@ struct LinearForm {
 // It remembers its answers, so the IR that it was asked about must not change while it lives.
 class IndexForms {
  public:
+  // Ids count the iterations of mapped loops, of which a thread may come to run several.
   explicit IndexForms(const Extents& extents) : extents_(extents) {}
+  // Ids count a kernel's blocks and threads. A mapped loop that may be longer has no id.
+  static IndexForms ofThreads(const Extents& extents);
 
   [[nodiscard]] const Extents& extents() const { return extents_; }
 
@@ -50,6 +53,8 @@ class IndexForms {
   std::optional<IdSet> idsOf(Value value);
 
  private:
+  // The loop dimension whose variable this is, if that follows from an id.
+  std::optional<MappedLoop::Dimension> dimensionOf(Value value);
   LinearForm computeForm(Value value);
   std::optional<LinearForm> formOf(AffineExpr expression, AffineMap map, ValueRange operands);
   Value representative(Value value);
@@ -62,12 +67,16 @@ class IndexForms {
   std::optional<IdSet> computeIds(Value value);
 
   Extents extents_;
+  bool of_threads_ = false;
   DenseMap<Value, LinearForm> forms_;
   DenseMap<Value, Range> ranges_;
   DenseMap<Value, std::optional<IdSet>> ids_;
   DenseMap<Value, Value> representatives_;
   std::map<std::vector<const void*>, Value> by_structure_;
 };
+
+// Those of a kernel's block, where it is known.
+Extents extentsOf(gpu::GPUFuncOp kernel);
 
 // The id that a gpu.block_id or gpu.thread_id reads.
 std::optional<Id> idReadBy(Operation* op);

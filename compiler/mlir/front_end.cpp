@@ -86,19 +86,7 @@ class FrontEnd : public MlirFrontEnd {
 
     const bool optimize =
         options.passes().empty() && !options.codegen_only() && options.opt_level() > 0;
-    std::string pipeline;
-    if (module_->walk([](gpu::LaunchOp) { return WalkResult::interrupt(); }).wasInterrupted()) {
-      pipeline = "gpu-launch-sink-index-computations,gpu-kernel-outlining,";
-    }
-    // Nothing may canonicalize before the loops are bound: that drops their mappings.
-    const std::string index_bits = "index-bits=" + std::to_string(indexBytes(target) * 8);
-    pipeline +=
-        "results-to-out-params,shallow-store,lower-reductions{" + index_bits + "},bind-gpu-loops,";
-    if (optimize) pipeline += "shrink-gpu-buffers,";
-    pipeline += "lower-group-reduce{subgroup-size=" + std::to_string(target.subgroup_size) + " " +
-                index_bits + "},";
-    pipeline += optimize ? "fuse-kernels,canonicalize,cse" : "canonicalize,cse";
-    PASSMILL_TRY(check(runPipeline(*module_, pipeline, job_)));
+    PASSMILL_TRY(check(runPipeline(*module_, defaultPipeline(*module_, target, optimize), job_)));
     job_.watch.start(Stage::kMlir, "verify");
     return check(mlir::verify(*module_));
   }

@@ -1,5 +1,7 @@
 #include "compiler/mlir/kernel_module.h"
 
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+
 #include <set>
 
 namespace passmill::compiler::portable {
@@ -69,10 +71,41 @@ gpu::GPUFuncOp createKernel(func::FuncOp host, StringRef name, TypeRange argumen
   auto kernel = gpu::GPUFuncOp::create(builder, name, builder.getFunctionType(arguments, {}));
   kernel->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), builder.getUnitAttr());
   kernel.setKnownBlockSize(SmallVector<int32_t>(block.begin(), block.end()));
+  for (const NamedAttribute setting : settingsOf(host))
+    kernel->setAttr(setting.getName(), setting.getValue());
   return kernel;
 }
 
+void inheritArgumentAttributes(gpu::GPUFuncOp kernel, func::FuncOp host) {
+  for (unsigned position = 0; position < host.getNumArguments(); ++position) {
+    for (const NamedAttribute attribute : function_interface_impl::getArgAttrs(host, position)) {
+      if (attribute.getName().strref().starts_with("llvm."))
+        kernel.setArgAttr(position, attribute.getName(), attribute.getValue());
+    }
+  }
+}
+
+void identifyVariables(Operation* module) {
+  for (Operation& op : module->getRegion(0).front()) {
+    if (isa<memref::GlobalOp, LLVM::GlobalOp>(op) && !op.hasAttr(kVariableAttribute))
+      op.setAttr(kVariableAttribute, DistinctAttr::create(UnitAttr::get(op.getContext())));
+  }
+}
+
+SmallVector<NamedAttribute> settingsOf(Operation* function) {
+  return llvm::filter_to_vector(function->getDiscardableAttrs(), [](NamedAttribute attribute) {
+    const StringRef name = attribute.getName();
+    const bool vendors = name.starts_with("nvvm.") || name.starts_with("rocdl.");
+    // A gpu.func hands on the attributes of an llvm.func, too.
+    return (vendors && !name.ends_with(".kernel")) ||
+           llvm::is_contained({"passthrough", "denormal_fp_math", "denormal_fp_math_f32",
+                               "fp_contract", "target_features"},
+                              name);
+  });
+}
+
 void importSymbols(gpu::GPUFuncOp kernel, Operation* source) {
+  identifyVariables(source);
   Operation* destination = kernel->getParentOp();
   SmallVector<Operation*> pending = {kernel};
   while (!pending.empty()) {
@@ -116,27 +149,6 @@ Value addBuffer(gpu::GPUFuncOp kernel, gpu::AddressSpace space, ArrayRef<int64_t
   return space == gpu::AddressSpace::Workgroup
              ? kernel.addWorkgroupAttribution(type, kernel.getLoc())
              : kernel.addPrivateAttribution(type, kernel.getLoc());
-}
-
-Value hoistAllocation(gpu::GPUFuncOp kernel, Operation* allocation, gpu::AddressSpace space) {
-  Value old = allocation->getResult(0);
-  const auto type = cast<MemRefType>(old.getType());
-  Value buffer = addBuffer(kernel, space, type.getShape(), type.getElementType());
-  for (OpOperand& use : llvm::make_early_inc_range(old.getUses())) {
-    Operation* user = use.getOwner();
-    if (isa<memref::DeallocOp>(user)) {
-      user->erase();
-    } else if (buffer.getType() == type ||
-               isa<memref::LoadOp, memref::StoreOp, memref::AtomicRMWOp, vector::LoadOp,
-                   vector::StoreOp, vector::TransferReadOp, vector::TransferWriteOp>(user)) {
-      use.set(buffer);
-    } else {
-      OpBuilder builder(user);
-      use.set(memref::MemorySpaceCastOp::create(builder, user->getLoc(), type, buffer));
-    }
-  }
-  allocation->erase();
-  return buffer;
 }
 
 std::optional<gpu::AddressSpace> localSpaceOf(Type buffer) {

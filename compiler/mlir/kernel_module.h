@@ -12,9 +12,23 @@ using BlockSize = std::array<int64_t, 3>;
 // callers.
 void inlineCalls(ModuleOp module);
 
-// A new kernel with an empty body, in a gpu.module of its own after `host`.
+// A new kernel with an empty body, in a gpu.module of its own after `host`. It has the host's
+// settings.
 gpu::GPUFuncOp createKernel(func::FuncOp host, StringRef name, TypeRange arguments,
                             const BlockSize& block);
+
+// Gives the kernel's first arguments, which are the host's, the host's llvm.* attributes of them.
+// The kernel's type must not change afterwards.
+void inheritArgumentAttributes(gpu::GPUFuncOp kernel, func::FuncOp host);
+
+// On a global: those that have the same value of this, in any modules, are one variable.
+inline constexpr StringLiteral kVariableAttribute = "passmill.variable";
+
+// Gives each global of the module that attribute, so that it can be copied into several others.
+void identifyVariables(Operation* module);
+
+// The attributes by which a function speaks to a vendor's back end, such as nvvm.maxnreg.
+SmallVector<NamedAttribute> settingsOf(Operation* function);
 
 // Copies the functions and globals that `kernel` refers to from `source` into its module.
 void importSymbols(gpu::GPUFuncOp kernel, Operation* source);
@@ -31,9 +45,6 @@ std::optional<BlockSize> blockSizeOf(gpu::GPUFuncOp kernel);
 // Adds a buffer that lives as long as the kernel: one for each block, or one for each thread.
 Value addBuffer(gpu::GPUFuncOp kernel, gpu::AddressSpace space, ArrayRef<int64_t> shape,
                 Type element);
-
-// Replaces a static allocation in `kernel` by such a buffer, and returns that.
-Value hoistAllocation(gpu::GPUFuncOp kernel, Operation* allocation, gpu::AddressSpace space);
 
 // Nothing for global memory.
 std::optional<gpu::AddressSpace> localSpaceOf(Type buffer);

@@ -1,66 +1,54 @@
 #include "compiler/mlir/lowering.h"
 
 #include <mlir/Dialect/SCF/Transforms/Transforms.h>
+#include <mlir/Dialect/SPIRV/IR/TargetAndABI.h>
 
+#include "compiler/mlir/gather_kernels.h"
 #include "compiler/mlir/kernel_module.h"
 #include "compiler/mlir/launch_plan.h"
 #include "compiler/mlir/pipeline.h"
 #include "compiler/rewrites/building.h"
+#include "compiler/rewrites/chosen_buffers.h"
 #include "compiler/rewrites/combiners.h"
+#include "compiler/rewrites/linear_block.h"
+#include "compiler/rewrites/local_buffers.h"
 #include "compiler/rewrites/structured_vectors.h"
 
 namespace passmill::compiler::portable {
 namespace {
 
-// Moves all that the device runs into one gpu.module. A name that two modules define gets a number.
-gpu::GPUModuleOp gatherKernels(ModuleOp module) {
-  SmallVector<gpu::GPUModuleOp> sources;
-  module.walk([&](gpu::GPUModuleOp source) { sources.push_back(source); });
-  if (sources.empty()) {
-    Builder builder = Builder::atBlockBegin(module.getLoc(), module.getBody());
-    auto all = gpu::GPUModuleOp::create(builder, "passmill.kernels");
-    all.getBody()->getOperations().splice(all.getBody()->end(), module.getBody()->getOperations(),
-                                          std::next(all->getIterator()), module.getBody()->end());
-    return all;
+// On Vulkan, a kernel's entry point ABI is what fixes its block.
+LogicalResult adoptEntryPointBlock(gpu::GPUFuncOp kernel) {
+  const spirv::EntryPointABIAttr abi = spirv::lookupEntryPointABI(kernel);
+  if (!abi || !abi.getWorkgroupSize() || abi.getWorkgroupSize().size() != 3) return success();
+  const std::optional<BlockSize> block = blockSizeOf(kernel);
+  if (block && !llvm::equal(*block, abi.getWorkgroupSize().asArrayRef()))
+    return kernel.emitOpError("has another block size in its spirv.entry_point_abi");
+  kernel.setKnownBlockSizeAttr(abi.getWorkgroupSize());
+  return success();
+}
+
+// Upstream's loop compares and exchanges the element as it is, and LLVM does that only for
+// integers.
+void exchangeAsInteger(memref::GenericAtomicRMWOp atomic) {
+  auto number = dyn_cast<FloatType>(atomic.getType());
+  if (!number) return;
+  Builder builder(atomic.getLoc(), atomic);
+  const Type bits = builder.getIntegerType(number.getWidth());
+  // Both types become the same descriptor, so the cast goes away.
+  atomic.getMemrefMutable().assign(
+      UnrealizedConversionCastOp::create(builder, atomic.getMemref().getType().clone(bits),
+                                         atomic.getMemref())
+          .getResult(0));
+  for (Value value : {atomic.getCurrentValue(), Value(atomic.getResult())}) {
+    value.setType(bits);
+    builder.setInsertionPointAfterValue(value);
+    auto cast = arith::BitcastOp::create(builder, number, value);
+    value.replaceAllUsesExcept(cast, cast);
   }
-  gpu::GPUModuleOp all = sources.front();
-  SymbolTable names(all);
-  for (gpu::GPUModuleOp source : llvm::drop_begin(sources)) {
-    SmallVector<Operation*> moving;
-    for (Operation& op : llvm::make_early_inc_range(*source.getBody())) {
-      auto symbol = dyn_cast<SymbolOpInterface>(op);
-      Operation* rival = symbol ? names.lookup(symbol.getName()) : nullptr;
-      auto function = dyn_cast<FunctionOpInterface>(op);
-      // Two copies of one global or declaration stand for one thing.
-      if (rival != nullptr && (!function || function.isExternal()) &&
-          OperationEquivalence::isEquivalentTo(rival, &op, OperationEquivalence::IgnoreLocations)) {
-        op.erase();
-        continue;
-      }
-      if (rival != nullptr) {
-        unsigned number = 1;
-        const auto name = StringAttr::get(
-            module.getContext(),
-            SymbolTable::generateSymbolName<32>(
-                symbol.getName(),
-                [&](StringRef taken) { return names.lookup(taken) || source.lookupSymbol(taken); },
-                number));
-        (void)SymbolTable::replaceAllSymbolUses(&op, name, module);
-        symbol.setName(name);
-      }
-      moving.push_back(&op);
-    }
-    for (Operation* op : moving) {
-      op->moveBefore(all.getBody(), all.getBody()->end());
-      if (isa<SymbolOpInterface>(op)) names.insert(op);
-    }
-  }
-  module.walk([&](gpu::LaunchFuncOp launch) {
-    launch.setKernelAttr(
-        SymbolRefAttr::get(all.getNameAttr(), {FlatSymbolRefAttr::get(launch.getKernelName())}));
-  });
-  all->moveBefore(module.getBody(), module.getBody()->begin());
-  return all;
+  Operation* yield = atomic.getAtomicBody().front().getTerminator();
+  builder.setInsertionPoint(yield);
+  yield->setOperand(0, arith::BitcastOp::create(builder, bits, yield->getOperand(0)));
 }
 
 // One thread runs all the iterations, in order.
@@ -112,17 +100,24 @@ LogicalResult simplify(gpu::GPUFuncOp kernel) {
     }
     return WalkResult::advance();
   });
-  if (walked.wasInterrupted()) return failure();
+  if (walked.wasInterrupted() || failed(makeAllocationsReusable(kernel))) return failure();
 
   SmallVector<Operation*> allocations;
   kernel.walk([&](Operation* op) {
     if (isa<memref::AllocaOp, memref::AllocOp>(op)) allocations.push_back(op);
   });
-  for (Operation* op : allocations) {
-    hoistAllocation(kernel, op,
-                    localSpaceOf(op->getResult(0).getType()).value_or(gpu::AddressSpace::Private));
-  }
-  return success();
+  return success(llvm::all_of(allocations, [&](Operation* op) {
+    const std::optional<gpu::AddressSpace> asked = localSpaceOf(op->getResult(0).getType());
+    return succeeded(hoistAllocation(kernel, op, asked.value_or(gpu::AddressSpace::Private)));
+  }));
+}
+
+LogicalResult simplifyForVulkan(gpu::GPUFuncOp kernel) {
+  // Their alignments mean nothing where there are no addresses.
+  kernel.removeWorkgroupAttribAttrsAttr();
+  kernel.removePrivateAttribAttrsAttr();
+  numberChosenBuffers(kernel);
+  return makeBlockLinear(kernel);
 }
 
 }  // namespace
@@ -130,6 +125,10 @@ LogicalResult simplify(gpu::GPUFuncOp kernel) {
 gpu::GPUModuleOp prepareKernels(ModuleOp module, const MlirTarget& target, const JobContext& job) {
   job.watch.start(Stage::kMlir, "plan-launches");
   gpu::GPUModuleOp kernels = gatherKernels(module);
+  const bool vulkan = target.dialect == MlirTarget::Dialect::kSpirv;
+  for (const gpu::GPUFuncOp kernel : kernels.getOps<gpu::GPUFuncOp>()) {
+    if (vulkan && failed(adoptEntryPointBlock(kernel))) return {};
+  }
   if (failed(planLaunches(module, target, job.result))) return {};
   for (Operation& op : llvm::make_early_inc_range(*module.getBody())) {
     if (&op != kernels) op.erase();
@@ -138,8 +137,9 @@ gpu::GPUModuleOp prepareKernels(ModuleOp module, const MlirTarget& target, const
 
   job.watch.start(Stage::kMlir, "simplify-kernels");
   for (const gpu::GPUFuncOp kernel : kernels.getOps<gpu::GPUFuncOp>()) {
-    if (failed(simplify(kernel))) return {};
+    if (failed(simplify(kernel)) || (vulkan && failed(simplifyForVulkan(kernel)))) return {};
   }
+  if (!vulkan) kernels.walk(exchangeAsInteger);
   const auto uses = [&](StringRef dialect) {
     return kernels
         .walk([&](Operation* op) {

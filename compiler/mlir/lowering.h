@@ -1,13 +1,18 @@
 // From kernels in the gpu dialect to a vendor. Errors are diagnostics.
 #pragma once
 
-#include "compiler/mlir/dialects.h"
+#include "compiler/mlir/launch_limits.h"
 #include "compiler/targets/backend.h"
 
 namespace passmill::compiler::portable {
 
 inline unsigned indexBytes(const MlirTarget& target) {
   return target.dialect == MlirTarget::Dialect::kSpirv ? 4 : 8;
+}
+
+inline Vendor vendorOf(const MlirTarget& target) {
+  if (target.dialect == MlirTarget::Dialect::kSpirv) return Vendor::kVulkan;
+  return target.dialect == MlirTarget::Dialect::kRocdl ? Vendor::kAmd : Vendor::kNvidia;
 }
 
 // Null on failure.

@@ -16,6 +16,7 @@
 
 #include "compiler/ir_printer.h"
 #include "compiler/mlir/front_end.h"
+#include "compiler/mlir/lowering.h"
 #include "compiler/passes/passes.h"
 
 namespace passmill::compiler::portable {
@@ -152,6 +153,21 @@ void registerPasses() {
   }();
 }
 
+std::string defaultPipeline(ModuleOp module, const MlirTarget& target, bool optimize) {
+  std::string pipeline;
+  if (module.walk([](gpu::LaunchOp) { return WalkResult::interrupt(); }).wasInterrupted())
+    pipeline = "gpu-launch-sink-index-computations,gpu-kernel-outlining,";
+  const std::string index_bits = "index-bits=" + std::to_string(indexBytes(target) * 8);
+  const std::string vendor = "vendor=" + nameOf(vendorOf(target)).str();
+  // Nothing may canonicalize before the loops are bound: that drops their mappings.
+  pipeline += "results-to-out-params,shallow-store,lower-reductions{" + index_bits + " " + vendor +
+              "},bind-gpu-loops{" + vendor + "},";
+  if (optimize) pipeline += "shrink-gpu-buffers,";
+  pipeline += "lower-group-reduce{subgroup-size=" + std::to_string(target.subgroup_size) + " " +
+              index_bits + "},";
+  return pipeline + (optimize ? "fuse-kernels,canonicalize,cse" : "canonicalize,cse");
+}
+
 LogicalResult runPipeline(ModuleOp module, StringRef pipeline, const JobContext& job,
                           bool from_request) {
   job.watch.start(Stage::kMlir, "build-pipeline");
@@ -179,6 +195,9 @@ LogicalResult runPipeline(ModuleOp module, StringRef pipeline, const JobContext&
   if (from_request) passes.printAsTextualPipeline(out);
   if (failed(refuse(text))) return failure();
 
+  // It copies the globals that a launch uses into that launch's module.
+  if (pipeline.contains("gpu-kernel-outlining"))
+    module.walk([](ModuleOp outer) { identifyVariables(outer); });
   passes.enableVerifier(from_request);
   passes.addInstrumentation(std::make_unique<PassTimer>(job.watch));
   passes.addInstrumentation(std::make_unique<PassPrinter>(job.printer));

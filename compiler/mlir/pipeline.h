@@ -2,6 +2,7 @@
 
 #include "compiler/job_context.h"
 #include "compiler/mlir/dialects.h"
+#include "compiler/targets/backend.h"
 
 namespace passmill::compiler::portable {
 
@@ -9,6 +10,9 @@ namespace passmill::compiler::portable {
 // With `from_request`, every pass must be on the allow-list, and the module is verified after each.
 LogicalResult runPipeline(ModuleOp module, StringRef pipeline, const JobContext& job,
                           bool from_request = false);
+
+// What makes kernels of a module whose calls are inlined.
+std::string defaultPipeline(ModuleOp module, const MlirTarget& target, bool optimize);
 
 // Makes the passes known to pipelines.
 void registerPasses();

@@ -8,6 +8,7 @@
 #include "compiler/mlir/launch_plan.h"
 #include "compiler/mlir/lowering.h"
 #include "compiler/mlir/pipeline.h"
+#include "compiler/mlir/subgroup_capability.h"
 #include "proto/results.h"
 
 namespace passmill::compiler::portable {
@@ -148,6 +149,7 @@ LogicalResult lowerToVulkan(ModuleOp module, const JobContext& job, std::string&
   }
 
   job.watch.start(Stage::kCodegen, "serialize-spirv");
+  if (failed(declareSubgroupVariables(spirv))) return failure();
   SmallVector<uint32_t> words;
   if (failed(mlir::verify(spirv)) || failed(spirv::serialize(spirv, words))) return failure();
   binary.assign(reinterpret_cast<const char*>(words.data()), words.size() * sizeof(uint32_t));

@@ -7,19 +7,24 @@
 //     element, unless the mapping says that there are none. The same between blocks is an error.
 //
 // Then the loops are replaced by ids and guards, and the barriers climb out of those (barriers.h).
+//
+// A loop that may be longer than the launch can be strides: block or thread i runs iterations i,
+// i + width and so on. Until then an id counts iterations. All loops of one id have one width, so
+// the same iteration still means the same thread.
 #include "compiler/analysis/accesses.h"
-#include "compiler/mlir/kernel_module.h"
+#include "compiler/mlir/launch_limits.h"
 #include "compiler/passes/passes.h"
 #include "compiler/rewrites/barriers.h"
 #include "compiler/rewrites/building.h"
+#include "compiler/rewrites/local_buffers.h"
 #include "compiler/rewrites/once_only.h"
 #include "compiler/rewrites/plain_affine.h"
+#include "compiler/rewrites/shrinking.h"
 
 namespace passmill::compiler::portable {
 namespace {
 
-constexpr int64_t kMaxBlockThreads = 1024;
-// For thread loops with no known bound.
+// For thread loops that stride.
 constexpr int64_t kUsualBlockThreads = 256;
 constexpr int64_t kDynamic = ShapedType::kDynamic;
 
@@ -37,12 +42,17 @@ LogicalResult checkLoop(Operation* op) {
   if (auto counted = dyn_cast<scf::ForOp>(op); counted && counted.getUnsignedCmp()) {
     return cannot() << "its bounds are unsigned";
   }
+  for (Operation* inner = op; !isa<ModuleOp>(inner); inner = inner->getParentOp()) {
+    if (!inner->getParentRegion()->hasOneBlock())
+      return cannot() << "it is in a region of several blocks";
+  }
   return success();
 }
 
 class Binder {
  public:
-  explicit Binder(func::FuncOp host) : host_(host), launcher_(host.getLoc(), host.getContext()) {}
+  Binder(func::FuncOp host, Vendor vendor)
+      : host_(host), vendor_(vendor), launcher_(host.getLoc(), host.getContext()) {}
 
   LogicalResult run() {
     if (host_.getNumResults() > 0 || !host_.getBody().hasOneBlock()) {
@@ -51,8 +61,15 @@ class Binder {
     bool valid = true;
     host_.walk([&](Operation* op) { valid &= !hasMapping(op) || succeeded(checkLoop(op)); });
     if (!valid || failed(makeAffinePlain(host_))) return failure();
+    host_.walk([](memref::DeallocOp op) { op.erase(); });
+    if (failed(makeAllocationsReusable(host_))) return failure();
     findLoops(host_);
-    if (failed(chooseBlock())) return failure();
+    countIterations();
+    chooseBlock();
+    // Once a loop strides, nothing shows which part of a buffer is a block's own.
+    if (llvm::any_of(loops_,
+                     [&](const MappedLoop& loop) { return (stridingIds(loop) & kBlockIds).any(); }))
+      shrinkIntoLoops(host_, kBlockIds);
     outline();
     findLoops(kernel_);
     if (failed(chooseGrid()) || failed(makeEffectsHappenOnce(kernel_, physicalExtents())) ||
@@ -63,6 +80,10 @@ class Binder {
     SmallVector<Access> unordered;
     if (failed(order(kernel_.front(), {}, unordered, forms))) return failure();
     findLoops(kernel_);
+    for (const MappedLoop& loop : loops_) {
+      Builder builder = Builder::atBlockTerminator(loop.op->getLoc(), loop.body);
+      if (reusesWorkgroupMemory(loop)) gpu::BarrierOp::create(builder);
+    }
     for (const MappedLoop& loop : loops_) bind(loop);
     kernel_.walk([](scf::IfOp branch) { branch->removeAttr(kPinnedAttribute); });
     launch();
@@ -87,8 +108,8 @@ class Binder {
     }
   }
 
-  // Sets the extents that have a constant bound, and the block size.
-  LogicalResult chooseBlock() {
+  // Sets the extents that have a constant bound.
+  void countIterations() {
     // An inner loop's bound may depend on an outer one's variable, so knowledge spreads inwards.
     extents_.fill(kDynamic);
     for (Extents before{}; before != extents_;) {
@@ -102,32 +123,50 @@ class Binder {
                          extent = most && extent != kDynamic ? std::max(extent, *most) : kDynamic;
                        });
     }
+  }
+
+  void chooseBlock() {
     block_.fill(1);
     forEachDimension(kThreadIds, [&](const MappedLoop&, const MappedLoop::Dimension& dimension) {
       int64_t& width = block_.at(dimension.id - kThreadX);
-      width =
-          std::max(width, std::min(trips_[dimension.variable].first.value_or(1), int64_t{1} << 20));
+      width = std::clamp(trips_[dimension.variable].first.value_or(1), width, int64_t{1} << 20);
     });
+    block_[2] = std::min(block_[2], kPortableBlock[2]);
     const auto threads = [&] { return block_[0] * block_[1] * block_[2]; };
-    if (threads() > kMaxBlockThreads) {
-      return host_.emitOpError("cannot be bound: its thread loops need blocks of ")
-             << threads() << " threads, and the limit is " << kMaxBlockThreads;
+    const int64_t most = threads() > kMaxBlockThreads ? kUsualBlockThreads : kMaxBlockThreads;
+    while (threads() > most) {
+      // Neighbours in x usually use neighbouring elements, so that is cut last.
+      int64_t& width = block_.at(block_[2] > 1 ? 2 : static_cast<size_t>(block_[1] > 1));
+      width = static_cast<int64_t>(llvm::PowerOf2Ceil(width) / 2);
     }
     for (int round = 0; round < 8; ++round) {
-      for (Id id = kThreadX; id < kIdCount; ++id) {
-        if (extents_.at(id) == kDynamic && 2 * threads() <= kUsualBlockThreads)
-          block_.at(id - kThreadX) *= 2;
+      for (Id axis = 0; axis < kThreadX; ++axis) {
+        if (extents_.at(kThreadX + axis) == kDynamic && 2 * threads() <= kUsualBlockThreads &&
+            2 * block_.at(axis) <= kPortableBlock.at(axis)) {
+          block_.at(axis) *= 2;
+        }
       }
     }
-    return success();
+  }
+
+  // The most values that the launch can give an id.
+  [[nodiscard]] int64_t widthOf(Id id) const {
+    if (id >= kThreadX) return block_.at(id - kThreadX);
+    return maxGridExtent(id == 0 ? vendor_ : Vendor::kAny, id, block_.at(id));
+  }
+
+  [[nodiscard]] IdSet stridingIds(const MappedLoop& loop) const {
+    IdSet ids;
+    for (const MappedLoop::Dimension& dimension : loop.dimensions) {
+      ids[dimension.id] =
+          trips_.lookup(dimension.variable).first.value_or(INT64_MAX) > widthOf(dimension.id);
+    }
+    return ids;
   }
 
   [[nodiscard]] Extents physicalExtents() const {
     Extents physical = extents_;
-    // Where a loop strides, one thread has several iterations.
-    for (Id id = kThreadX; id < kIdCount; ++id) {
-      if (block_.at(id - kThreadX) == 1) physical.at(id) = 1;
-    }
+    llvm::copy(block_, &physical[kThreadX]);
     return physical;
   }
 
@@ -186,10 +225,12 @@ class Binder {
       Value& extent = grid_.at(id) = indexConstant(launcher_, least);
       for (const auto& [variable, count] : counts.at(id)) {
         const bool covers = least == 0 && counts.at(id).size() == 1;
-        const bool negative = forms.rangeOf(forms.formOf(count)).low < 0;
-        extent =
-            covers && !negative ? count : launcher_.createOrFold<arith::MaxSIOp>(count, extent);
+        extent = covers ? count : launcher_.createOrFold<arith::MaxUIOp>(count, extent);
         if (covers && variable) fills_grid_.insert(variable);
+      }
+      if (extents_.at(id) == kDynamic || extents_.at(id) > widthOf(id)) {
+        extent =
+            launcher_.createOrFold<arith::MinUIOp>(extent, indexConstant(launcher_, widthOf(id)));
       }
     }
     return success();
@@ -201,7 +242,7 @@ class Binder {
                             IndexForms& forms) {
     SmallVector<Access> own;
     llvm::copy_if(accesses, std::back_inserter(own), [&](const Access& access) {
-      return !access.buffer || rootOf(access.buffer) == buffer;
+      return overlapOf(access.buffer, buffer) != Overlap::kNever;
     });
     return llvm::all_of(own, [&](const Access& a) {
       return llvm::all_of(own, [&](const Access& b) {
@@ -245,10 +286,13 @@ class Binder {
     for (const auto& [op, space] : places) {
       if (space) {
         // If blocks pass values through it, order() must see that.
-        const bool spans_blocks = (varying & kBlockIds & ~enclosingIds(op)).any() &&
-                                  !op->getParentOp()->hasAttr(kPinnedAttribute);
-        const Value placed = hoistAllocation(kernel_, op, *space);
-        if (spans_blocks) spanning_.insert(placed);
+        const IdSet around = enclosingIds(op);
+        const bool spans_blocks =
+            (varying & kBlockIds & ~around).any() && !op->getParentOp()->hasAttr(kPinnedAttribute);
+        const std::optional<Value> placed = hoistAllocation(kernel_, op, *space);
+        if (!placed) return failure();
+        if (spans_blocks) spanning_.insert(*placed);
+        allocated_in_[*placed] = around;
       } else if (failed(makeScratch(cast<memref::AllocOp>(op), forms))) {
         return failure();
       }
@@ -266,9 +310,6 @@ class Binder {
     operands_.push_back(copyComputation(launcher_, allocation, copies));
     const unsigned position = kernel_.getArgumentTypes().size();
     kernel_.setFunctionType(launcher_.getFunctionType(ValueRange(operands_).getTypes(), {}));
-    for (Operation* user : llvm::make_early_inc_range(allocation->getUsers())) {
-      if (isa<memref::DeallocOp>(user)) user->erase();
-    }
     const Value argument =
         kernel_.front().insertArgument(position, allocation.getType(), allocation.getLoc());
     allocation.replaceAllUsesWith(argument);
@@ -278,23 +319,43 @@ class Binder {
   }
 
   [[nodiscard]] Overlap overlap(const Access& a, const Access& b) const {
-    const Overlap found = a.writes || b.writes ? overlapOf(a, b) : Overlap::kNever;
-    const bool scratch = found == Overlap::kIfArgumentsDo && (scratch_.contains(rootOf(a.buffer)) ||
-                                                              scratch_.contains(rootOf(b.buffer)));
-    return scratch ? Overlap::kNever : found;
+    return a.writes || b.writes ? overlapOf(a.buffer, b.buffer, scratch_) : Overlap::kNever;
   }
 
-  static bool isIn(const Access& access, gpu::AddressSpace space) {
-    return access.buffer && localSpaceOf(rootOf(access.buffer).getType()) == space;
+  static bool isPrivate(const Access& access) {
+    return access.buffer && llvm::all_of(rootsOf(access.buffer), isThreadPrivate);
+  }
+
+  // Whether each iteration of the block loops has a buffer of its own.
+  [[nodiscard]] bool isBlocksOwn(const Access& access) const {
+    return access.buffer && llvm::all_of(rootsOf(access.buffer), [&](Value root) {
+             return isa<BlockArgument>(root) && !isArgument(root) && !spanning_.contains(root);
+           });
+  }
+
+  // Whether a later iteration of the loop may overwrite workgroup memory that a slower thread still
+  // uses for an earlier one.
+  [[nodiscard]] bool reusesWorkgroupMemory(const MappedLoop& loop) const {
+    const IdSet striding = stridingIds(loop);
+    const IdSet others =
+        varyingIds(physicalExtents()) & kThreadIds & ~(enclosingIds(loop.op) | loop.ids);
+    if (striding.none() || others.none()) return false;
+    const auto isReused = [&](Value root) {
+      if (localSpaceOf(root.getType()) != gpu::AddressSpace::Workgroup) return false;
+      const auto known = allocated_in_.find(root);
+      return (striding & kBlockIds).any() || known == allocated_in_.end() ||
+             (known->second & striding).any();
+    };
+    return llvm::any_of(accessesIn(loop.op), [&](const Access& access) {
+      return access.writes && (!access.buffer || llvm::any_of(rootsOf(access.buffer), isReused));
+    });
   }
 
   // Fails if blocks that `bound` does not tell apart depend on each other.
   LogicalResult checkBlocks(ArrayRef<Access> earlier, ArrayRef<Access> later, IdSet bound,
                             IndexForms& forms) {
     for (const Access& a : earlier) {
-      const bool local =
-          isIn(a, gpu::AddressSpace::Workgroup) || isIn(a, gpu::AddressSpace::Private);
-      if (local && !spanning_.contains(rootOf(a.buffer))) continue;
+      if (isBlocksOwn(a)) continue;
       for (const Access& b : later) {
         const Overlap found = overlap(a, b);
         if (found == Overlap::kNever || sameElementMeansSameIds(a, b, kBlockIds, bound, forms))
@@ -317,7 +378,7 @@ class Binder {
                     IndexForms& forms) {
     const IdSet wanted = kThreadIds & varyingIds(physicalExtents());
     return llvm::any_of(earlier, [&](const Access& a) {
-      return !isIn(a, gpu::AddressSpace::Private) && llvm::any_of(later, [&](const Access& b) {
+      return !isPrivate(a) && llvm::any_of(later, [&](const Access& b) {
         return overlap(a, b) != Overlap::kNever &&
                !sameElementMeansSameIds(a, b, wanted, bound | kBlockIds, forms);
       });
@@ -366,23 +427,35 @@ class Binder {
   void bind(const MappedLoop& mapped) {
     // Binding the loops inside it has not changed its bounds.
     Builder builder(mapped.op->getLoc(), mapped.op);
+    const IdSet striding = stridingIds(mapped);
     Value inside;
     for (const MappedLoop::Dimension& dimension : mapped.dimensions) {
       const auto [most, exact] = trips_[dimension.variable];
-      const bool thread = dimension.id >= kThreadX;
-      const int64_t extent =
-          thread ? block_.at(dimension.id - kThreadX) : extents_.at(dimension.id);
+      const int64_t extent = physicalExtents().at(dimension.id);
+      const auto count = [&] {
+        return tripCountOf(builder, dimension.lower, dimension.upper, dimension.step);
+      };
+      const auto guard = [&](Value iteration) {
+        inside = both(
+            builder, inside,
+            builder.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult, iteration, count()));
+      };
       Value iteration = readId(builder, dimension.id);
-      if (!(exact && most == extent) && !fills_grid_.contains(dimension.variable)) {
-        const Value count = tripCountOf(builder, dimension.lower, dimension.upper, dimension.step);
-        if (thread && !most) {
-          auto strides =
-              scf::ForOp::create(builder, iteration, count, indexConstant(builder, extent));
-          builder.setInsertionPointToStart(strides.getBody());
-          iteration = strides.getInductionVar();
-        } else {
-          inside = both(builder, inside, isLess(builder, iteration, count));
-        }
+      if (striding[dimension.id]) {
+        // A barrier can climb out of a guard, but not out of a loop that some threads leave early.
+        const bool together = dimension.id >= kThreadX && holdsBarrier(mapped.op);
+        const Value first = together ? indexConstant(builder, 0) : iteration;
+        const Value end = count();
+        auto strides =
+            scf::ForOp::create(builder, first, end, indexConstant(builder, widthOf(dimension.id)));
+        // With 32 bits, the last step may pass the largest signed index.
+        strides.setUnsignedCmp(dimension.id < kThreadX);
+        builder.setInsertionPointToStart(strides.getBody());
+        iteration = together ? arith::AddIOp::create(builder, strides.getInductionVar(), iteration)
+                             : strides.getInductionVar();
+        if (together) guard(iteration);
+      } else if (!(exact && most == extent) && !fills_grid_.contains(dimension.variable)) {
+        guard(iteration);
       }
       Value(dimension.variable).replaceAllUsesWith(variableAt(builder, dimension, iteration));
     }
@@ -394,6 +467,7 @@ class Binder {
   }
 
   void launch() {
+    inheritArgumentAttributes(kernel_, host_);
     const gpu::KernelDim3 block = {indexConstant(launcher_, block_[0]),
                                    indexConstant(launcher_, block_[1]),
                                    indexConstant(launcher_, block_[2])};
@@ -402,6 +476,7 @@ class Binder {
   }
 
   func::FuncOp host_;
+  Vendor vendor_;
   gpu::GPUFuncOp kernel_;
   // Builds the host's side, before its return.
   Builder launcher_;
@@ -412,7 +487,7 @@ class Binder {
   SmallVector<MappedLoop> loops_;
   // By variable; see IndexForms::tripCount.
   DenseMap<Value, std::pair<std::optional<int64_t>, bool>> trips_;
-  // Of the loops' iterations, which a strided loop has more of than its block has threads.
+  // Of the loops' iterations, which a strided loop has more of than the launch.
   Extents extents_{};
   BlockSize block_{};
   std::array<Value, 3> grid_;
@@ -421,13 +496,20 @@ class Binder {
   DenseSet<Value> scratch_;
   // Workgroup and private buffers that were allocated outside a block loop.
   DenseSet<Value> spanning_;
+  // The ids of the loops in which each was allocated.
+  DenseMap<Value, IdSet> allocated_in_;
 };
 
 class BindGpuLoops : public ModulePass<BindGpuLoops, kBindGpuLoops> {
  public:
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(BindGpuLoops)
 
-  static LogicalResult transform(ModuleOp module) {
+  BindGpuLoops() = default;
+  BindGpuLoops(const BindGpuLoops& other) : ModulePass(other) {}
+
+  LogicalResult transform(ModuleOp module) {
+    const std::optional<Vendor> vendor = parseVendor(vendor_, module);
+    if (!vendor) return failure();
     inlineCalls(module);
     SmallVector<func::FuncOp> functions;
     module.walk([&](func::FuncOp function) {
@@ -437,7 +519,7 @@ class BindGpuLoops : public ModulePass<BindGpuLoops, kBindGpuLoops> {
       }
     });
     for (const func::FuncOp function : functions) {
-      if (failed(Binder(function).run())) return failure();
+      if (failed(Binder(function, *vendor).run())) return failure();
     }
     const WalkResult left = module.walk([](Operation* op) -> WalkResult {
       const bool group_reduction =
@@ -447,6 +529,9 @@ class BindGpuLoops : public ModulePass<BindGpuLoops, kBindGpuLoops> {
     });
     return failure(left.wasInterrupted());
   }
+
+ private:
+  Option<std::string> vendor_{*this, "vendor", llvm::cl::init("any")};
 };
 
 }  // namespace
@@ -460,17 +545,22 @@ Applies to a public func.func with mapped loops. A loop is mapped by "mapping" o
 that the iterations are independent. The kernel then computes what the loops would in order.
 
 The function keeps its arguments, and launches a kernel of its own name. The block size is the most
-that a thread loop can run; one with no constant bound strides through a block of up to 256. The grid
-may depend on the arguments. A loop is guarded unless it provably has the launch's extent. A side
-effect outside the thread loops happens once. Barriers go where threads depend on each other, and
-every thread reaches them.
+that a thread loop can run. If that is not a constant, or is over 1,024 in all, the loops stride through
+a block of up to 256. The grid may depend on the arguments. A loop is guarded unless it provably has the
+launch's extent. A side effect outside the thread loops happens once. Barriers go where threads depend
+on each other, and every thread reaches them.
 
-An allocation is private if one thread uses each element, and otherwise in workgroup memory. A
-memref.alloc in global memory at the top of the function becomes a scratch buffer of the launch plan.
+The launch is legal for any arguments: a loop also strides if it may need more than 64 threads in z,
+65,535 blocks in y or z, or in x more blocks than the vendor allows. That is amd, nvidia, vulkan, or any
+for the least of those. The default pipeline gives the target's.
 
-It is an error if a block needs over 1,024 threads, if the grid depends on memory, if a mapped loop
-carries values, or if blocks may depend on each other. For that last, different arguments are taken
-not to overlap, and the launch plan then says so.
+An allocation is private if one thread uses each element, and otherwise in workgroup memory, with its
+alignment. A memref.alloc in global memory at the top of the function becomes a scratch buffer of the
+launch plan.
+
+It is an error if the grid depends on memory, if a mapped loop carries values, or if blocks may depend
+on each other. For that last, different arguments are taken not to overlap, and the launch plan then
+says so.
 
 before
   func.func @mirror(%data: memref<64xf32>, %out: memref<40xf32>) {

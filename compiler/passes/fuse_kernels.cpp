@@ -5,6 +5,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/rewrites/building.h"
 #include "compiler/rewrites/internalize.h"
+#include "compiler/rewrites/local_buffers.h"
 #include "compiler/rewrites/plain_affine.h"
 
 namespace passmill::compiler::portable {
@@ -89,6 +90,8 @@ class Fuser {
         blockSizeOf(kernel).value_or(block) != block) {
       return refuse(launch) << "their blocks are not of one constant size";
     }
+    if (settingsOf(kernel) != settingsOf(kernelOf(launches_.front())))
+      return refuse(launch) << "their kernels have different attributes for the back end";
     const auto uses = SymbolTable::getSymbolUses(&kernel.getBody());
     if (uses && uses->empty()) return success();
     if (symbols_ != nullptr && symbols_ != kernel->getParentOp())
@@ -112,6 +115,8 @@ class Fuser {
     operands_.append(allocations_);
     const BlockSize block = blockOf(launches_.front());
     fused_ = createKernel(host_, host_.getName(), ValueRange(operands_).getTypes(), block);
+    for (const NamedAttribute setting : settingsOf(kernelOf(launches_.front())))
+      fused_->setAttr(setting.getName(), setting.getValue());
     values_.map(operands_, fused_.getArguments());
     Builder builder = Builder::atBlockEnd(host_.getLoc(), &fused_.front());
     for (Operation& op : host_.front().without_terminator()) {
@@ -133,8 +138,10 @@ class Fuser {
       step.accesses = accessesIn(step.start);
       llvm::erase_if(step.accesses, [](const Access& access) {
         // Only a global in workgroup memory can be common to two launches.
-        const Value root = access.buffer ? rootOf(access.buffer) : Value();
-        return root && localSpaceOf(root.getType()) && !root.getDefiningOp<memref::GetGlobalOp>();
+        return access.buffer && llvm::all_of(rootsOf(access.buffer), [](Value root) {
+                 return isThreadPrivate(root) || (localSpaceOf(root.getType()) &&
+                                                  !root.getDefiningOp<memref::GetGlobalOp>());
+               });
       });
     }
   }
@@ -143,12 +150,8 @@ class Fuser {
     gpu::GPUFuncOp kernel = kernelOf(launch);
     SmallVector<Value> arguments = llvm::map_to_vector(
         launch.getKernelOperands(), [&](Value operand) { return values_.lookup(operand); });
-    for (const Value buffer : kernel.getWorkgroupAttributions()) {
-      arguments.push_back(fused_.addWorkgroupAttribution(buffer.getType(), buffer.getLoc()));
-    }
-    for (const Value buffer : kernel.getPrivateAttributions()) {
-      arguments.push_back(fused_.addPrivateAttribution(buffer.getType(), buffer.getLoc()));
-    }
+    for (const BlockArgument buffer : kernel.front().getArguments().drop_front(arguments.size()))
+      arguments.push_back(copyBuffer(fused_, buffer));
     std::array<Value, 3> grid = gridOf(launch);
     Value inside = arith::ConstantIntOp::create(builder, 1, 1);
     for (Id axis = 0; axis < kThreadX; ++axis) {
@@ -198,7 +201,7 @@ class Fuser {
   }
 
   bool mayConflict(const Access& a, const Access& b) {
-    const Overlap found = a.writes || b.writes ? overlapOf(a, b) : Overlap::kNever;
+    const Overlap found = a.writes || b.writes ? overlapOf(a.buffer, b.buffer) : Overlap::kNever;
     disjoint_ |= found == Overlap::kIfArgumentsDo;
     return found == Overlap::kPossible;
   }
@@ -244,6 +247,7 @@ class Fuser {
     Operation* end = host_.front().getTerminator();
     Builder builder(last.getLoc(), end);
     fused_.setFunctionType(builder.getFunctionType(ValueRange(operands_).getTypes(), {}));
+    inheritArgumentAttributes(fused_, host_);
     const auto extent = [&](Id axis) {
       return gridExtent(builder, axis, [](Value value) { return value; });
     };
@@ -297,7 +301,9 @@ const OwnPass kFuseKernels = {
     .name = "fuse-kernels",
     .summary = "make one kernel of the launches of a function, where that is provably safe",
     .documentation = R"(
-Applies to a function with the attribute passmill.fuse, whose launches have one constant block size.
+Applies to a function with the attribute passmill.fuse, whose launches have one constant block size,
+and whose kernels have the same attributes for the back end, such as nvvm.maxnreg.
+
 The fused kernel has the function's name and arguments, so arguments merge and constants fold. Its grid
 is the largest, and a launch with a smaller one runs under a guard. A barrier stands before a launch
 that uses what another thread of the block used. Kernels that nothing launches any more are removed.

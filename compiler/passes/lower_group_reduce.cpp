@@ -5,18 +5,22 @@
 //
 // On Vulkan the width is known only to the device. The memory is sized for subgroups of 8, and if
 // there are more subgroups than that allows, they take turns with it.
-#include "compiler/analysis/divergence.h"
 #include "compiler/analysis/index_forms.h"
-#include "compiler/mlir/kernel_module.h"
+#include "compiler/mlir/launch_limits.h"
 #include "compiler/passes/passes.h"
+#include "compiler/rewrites/barriers.h"
 #include "compiler/rewrites/building.h"
 #include "compiler/rewrites/combiners.h"
+#include "compiler/rewrites/local_buffers.h"
+#include "compiler/rewrites/loop_barriers.h"
+#include "compiler/rewrites/once_only.h"
 #include "compiler/rewrites/words.h"
 
 namespace passmill::compiler::portable {
 namespace {
 
-constexpr int64_t kMaxBlockThreads = 1024;
+// Every Vulkan device that has shuffles has this many lanes.
+constexpr int64_t kLeastSubgroup = 4;
 constexpr int64_t kNarrowSubgroup = 8;
 constexpr int64_t kMaxSubgroupSteps = 7;
 
@@ -48,20 +52,12 @@ class Reducer {
     if (width_ == 0) {
       const Type index = builder_.getIndexType();
       const Value width = gpu::SubgroupSizeOp::create(builder_, index, nullptr);
-      // A device may have more than it needs, and lavapipe does not count a partial one.
-      const Value reported = gpu::NumSubgroupsOp::create(builder_, index, nullptr);
-      const Value needed = arith::CeilDivUIOp::create(builder_, threads(), width);
       return {.width = width,
               .lane = gpu::LaneIdOp::create(builder_, index, nullptr),
               .subgroup = gpu::SubgroupIdOp::create(builder_, index, nullptr),
-              .subgroups = arith::MaxUIOp::create(builder_, reported, needed)};
+              .subgroups = gpu::NumSubgroupsOp::create(builder_, index, nullptr)};
     }
-    Value thread = constant(0);
-    for (Id id = kIdCount - 1; id >= kThreadX; --id) {
-      if (block_ && block_->at(id - kThreadX) == 1) continue;
-      const Value outer = builder_.createOrFold<arith::MulIOp>(thread, blockExtent(id - kThreadX));
-      thread = builder_.createOrFold<arith::AddIOp>(readId(builder_, id), outer);
-    }
+    const Value thread = threadInBlock();
     const Value width = constant(width_);
     return {.width = width,
             .lane = builder_.createOrFold<arith::RemUIOp>(thread, width),
@@ -77,25 +73,35 @@ class Reducer {
   }
 
   // Lanes that differ only in the bits from `stride` up to `stride * size` form a cluster.
-  SmallVector<Value> overClusters(SmallVector<Value> values, const Combiner& combine, int64_t size,
+  SmallVector<Value> overClusters(ValueRange values, const Combiner& combine, int64_t size,
                                   int64_t stride) {
     const Place here = place();
-    const Value live = liveLanes(here);
-    for (int64_t distance = stride; distance < stride * size; distance *= 2) {
-      const Value partner = arith::XOrIOp::create(builder_, here.lane, constant(distance));
-      values = combine(builder_, values, shuffle(values, partner, live));
-    }
-    return values;
+    const auto byShuffles = [&] {
+      const Value live = liveLanes(here);
+      return acrossCluster(values, combine, size, stride, here.lane, live,
+                           [&](ValueRange own, Value from) { return shuffle(own, from, live); });
+    };
+    if (width_ != 0 || size * stride <= kLeastSubgroup) return byShuffles();
+    const Value narrow = isLess(builder_, here.width, constant(size * stride));
+    const Value wide = isLess(builder_, constant((size * stride) - 1), here.width);
+    return branch(builder_, narrow, branch(builder_, wide, values, byShuffles), [&] {
+      Value buffer;
+      return acrossCluster(values, combine, size, stride, threadInBlock(), threads(),
+                           [&](ValueRange own, Value from) { return exchange(own, from, buffer); });
+    });
   }
+
+  // Whether overBlock has one.
+  [[nodiscard]] bool needsBarrier() const { return mostThreads() > width_; }
 
   // Every thread gets the result.
   SmallVector<Value> overBlock(ValueRange values, const Combiner& combine) {
-    const int64_t most = block_ ? (*block_)[0] * (*block_)[1] * (*block_)[2] : kMaxBlockThreads;
-    if (most <= width_) return overSubgroup(values, combine);
+    if (!needsBarrier()) return overSubgroup(values, combine);
     const Place here = place();
     const SmallVector<Value> own =
         words_.pack(builder_, toLaneZero(values, combine, here, liveLanes(here)));
-    const int64_t slots = llvm::divideCeilSigned(most, width_ != 0 ? width_ : kNarrowSubgroup);
+    const int64_t slots =
+        llvm::divideCeilSigned(mostThreads(), width_ != 0 ? width_ : kNarrowSubgroup);
     const Value buffer =
         addBuffer(kernel_, gpu::AddressSpace::Workgroup, {slots, static_cast<int64_t>(own.size())},
                   builder_.getI32Type());
@@ -105,21 +111,11 @@ class Reducer {
       const Value mine =
           arith::CmpIOp::create(builder_, arith::CmpIPredicate::ult, slot, constant(slots));
       branch(builder_, both(builder_, mine, isZero(builder_, here.lane)), {}, [&] {
-        for (const auto [index, word] : llvm::enumerate(own)) {
-          memref::StoreOp::create(builder_, word, buffer,
-                                  ValueRange{slot, constant(static_cast<int64_t>(index))});
-        }
+        storeWords(own, buffer, slot);
         return SmallVector<Value>();
       });
       gpu::BarrierOp::create(builder_);
-      const auto read = [&](Value from) {
-        SmallVector<Value> stored;
-        for (int64_t index = 0; std::cmp_less(index, own.size()); ++index) {
-          stored.push_back(
-              memref::LoadOp::create(builder_, buffer, ValueRange{from, constant(index)}));
-        }
-        return words_.unpack(builder_, stored, values.getTypes());
-      };
+      const auto read = [&](Value from) { return loadWords(buffer, from, values.getTypes()); };
       const SmallVector<Value> head = read(constant(0));
       const SmallVector<Value> start = branch(builder_, isLess(builder_, constant(0), first), head,
                                               [&] { return combine(builder_, so_far, head); });
@@ -139,6 +135,20 @@ class Reducer {
 
  private:
   Value constant(int64_t value) { return indexConstant(builder_, value); }
+
+  Value threadInBlock() {
+    Value thread = constant(0);
+    for (Id id = kIdCount - 1; id >= kThreadX; --id) {
+      if (block_ && block_->at(id - kThreadX) == 1) continue;
+      const Value outer = builder_.createOrFold<arith::MulIOp>(thread, blockExtent(id - kThreadX));
+      thread = builder_.createOrFold<arith::AddIOp>(readId(builder_, id), outer);
+    }
+    return thread;
+  }
+
+  [[nodiscard]] int64_t mostThreads() const {
+    return block_ ? (*block_)[0] * (*block_)[1] * (*block_)[2] : kMaxBlockThreads;
+  }
 
   Value threads() {
     const Value plane = builder_.createOrFold<arith::MulIOp>(blockExtent(0), blockExtent(1));
@@ -168,6 +178,51 @@ class Reducer {
       word = gpu::ShuffleOp::create(builder_, word, from, count, gpu::ShuffleMode::IDX)
                  .getShuffleResult();
     return words_.unpack(builder_, words, values.getTypes());
+  }
+
+  void storeWords(ValueRange words, Value buffer, Value slot) {
+    for (const auto [index, word] : llvm::enumerate(words)) {
+      memref::StoreOp::create(builder_, word, buffer,
+                              ValueRange{slot, constant(static_cast<int64_t>(index))});
+    }
+  }
+
+  SmallVector<Value> loadWords(Value buffer, Value slot, TypeRange types) {
+    SmallVector<Value> words;
+    for (int64_t index = 0; index < cast<MemRefType>(buffer.getType()).getDimSize(1); ++index)
+      words.push_back(memref::LoadOp::create(builder_, buffer, ValueRange{slot, constant(index)}));
+    return words_.unpack(builder_, words, types);
+  }
+
+  // A shuffle among all the threads of the block. `buffer` is made at the first use.
+  SmallVector<Value> exchange(ValueRange values, Value thread, Value& buffer) {
+    const SmallVector<Value> words = words_.pack(builder_, values);
+    if (!buffer) {
+      buffer =
+          addBuffer(kernel_, gpu::AddressSpace::Workgroup,
+                    {mostThreads(), static_cast<int64_t>(words.size())}, builder_.getI32Type());
+    }
+    storeWords(words, buffer, threadInBlock());
+    gpu::BarrierOp::create(builder_);
+    SmallVector<Value> fetched = loadWords(buffer, thread, values.getTypes());
+    gpu::BarrierOp::create(builder_);
+    return fetched;
+  }
+
+  // A butterfly. If the last cluster lacks lanes, only its first has all the values in the end.
+  SmallVector<Value> acrossCluster(SmallVector<Value> values, const Combiner& combine, int64_t size,
+                                   int64_t stride, Value lane, Value live,
+                                   function_ref<SmallVector<Value>(ValueRange, Value)> fetch) {
+    const bool whole = block_ && mostThreads() % (size * stride) == 0;
+    for (int64_t distance = stride; distance < stride * size; distance *= 2) {
+      Value partner = arith::XOrIOp::create(builder_, lane, constant(distance));
+      const Value exists = whole ? Value() : isLess(builder_, partner, live);
+      if (exists) partner = arith::SelectOp::create(builder_, exists, partner, lane);
+      const SmallVector<Value> other = fetch(values, partner);
+      values = branch(builder_, exists, values, [&] { return combine(builder_, values, other); });
+    }
+    if (whole) return values;
+    return fetch(values, arith::AndIOp::create(builder_, lane, constant(~((size - 1) * stride))));
   }
 
   SmallVector<Value> toLaneZero(ValueRange values, const Combiner& combine, const Place& here,
@@ -248,6 +303,15 @@ SmallVector<Value> reduceLoop(scf::ParallelOp parallel, const MappedLoop::Dimens
   return branch(builder, any, initial, [&] { return withInitial(total); });
 }
 
+bool isMappedLoop(Operation* op) { return isa<scf::ParallelOp>(op) && hasMapping(op); }
+
+bool keepsAllBusy(Operation* loop, const MappedLoop::Dimension& dimension) {
+  const Extents extents = extentsOf(loop->getParentOfType<gpu::GPUFuncOp>());
+  const auto [trips, exact] = IndexForms::ofThreads(extents).tripCount(dimension);
+  return exact && (varyingIds(extents) & kThreadIds).reset(dimension.id).none() &&
+         extents.at(dimension.id) > 0 && trips.value_or(1) % extents.at(dimension.id) == 0;
+}
+
 bool listsValuesOf(Attribute list, TypeRange types) {
   return isa<ArrayAttr>(list) &&
          llvm::all_of_zip(cast<ArrayAttr>(list), types, [](Attribute value, Type type) {
@@ -276,11 +340,11 @@ class LowerGroupReduce : public ModulePass<LowerGroupReduce, kLowerGroupReduce> 
   LogicalResult lowerIn(gpu::GPUFuncOp kernel) {
     SmallVector<Operation*> ops;
     kernel.walk([&](Operation* op) {
+      auto reduce = dyn_cast<gpu::SubgroupReduceOp>(op);
       const bool subgroup =
-          isa<gpu::SubgroupReduceOp, gpu::SubgroupIdOp, gpu::SubgroupSizeOp, gpu::NumSubgroupsOp>(
-              op);
-      if (isa<gpu::AllReduceOp>(op) || (isa<scf::ParallelOp>(op) && hasMapping(op)) ||
-          (subgroup && subgroup_size_ != 0)) {
+          reduce || isa<gpu::SubgroupIdOp, gpu::SubgroupSizeOp, gpu::NumSubgroupsOp>(op);
+      if (isa<gpu::AllReduceOp>(op) || isMappedLoop(op) || (subgroup && subgroup_size_ != 0) ||
+          (reduce && reduce.getClusterSize())) {
         ops.push_back(op);
       }
     });
@@ -290,11 +354,68 @@ class LowerGroupReduce : public ModulePass<LowerGroupReduce, kLowerGroupReduce> 
       if (failed(check(op, divergence))) return failure();
     }
     for (Operation* op : ops) {
+      if (isMappedLoop(op) && failed(prepareLoop(kernel, cast<scf::ParallelOp>(op))))
+        return failure();
+      if (auto reduce = dyn_cast<gpu::SubgroupReduceOp>(op); reduce && failed(gatherLanes(reduce)))
+        return failure();
+    }
+    for (Operation* op : ops) {
       Reducer reducer(kernel, op, subgroup_size_, index_bits_);
       op->replaceAllUsesWith(lower(op, reducer));
       op->erase();
     }
     return success();
+  }
+
+  LogicalResult prepareLoop(gpu::GPUFuncOp kernel, scf::ParallelOp loop) {
+    // What an iteration allocates is its own, wherever it asks for it.
+    SmallVector<Operation*> allocations;
+    loop.walk([&](Operation* op) {
+      if (!isa<memref::AllocOp, memref::AllocaOp>(op)) return;
+      const auto type = cast<MemRefType>(op->getResult(0).getType());
+      if (localSpaceOf(type) == gpu::AddressSpace::Workgroup && type.hasStaticShape() &&
+          type.getLayout().isIdentity()) {
+        allocations.push_back(op);
+      }
+    });
+    for (Operation* op : allocations) {
+      if (failed(hoistAllocation(kernel, op, gpu::AddressSpace::Private))) return failure();
+    }
+    const bool synchronized = Reducer(kernel, loop, subgroup_size_, index_bits_).needsBarrier();
+    separateFromNeighbours(loop, [&](Operation* op) {
+      return synchronized && isMappedLoop(op) && op->getNumResults() > 0;
+    });
+    return success();
+  }
+
+  // Only the lanes that reach a subgroup reduction take part, but all must run its shuffles. So it
+  // moves to where all do, with a flag for the lanes that would have reached it.
+  LogicalResult gatherLanes(gpu::SubgroupReduceOp reduce) {
+    const int64_t span = int64_t{reduce.getClusterSize().value_or(1)} * reduce.getClusterStride();
+    const int64_t lanes = subgroup_size_ != 0 ? subgroup_size_ : int64_t{1} << kMaxSubgroupSteps;
+    if (span > lanes) {
+      return reduce.emitOpError("has clusters that span ")
+             << span << " lanes, and the limit is the " << lanes << " of a subgroup";
+    }
+    const auto scope = subgroup_size_ == 0 && span > kLeastSubgroup ? Divergence::Scope::kBlock
+                                                                    : Divergence::Scope::kSubgroup;
+    if (reduce.getUniform() && scope == Divergence::Scope::kSubgroup) return success();
+    // The flag passes out of each branch as the operation's own operands do.
+    Operation* op = reduce;
+    const auto leave = [&](Value condition) {
+      Builder builder(op->getLoc(), op);
+      if (op->getNumOperands() == 1) op->insertOperands(1, condition);
+      for (OpOperand& operand : op->getOpOperands()) {
+        const Value zero =
+            arith::ConstantOp::create(builder, builder.getZeroAttr(operand.get().getType()));
+        operand.set(arith::SelectOp::create(builder, condition, operand.get(), zero));
+      }
+    };
+    if (succeeded(makeReachedByAll(op, scope, leave))) return success();
+    return op->emitOpError("is in a loop that the threads may not all run equally often")
+           << (scope == Divergence::Scope::kSubgroup
+                   ? "; if all lanes reach it or none, mark it 'uniform'"
+                   : "");
   }
 
   static LogicalResult check(Operation* op, const Divergence& divergence) {
@@ -309,6 +430,11 @@ class LowerGroupReduce : public ModulePass<LowerGroupReduce, kLowerGroupReduce> 
         return op->emitOpError(
             "is shared by the threads of a block, so they must agree on its bounds");
       }
+      if (holdsBarrier(op) && !keepsAllBusy(op, mapped->dimensions.front())) {
+        return op->emitOpError(
+            "holds a barrier, so it must have one iteration for each thread, or a multiple of "
+            "that");
+      }
     }
     if (const Attribute given = op->getAttr(kIdentityAttribute);
         given && !listsValuesOf(given, op->getResultTypes())) {
@@ -317,7 +443,8 @@ class LowerGroupReduce : public ModulePass<LowerGroupReduce, kLowerGroupReduce> 
     }
     if (!llvm::all_of(op->getResultTypes(), Words::canHold))
       return op->emitOpError("must reduce numbers or vectors of them");
-    if (op->hasAttr("uniform") || divergence.isReachedByAll(op)) return success();
+    if (isa<gpu::SubgroupReduceOp>(op) || op->hasAttr("uniform") || divergence.isReachedByAll(op))
+      return success();
     return op->emitOpError("may be reached by only some of the threads")
            << (isa<scf::ParallelOp>(op) ? "" : "; if all reach it or none, mark it 'uniform'");
   }
@@ -327,11 +454,13 @@ class LowerGroupReduce : public ModulePass<LowerGroupReduce, kLowerGroupReduce> 
     if (isa<gpu::SubgroupSizeOp>(op)) return {reducer.place().width};
     if (isa<gpu::NumSubgroupsOp>(op)) return {reducer.place().subgroups};
     if (auto reduce = dyn_cast<gpu::SubgroupReduceOp>(op)) {
-      const Combiner combine = combinerOf(reduce.getOp());
+      Combiner combine = combinerOf(reduce.getOp());
+      if (op->getNumOperands() > 1) combine = ifPresent(combine);
       const std::optional<uint32_t> cluster = reduce.getClusterSize();
-      return cluster ? reducer.overClusters({reduce.getValue()}, combine, *cluster,
-                                            reduce.getClusterStride())
-                     : reducer.overSubgroup(reduce.getValue(), combine);
+      return {(cluster ? reducer.overClusters(op->getOperands(), combine, *cluster,
+                                              reduce.getClusterStride())
+                       : reducer.overSubgroup(op->getOperands(), combine))
+                  .front()};
     }
     if (auto reduce = dyn_cast<gpu::AllReduceOp>(op)) {
       const std::optional<gpu::AllReduceOperation> kind = reduce.getOp();
@@ -356,7 +485,8 @@ const OwnPass kLowerGroupReduce = {
 Applies, in a kernel, to gpu.all_reduce and to an scf.parallel that is mapped to one thread dimension.
 In the latter, thread j has iteration j, and any beyond the block in strides. Every thread gets the
 result. The values may be numbers or vectors of any size, and several at once. The combiner must be
-associative and commutative, and needs no identity.
+associative and commutative, and needs no identity. A barrier stands before and after such a loop
+where another thread may use one of its elements.
 
 Values move between lanes as 32-bit words. Workgroup memory holds one value for each subgroup, behind
 one barrier, or two in a loop or on Vulkan. A block may have any size. All of its threads must reach
@@ -364,6 +494,10 @@ the reduction; one that may be under a divergent branch is an error unless it is
 
 With subgroup-size=0 the width is read at run time. With a size, gpu.subgroup_reduce and the subgroup
 ids are lowered too. The default pipeline gives the target's size and the bits of its index.
+
+A gpu.subgroup_reduce under a branch reduces the lanes that take the branch. A cluster wider than the
+given size is an error. With no size, clusters are lowered to shuffles, and go through workgroup memory
+on a device that turns out too narrow.
 
 before
   gpu.module @kernels {

@@ -2,10 +2,14 @@
 // The second merges the threads' copies of the arrays that are reduced into. In the last, one block
 // reduces the chunks' results with the initial values, and its first thread runs what follows the
 // loop. The reductions within a block are left to lower-group-reduce.
+//
+// The iterations of all dimensions are numbered in one sequence. Where that might not fit an index,
+// only those of one tile are, and each number stands for its place in every tile.
 #include "compiler/analysis/accesses.h"
+#include "compiler/mlir/launch_limits.h"
 #include "compiler/passes/passes.h"
+#include "compiler/rewrites/array_updates.h"
 #include "compiler/rewrites/building.h"
-#include "compiler/rewrites/combiners.h"
 #include "compiler/rewrites/stages.h"
 
 namespace passmill::compiler::portable {
@@ -20,16 +24,14 @@ constexpr int64_t kMaxBins = 16384;
 constexpr int64_t kMaxCopies = 64 * kThreads;
 constexpr int64_t kMaxCopiedBins = kMaxBins * kThreads;
 
-// One atomic operation that is marked as a reduction.
-struct ArrayUpdate {
-  Operation* op;
-  Value array;
-  Value operand;
-  Combiner combine;
+struct CopiedUpdate : ArrayUpdate {
   // For each thread and bin, a value and whether it has one.
   Stages::Records copies = {};
+};
 
-  [[nodiscard]] MemRefType type() const { return cast<MemRefType>(array.getType()); }
+struct Target {
+  unsigned index_bits;
+  Vendor vendor;
 };
 
 // For these the hardware's atomics give one result in any order.
@@ -40,43 +42,32 @@ bool isExactAtomic(Operation* op) {
          llvm::is_contained({addi, andi, ori, maxs, maxu, mins, minu}, atomic.getKind());
 }
 
-FailureOr<ArrayUpdate> matchUpdate(Operation* op) {
-  if (auto atomic = dyn_cast<memref::AtomicRMWOp>(op);
-      atomic && atomic.getKind() != arith::AtomicRMWKind::assign) {
-    return ArrayUpdate{op, atomic.getMemref(), atomic.getValue(),
-                       [kind = atomic.getKind()](Builder& builder, ValueRange a, ValueRange b) {
-                         return SmallVector<Value>{
-                             arith::getReductionOp(kind, builder, builder.getLoc(), a[0], b[0])};
-                       }};
+bool fitsBins(MemRefType type) {
+  return type.hasStaticShape() && type.getNumElements() >= 1 && type.getNumElements() <= kMaxBins;
+}
+
+// Whether the loop's iterations might be too many to number with 32 bits.
+bool mayHaveManyIterations(scf::ParallelOp loop) {
+  Extents extents;
+  extents.fill(ShapedType::kDynamic);
+  IndexForms forms(extents);
+  int64_t most = 1;
+  for (const auto [lower, upper, step] :
+       llvm::zip(loop.getLowerBound(), loop.getUpperBound(), loop.getStep())) {
+    const std::optional<int64_t> trips = forms.tripCount({0, {}, lower, upper, step}).first;
+    if (!trips || llvm::MulOverflow(most, *trips, most) != 0) return loop.getNumLoops() > 1;
   }
-  auto generic = dyn_cast<memref::GenericAtomicRMWOp>(op);
-  if (!generic || llvm::any_of(op->getRegion(0).getOps(),
-                               [](Operation& inner) { return inner.getNumRegions() > 0; })) {
-    return op->emitOpError("cannot be a reduction");
-  }
-  SetVector<Value> captured;
-  getUsedValuesDefinedAbove(op->getRegions(), captured);
-  const SmallVector<Value> varying = llvm::filter_to_vector(
-      captured, [](Value value) { return !matchPattern(value, m_Constant()); });
-  if (varying.size() != 1 || varying.front().getType() != generic.getType()) {
-    return op->emitOpError(
-        "is a reduction, so besides constants it must use one value, of the element's type");
-  }
-  return ArrayUpdate{op, generic.getMemref(), varying.front(),
-                     [=](Builder& builder, ValueRange a, ValueRange b) {
-                       Block& body = op->getRegion(0).front();
-                       IRMapping values;
-                       values.map(body.getArgument(0), a[0]);
-                       values.map(varying.front(), b[0]);
-                       return SmallVector<Value>{
-                           copyComputation(builder, body.getTerminator()->getOperand(0), values)};
-                     }};
+  return loop.getNumLoops() > 1 && most > INT32_MAX;
 }
 
 class LoopLowering {
  public:
-  LoopLowering(scf::ParallelOp loop, Stages& stages, std::string suffix)
-      : loop_(loop), stages_(stages), suffix_(std::move(suffix)) {}
+  LoopLowering(scf::ParallelOp loop, Stages& stages, std::string suffix, Target target)
+      : loop_(loop),
+        stages_(stages),
+        suffix_(std::move(suffix)),
+        vendor_(target.vendor),
+        tiled_(target.index_bits == 32 && mayHaveManyIterations(loop)) {}
 
   // `after` are the operations from the loop to the next one.
   LogicalResult run(ArrayRef<Operation*> after) {
@@ -90,7 +81,7 @@ class LoopLowering {
                            : indexConstant(stages_.launcher(), most_blocks_);
     const int64_t blocks = getConstantIntValue(grid).value_or(most_blocks_);
     partials_ = stages_.reserve(loop_.getResultTypes(), std::max<int64_t>(blocks, 1));
-    for (ArrayUpdate& update : updates_) {
+    for (CopiedUpdate& update : updates_) {
       update.copies =
           stages_.reserve({update.operand.getType(), IntegerType::get(loop_.getContext(), 1)},
                           std::max<int64_t>(blocks, 1) * kThreads * update.type().getNumElements());
@@ -103,61 +94,86 @@ class LoopLowering {
  private:
   struct Division {
     SmallVector<Value> trips;
+    // The same, unless the loop is tiled.
+    SmallVector<Value> tile;
     Value count;
     Value chunk;
     Value blocks;
   };
 
   LogicalResult findUpdates() {
-    const SmallVector<Access> accesses = accessesIn(loop_);
-    const WalkResult walked = loop_.walk([&](Operation* op) -> WalkResult {
-      if (!op->hasAttr(kReduceAttribute) || isExactAtomic(op)) return WalkResult::advance();
-      return add(matchUpdate(op), accesses);
+    SmallVector<Operation*> atomics;
+    loop_.walk([&](Operation* op) {
+      // Vulkan cannot run such an operation as it is.
+      const bool lacking = vendor_ == Vendor::kVulkan && isa<memref::GenericAtomicRMWOp>(op);
+      if (lacking || (op->hasAttr(kReduceAttribute) && !isExactAtomic(op))) atomics.push_back(op);
     });
-    return failure(walked.wasInterrupted());
+    for (Operation* op : atomics) {
+      if (!isa<memref::AtomicRMWOp, memref::GenericAtomicRMWOp>(op))
+        return op->emitOpError("cannot be a reduction");
+      const bool asked = op->hasAttr(kReduceAttribute);
+      std::optional<ArrayUpdate> update = matchArrayUpdate(op);
+      if (!update) {
+        if (asked)
+          op->emitRemark("this stays an atomic operation: its combiner may not be commutative");
+      } else if (const std::string obstacle = obstacleTo(*update); obstacle.empty()) {
+        add(*std::move(update));
+      } else if (asked) {
+        return op->emitOpError("is a reduction, so ") << obstacle;
+      }
+    }
+    return success();
   }
 
-  LogicalResult add(std::optional<ArrayUpdate> update, ArrayRef<Access> accesses) {
-    if (!update) return failure();
-    Operation* op = update->op;
-    const MemRefType type = update->type();
-    if (!type.hasStaticShape() || type.getNumElements() < 1 || type.getNumElements() > kMaxBins ||
-        loop_->isAncestor(update->array.getParentBlock()->getParentOp())) {
-      return op->emitOpError(
-                 "is a reduction, so its array must come from outside the loop, with a static "
-                 "shape of 1 to ")
-             << kMaxBins << " elements";
+  std::string obstacleTo(const ArrayUpdate& update) {
+    if (!fitsBins(update.type()) ||
+        loop_->isAncestor(Value(update.array).getParentBlock()->getParentOp())) {
+      return "its array must come from outside the loop, with a static shape of 1 to " +
+             std::to_string(kMaxBins) + " elements";
     }
     const auto interferes = [&](const Access& access) {
-      return access.op != op && (!access.buffer || rootOf(access.buffer) == rootOf(update->array));
+      return access.op != update.op && overlapOf(access.buffer, update.array) == Overlap::kPossible;
     };
-    if (!op->use_empty() || llvm::any_of(accesses, interferes)) {
-      return op->emitOpError(
-          "is a reduction, so nothing else in the loop may use its result or its array");
-    }
+    if (!update.op->use_empty() || llvm::any_of(accessesIn(loop_), interferes))
+      return "nothing else in the loop may use its result or its array";
+    return {};
+  }
+
+  void add(ArrayUpdate update) {
+    Operation* op = update.op;
+    const MemRefType type = update.type();
     most_blocks_ = std::min(
         most_blocks_, std::min(kMaxCopies, kMaxCopiedBins / type.getNumElements()) / kThreads);
     op->getParentOfType<func::FuncOp>()->setAttr(kDisjointAttribute,
                                                  UnitAttr::get(op->getContext()));
-    updates_.push_back(*std::move(update));
-    return success();
+    updates_.push_back({std::move(update)});
   }
 
   // It depends on the number of iterations alone, and so does the order of combining.
   Division divide(Builder& builder, function_ref<Value(Value)> value) const {
     const auto constant = [&](int64_t number) { return indexConstant(builder, number); };
-    Division division = {.trips = {}, .count = constant(1), .chunk = {}, .blocks = {}};
+    Division division = {.trips = {}, .tile = {}, .count = constant(1), .chunk = {}, .blocks = {}};
     scf::ParallelOp loop = loop_;
     for (const auto [lower, upper, step] :
          llvm::zip(loop.getLowerBound(), loop.getUpperBound(), loop.getStep())) {
-      const Value trips = tripCountOf(builder, value(lower), value(upper), value(step));
-      division.trips.push_back(builder.createOrFold<arith::MaxSIOp>(trips, constant(0)));
-      division.count = builder.createOrFold<arith::MulIOp>(division.trips.back(), division.count);
+      division.trips.push_back(tripCountOf(builder, value(lower), value(upper), value(step)));
+    }
+    division.tile = division.trips;
+    Value room = constant(most_blocks_ * kLeastChunk);
+    for (Value& width : llvm::reverse(division.tile)) {
+      if (tiled_) {
+        width = builder.createOrFold<arith::MinUIOp>(width, room);
+        room = builder.createOrFold<arith::DivUIOp>(
+            room, builder.createOrFold<arith::MaxUIOp>(width, constant(1)));
+      }
+      division.count = builder.createOrFold<arith::MulIOp>(width, division.count,
+                                                           arith::IntegerOverflowFlags::nsw);
     }
     const Value rounds =
         builder.createOrFold<arith::CeilDivUIOp>(division.count, constant(most_blocks_ * kThreads));
     const Value chunk = builder.createOrFold<arith::MulIOp>(rounds, constant(kThreads));
-    division.chunk = builder.createOrFold<arith::MaxUIOp>(chunk, constant(kLeastChunk));
+    division.chunk = tiled_ ? constant(kLeastChunk)
+                            : builder.createOrFold<arith::MaxUIOp>(chunk, constant(kLeastChunk));
     division.blocks = builder.createOrFold<arith::CeilDivUIOp>(division.count, division.chunk);
     return division;
   }
@@ -198,7 +214,7 @@ class LoopLowering {
     return isolated ? success() : loop_.emitOpError("has a combiner that depends on the iteration");
   }
 
-  static Value copyIndex(Builder& builder, const ArrayUpdate& update, Value thread, Value bin) {
+  static Value copyIndex(Builder& builder, const CopiedUpdate& update, Value thread, Value bin) {
     const Value bins = indexConstant(builder, update.type().getNumElements());
     return arith::AddIOp::create(builder, arith::MulIOp::create(builder, thread, bins), bin);
   }
@@ -216,7 +232,7 @@ class LoopLowering {
     const Value block = readId(builder, 0);
     const Value thread = gpu::GlobalIdOp::create(builder, gpu::Dimension::x);
     branch(builder, planned_ ? Value() : isLess(builder, block, division.blocks), {}, [&] {
-      for (const ArrayUpdate& update : updates_) {
+      for (const CopiedUpdate& update : updates_) {
         loop(builder, indexConstant(builder, 0),
              indexConstant(builder, update.type().getNumElements()), indexConstant(builder, 1), {},
              [&](Value bin, ValueRange) {
@@ -226,12 +242,12 @@ class LoopLowering {
              });
       }
       const Value first = arith::MulIOp::create(builder, block, division.chunk);
-      const Value own = arith::MinSIOp::create(
+      const Value own = arith::MinUIOp::create(
           builder, division.chunk, arith::SubIOp::create(builder, division.count, first));
       scf::ParallelOp group =
           reduceInBlock(builder, own, zeros(builder, loop_.getResultTypes()), [&](Value number) {
-            return iterate(builder, division, arith::AddIOp::create(builder, first, number),
-                           thread);
+            return iterateAt(builder, division, arith::AddIOp::create(builder, first, number),
+                             thread);
           });
       group->setAttr(kNoInitialAttribute, builder.getUnitAttr());
       return branch(builder, isZero(builder, readId(builder, kThreadX)), {}, [&] {
@@ -241,27 +257,56 @@ class LoopLowering {
     });
   }
 
+  // Builds the iterations that a number stands for, and returns what they give to the reductions.
+  SmallVector<Value> iterateAt(Builder& builder, const Division& division, Value number,
+                               Value thread) {
+    SmallVector<Value> place(division.tile.size());
+    for (size_t dimension = place.size(); dimension-- > 0;) {
+      const Value width = division.tile[dimension];
+      place[dimension] = dimension == 0 ? number : arith::RemUIOp::create(builder, number, width);
+      number = arith::DivUIOp::create(builder, number, width);
+    }
+    if (!tiled_) return iterate(builder, place, thread);
+    SmallVector<Value> nothing = zeros(builder, loop_.getResultTypes());
+    nothing.push_back(arith::ConstantIntOp::create(builder, 0, 1));
+    SmallVector<Value> total =
+        iterateTiles(builder, division, place, place.size(), nothing, thread);
+    total.pop_back();
+    return total;
+  }
+
+  // Loops over the tiles in the first `dimensions`. The last of those, which is the least likely to
+  // have several, is outermost. `sum` ends in a flag, as for ifPresent.
+  SmallVector<Value> iterateTiles(Builder& builder, const Division& division,
+                                  SmallVector<Value> place, size_t dimensions, ValueRange sum,
+                                  Value thread) {
+    if (dimensions == 0) {
+      SmallVector<Value> given = iterate(builder, place, thread);
+      given.push_back(arith::ConstantIntOp::create(builder, 1, 1));
+      return given.size() == 1 ? given : ifPresent(combinerOf(loop_))(builder, sum, given);
+    }
+    const size_t last = dimensions - 1;
+    return loop(builder, place[last], division.trips[last], division.tile[last], sum,
+                [&](Value iteration, ValueRange so_far) {
+                  place[last] = iteration;
+                  return iterateTiles(builder, division, place, last, so_far, thread);
+                });
+  }
+
   // Builds one iteration, and returns what it gives to the reductions.
-  SmallVector<Value> iterate(Builder& builder, const Division& division, Value number,
-                             Value thread) {
+  SmallVector<Value> iterate(Builder& builder, ArrayRef<Value> iterations, Value thread) {
     IRMapping values = stages_.values();
-    for (size_t dimension = division.trips.size(); dimension-- > 0;) {
-      const Value trips = division.trips[dimension];
-      const Value variable = loop_.getInductionVars()[dimension];
+    for (const auto [dimension, variable] : llvm::enumerate(loop_.getInductionVars())) {
       const MappedLoop::Dimension bounds = {
           .id = 0,
           .variable = variable,
           .lower = values.lookup(loop_.getLowerBound()[dimension]),
           .upper = {},
           .step = values.lookup(loop_.getStep()[dimension])};
-      values.map(
-          variable,
-          variableAt(builder, bounds,
-                     dimension == 0 ? number : arith::RemUIOp::create(builder, number, trips)));
-      number = arith::DivUIOp::create(builder, number, trips);
+      values.map(variable, variableAt(builder, bounds, iterations[dimension]));
     }
     for (Operation& op : loop_.getBody()->without_terminator()) builder.clone(op, values);
-    for (const ArrayUpdate& update : updates_) {
+    for (const CopiedUpdate& update : updates_) {
       Operation* copy = values.lookup(update.op);
       const OpBuilder::InsertionGuard restore(builder);
       builder.setInsertionPoint(copy);
@@ -283,7 +328,7 @@ class LoopLowering {
   }
 
   // One thread for each bin folds the copies into the array, in order.
-  void merge(const ArrayUpdate& update, size_t number) {
+  void merge(const CopiedUpdate& update, size_t number) {
     const int64_t bins = update.type().getNumElements();
     Builder& builder = stages_.begin(
         suffix_ + "_merge" + (number == 0 ? "" : std::to_string(number + 1)),
@@ -338,23 +383,42 @@ class LoopLowering {
   scf::ParallelOp loop_;
   Stages& stages_;
   std::string suffix_;
-  SmallVector<ArrayUpdate, 1> updates_;
+  Vendor vendor_;
+  bool tiled_;
+  SmallVector<CopiedUpdate, 1> updates_;
   int64_t most_blocks_ = kMaxBlocks;
   // Whether the grid is as large as the loop needs. If not, it is as large as any loop needs.
   bool planned_ = false;
   Stages::Records partials_ = {};
 };
 
-LogicalResult lowerFunction(func::FuncOp host, unsigned index_bits) {
+LogicalResult checkBuffers(scf::ParallelOp loop) {
+  SetVector<Value> inputs;
+  getUsedValuesDefinedAbove(loop->getRegions(), inputs);
+  for (const Value input : inputs) {
+    if (!isa<BaseMemRefType>(input.getType())) continue;
+    for (const Value root : rootsOf(input)) {
+      if (!localSpaceOf(root.getType())) continue;
+      InFlightDiagnostic error = loop.emitOpError(
+          "runs on many blocks, so it cannot use workgroup or private memory from outside it");
+      error.attachNote(root.getLoc()) << "this buffer lasts only as long as a block";
+      return error;
+    }
+  }
+  return success();
+}
+
+LogicalResult lowerFunction(func::FuncOp host, Target target) {
   if (host.getNumResults() > 0)
     return host.emitOpError(
         "has a parallel loop, so it must store its results, and return nothing");
-  Stages stages(host, index_bits);
+  Stages stages(host, target.index_bits);
   SmallVector<scf::ParallelOp> loops;
   // Before the first loop, and after each.
   SmallVector<SmallVector<Operation*>> serial(1);
   for (Operation& op : host.front().without_terminator()) {
     if (auto loop = dyn_cast<scf::ParallelOp>(op)) {
+      if (failed(checkBuffers(loop))) return failure();
       loops.push_back(loop);
       serial.emplace_back();
     } else if (!stages.staysOnHost(&op)) {
@@ -368,7 +432,7 @@ LogicalResult lowerFunction(func::FuncOp host, unsigned index_bits) {
     if (failed(stages.saveOutputs(serial.front()))) return failure();
   }
   for (const auto [index, loop] : llvm::enumerate(loops)) {
-    if (failed(LoopLowering(loop, stages, index == 0 ? "" : "_" + std::to_string(index + 1))
+    if (failed(LoopLowering(loop, stages, index == 0 ? "" : "_" + std::to_string(index + 1), target)
                    .run(serial[index + 1])))
       return failure();
   }
@@ -397,14 +461,17 @@ class LowerReductions : public ModulePass<LowerReductions, kLowerReductions> {
   LogicalResult transform(ModuleOp module) {
     if (index_bits_ != 32 && index_bits_ != 64)
       return module.emitError("index-bits must be 32 or 64");
+    const std::optional<Vendor> vendor = parseVendor(vendor_, module);
+    if (!vendor) return failure();
     return success(
         llvm::all_of(llvm::to_vector(module.getOps<func::FuncOp>()), [&](func::FuncOp function) {
-          return !applies(function) || succeeded(lowerFunction(function, index_bits_));
+          return !applies(function) || succeeded(lowerFunction(function, {index_bits_, *vendor}));
         }));
   }
 
  private:
   Option<unsigned> index_bits_{*this, "index-bits", llvm::cl::init(64)};
+  Option<std::string> vendor_{*this, "vendor", llvm::cl::init("any")};
 };
 
 }  // namespace
@@ -415,8 +482,9 @@ const OwnPass kLowerReductions = {
     .documentation = R"(
 Applies to a public function that nothing calls, with unmapped scf.parallel loops at its top level. The
 loops may have any bounds and any number of dimensions and reductions. Combiners must be associative and
-commutative. The initial value is folded in once. The order of combining depends only on the number of
-iterations and the subgroup's width, so a floating-point result is the same on every run.
+commutative. The initial value is folded in once. The order of combining depends only on the numbers of
+iterations and the subgroup's width, so a floating-point result is the same on every run. Their product
+need not fit an index. Workgroup or private memory from outside a loop is an error.
 
 The loop's kernel has the function's name. NAME_finish combines its blocks' results and runs what
 follows the loop, and NAME_start runs what precedes it. A second loop's names start with NAME_2. The
@@ -428,7 +496,9 @@ one, given or known, each value carries a flag.
 passmill.reduce on a memref.atomic_rmw or memref.generic_atomic_rmw in the loop makes it a reduction
 into that array, such as a histogram. The array has a static shape of up to 16,384 elements, holds the
 initial values, and has no other use in the loop. Each thread gets a copy in the scratch buffer, and
-NAME_merge folds those in order. Sums, minima, maxima, and and or of i32 stay atomic operations.
+NAME_merge folds those in order. Sums, minima, maxima, and and or of i32 stay atomic operations. So
+does a region that is not provably commutative in the element and one other value, with a remark. With
+vendor=vulkan, a memref.generic_atomic_rmw that can be a reduction is one without the attribute.
 
 before
   func.func @sum(%x: memref<4096xi32>, %total: memref<i32>) {

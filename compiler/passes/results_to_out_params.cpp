@@ -16,14 +16,28 @@ MemRefType cellFor(Type element, func::FuncOp callee) {
   return MemRefType::get({}, element, StridedLayoutAttr::get(context, ShapedType::kDynamic, {}));
 }
 
+// Whether `buffer` overlaps none of the others. A function that only a host calls may ask that of
+// its arguments, and its launch plan then says so.
+bool keepApart(Value buffer, ArrayRef<Value> others, func::CallOp call) {
+  Overlap worst = Overlap::kNever;
+  for (const Value other : others) worst = std::max(worst, overlapOf(buffer, other));
+  if (worst != Overlap::kIfArgumentsDo) return worst == Overlap::kNever;
+  auto host = call->getParentOfType<func::FuncOp>();
+  if (!host || !host.isPublic() || !isa<ModuleOp>(host->getParentOp()) ||
+      !SymbolTable::symbolKnownUseEmpty(host, host->getParentOp())) {
+    return false;
+  }
+  host->setAttr(kDisjointAttribute, UnitAttr::get(host.getContext()));
+  return true;
+}
+
 // The stores of the call's results that the callee can make instead: they follow the call with only
 // arithmetic between, and their buffers are not otherwise the call's.
 SmallVector<memref::StoreOp> directStores(func::CallOp call) {
   SmallVector<memref::StoreOp> stores(call.getNumResults());
-  DenseSet<Value> roots;
-  for (const Value operand : call.getOperands()) {
-    if (isa<BaseMemRefType>(operand.getType())) roots.insert(rootOf(operand));
-  }
+  SmallVector<Value> buffers;
+  llvm::copy_if(call.getOperands(), std::back_inserter(buffers),
+                [](Value operand) { return isa<BaseMemRefType>(operand.getType()); });
   DenseSet<Value> late(llvm::from_range, call.getResults());
   SmallVector<Operation*> arithmetic;
   for (Operation* op = call->getNextNode(); op != nullptr; op = op->getNextNode()) {
@@ -41,9 +55,10 @@ SmallVector<memref::StoreOp> directStores(func::CallOp call) {
     if (!result || result.getOwner() != call || !result.hasOneUse() ||
         llvm::any_of(store->getOperands().drop_front(), isLate) ||
         !store.getMemRefType().isStrided() || store.getMemRefType().getMemorySpace() ||
-        !roots.insert(rootOf(store.getMemRef())).second) {
+        !keepApart(store.getMemRef(), buffers, call)) {
       break;
     }
+    buffers.push_back(store.getMemRef());
     stores[result.getResultNumber()] = store;
     for (Operation* needed : std::exchange(arithmetic, {})) needed->moveBefore(call);
   }
@@ -132,7 +147,8 @@ const OwnPass kResultsToOutParams = {
 Applies to a func.func with no body and two or more results, which no C function can have. Each result
 becomes a trailing argument marked passmill.out, in order: a rank-0 memref, which the library receives
 as a pointer. Where a result is only stored, right after the call, the callee writes to that element
-and the store goes. Otherwise it writes to a temporary.
+and the store goes. If that needs two arguments not to overlap, the launch plan has disjoint_buffers.
+Otherwise the callee writes to a temporary.
 
 So libdevice's @__nv_sincosf can be declared as (f32) -> (f32, f32). So can @__ocml_sincos_f32: a
 function whose name starts with __ocml_ keeps its first result, and takes private pointers for the

@@ -7,7 +7,6 @@
 // branch stays with B: the threads that take it are others, and nothing orders them against A.
 #include "compiler/rewrites/barriers.h"
 
-#include "compiler/analysis/divergence.h"
 #include "compiler/rewrites/building.h"
 
 namespace passmill::compiler::portable {
@@ -75,24 +74,33 @@ LogicalResult moveOut(Operation* carrier, scf::IfOp branch) {
 
 }  // namespace
 
+LogicalResult makeReachedByAll(Operation* op, Divergence::Scope scope,
+                               function_ref<void(Value)> leave) {
+  while (true) {
+    const Divergence divergence(op->getParentOfType<FunctionOpInterface>(), scope);
+    if (divergence.isReachedByAll(op)) return success();
+    Operation* carrier = op;
+    while (isa<scf::ForOp>(carrier->getParentOp()) &&
+           !divergence.branchesApart(carrier->getParentOp())) {
+      carrier = carrier->getParentOp();
+    }
+    auto branch = dyn_cast<scf::IfOp>(carrier->getParentOp());
+    if (!branch || failed(moveOut(carrier, branch))) return failure();
+    if (carrier == op) leave(branch.getCondition());
+  }
+}
+
 LogicalResult hoistBarriers(Operation* kernel) {
   SmallVector<gpu::BarrierOp> barriers;
   kernel->walk([&](gpu::BarrierOp barrier) { barriers.push_back(barrier); });
-  std::optional<Divergence> divergence;
+  if (barriers.empty()) return success();
+  const Divergence divergence(kernel);
+  llvm::erase_if(barriers, [&](Operation* op) { return divergence.isReachedByAll(op); });
   for (gpu::BarrierOp barrier : barriers) {
-    while (!(divergence ? *divergence : divergence.emplace(kernel)).isReachedByAll(barrier)) {
-      Operation* carrier = barrier;
-      while (isa<scf::ForOp>(carrier->getParentOp()) &&
-             !divergence->branchesApart(carrier->getParentOp())) {
-        carrier = carrier->getParentOp();
-      }
-      auto branch = dyn_cast<scf::IfOp>(carrier->getParentOp());
-      if (!branch || failed(moveOut(carrier, branch))) {
-        return barrier.emitError(
-            "this needs a barrier, but is in a loop that the threads of a block may not all run "
-            "equally often");
-      }
-      divergence.reset();
+    if (failed(makeReachedByAll(barrier, Divergence::Scope::kBlock, [](Value) {}))) {
+      return barrier.emitError(
+          "this needs a barrier, but is in a loop that the threads of a block may not all run "
+          "equally often");
     }
   }
   return success();

@@ -3,6 +3,22 @@
 #include <mlir/Dialect/Arith/Utils/Utils.h>
 
 namespace passmill::compiler::portable {
+namespace {
+
+// An index may have only 32 bits, so a loop of a wider type keeps that.
+Type arithmeticTypeFor(Value bound) {
+  const auto integer = dyn_cast<IntegerType>(bound.getType());
+  return integer && integer.getWidth() > 32 ? Type(integer) : IndexType::get(bound.getContext());
+}
+
+Value convert(Builder& builder, OpFoldResult value, Type type) {
+  if (type.isIndex()) return asIndex(builder, value);
+  const Value given = isa<Value>(value) ? cast<Value>(value) : asIndex(builder, value);
+  if (given.getType() == type) return given;
+  return builder.createOrFold<arith::IndexCastOp>(type, given);
+}
+
+}  // namespace
 
 Value indexConstant(Builder& builder, int64_t value) {
   return arith::ConstantIndexOp::create(builder, value);
@@ -45,17 +61,24 @@ Value idsAreZero(Builder& builder, IdSet ids) {
 }
 
 Value tripCountOf(Builder& builder, OpFoldResult lower, OpFoldResult upper, OpFoldResult step) {
-  const Value end = asIndex(builder, upper);
-  const Value span = builder.createOrFold<arith::SubIOp>(end, asIndex(builder, lower));
-  return builder.createOrFold<arith::CeilDivSIOp>(span, asIndex(builder, step));
+  const auto given = dyn_cast<Value>(upper);
+  const Type type = given ? arithmeticTypeFor(given) : builder.getIndexType();
+  const Value first = convert(builder, lower, type);
+  const Value end = builder.createOrFold<arith::MaxSIOp>(convert(builder, upper, type), first);
+  const Value span = builder.createOrFold<arith::SubIOp>(end, first);
+  return asIndex(builder,
+                 builder.createOrFold<arith::CeilDivUIOp>(span, convert(builder, step, type)));
 }
 
 Value variableAt(Builder& builder, const MappedLoop::Dimension& dimension, Value iteration) {
+  const Type type = arithmeticTypeFor(dimension.variable);
+  const Value step = convert(builder, dimension.step, type);
   const Value distance =
-      builder.createOrFold<arith::MulIOp>(iteration, asIndex(builder, dimension.step));
-  return getValueOrCreateCastToIndexLike(
-      builder, builder.getLoc(), dimension.variable.getType(),
-      builder.createOrFold<arith::AddIOp>(distance, asIndex(builder, dimension.lower)));
+      builder.createOrFold<arith::MulIOp>(convert(builder, iteration, type), step);
+  return convert(
+      builder,
+      builder.createOrFold<arith::AddIOp>(distance, convert(builder, dimension.lower, type)),
+      dimension.variable.getType());
 }
 
 SmallVector<Value> branch(Builder& builder, Value condition, ValueRange otherwise,

@@ -21,7 +21,7 @@ Value both(Builder& builder, Value a, Value b);
 // Whether all these ids are 0. Null if there are none.
 Value idsAreZero(Builder& builder, IdSet ids);
 
-// How often the loop runs in this dimension. It is negative if the bounds are crossed.
+// How often the loop runs in this dimension. It is unsigned, and 0 if the bounds are crossed.
 Value tripCountOf(Builder& builder, OpFoldResult lower, OpFoldResult upper, OpFoldResult step);
 
 // lower + iteration * step, of the type of the loop's variable.

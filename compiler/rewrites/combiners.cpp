@@ -20,6 +20,8 @@ TypedAttr knownIdentity(Region& region) {
     return {};
   }
   const Type type = op.getResult(0).getType();
+  // The narrower kinds may have no -0, infinity or NaN.
+  if (isa<FloatType>(type) && type.getIntOrFloatBitWidth() < 16) return {};
   // Adding +0 would turn a sum of -0 into +0.
   if (isa<arith::AddFOp>(op) && isa<FloatType>(type)) return FloatAttr::get(type, -0.0);
   if (!type.isIntOrFloat()) return {};
@@ -27,12 +29,33 @@ TypedAttr knownIdentity(Region& region) {
   if (isa<arith::MaxNumFOp, arith::MinNumFOp>(op)) {
     return FloatAttr::get(type, APFloat::getNaN(cast<FloatType>(type).getFloatSemantics()));
   }
+  if (isa<arith::MaximumFOp, arith::MinimumFOp>(op)) {
+    return FloatAttr::get(type, APFloat::getInf(cast<FloatType>(type).getFloatSemantics(),
+                                                /*Negative=*/isa<arith::MaximumFOp>(op)));
+  }
   if (!isa<arith::AddIOp, arith::MulIOp, arith::MulFOp, arith::AndIOp, arith::OrIOp, arith::XOrIOp,
-           arith::MinSIOp, arith::MinUIOp, arith::MaxSIOp, arith::MaxUIOp, arith::MinimumFOp,
-           arith::MaximumFOp>(op)) {
+           arith::MinSIOp, arith::MinUIOp, arith::MaxSIOp, arith::MaxUIOp>(op)) {
     return {};
   }
   return arith::getNeutralElement(&op).value_or(TypedAttr());
+}
+
+// A promise that there is no NaN, infinity or overflow is about the program's own values. It does
+// not cover an identity, nor the partial results of another order.
+void dropPromises(Operation* op) {
+  if (auto flagged = dyn_cast<arith::ArithFastMathInterface>(op);
+      flagged && flagged.getFastMathFlagsAttr()) {
+    const arith::FastMathFlags kept =
+        bitEnumClear(flagged.getFastMathFlagsAttr().getValue(),
+                     arith::FastMathFlags::nnan | arith::FastMathFlags::ninf);
+    op->setAttr(flagged.getFastMathAttrName(),
+                arith::FastMathFlagsAttr::get(op->getContext(), kept));
+  }
+  if (auto flagged = dyn_cast<arith::ArithIntegerOverflowFlagsInterface>(op)) {
+    op->setAttr(
+        flagged.getIntegerOverflowAttrName(),
+        arith::IntegerOverflowFlagsAttr::get(op->getContext(), arith::IntegerOverflowFlags::none));
+  }
 }
 
 }  // namespace
@@ -44,7 +67,18 @@ Combiner combinerOf(gpu::AllReduceOperation kind) {
   };
 }
 
+Combiner combinerOf(Value result, Value a, Value b) {
+  a.getParentRegion()->walk(dropPromises);
+  return [=](Builder& builder, ValueRange left, ValueRange right) {
+    IRMapping values;
+    values.map(a, left[0]);
+    values.map(b, right[0]);
+    return SmallVector<Value>{copyComputation(builder, result, values)};
+  };
+}
+
 Combiner combinerOf(Region& region) {
+  region.walk(dropPromises);
   return [&region](Builder& builder, ValueRange a, ValueRange b) {
     return inlineCopy(builder, region.front(), {a[0], b[0]});
   };

@@ -16,6 +16,8 @@ using Combiner = std::function<SmallVector<Value>(Builder&, ValueRange, ValueRan
 Combiner combinerOf(gpu::AllReduceOperation kind);
 // A region of two arguments.
 Combiner combinerOf(Region& region);
+// What computes `result` from `a`, `b` and constants.
+Combiner combinerOf(Value result, Value a, Value b);
 // All of the loop's reductions at once.
 Combiner combinerOf(scf::ParallelOp loop);
 

@@ -68,7 +68,8 @@ class Tiler {
       if (!addPlaces(access)) return false;
     }
     for (const Range& span : spans_) {
-      if (span.magnitude() >= Range::kUnbounded || span.high - span.low >= most_elements)
+      if (span.magnitude() >= Range::kUnbounded || span.high < span.low ||
+          span.high - span.low >= most_elements)
         return false;
       shape_.push_back(span.high - span.low + 1);
       most_elements /= shape_.back();

@@ -7,8 +7,10 @@
 namespace passmill::compiler::portable {
 namespace {
 
-bool holdsBarrier(Operation* op) {
-  return op->walk([](gpu::BarrierOp) { return WalkResult::interrupt(); }).wasInterrupted();
+// One thread cannot hand a buffer to the others, so all must run such a branch or loop.
+bool choosesBuffer(Operation* op) {
+  return op->getNumRegions() > 0 &&
+         llvm::any_of(op->getResultTypes(), llvm::IsaPred<BaseMemRefType>);
 }
 
 class Guards {
@@ -28,7 +30,7 @@ class Guards {
     // The side effects, and what only they need.
     DenseSet<Operation*> once;
     for (Operation* op : llvm::reverse(ops)) {
-      if (holdsMappedLoop(op) || holdsBarrier(op)) {
+      if (holdsMappedLoop(op) || holdsBarrier(op) || choosesBuffer(op)) {
         if (failed(visitInside(op, unbound))) return failure();
       } else if (hasSideEffect(op) || servesOnly(op, once)) {
         once.insert(op);
@@ -120,6 +122,10 @@ class Guards {
 };
 
 }  // namespace
+
+bool holdsBarrier(Operation* op) {
+  return op->walk([](gpu::BarrierOp) { return WalkResult::interrupt(); }).wasInterrupted();
+}
 
 bool holdsMappedLoop(Operation* op) {
   return op

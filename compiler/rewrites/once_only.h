@@ -4,6 +4,7 @@
 
 namespace passmill::compiler::portable {
 
+bool holdsBarrier(Operation* op);
 bool holdsMappedLoop(Operation* op);
 
 // In a kernel that still has its mapped loops, puts each side effect under a guard, so that of the

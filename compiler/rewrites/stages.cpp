@@ -13,16 +13,15 @@ Stages::Stages(func::FuncOp host, unsigned index_bits)
   const auto isKnown = [&](Value value) {
     return isa<BlockArgument>(value) || staysOnHost(value.getDefiningOp());
   };
+  host.walk([](memref::DeallocOp op) { op.erase(); });
   for (Operation& op : llvm::make_early_inc_range(host.front().without_terminator())) {
-    if (isa<memref::DeallocOp>(op)) {
-      op.erase();
-      continue;
-    }
     const bool known = op.getNumRegions() == 0 && llvm::all_of(op.getOperands(), isKnown);
-    if (known && isa<memref::AllocOp, memref::AllocaOp>(op)) {
+    if (known && isa<memref::AllocOp, memref::AllocaOp>(op) &&
+        !localSpaceOf(op.getResult(0).getType())) {
       const Value buffer = op.getResult(0);
       auto allocation = IRRewriter(&op).replaceOpWithNewOp<memref::AllocOp>(
-          &op, cast<MemRefType>(buffer.getType()), op.getOperands());
+          &op, cast<MemRefType>(buffer.getType()), op.getOperands(),
+          op.getAttrOfType<IntegerAttr>("alignment"));
       operands_.push_back(allocation);
       on_host_.insert(allocation);
     } else if (known && isMemoryEffectFree(&op)) {
@@ -153,6 +152,7 @@ void Stages::finish() {
       launch.getKernelOperandsMutable().append(scratch);
     }
     kernel.setFunctionType(builder_.getFunctionType(entry.getArgumentTypes(), {}));
+    inheritArgumentAttributes(kernel, host_);
     importSymbols(kernel, host_->getParentOp());
   }
   for (Operation* op : llvm::reverse(original_)) op->erase();

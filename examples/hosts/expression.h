@@ -16,6 +16,8 @@ struct Argument {
   std::string text;
   std::vector<int64_t> shape;
   uint64_t buffer = 0;
+  // Of an integer.
+  int bits = 64;
 };
 
 class Expression {
@@ -25,29 +27,43 @@ class Expression {
 
   int64_t evaluate() {
     const std::string name = word();
-    if (name.starts_with("arg")) return std::stoll(argument(name).text);
+    if (name.starts_with("arg")) return valueOf(argument(name));
     if (std::isalpha(name.at(0)) == 0) return std::stoll(name);
     if (name == "dim" || name == "stride" || name == "offset") return ofBuffer(name);
 
     const int64_t a = evaluate();
     const int64_t b = evaluate();
-    if (name == "add") return a + b;
-    if (name == "sub") return a - b;
-    if (name == "mul") return a * b;
+    if (name == "add") return wrapped(a, b, std::plus());
+    if (name == "sub") return wrapped(a, b, std::minus());
+    if (name == "mul") return wrapped(a, b, std::multiplies());
     if (name == "min") return std::min(a, b);
     if (name == "max") return std::max(a, b);
     if (b == 0) throw std::runtime_error("the launch plan divides by 0");
+    // The one quotient that can overflow.
+    if (b == -1) return name == "rem" || name == "mod" ? 0 : wrapped(0, a, std::minus());
     const bool inexact = a % b != 0;
     const int64_t floor = (a / b) - (inexact && (a < 0) != (b < 0) ? 1 : 0);
     if (name == "div") return a / b;
     if (name == "rem") return a % b;
     if (name == "floordiv") return floor;
     if (name == "ceildiv") return floor + (inexact ? 1 : 0);
-    if (name == "mod") return a - (floor * b);
+    if (name == "mod") return (a % b) + (floor == a / b ? 0 : b);
     throw std::runtime_error("the launch plan has an unknown operator, " + name);
   }
 
  private:
+  static int64_t wrapped(int64_t a, int64_t b, auto operation) {
+    return static_cast<int64_t>(operation(static_cast<uint64_t>(a), static_cast<uint64_t>(b)));
+  }
+
+  // However it is written, an integer counts as signed, and an i1 as 0 or 1.
+  static int64_t valueOf(const Argument& argument) {
+    const uint64_t bits = std::stoull(argument.text);
+    const int unused = 64 - std::min(argument.bits, 64);
+    return argument.bits == 1 ? static_cast<int64_t>(bits & 1)
+                              : static_cast<int64_t>(bits << unused) >> unused;
+  }
+
   // Each operator has a fixed number of operands, so the punctuation says nothing.
   std::string word() {
     rest_.remove_prefix(std::min(rest_.find_first_not_of("(),"), rest_.size()));

@@ -35,6 +35,13 @@ const Json& named(const Json& list, const std::string& name) {
   throw std::runtime_error("the result has no '" + name + "'");
 }
 
+// An i1 or an i24 has fewer than its bytes hold.
+int bitsOf(const Json& parameter) {
+  const std::string type = parameter.at("type");
+  const bool sized = type.starts_with('i') && type != "index";
+  return sized ? std::stoi(type.substr(1)) : 8 * parameter.at("bytes").get<int>();
+}
+
 class Call {
  public:
   Call(const Json& result, const std::string& function, const std::vector<std::string>& words)
@@ -47,8 +54,9 @@ class Call {
                                " arguments");
     }
     for (size_t i = 0; i < words.size(); ++i) {
-      arguments_.push_back(parameters[i].at("buffer") ? uploadFile(words[i], parameters[i])
-                                                      : Argument{words[i], {}, 0});
+      arguments_.push_back(parameters[i].at("buffer")
+                               ? uploadFile(words[i], parameters[i])
+                               : Argument{words[i], {}, 0, bitsOf(parameters[i])});
     }
     // Whatever is in a scratch buffer must not matter.
     for (const Json& bytes : function_.at("scratch"))

@@ -107,7 +107,6 @@ def test_the_plan_says_when_it_relies_on_buffers_not_overlapping(compiler):
 
 REFUSED = {
     "another block uses": f"scf.forall (%b) in (8) {{\n{bump('%x', '%b')}\n}} {BLOCKS}\n{bump('%y', '%c0', '%x', '%c4')}",
-    "2048 threads": f"scf.forall (%t) in (2048) {{\n{bump('%x', '%t')}\n}} {X}",
     "same mapping": f"scf.forall (%t) in (8) {{\nscf.forall (%u) in (8) {{\n}} {X}\n}} {X}",
     "x, y or z": "scf.forall (%t) in (8) {\n} {mapping = [#gpu.warp<x>]}",
     "must be an scf loop": "affine.for %t = 0 to 8 {\n} {passmill.mapping = #gpu.thread<x>}",

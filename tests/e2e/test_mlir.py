@@ -101,7 +101,9 @@ def test_an_outlined_kernel_runs_from_its_launch(compiler, device):
 def test_the_plan_gives_sizes_as_expressions_and_each_arguments_place(compiler, target, places):
     result = compiler(MLIR / "bind-dynamic.mlir", target)
     (launch,) = result.launches
-    assert (launch["grid"], launch["block"]) == (["ceildiv(dim(arg0,0),128)", 1, 1], [128, 1, 1])
+    most = 65535 if target == "vulkan" else (2**32 - 1) // 128
+    assert launch["grid"] == [f"min(ceildiv(dim(arg0,0),128),{most})", 1, 1]
+    assert launch["block"] == [128, 1, 1]
     assert [a["value"] for a in launch["arguments"]] == [
         "arg0",
         "arg1",

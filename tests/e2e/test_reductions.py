@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from devices import EVERYWHERE, Program, Sequential, assert_same, numbers
+from devices import EMULATED, EVERYWHERE, Program, Sequential, assert_same, numbers
 from support import EXAMPLES
 
 MLIR = EXAMPLES / "mlir"
@@ -220,6 +220,103 @@ def test_loops_that_use_earlier_results_and_a_loaded_bound(compiler, folder, dev
 )
 def test_what_cannot_be_reduced_says_why(compiler, module, cause):
     assert cause in compiler(module, "vulkan").error
+
+
+EXTREMES = ["maxnumf", "minnumf", "maximumf", "minimumf"]
+
+
+@pytest.mark.parametrize("device", EVERYWHERE)
+def test_an_identity_is_no_poison_under_fast_math(compiler, device):
+    operations = [
+        f"%c = arith.{name} %a, %b fastmath<{flags}> : f32"
+        for name in EXTREMES
+        for flags in ("fast", "nnan", "ninf")
+    ]
+    x = np.arange(-200, -100, dtype=F)
+    initial = np.tile(np.repeat(F([-1e30, 1e30]), 3), 2)
+    _, got = Program(compiler, reduction("f32", operations), device)("f", x, initial)
+    assert list(got) == [-101] * 3 + [-200] * 3 + [-101] * 3 + [-200] * 3
+
+
+PAIRS = f"""func.func @f(%rows: index, %columns: index, %out: memref<2xi32>) {{
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %zero = arith.constant 0 : i32
+  %one = arith.constant 1 : i32
+  %r:2 = scf.parallel (%i, %j) = (%c0, %c0) to (%rows, %columns) step (%c1, %c1) init (%zero, %zero) -> (i32, i32) {{
+    %sum = arith.addi %i, %j : index
+    %v = arith.index_cast %sum : index to i32
+    scf.reduce(%v, %one : i32, i32) {combiner("i32", "maxsi")}, {combiner("i32", "addi")}
+  }}
+  memref.store %r#0, %out[%c0] : memref<2xi32>
+  memref.store %r#1, %out[%c1] : memref<2xi32>
+  return
+}}"""
+
+
+def test_more_iterations_than_an_index_can_number(compiler):
+    program = Program(compiler, PAIRS, "lavapipe")
+    for rows, columns in [(0, 5), (7, 9), (3000, 1001), (3, 2_500_000), (65536, 65537)]:
+        _, _, (most, count) = program("f", rows, columns, numbers(I, 2))
+        assert (most, count) == (rows and rows + columns - 2, rows * columns % 2**32)
+
+
+def updating(kind, body, attribute):
+    """bins[i % 2] becomes %new, from %cur and %v = x[i % 8], 2,048 times."""
+    return f"""func.func @f(%x: memref<8x{kind}>, %bins: memref<2x{kind}>) {{
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %n = arith.constant 2048 : index
+  scf.parallel (%i) = (%c0) to (%n) step (%c1) {{
+    %j = affine.apply affine_map<(i) -> (i mod 8)>(%i)
+    %b = affine.apply affine_map<(i) -> (i mod 2)>(%i)
+    %v = memref.load %x[%j] : memref<8x{kind}>
+    %old = memref.generic_atomic_rmw %bins[%b] : memref<2x{kind}> {{
+    ^bb0(%cur: {kind}):
+      {body}
+      memref.atomic_yield %new : {kind}
+    }} {attribute}
+  }}
+  return
+}}"""
+
+
+SQUARES = "%sq = arith.mulf %v, %v : f32\n%new = arith.addf %cur, %sq : f32"
+LARGEST_SIZE = """%size = math.absi %v : i32
+%less = arith.cmpi slt, %cur, %size : i32
+%new = arith.select %less, %size, %cur : i32"""
+
+
+@pytest.mark.parametrize("device", EVERYWHERE)
+@pytest.mark.parametrize(
+    ("kind", "body", "attribute", "expected"),
+    [
+        ("f32", SQUARES, "{passmill.reduce}", [3 + 1024 * 4, 1 + 1024 * 25]),
+        ("f32", SQUARES, "", [3 + 1024 * 4, 1 + 1024 * 25]),
+        ("i32", LARGEST_SIZE, "{passmill.reduce}", [3, 5]),
+    ],
+    ids=["squares", "unmarked", "select"],
+)
+def test_an_update_may_compute_its_operand(compiler, device, kind, body, attribute, expected):
+    x, bins = (np.array(v, F if kind == "f32" else I) for v in ([2, -5] * 4, [3, 1]))
+    assert (
+        list(Program(compiler, updating(kind, body, attribute), device)("f", x, bins)[1])
+        == expected
+    )
+
+
+@pytest.mark.parametrize("device", EMULATED)
+def test_an_update_that_is_not_commutative_stays_atomic(compiler, device):
+    module = updating("f32", "%new = arith.subf %cur, %v : f32", "{passmill.reduce}")
+    program = Program(compiler, module, device)
+    assert "stays an atomic operation" in program.compiled.stderr
+    assert list(program("f", np.ones(8, F), F([0, 24]))[1]) == [-1024, -1000]
+
+
+def test_workgroup_memory_does_not_pass_between_blocks(compiler):
+    tile = "memref<900x7xi32, #gpu.address_space<workgroup>>"
+    result = compiler(CHAINED.replace("memref<900x7xi32>", tile), "sm_90")
+    assert "workgroup or private memory" in result.error and result.diagnostics[0]["line"] == 10
 
 
 @pytest.mark.parametrize("device", EVERYWHERE)

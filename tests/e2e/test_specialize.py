@@ -72,6 +72,19 @@ def test_a_function_is_specialized_before_it_becomes_a_kernel(compiler, device):
     assert_same(program("saxpy", 9.0, x, y)[2:], [2 * x + y])
 
 
+@pytest.mark.parametrize("device", EVERYWHERE)
+def test_a_bound_that_no_block_can_hold_still_strides(compiler, device):
+    module = """func.func @f(%x: memref<4096xi32>, %n: index) {
+  scf.forall (%t) in (%n) {
+    %v = arith.index_cast %t : index to i32
+    memref.store %v, %x[%t] : memref<4096xi32>
+  } {mapping = [#gpu.thread<x>]}
+  return
+}"""
+    program = Program(compiler, module, device, *facts("f:1=4096"))
+    assert_same(program("f", numbers(np.int32, 4096), 0)[:1], [np.arange(4096)])
+
+
 def test_the_other_kernels_stay_cached(start):
     text = (EXAMPLES / "mlir/bind-uneven.mlir").read_text()
     copies = [

@@ -51,6 +51,21 @@ void meet(Meeting& meeting, size_t expected) {
     swapcontext(&block.threads[block.current].context, &block.scheduler);
 }
 
+// As the vendors' drivers do. The emulated NVIDIA has 32 lanes, and AMD 64.
+void refuseIllegal(const Launch& launch) {
+  const bool nvidia = block.lanes == 32;
+  const std::array<uint64_t, 3> most_threads = {1024, 1024, nvidia ? 64U : 1024U};
+  const std::array<uint64_t, 3> most_blocks = {INT32_MAX, 65535, 65535};
+  bool legal = uint64_t{launch.block[0]} * launch.block[1] * launch.block[2] <= 1024;
+  for (size_t axis = 0; axis < 3; ++axis) {
+    const uint64_t threads = launch.block.at(axis);
+    const uint64_t blocks = launch.grid.at(axis);
+    legal &= threads >= 1 && threads <= most_threads.at(axis) &&
+             (nvidia ? blocks <= most_blocks.at(axis) : blocks * threads <= UINT32_MAX);
+  }
+  if (!legal) throw std::runtime_error("the launch of " + launch.symbol + " is illegal");
+}
+
 class EmulatedDevice : public Device {
  public:
   // NOLINTNEXTLINE(bugprone-random-generator-seed): a failure must repeat.
@@ -72,6 +87,7 @@ class EmulatedDevice : public Device {
 
   void run(const std::vector<Launch>& launches) override {
     for (const Launch& launch : launches) {
+      refuseIllegal(launch);
       block.launch = &launch;
       block.kernel = reinterpret_cast<void (*)(const char*)>(
           dlsym(library_, (launch.symbol + ".launch").c_str()));

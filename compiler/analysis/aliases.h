@@ -1,0 +1,37 @@
+// Which buffers may be the same memory.
+//
+// A root is where a buffer comes from: an argument, an allocation or a global. A view has the roots
+// of its source. A choice is a buffer that control flow picks, such as the result of a select or
+// what a loop carries, and has the roots of all that can reach it.
+#pragma once
+
+#include "compiler/mlir/dialects.h"
+
+namespace passmill::compiler::portable {
+
+// The buffer of which this is a view, or itself. That may be a choice.
+Value rootOf(Value buffer);
+
+// What a choice picks from. Empty for any other value.
+SmallVector<Value> alternativesOf(Value buffer);
+
+// All its roots. One that is loaded, or that a call returns, may stand for any other.
+SmallVector<Value> rootsOf(Value buffer);
+
+// Whether the root is an argument of its function, which a kernel's own buffers are not.
+bool isArgument(Value root);
+
+enum class Overlap : uint8_t {
+  kNever,
+  // They are different arguments of the function, which its caller may let overlap.
+  kIfArgumentsDo,
+  kPossible,
+};
+
+// A null buffer may be any. The arguments in `apart` overlap no other.
+Overlap overlapOf(Value a, Value b, const DenseSet<Value>& apart = {});
+
+// Whether different indices are provably different elements.
+bool hasDistinctElements(Value buffer);
+
+}  // namespace passmill::compiler::portable
