@@ -1,3 +1,4 @@
+import os
 import re
 
 import numpy as np
@@ -28,14 +29,15 @@ def bump(buffer, index, source=None, source_index=None):
 memref.store {name}_1, {buffer}[{index}] : memref<?xi32>"""
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PASSMILL_TEST_SEEDS", "40"))))
 def test_random_nests_compute_their_sequential_meaning(compiler, folder, seed):
-    module = Nest(seed).text()
+    nest = Nest(seed)
+    module = nest.text()
     expected = Sequential(module, folder)
     for device in ("lavapipe", ON_THE_CPU[1 + seed % 2]):
-        program = Program(compiler, module, device)
+        program = Program(compiler, module, device, *["-O0"] * (seed % 5 == 4))
         for n in (3, 50):
-            arguments = n, *(numbers(np.int32, 3, 64, seed=seed + i) for i in range(3))
+            arguments = n, *(numbers(f"int{nest.bits}", 3, 64, seed=seed + i) for i in range(3))
             assert_same(program("nest", *arguments), expected("nest", *arguments))
 
 
