@@ -38,9 +38,11 @@ add_library(passmill_server STATIC
   worker_pool.cpp
   worker_process.cpp
   access/gate.cpp
+  access/reloader.cpp
   access/secret_file.cpp
   access/tls.cpp
   access/token_file.cpp
+  access/unix_acceptor.cpp
   cache/cache.cpp
   cache/disk_cache.cpp
   cache/entry_format.cpp

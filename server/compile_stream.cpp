@@ -7,6 +7,8 @@
 #include <map>
 #include <semaphore>
 
+#include "server/access/unix_acceptor.h"
+
 namespace passmill::server {
 namespace {
 
@@ -23,13 +25,12 @@ class Session {
         gate_(gate),
         context_(context),
         stream_(stream),
-        peer_(context.peer()) {}
+        peer_(peerOf(context)) {}
 
   absl::Status serve() {
     absl::Status status = gate_.admit(context_).status();
     for (v1::CompileStreamRequest message; status.ok() && stream_.Read(&message);) {
-      status = message.has_start() ? start(message.id(), *message.mutable_start())
-                                   : append(message.id(), message.chunk());
+      status = receive(message);
     }
     if (status.ok() && std::ranges::any_of(incoming_, [](const auto& entry) {
           return entry.second.arrival.has_value();
@@ -49,16 +50,21 @@ class Session {
     std::optional<Frontend::Arrival> arrival;
   };
 
-  absl::Status start(uint64_t id, v1::CompileStreamRequest::Start& start) {
+  absl::Status receive(v1::CompileStreamRequest& message) {
     // A stream may outlive its token.
     absl::StatusOr<Tenant> tenant = gate_.admit(context_);
     if (!tenant.ok()) return tenant.status();
+    return message.has_start() ? start(message.id(), *std::move(tenant), *message.mutable_start())
+                               : append(message.id(), message.chunk());
+  }
+
+  absl::Status start(uint64_t id, Tenant tenant, v1::CompileStreamRequest::Start& start) {
     if (incoming_.size() >= kMaxIncomplete || !incoming_.try_emplace(id).second) {
       return absl::InvalidArgumentError(absl::StrCat(
           "module ", id, " was started twice, or more than ", kMaxIncomplete, " are incomplete"));
     }
     Incoming& module = incoming_[id];
-    module.tenant = *std::move(tenant);
+    module.tenant = std::move(tenant);
     module.request = std::move(*start.mutable_request());
     const std::string first_bytes = std::exchange(*module.request.mutable_module(), {});
     module.missing_bytes = start.module_size() > 0 ? start.module_size() : first_bytes.size();

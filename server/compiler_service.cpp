@@ -1,6 +1,7 @@
 #include "server/compiler_service.h"
 
 #include "proto/grpc_status.h"
+#include "server/access/unix_acceptor.h"
 #include "server/bundle.h"
 
 namespace passmill::server {
@@ -10,7 +11,7 @@ grpc::Status CompilerService::Compile(grpc::ServerContext* context,
                                       v1::CompileResponse* response) {
   const absl::StatusOr<Tenant> tenant = gate_.admit(*context);
   if (!tenant.ok()) return toGrpc(tenant.status());
-  const Caller caller{.peer = context->peer(),
+  const Caller caller{.peer = peerOf(*context),
                       .tenant = *tenant,
                       .has_left = [context] { return context->IsCancelled(); },
                       .on_progress = {}};
@@ -58,7 +59,9 @@ grpc::Status CompilerService::GetStats(grpc::ServerContext* context,
                                        v1::GetStatsResponse* response) {
   const absl::StatusOr<Tenant> tenant = gate_.admit(*context);
   if (!tenant.ok()) return toGrpc(tenant.status());
-  *response = tenant->admin ? metrics_.stats() : metrics_.statsOf(tenant->space);
+  // Without authentication there is one space, and it has no name.
+  *response =
+      tenant->admin || tenant->space.empty() ? metrics_.stats() : metrics_.statsOf(tenant->space);
   return grpc::Status::OK;
 }
 

@@ -102,18 +102,14 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::start(
   grpc::ServerBuilder builder;
   configure(builder, settings);
   for (grpc::Service* service : services) builder.RegisterService(service);
-  // gRPC removes its socket when it stops, by which time the name may be a successor's. So it gets
-  // a name of its own, which is then moved into place.
-  const fs::path bound = listener->socket_.parent_path() / ("." + std::to_string(getpid()));
   // ":PORT" is every address.
   const std::string address = (settings.listen.starts_with(':') ? "[::]" : "") + settings.listen;
   int port = 0;
-  builder.AddListeningPort(local ? grpcAddressOf(bound) : address, std::move(credentials), &port);
+  if (!local) builder.AddListeningPort(address, std::move(credentials), &port);
   listener->server_ = builder.BuildAndStart();
   if (!listener->server_) {
     return absl::FailedPreconditionError("cannot listen on " + settings.listen +
-                                         (local ? ": its folder is missing or not writable"
-                                                : ": the port is in use or not allowed"));
+                                         ": the port is in use or not allowed");
   }
   for (const char* service : {"passmill.v1.Compiler", "passmill.v1.Admin"}) {
     listener->server_->GetHealthCheckService()->SetServingStatus(service, true);
@@ -124,12 +120,24 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::start(
     return listener;
   }
   listener->address_ = settings.listen;
-  listener->socket_inode_ = inodeOf(bound);
-  if (std::rename(bound.c_str(), listener->socket_.c_str()) != 0) {
+  if (!listener->openSocket()) {
     return absl::FailedPreconditionError("cannot listen on " + settings.listen + ": " +
-                                         lastError());
+                                         (errno == ENOENT || errno == EACCES
+                                              ? "its folder is missing or not writable"
+                                              : lastError()));
   }
   return listener;
+}
+
+// Made under a name of its own and moved into place, it replaces a dead daemon's in one step.
+bool Listener::openSocket() {
+  const fs::path bound = socket_.parent_path() / ("." + std::to_string(getpid()));
+  unlink(bound.c_str());
+  UniqueFd socket = UnixAcceptor::listenOn(bound);
+  if (!socket) return false;
+  socket_inode_ = inodeOf(bound);
+  acceptor_.emplace(std::move(socket), *server_);
+  return std::rename(bound.c_str(), socket_.c_str()) == 0;
 }
 
 bool Listener::reachable() const { return socket_.empty() || inodeOf(socket_) == socket_inode_; }
@@ -139,6 +147,9 @@ void Listener::withdraw() {
   if (!socket_.empty() && reachable()) unlink(socket_.c_str());
 }
 
-void Listener::shutDown() { server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace); }
+void Listener::shutDown() {
+  acceptor_.reset();
+  server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
+}
 
 }  // namespace passmill::server

@@ -8,8 +8,10 @@
 #include <filesystem>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <string>
 
+#include "server/access/unix_acceptor.h"
 #include "server/settings.h"
 
 namespace passmill::server {
@@ -35,8 +37,11 @@ class Listener {
 
  private:
   Listener() = default;
+  // False, with errno, on failure.
+  bool openSocket();
 
   std::unique_ptr<grpc::Server> server_;
+  std::optional<UnixAcceptor> acceptor_;
   std::string address_;
   std::filesystem::path socket_;
   ino_t socket_inode_ = 0;

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <iostream>
 
+#include "server/access/reloader.h"
 #include "server/access/tls.h"
 #include "server/admin_service.h"
 #include "server/compiler_service.h"
@@ -45,15 +46,14 @@ sigset_t prepareProcess() {
   return stop_signals;
 }
 
-// Returns why. Calls `tick` twice a second meanwhile.
+// Returns why.
 const char* waitForEnd(const sigset_t& stop_signals, const Settings& settings, Admission& admission,
-                       const Listener& listener, const std::function<void()>& tick) {
+                       const Listener& listener) {
   constexpr timespec kTick = {.tv_sec = 0, .tv_nsec = 500'000'000};
   while (sigtimedwait(&stop_signals, nullptr, &kTick) < 0) {
     const double idle = Seconds(admission.idleTime()).count();
     if (settings.idle_exit_seconds > 0 && idle > settings.idle_exit_seconds) return "idle";
     if (settings.is_private && !listener.reachable()) return "its socket is gone";
-    tick();
     if (idle < 2) malloc_trim(0);
   }
   return "signal";
@@ -69,6 +69,7 @@ absl::Status serve(const Settings& settings, const sigset_t& stop_signals) {
   for (const absl::Status& loaded : {gate.reload(), tls.reload()}) {
     if (!loaded.ok()) return loaded;
   }
+  const Reloader reloader(gate, tls, metrics);
   auto shared = SharedCache::open(settings, metrics);
   if (!shared.ok()) return shared.status();
   Nursery nursery(settings, metrics);
@@ -104,13 +105,7 @@ absl::Status serve(const Settings& settings, const sigset_t& stop_signals) {
                         {"memory_budget", static_cast<int64_t>(settings.memory_budget)},
                         {"cache_dir", settings.cache_dir.native()}});
 
-  const char* reason = waitForEnd(stop_signals, settings, admission, **listener, [&] {
-    for (const absl::Status& loaded : {gate.reload(), tls.reload()}) {
-      if (loaded.ok()) continue;
-      metrics.reload_failures.Increment();
-      logWarning("reload failed", {{"cause", std::string(loaded.message())}});
-    }
-  });
+  const char* reason = waitForEnd(stop_signals, settings, admission, **listener);
   listening = false;
   (*listener)->withdraw();
   logInfo("draining", {{"reason", reason}});

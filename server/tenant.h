@@ -4,13 +4,13 @@
 
 namespace passmill::server {
 
-// Who is calling. Without authentication, everyone is the default: an admin with no name.
+// Who is calling. Without authentication, everyone has the same empty name and space.
 struct Tenant {
   // The workers are shared out between names.
   std::string name = {};
   // Tenants of one space share keys, statistics and worker processes.
   std::string space = {};
-  bool admin = true;
+  bool admin = false;
 };
 
 }  // namespace passmill::server

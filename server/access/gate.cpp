@@ -1,11 +1,13 @@
 #include "server/access/gate.h"
 
 #include <absl/strings/match.h>
+#include <unistd.h>
 
 #include <span>
 #include <utility>
 
 #include "server/access/secret_file.h"
+#include "server/access/unix_acceptor.h"
 #include "server/log.h"
 
 namespace passmill::server {
@@ -50,16 +52,18 @@ grpc_auth_metadata_processor Gate::doorman() {
 
 absl::Status Gate::reload() {
   if (settings_.token_file.empty()) return absl::OkStatus();
-  const absl::StatusOr<std::string> contents = readSmallFile(settings_.token_file, "--token-file");
+  const absl::StatusOr<std::string> contents =
+      readWatchedFile(settings_.token_file, "--token-file");
   if (std::exchange(last_read_, contents) == contents) return absl::OkStatus();
-  if (!contents.ok()) return contents.status();
-  absl::StatusOr<TokenFile> parsed = TokenFile::parse(*contents);
-  if (!parsed.ok()) {
-    return absl::InvalidArgumentError(settings_.token_file.native() + ", " +
-                                      std::string(parsed.status().message()));
+  const auto tokens = std::make_shared<const TokenFile>(contents.value_or(""));
+  {
+    const std::scoped_lock lock(mutex_);
+    tokens_ = tokens;
   }
-  const std::scoped_lock lock(mutex_);
-  tokens_ = std::make_shared<const TokenFile>(*std::move(parsed));
+  if (!contents.ok()) return contents.status();
+  if (!tokens->mistake().empty()) {
+    return absl::InvalidArgumentError(settings_.token_file.native() + ", " + tokens->mistake());
+  }
   logInfo("tokens loaded");
   return absl::OkStatus();
 }
@@ -89,23 +93,32 @@ absl::StatusOr<Tenant> Gate::identify(const std::string& authorization,
   return absl::UnauthenticatedError(problem);
 }
 
-absl::StatusOr<Tenant> Gate::admit(grpc::ServerContext& context, bool needs_admin) {
-  if (!settings_.authenticates()) return Tenant();
+absl::StatusOr<Tenant> Gate::identify(grpc::ServerContext& context) {
+  if (!settings_.authenticates()) {
+    const std::optional<uid_t> user = UnixAcceptor::userOf(context);
+    return Tenant{.admin = user && (*user == 0 || *user == geteuid())};
+  }
   const auto header = context.client_metadata().find(kHeader);
   const std::unique_ptr<grpc_auth_context, decltype(&grpc_auth_context_release)> connection(
       grpc_call_auth_context(context.c_call()), &grpc_auth_context_release);
-  absl::StatusOr<Tenant> tenant =
-      identify(header == context.client_metadata().end()
-                   ? ""
-                   : std::string(header->second.data(), header->second.size()),
-               connection.get());
+  return identify(header == context.client_metadata().end()
+                      ? ""
+                      : std::string(header->second.data(), header->second.size()),
+                  connection.get());
+}
+
+absl::StatusOr<Tenant> Gate::admit(grpc::ServerContext& context, bool needs_admin) {
+  absl::StatusOr<Tenant> tenant = identify(context);
   if (!tenant.ok() || !needs_admin) return tenant;
   logWarning(tenant->admin ? "admin call" : "denied",
-             {{"tenant", tenant->name}, {"peer", context.peer()}});
+             {{"tenant", tenant->name}, {"peer", peerOf(context)}});
   if (tenant->admin) return tenant;
   metrics_.countRefusal(tenant->space, "denied");
   return absl::PermissionDeniedError(
-      "only an admin may stop the daemon, or clear or evict its cache");
+      std::string("only an admin may stop the daemon, or clear or evict its cache") +
+      (settings_.authenticates()
+           ? ""
+           : ": without --token-file, that is the daemon's own user or root, on a Unix socket"));
 }
 
 }  // namespace passmill::server

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <absl/status/statusor.h>
 #include <grpc/grpc_security.h>
 #include <grpcpp/server_context.h>
 
@@ -17,8 +18,8 @@ class Gate {
  public:
   Gate(const Settings& settings, Metrics& metrics) : settings_(settings), metrics_(metrics) {}
 
-  // Reads the token file, if it has changed. After a failure the old tokens stay, and the same
-  // failure is not reported again. For one thread.
+  // Reads the token file, if it has changed. Only its good lines count from then on, and none if it
+  // cannot be read. The same failure is not reported again. For one thread.
   absl::Status reload();
 
   // UNAUTHENTICATED, or with `needs_admin` PERMISSION_DENIED. Either is counted and logged.
@@ -28,6 +29,7 @@ class Gate {
   grpc_auth_metadata_processor doorman();
 
  private:
+  absl::StatusOr<Tenant> identify(grpc::ServerContext& context);
   absl::StatusOr<Tenant> identify(const std::string& authorization,
                                   const grpc_auth_context* connection);
 

@@ -12,6 +12,10 @@ namespace passmill::server {
 absl::StatusOr<std::string> readSmallFile(const std::filesystem::path& file,
                                           const std::string& flag);
 
+// For a file that is read again and again: it never waits, as it would for a pipe's writer.
+absl::StatusOr<std::string> readWatchedFile(const std::filesystem::path& file,
+                                            const std::string& flag);
+
 // The same on every machine, however the file was saved.
 absl::StatusOr<std::string> readSecret(const std::filesystem::path& file, const std::string& flag);
 

@@ -50,7 +50,7 @@ absl::StatusOr<Tls::Files> Tls::read() const {
         {&settings_.tls_key, "--tls-key", &files.key},
         {&settings_.tls_ca, "--tls-ca", &files.ca}}) {
     if (path->empty()) continue;
-    const absl::StatusOr<std::string> contents = readSmallFile(*path, flag);
+    const absl::StatusOr<std::string> contents = readWatchedFile(*path, flag);
     if (!contents.ok()) return contents.status();
     *text = plainText(*contents);
   }

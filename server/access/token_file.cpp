@@ -22,8 +22,7 @@ bool isName(std::string_view word) {
 
 }  // namespace
 
-absl::StatusOr<TokenFile> TokenFile::parse(std::string_view contents) {
-  TokenFile file;
+TokenFile::TokenFile(std::string_view contents) {
   int number = 0;
   const std::vector<std::string> lines = absl::StrSplit(plainText(contents), '\n');
   for (const std::string& line : lines) {
@@ -31,33 +30,32 @@ absl::StatusOr<TokenFile> TokenFile::parse(std::string_view contents) {
     const std::vector<std::string> words =
         absl::StrSplit(line.substr(0, line.find('#')), absl::ByAnyChar(" \t"), absl::SkipEmpty());
     if (words.empty()) continue;
-    if (const std::string problem = file.addLine(words); !problem.empty()) {
-      return absl::InvalidArgumentError(absl::StrCat("line ", number, ": ", problem));
-    }
+    const std::string problem = addLine(words);
+    if (!problem.empty() && mistake_.empty())
+      mistake_ = absl::StrCat("line ", number, ": ", problem);
   }
-  return file;
 }
 
 std::string TokenFile::addLine(const std::vector<std::string>& words) {
   if (words.size() < 2) return "expected TENANT TOKEN [admin] [namespace=NAME]";
   const std::string& name = words[0];
   if (!isName(name)) return "a tenant's name is up to 64 letters, digits and ._@-";
-  bool admin = false;
-  std::string space;
+  // The prefixes keep a tenant out of a namespace that happens to have its name.
+  Tenant tenant{.name = name, .space = "tenant " + name};
   for (size_t i = 2; i < words.size(); ++i) {
     if (words[i] == "admin") {
-      admin = true;
+      tenant.admin = true;
     } else if (words[i].starts_with(kNamespace) && isName(words[i].substr(kNamespace.size()))) {
-      space = words[i].substr(kNamespace.size());
+      tenant.space = "namespace " + words[i].substr(kNamespace.size());
     } else {
       return "only 'admin' and 'namespace=NAME' can follow the token";
     }
   }
-  if (namespaces_.try_emplace(name, space).first->second != space) {
-    return "an earlier line gives this tenant another namespace";
-  }
   if (words[1] == "-") {
-    certificate_is_admin_[name] = admin;
+    Tenant& listed = certificates_.try_emplace(name, tenant).first->second;
+    if (listed.space != tenant.space)
+      return "an earlier line gives this certificate another namespace";
+    listed = std::move(tenant);
     return "";
   }
   if (words[1].size() < kMinTokenBytes || !isMadeOf(words[1], kTokenPunctuation)) {
@@ -66,17 +64,11 @@ std::string TokenFile::addLine(const std::vector<std::string>& words) {
   const Key digest = hashFields({words[1]});
   if (std::ranges::count(tokens_, digest, &Token::digest) > 0)
     return "an earlier line has this token";
-  tokens_.push_back({.digest = digest, .tenant = name, .admin = admin});
+  if (spaces_of_tokens_.try_emplace(name, tenant.space).first->second != tenant.space) {
+    return "an earlier line gives this tenant another namespace";
+  }
+  tokens_.push_back({.digest = digest, .tenant = std::move(tenant)});
   return "";
-}
-
-// The prefixes keep a tenant out of a namespace that happens to have its name.
-Tenant TokenFile::tenant(const std::string& name, bool admin) const {
-  const auto found = namespaces_.find(name);
-  const bool shares = found != namespaces_.end() && !found->second.empty();
-  return {.name = name,
-          .space = shares ? "namespace " + found->second : "tenant " + name,
-          .admin = admin};
 }
 
 std::optional<Tenant> TokenFile::byToken(std::string_view token) const {
@@ -86,12 +78,15 @@ std::optional<Tenant> TokenFile::byToken(std::string_view token) const {
     if (CRYPTO_memcmp(known.digest.data(), digest.data(), digest.size()) == 0) match = &known;
   }
   if (match == nullptr) return std::nullopt;
-  return tenant(match->tenant, match->admin);
+  return match->tenant;
 }
 
 Tenant TokenFile::byCertificate(const std::string& name) const {
-  const auto found = certificate_is_admin_.find(name);
-  return tenant(name, found != certificate_is_admin_.end() && found->second);
+  if (const auto found = certificates_.find(name); found != certificates_.end())
+    return found->second;
+  // Under the same name it would also use up that tenant's turns and its share of the queue.
+  const std::string own = "certificate " + name;
+  return {.name = spaces_of_tokens_.contains(name) ? own : name, .space = own};
 }
 
 }  // namespace passmill::server

@@ -3,13 +3,13 @@
 //   line       = [ TENANT credential { "admin" | "namespace=" NAME } ] [ "#" comment ]
 //   credential = TOKEN | "-"
 //
-// "-" stands for a client certificate with the tenant's name.
+// "-" stands for a client certificate with the tenant's name. A certificate has only what its own
+// line gives it, and without a line it is no relation of a tenant that has tokens.
 #pragma once
-
-#include <absl/status/statusor.h>
 
 #include <map>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -20,8 +20,12 @@ namespace passmill::server {
 
 class TokenFile {
  public:
-  // An error names the line, and quotes nothing of it: any word might be a token.
-  static absl::StatusOr<TokenFile> parse(std::string_view contents);
+  // A line with a mistake gives nothing, and takes nothing from the others.
+  explicit TokenFile(std::string_view contents = "");
+
+  // The first mistake, if there is one. It names the line, and quotes nothing of it: any word might
+  // be a token.
+  [[nodiscard]] const std::string& mistake() const { return mistake_; }
 
   // Takes the same time whatever the token has in common with a right one.
   [[nodiscard]] std::optional<Tenant> byToken(std::string_view token) const;
@@ -31,17 +35,16 @@ class TokenFile {
  private:
   // Empty if nothing is wrong.
   std::string addLine(const std::vector<std::string>& words);
-  [[nodiscard]] Tenant tenant(const std::string& name, bool admin) const;
 
   struct Token {
     Key digest;
-    std::string tenant;
-    bool admin;
+    Tenant tenant;
   };
   std::vector<Token> tokens_;
-  // By tenant.
-  std::map<std::string, bool> certificate_is_admin_;
-  std::map<std::string, std::string> namespaces_;
+  // By the tenant's name.
+  std::map<std::string, std::string> spaces_of_tokens_;
+  std::map<std::string, Tenant> certificates_;
+  std::string mistake_;
 };
 
 }  // namespace passmill::server

@@ -189,7 +189,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: passmill, instance: a, severity: warning}
             exp_annotations:
-              summary: A changed certificate or token file is invalid, and the old one is still in use.
+              summary: A certificate or the token file is broken. The old certificate stays in use, and only the good lines of the token file work.
 
   # Replicas agree for 70 minutes, then one differs for longer than a rollout takes.
   - interval: 1m

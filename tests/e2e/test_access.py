@@ -1,5 +1,6 @@
 """TLS, tokens, and what tenants cannot see of each other."""
 
+import os
 import shutil
 import socket
 import subprocess
@@ -221,34 +222,123 @@ def test_a_worker_process_serves_one_namespace_and_stays_warm(start, folder, tok
     assert [server_of(tenant) for tenant in "abd"] == first
 
 
-def test_tokens_reload_and_a_broken_file_changes_nothing(start, folder, tokens):
+def test_a_removed_token_stops_working_on_open_streams(start, folder, tokens):
     compiler = start(*LOOPBACK, "--token-file", tokens)
-    daemon = compiler.daemon
-    old, new = (Caller(folder, daemon.address, name) for name in ("a", "new"))
-    messages = Queue()
-    stream = compiler.api().compile_stream(iter(messages.get, None), metadata=bearer("a"))
-    message = pb.CompileStreamRequest(id=1)
-    message.start.request.MergeFrom(pb.CompileRequest(module=b"nonsense", targets=["gfx942"]))
-    messages.put(message)
-    next(reply for reply in stream if reply.HasField("done"))
+    old, new = (Caller(folder, compiler.daemon.address, name) for name in ("a", "new"))
+    whole = pb.CompileStreamRequest(
+        id=1, start={"request": {"module": b"nonsense", "targets": ["gfx942"]}}
+    )
+    unfinished = pb.CompileStreamRequest(id=2, start={"module_size": 1})
+    streams = []
+    for last in (whole, pb.CompileStreamRequest(id=2, chunk=b"x")):
+        messages = Queue()
+        stream = compiler.api().compile_stream(iter(messages.get, None), metadata=bearer("a"))
+        messages.put(unfinished), messages.put(whole)
+        next(reply for reply in stream if reply.HasField("done"))
+        streams.append((stream, messages, last))
 
     write_tokens(folder / "next", "new").replace(tokens)
     wait_for(lambda: new.compile().status == 0)
     assert old.compile().status == 3
-    messages.put(message)
-    with pytest.raises(grpc.RpcError) as ended:
-        next(stream)
-    messages.put(None)
-    assert ended.value.code() == grpc.StatusCode.UNAUTHENTICATED
+    for stream, messages, last in streams:
+        messages.put(last), messages.put(None)
+        with pytest.raises(grpc.RpcError) as ended:
+            next(stream)
+        assert ended.value.code() == grpc.StatusCode.UNAUTHENTICATED
 
-    (folder / "next").write_text("one-word-that-may-be-a-token\n")
-    (folder / "next").replace(tokens)
-    wait_for(lambda: daemon.events("reload failed"))
-    assert new.compile().status == 0
-    assert (
-        "passmill_reload_failures_total 1" in fetch(daemon.started["metrics_port"], "/metrics")[1]
-    )
+
+def works(api, tenant):
+    call = api.get_stats.future(pb.GetStatsRequest(), metadata=bearer(tenant) if tenant else [])
+    assert call.code() in (grpc.StatusCode.OK, grpc.StatusCode.UNAUTHENTICATED)
+    return call.code() == grpc.StatusCode.OK
+
+
+def test_only_the_good_lines_of_the_present_token_file_count(start, folder, tokens):
+    compiler = start(*LOOPBACK, "--token-file", tokens)
+    daemon, api = compiler.daemon, compiler.api()
+    mistakes = f"a-word-that-may-be-a-token\nb {token_of('b')} Admin\nc {token_of('c')}\n"
+    for make, left in [
+        (lambda path: path.write_text(mistakes), ["c"]),
+        (lambda path: path.symlink_to("gone"), []),
+        (lambda path: path.symlink_to(folder), []),
+        (lambda path: path.write_text("#" * (5 << 20)), []),
+        (os.mkfifo, []),
+    ]:
+        write_tokens(folder / "next", *TENANTS).replace(tokens)
+        wait_for(lambda: works(api, "a"))
+        make(folder / "next")
+        (folder / "next").replace(tokens)
+        wait_for(lambda: not works(api, "a"))
+        assert [name for name in (None, "ops", "b", "c") if works(api, name)] == left
+    assert "line 1" in daemon.events("reload failed")[0]["cause"]
+    metrics = fetch(daemon.started["metrics_port"], "/metrics")[1]
+    assert "passmill_reload_failures_total 4" in metrics
     assert "may-be-a-token" not in daemon.log_file.read_text()
+    api.channel.close()
+
+
+def test_a_token_can_be_revoked_while_the_daemon_drains(start, tokens):
+    compiler = start(*LOOPBACK, "--token-file", tokens, "--drain-delay", 600)
+    api = compiler.api()
+    compiler.daemon.process.terminate()
+    try:
+        wait_for(lambda: compiler.daemon.events("draining"))
+        assert works(api, "a")
+        tokens.unlink()
+        wait_for(lambda: not works(api, "a"))
+    finally:
+        compiler.daemon.process.kill()
+
+
+def test_a_certificate_is_no_relation_of_a_tokens_tenant(start, folder, tokens, authority):
+    with tokens.open("a") as file:
+        file.write("b - namespace=shared\nd -\n")
+    flags = ["--tls-ca", authority.certificate, "--token-file", tokens]
+    address = start(*LOOPBACK, *authority.daemon_flags(), *flags).daemon.address
+    trust = {"server_ca": authority.certificate}
+    for name in ("ops", "a", "c"):
+        assert not Caller(folder, address, name, **trust).compile().cached
+    holders = {
+        name: Caller(folder, address, client_cert=certificate, client_key=key, **trust)
+        for name in ("ops", "a", "b", "c", "d")
+        for certificate, key in [authority.issue(name)]
+    }
+    assert holders["a"].stats()["requests"] == holders["ops"].stats()["requests"] == 0
+    assert [name for name, holder in holders.items() if holder.compile().cached] == ["b"]
+    assert "only an admin" in holders["ops"].run("cache", "clear").stderr
+
+
+ADMIN_COMMANDS = [["cache", "evict", "0" * 64], ["cache", "clear"], ["stop"]]
+
+
+def test_without_credentials_nobody_is_an_admin_over_tcp(start, folder):
+    caller = Caller(folder, start(*LOOPBACK).daemon.address)
+    assert caller.compile().status == 0
+    for command in ADMIN_COMMANDS:
+        denied = caller.run(*command)
+        assert denied.returncode == 3 and "on a Unix socket" in denied.stderr
+    assert caller.compile().cached and caller.stats()["hits"] == 1
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as other users")
+def test_without_credentials_only_its_own_user_and_root_are_admins(start, folder):
+    def as_user(uid):
+        # The capability is for reaching the programs and the socket wherever they are.
+        keep = ["--inh-caps=+dac_override", "--ambient-caps=+dac_override"]
+        return ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups", *keep]
+
+    daemon = start(prefix=as_user(60001)).daemon
+
+    def status(uid, *arguments):
+        command = [*as_user(uid), *daemon.command(*arguments)]
+        return subprocess.run(command, capture_output=True, cwd=folder).returncode
+
+    assert status(60002, "stats") == 0
+    assert [status(60002, *command) for command in ADMIN_COMMANDS] == [3, 3, 3]
+    assert [status(0, *command) for command in ADMIN_COMMANDS[:2]] == [0, 0]
+    assert [status(60001, *command) for command in ADMIN_COMMANDS] == [0, 0, 0]
+    assert daemon.process.wait(60) == 0
+    assert [line["peer"] for line in daemon.events("denied")] == ["unix:"] * 3
 
 
 def test_certificates_reload_once_they_are_whole(start, folder, tokens, authority):

@@ -13,7 +13,7 @@ using namespace passmill;
 
 void fuzz(std::string_view input) {
   const std::string text(input);
-  if (const auto file = server::TokenFile::parse(input); file.ok()) require(!file->byToken(""));
+  require(!server::TokenFile(input).byToken(""));
   server::RedisAddress::parse("redis://" + text).IgnoreError();
   require(!server::Seal("a secret that sealed no seed").open({}, input));
 

@@ -82,7 +82,7 @@ groups:
         expr: increase(passmill_reload_failures_total{job="passmill"}[1h]) > 0
         labels: {severity: warning}
         annotations:
-          summary: A changed certificate or token file is invalid, and the old one is still in use.
+          summary: A certificate or the token file is broken. The old certificate stays in use, and only the good lines of the token file work.
 
       - alert: PassmillToolchainsDiffer
         expr: count by (namespace) (count by (namespace, toolchain) (passmill_toolchain_info{job="passmill"} == 1)) > 1

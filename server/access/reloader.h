@@ -1,0 +1,20 @@
+#pragma once
+
+#include <thread>
+
+#include "server/access/gate.h"
+#include "server/access/tls.h"
+
+namespace passmill::server {
+
+// Reads the tokens and the certificates again twice a second, and reports what is wrong with them.
+// It has a thread of its own, so that a token can be revoked while the daemon drains.
+class Reloader {
+ public:
+  Reloader(Gate& gate, Tls& tls, Metrics& metrics);
+
+ private:
+  std::jthread thread_;
+};
+
+}  // namespace passmill::server
