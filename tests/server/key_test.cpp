@@ -4,6 +4,9 @@
 #include <rapidcheck.h>
 #include <rapidcheck/gtest.h>
 
+#include <map>
+#include <set>
+
 #include "server/options.h"
 #include "tests/server/known_toolchain.h"
 
@@ -70,13 +73,41 @@ TEST(Key, IsSharedBySpellingsThatMeanTheSame) {
 }
 
 TEST(Key, DiffersForEachOption) {
-  std::set<Key> keys = {keyOf({})};
-  for (const char* text :
-       {"opt_level: 0", "opt_level: 2", R"(passes: "sroa")", "codegen_only: true",
-        "fp_contract: FP_CONTRACT_OFF", R"(backend_options: "nvptx-short-ptr")",
-        R"(backend_options: "nvptx-short-ptr=false")", R"(libraries: "")", "emit: EMIT_ASM",
-        "allow_no_kernels: true"}) {
-    EXPECT_TRUE(keys.insert(keyOf(parse(text))).second) << text;
+  // Values that each ask for something else than the default and than each other.
+  const std::map<std::string, std::vector<std::string>> values = {
+      {"opt_level", {"0", "1", "2"}},
+      {"passes", {"'sroa'", "'gvn'"}},
+      {"backend_options", {"'nvptx-short-ptr'", "'nvptx-short-ptr=false'", "'unroll-threshold=1'"}},
+      {"libraries", {"''", "['a', 'b']", "['b', 'a']", "'ab'"}},
+      {"specializations",
+       {"{kernel: 'a' value: '4'}", "{kernel: 'b' value: '4'}", "{kernel: 'a' value: '8'}",
+        "{kernel: 'a' argument: 1 value: '4'}", "{kernel: 'a' alignment: 4}",
+        "{kernel: 'a' block {x: 4 y: 1 z: 1}}", "{kernel: 'a' block {x: 1 y: 4 z: 1}}"}},
+      {"print_after", {"'gvn'", "'sroa'"}},
+      {"remarks", {"'gvn'", "'all'"}},
+      {"code_object_version", {"4", "5"}},
+      {"ptxas_options", {"'--maxrregcount=64'", "'--maxrregcount=32'", "'-O1'"}},
+      {"ptx_version", {"80", "88"}}};
+
+  const v1::Options defaults = resolveOptions({}, v1::VENDOR_AMD, knownToolchain()).value();
+  std::set<std::pair<Key, Key>> keys = {{keyOf({}, v1::VENDOR_AMD), keyOf({})}};
+  for (int i = 0; i < v1::Options::descriptor()->field_count(); ++i) {
+    const google::protobuf::FieldDescriptor& field = *v1::Options::descriptor()->field(i);
+    std::vector<std::string> tried;
+    if (values.contains(field.name())) tried = values.at(field.name());
+    if (field.type() == google::protobuf::FieldDescriptor::TYPE_BOOL) tried = {"true"};
+    for (int k = 1; field.enum_type() != nullptr && k < field.enum_type()->value_count(); ++k) {
+      const auto* value = field.enum_type()->value(k);
+      if (value != v1::Options::GetReflection()->GetEnum(defaults, &field))
+        tried.push_back(value->name());
+    }
+    EXPECT_FALSE(tried.empty()) << "this test has no value for " << field.name();
+    for (const std::string& value : tried) {
+      const v1::Options options = parse(field.name() + ": " + value);
+      // Some are for one vendor only.
+      EXPECT_TRUE(keys.emplace(keyOf(options, v1::VENDOR_AMD), keyOf(options)).second)
+          << field.name() << ": " << value;
+    }
   }
 }
 
