@@ -7,6 +7,7 @@
 #include "passmill/v1/admin.grpc.pb.h"
 #include "passmill/v1/compiler.grpc.pb.h"
 #include "posix/places.h"
+#include "posix/private_sockets.h"
 #include "posix/unique_fd.h"
 #include "proto/results.h"
 
@@ -80,6 +81,41 @@ grpc::Status compileInChunks(Attempt& attempt, const v1::CompileRequest& request
     result.set_output(std::move(outputs[index++]));
   const grpc::Status end = stream->Finish();
   return answer.ok() || end.ok() ? answer : end;
+}
+
+// Never starts a daemon, and so does not try again.
+absl::StatusOr<v1::StopResponse> askToStop(Connection& connection) {
+  v1::StopResponse response;
+  Attempt only;
+  absl::Status status = connection.callOnce(
+      [&](Attempt& attempt) {
+        return v1::Admin::NewStub(attempt.channel)->Stop(&attempt.context, {}, &response);
+      },
+      within(kQuerySeconds, {}), only);
+  if (!status.ok()) return status;
+  return response;
+}
+
+// The daemon of this socket and its siblings. Whether there were any.
+absl::StatusOr<bool> stopPrivateDaemons(const std::filesystem::path& own) {
+  std::vector<std::filesystem::path> sockets = siblingSockets(own);
+  sockets.push_back(own);
+  absl::Status status;
+  std::vector<UniqueFd> processes;
+  for (const std::filesystem::path& socket : sockets) {
+    Connection connection(ClientOptions{.server = "unix:" + socket.native()});
+    if (const absl::StatusOr<v1::StopResponse> response = askToStop(connection); response.ok()) {
+      processes.emplace_back(static_cast<int>(syscall(SYS_pidfd_open, response->pid(), 0)));
+    } else if (isListening(socket)) {
+      status.Update(response.status());
+    }
+  }
+  for (const UniqueFd& process : processes) {
+    pollfd exited{.fd = process.get(), .events = POLLIN, .revents = 0};
+    if (process) TEMP_FAILURE_RETRY(poll(&exited, 1, -1));
+  }
+  if (!status.ok()) return status;
+  return !processes.empty();
 }
 
 }  // namespace
@@ -160,26 +196,15 @@ absl::StatusOr<bool> Client::evict(const std::string& key) {
 }
 
 absl::StatusOr<bool> Client::stop() {
-  v1::StopResponse response;
-  auto only = std::make_unique<Attempt>();
-  absl::Status status = connection_->callOnce(
-      [&](Attempt& attempt) {
-        return v1::Admin::NewStub(attempt.channel)->Stop(&attempt.context, {}, &response);
-      },
-      within(kQuerySeconds, {}), *only);
-  if (!status.ok()) {
-    if (isPrivate() && !isListening(connection_->privateDaemon()->socket())) return false;
-    return status;
+  const PrivateDaemon* daemon = connection_->privateDaemon();
+  if (daemon == nullptr) {
+    if (absl::Status status = askToStop(*connection_).status(); !status.ok()) return status;
+    return true;
   }
-  if (isPrivate()) {
-    // The daemon waits for its connections to close.
-    only.reset();
-    connection_->close();
-    const UniqueFd process(static_cast<int>(syscall(SYS_pidfd_open, response.pid(), 0)));
-    pollfd exited{.fd = process.get(), .events = POLLIN, .revents = 0};
-    if (process) TEMP_FAILURE_RETRY(poll(&exited, 1, -1));
-  }
-  return true;
+  if (!daemon->status().ok()) return daemon->status();
+  // A daemon waits for its connections to close.
+  connection_->close();
+  return stopPrivateDaemons(daemon->socket());
 }
 
 }  // namespace passmill

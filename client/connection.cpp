@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "posix/files.h"
-#include "posix/places.h"
+#include "posix/typed_text.h"
 #include "proto/grpc_status.h"
 
 namespace passmill {
@@ -53,7 +53,7 @@ Connection::Connection(ClientOptions options) : options_(std::move(options)) {
         {&options_.tls_cert, "PASSMILL_CLIENT_CERT"},
         {&options_.tls_key, "PASSMILL_CLIENT_KEY"},
         {&options_.require_toolchain, "PASSMILL_REQUIRE_TOOLCHAIN"}}) {
-    if (value->empty()) *value = environmentVariable(variable);
+    if (value->empty()) *value = settingVariable(variable);
   }
   options_.token = std::string(absl::StripAsciiWhitespace(plainText(options_.token)));
   if (options_.server.empty()) options_.server = "unix:" + private_.emplace().socket().native();
@@ -74,7 +74,7 @@ absl::Status Connection::call(const Rpc& rpc, const CallOptions& options, bool s
     milliseconds delay = attempt.retry_after;
     if (absl::IsUnavailable(status) && ++failures < options_.attempts) {
       if (private_) {
-        if (absl::Status started = private_->ensureRunning(); !started.ok()) return started;
+        if (absl::Status started = startPrivateDaemon(*private_); !started.ok()) return started;
         continue;
       }
       delay = std::exchange(backoff, std::min(2 * backoff, kMaxBackoff));
@@ -110,7 +110,22 @@ absl::Status Connection::callOnce(const Rpc& rpc, const CallOptions& options, At
   const bool widens = std::exchange(few_replicas_, false) && endpoint_->isBalanced();
   if ((lost || widens) && channel_ == attempt.channel) channel_.reset();
   if (!lost) return fromGrpc(status);
-  return absl::UnavailableError("no service at " + address() + ": " + status.error_message());
+  return absl::UnavailableError("no service at " + options_.server + ": " + status.error_message());
+}
+
+std::string Connection::address() const {
+  const std::scoped_lock lock(mutex_);
+  return options_.server;
+}
+
+absl::Status Connection::startPrivateDaemon(const PrivateDaemon& daemon) {
+  const absl::StatusOr<std::filesystem::path> socket = daemon.ensureRunning();
+  if (!socket.ok()) return socket.status();
+  // It is another than before if this process's limits have changed.
+  const std::string address = "unix:" + socket->native();
+  const std::scoped_lock lock(mutex_);
+  if (std::exchange(options_.server, address) != address) channel_.reset();
+  return absl::OkStatus();
 }
 
 void Connection::close() {
@@ -122,7 +137,9 @@ absl::StatusOr<Connection::Channel> Connection::channel() {
   if (!endpoint_.ok()) return endpoint_.status();
   const std::scoped_lock lock(mutex_);
   if (channel_) return channel_;
-  absl::StatusOr<Channel> opened = endpoint_->open(few_replicas_);
+  const absl::StatusOr<Endpoint> endpoint = private_ ? Endpoint::of(options_) : endpoint_;
+  if (!endpoint.ok()) return endpoint.status();
+  absl::StatusOr<Channel> opened = endpoint->open(few_replicas_);
   if (opened.ok()) channel_ = *opened;
   return opened;
 }

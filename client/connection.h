@@ -27,7 +27,7 @@ class Connection {
   [[nodiscard]] const PrivateDaemon* privateDaemon() const {
     return private_ ? &*private_ : nullptr;
   }
-  [[nodiscard]] std::string address() const { return options_.server; }
+  [[nodiscard]] std::string address() const;
   [[nodiscard]] const std::string& requiredToolchain() const { return options_.require_toolchain; }
 
   // Starts a private daemon if there is none.
@@ -39,11 +39,13 @@ class Connection {
 
  private:
   absl::StatusOr<Channel> channel();
+  absl::Status startPrivateDaemon(const PrivateDaemon& daemon);
 
   ClientOptions options_;
   std::optional<PrivateDaemon> private_;
   absl::StatusOr<Endpoint> endpoint_;
-  std::mutex mutex_;
+  // For what follows, and for options_.server.
+  mutable std::mutex mutex_;
   Channel channel_;
   bool few_replicas_ = options_.short_lived;
 };

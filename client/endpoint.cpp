@@ -12,6 +12,7 @@
 
 #include "posix/files.h"
 #include "posix/places.h"
+#include "posix/typed_text.h"
 #include "proto/spelling.h"
 
 namespace passmill {
@@ -107,7 +108,7 @@ absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Endpoint::credentials(
                                    {&options_.tls_cert, &pem.pem_cert_chain},
                                    {&options_.tls_key, &pem.pem_private_key}}) {
     if (path->empty()) continue;
-    const std::optional<std::string> contents = readFile(*path);
+    const std::optional<std::string> contents = readFile(expandHome(*path));
     if (!contents) return absl::InvalidArgumentError("cannot read " + *path + ": " + lastError());
     *text = plainText(*contents);
     if (text->find("-----BEGIN ") == std::string::npos) {

@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/file.h>
@@ -50,21 +51,37 @@ absl::Status claimFolder(const fs::path& folder) {
 }
 
 // FNV-1a, which a client in any language can compute.
-uint64_t shortHash(std::string_view text) {
-  uint64_t hash = 0xCBF29CE484222325;
-  for (const unsigned char c : text) hash = (hash ^ c) * 0x100000001B3;
-  return hash;
+absl::Hex shortHash(std::string_view text) {
+  uint32_t hash = 0x811C9DC5;
+  for (const unsigned char c : text) hash = (hash ^ c) * 0x01000193;
+  return absl::Hex(hash, absl::kZeroPad8);
 }
 
-// Beside this program, or else on the PATH, for programs that use the library.
+// Beside this program, or else on the PATH, for programs that use the library. The worker and some
+// libraries are found from its real place.
 fs::path findDaemon() {
-  const fs::path beside = programFolder() / "passmilld";
-  return access(beside.c_str(), X_OK) == 0 ? beside : "passmilld";
+  std::vector<std::string> folders = absl::StrSplit(environmentVariable("PATH"), ':');
+  folders.insert(folders.begin(), programFolder());
+  for (const fs::path folder : folders) {
+    const fs::path program = folder / "passmilld";
+    std::error_code gone;
+    if (access(program.c_str(), X_OK) == 0) return fs::canonical(program, gone);
+  }
+  return {};
+}
+
+std::vector<char*> pointersTo(std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
 }
 
 // In a session of its own, with none of our descriptors: a build tool waits for the pipes that it
 // gave us to close.
-int spawnDetached(pid_t& pid, std::vector<std::string> arguments, const fs::path& errors) {
+int spawnDetached(pid_t& pid, std::vector<std::string> arguments, const Surroundings& surroundings,
+                  const fs::path& errors) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
@@ -72,15 +89,16 @@ int spawnDetached(pid_t& pid, std::vector<std::string> arguments, const fs::path
                                    O_WRONLY | O_CREAT | O_TRUNC, 0600);
   posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
   posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+  const fs::path& folder = surroundings.folder();
+  posix_spawn_file_actions_addchdir_np(&actions,
+                                       access(folder.c_str(), X_OK) == 0 ? folder.c_str() : "/");
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
 
-  std::vector<char*> argv;
-  argv.reserve(arguments.size() + 1);
-  for (std::string& argument : arguments) argv.push_back(argument.data());
-  argv.push_back(nullptr);
-  const int error = posix_spawnp(&pid, argv[0], &actions, &attributes, argv.data(), environ);
+  std::vector<std::string> variables = surroundings.variables();
+  const int error = posix_spawn(&pid, arguments.front().c_str(), &actions, &attributes,
+                                pointersTo(arguments).data(), pointersTo(variables).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   return error;
@@ -88,50 +106,54 @@ int spawnDetached(pid_t& pid, std::vector<std::string> arguments, const fs::path
 
 }  // namespace
 
-PrivateDaemon::PrivateDaemon() : program_(findDaemon()) {
+PrivateDaemon::PrivateDaemon() : program_(findDaemon()), runtime_folder_(runtimeFolder()) {
   std::error_code error;
   cache_folder_ = fs::weakly_canonical(defaultCacheFolder(), error);
   if (error) cache_folder_ = defaultCacheFolder();
   if (!cache_folder_.has_filename()) cache_folder_ = cache_folder_.parent_path();
-  const fs::path folder = runtimeFolder();
-  status_ = claimFolder(folder);
-  socket_ = folder / absl::StrCat(PASSMILL_VERSION "-",
-                                  absl::Hex(shortHash(cache_folder_.native()), absl::kZeroPad16),
-                                  ".sock");
+  status_ = claimFolder(runtime_folder_);
 }
 
-fs::path PrivateDaemon::sibling(const char* extension) const {
-  return fs::path(socket_).replace_extension(extension);
+fs::path PrivateDaemon::socket() const {
+  return runtime_folder_ /
+         absl::StrCat(PASSMILL_VERSION "-", shortHash(cache_folder_.native()), "-",
+                      shortHash(cache_folder_.native() + '\n' + surroundings_.describe()),
+                      shortHash(program_.native()), ".sock");
 }
 
-absl::Status PrivateDaemon::ensureRunning() const {
+absl::StatusOr<fs::path> PrivateDaemon::ensureRunning() const {
+  fs::path socket = this->socket();
+  const auto beside = [&](const char* extension) {
+    return fs::path(socket).replace_extension(extension);
+  };
   const auto failure = [](const std::string& cause) {
     return absl::UnavailableError("cannot start the private daemon: " + cause);
   };
-  if (absl::Status usable = claimFolder(socket_.parent_path()); !usable.ok()) return usable;
-  const UniqueFd lock(open(sibling(".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  if (absl::Status usable = claimFolder(runtime_folder_); !usable.ok()) return usable;
+  const UniqueFd lock(open(beside(".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (!lock || TEMP_FAILURE_RETRY(flock(lock.get(), LOCK_EX)) != 0) return failure(lastError());
-  if (isListening(socket_)) return absl::OkStatus();
+  if (isListening(socket)) return socket;
+  if (program_.empty()) return failure("passmilld is neither beside this program nor on the PATH");
 
   pid_t pid = 0;
   errno = spawnDetached(pid,
-                        {program_, "--private", "--listen", "unix:" + socket_.native(),
-                         "--cache-dir", cache_folder_, "--log-file", sibling(".log")},
-                        sibling(".err"));
+                        {program_, "--private", "--listen", "unix:" + socket.native(),
+                         "--cache-dir", cache_folder_, "--log-file", beside(".log")},
+                        surroundings_, beside(".err"));
   if (errno != 0) return failure(program_.native() + ": " + lastError());
 
   const auto deadline = std::chrono::steady_clock::now() + kStartTimeout;
-  while (!isListening(socket_)) {
+  while (!isListening(socket)) {
     if (waitpid(pid, nullptr, WNOHANG) != 0) {
       return failure(
-          std::string(absl::StripAsciiWhitespace(readFile(sibling(".err")).value_or(""))));
+          std::string(absl::StripAsciiWhitespace(readFile(beside(".err")).value_or(""))));
     }
     if (std::chrono::steady_clock::now() > deadline) kill(pid, SIGKILL);
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
   // A client that outlives the daemon would otherwise keep a zombie.
   std::thread([pid] { waitpid(pid, nullptr, 0); }).detach();
-  return absl::OkStatus();
+  return socket;
 }
 
 }  // namespace passmill

@@ -1,15 +1,14 @@
 #include "posix/places.h"
 
 #include <arpa/inet.h>
-#include <pwd.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
 #include <cctype>
 #include <cerrno>
 #include <cstdlib>
-#include <cstring>
 
+#include "posix/typed_text.h"
 #include "posix/unique_fd.h"
 
 namespace passmill {
@@ -24,23 +23,21 @@ std::string environmentVariable(const char* name) {
 fs::path programFolder() { return fs::read_symlink("/proc/self/exe").parent_path(); }
 
 fs::path defaultCacheFolder() {
-  if (const fs::path named = environmentVariable("PASSMILL_CACHE_DIR"); !named.empty()) {
-    return fs::absolute(named);
+  if (const std::string named = settingVariable("PASSMILL_CACHE_DIR"); !named.empty()) {
+    return fs::absolute(expandHome(named));
   }
   if (const fs::path xdg = environmentVariable("XDG_CACHE_HOME"); xdg.is_absolute()) {
     return xdg / "passmill";
   }
-  fs::path home = environmentVariable("HOME");
-  if (home.empty()) {
-    const passwd* user = getpwuid(getuid());
-    home = user != nullptr ? user->pw_dir : "/";
-  }
-  return fs::absolute(home) / ".cache/passmill";
+  const fs::path home = expandHome("~");
+  return (home == "~" ? "/" : fs::absolute(home)) / ".cache/passmill";
 }
 
 fs::path unixSocketOf(const std::string& address) {
-  if (address.starts_with("unix://")) return address.substr(std::strlen("unix://"));
-  return address.starts_with("unix:") ? address.substr(std::strlen("unix:")) : "";
+  for (const std::string_view scheme : {"unix://", "unix:"}) {
+    if (address.starts_with(scheme)) return expandHome(address.substr(scheme.size()));
+  }
+  return {};
 }
 
 std::string grpcAddressOf(const fs::path& socket_path) {

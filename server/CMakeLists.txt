@@ -30,6 +30,7 @@ add_library(passmill_server STATIC
   ptxas_options.cpp
   scratch_folder.cpp
   settings.cpp
+  siblings.cpp
   status_page.cpp
   target_names.cpp
   toolchain_files.cpp
@@ -51,7 +52,11 @@ add_library(passmill_server STATIC
   cache/redis_pool.cpp
   cache/seal.cpp
   cache/shared_cache.cpp
-  cache/verifier.cpp)
+  cache/verifier.cpp
+  settings/config_file.cpp
+  settings/flags.cpp
+  settings/quantities.cpp
+  settings/sources.cpp)
 passmill_add_proto(passmill_server ${PROJECT_SOURCE_DIR}/proto cache/entry.proto)
 target_compile_definitions(passmill_server PRIVATE
   PASSMILL_MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE}")

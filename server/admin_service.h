@@ -3,12 +3,14 @@
 #include "passmill/v1/admin.grpc.pb.h"
 #include "server/access/gate.h"
 #include "server/cache/cache.h"
+#include "server/siblings.h"
 
 namespace passmill::server {
 
 class AdminService final : public v1::Admin::Service {
  public:
-  AdminService(Gate& gate, Cache& cache) : gate_(gate), cache_(cache) {}
+  AdminService(Gate& gate, Cache& cache, const Siblings& siblings)
+      : gate_(gate), cache_(cache), siblings_(siblings) {}
 
   grpc::Status Stop(grpc::ServerContext* context, const v1::StopRequest* request,
                     v1::StopResponse* response) override;
@@ -20,6 +22,7 @@ class AdminService final : public v1::Admin::Service {
  private:
   Gate& gate_;
   Cache& cache_;
+  const Siblings& siblings_;
 };
 
 }  // namespace passmill::server

@@ -62,6 +62,7 @@ grpc::Status CompilerService::GetStats(grpc::ServerContext* context,
   // Without authentication there is one space, and it has no name.
   *response =
       tenant->admin || tenant->space.empty() ? metrics_.stats() : metrics_.statsOf(tenant->space);
+  if (!Siblings::sent(*context)) siblings_.addStats(*response);
   return grpc::Status::OK;
 }
 

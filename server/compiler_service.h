@@ -1,13 +1,19 @@
 #pragma once
 
 #include "server/compile_stream.h"
+#include "server/siblings.h"
 
 namespace passmill::server {
 
 class CompilerService final : public v1::Compiler::Service {
  public:
-  CompilerService(Gate& gate, Frontend& frontend, Nursery& nursery, Metrics& metrics)
-      : gate_(gate), frontend_(frontend), nursery_(nursery), metrics_(metrics) {}
+  CompilerService(Gate& gate, Frontend& frontend, Nursery& nursery, const Siblings& siblings,
+                  Metrics& metrics)
+      : gate_(gate),
+        frontend_(frontend),
+        nursery_(nursery),
+        siblings_(siblings),
+        metrics_(metrics) {}
 
   grpc::Status Compile(grpc::ServerContext* context, const v1::CompileRequest* request,
                        v1::CompileResponse* response) override;
@@ -23,6 +29,7 @@ class CompilerService final : public v1::Compiler::Service {
   Gate& gate_;
   Frontend& frontend_;
   Nursery& nursery_;
+  const Siblings& siblings_;
   Metrics& metrics_;
 };
 

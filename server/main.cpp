@@ -3,6 +3,7 @@
 #include <grpc/grpc.h>
 #include <malloc.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include <csignal>
 #include <iostream>
@@ -48,12 +49,14 @@ sigset_t prepareProcess() {
 
 // Returns why.
 const char* waitForEnd(const sigset_t& stop_signals, const Settings& settings, Admission& admission,
-                       const Listener& listener) {
+                       const Listener& listener, const Siblings& siblings) {
+  constexpr double kCrowdedIdleSeconds = 2;
   constexpr timespec kTick = {.tv_sec = 0, .tv_nsec = 500'000'000};
   while (sigtimedwait(&stop_signals, nullptr, &kTick) < 0) {
     const double idle = Seconds(admission.idleTime()).count();
     if (settings.idle_exit_seconds > 0 && idle > settings.idle_exit_seconds) return "idle";
     if (settings.is_private && !listener.reachable()) return "its socket is gone";
+    if (idle > kCrowdedIdleSeconds && siblings.crowdOut()) return "idle, among many";
     if (idle < 2) malloc_trim(0);
   }
   return "signal";
@@ -81,8 +84,9 @@ absl::Status serve(const Settings& settings, const sigset_t& stop_signals) {
   const WorkerPool pool(settings, queue, nursery, metrics);
   Admission admission(settings.maxRequests(), settings.limits.queue_bytes());
   Frontend frontend(settings, admission, nursery, dispatcher, verifier, metrics);
-  CompilerService compiler(gate, frontend, nursery, metrics);
-  AdminService admin(gate, cache);
+  const Siblings siblings(settings);
+  CompilerService compiler(gate, frontend, nursery, siblings, metrics);
+  AdminService admin(gate, cache, siblings);
 
   std::atomic<bool> listening = false;
   absl::StatusOr<std::unique_ptr<MetricsServer>> http = nullptr;
@@ -105,7 +109,8 @@ absl::Status serve(const Settings& settings, const sigset_t& stop_signals) {
                         {"memory_budget", static_cast<int64_t>(settings.memory_budget)},
                         {"cache_dir", settings.cache_dir.native()}});
 
-  const char* reason = waitForEnd(stop_signals, settings, admission, **listener);
+  siblings.removeOldFiles();
+  const char* reason = waitForEnd(stop_signals, settings, admission, **listener, siblings);
   listening = false;
   (*listener)->withdraw();
   logInfo("draining", {{"reason", reason}});
@@ -123,6 +128,8 @@ int run(int argc, char** argv) {
   const std::variant<Settings, int> parsed = parseSettings(argc, argv);
   if (const int* exit_status = std::get_if<int>(&parsed)) return *exit_status;
   const auto& settings = std::get<Settings>(parsed);
+  // It serves shells with any mask, and its files are for its user alone.
+  if (settings.is_private) umask(077);
   const sigset_t stop_signals = prepareProcess();
   absl::Status status = startLogging(settings.log_file);
   if (status.ok()) status = serve(settings, stop_signals);

@@ -33,7 +33,7 @@ struct Settings {
   std::string shared_cache;
   std::filesystem::path shared_cache_password_file;
   std::filesystem::path shared_cache_secret_file;
-  unsigned shared_cache_ttl_seconds = 7 * 24 * 3600;
+  double shared_cache_ttl_seconds = 7 * 24 * 3600;
   double shared_cache_timeout_seconds = 0.25;
 
   std::filesystem::path rocm_device_libs;

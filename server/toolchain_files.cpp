@@ -1,15 +1,17 @@
 #include "server/toolchain_files.h"
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_split.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <span>
 #include <vector>
 
+#include "posix/cuda_roots.h"
 #include "posix/places.h"
+#include "posix/typed_text.h"
 
 namespace passmill::server {
 namespace {
@@ -17,11 +19,10 @@ namespace {
 namespace fs = std::filesystem;
 
 // The first `root / relative` that exists.
-fs::path firstOf(const std::vector<fs::path>& roots, std::initializer_list<const char*> relatives) {
+fs::path firstOf(const std::vector<fs::path>& roots, std::span<const char* const> relatives) {
   for (const fs::path& root : roots) {
     for (const char* relative : relatives) {
-      if (root.is_absolute() && access((root / relative).c_str(), F_OK) == 0)
-        return root / relative;
+      if (!root.empty() && access((root / relative).c_str(), F_OK) == 0) return root / relative;
     }
   }
   return {};
@@ -33,20 +34,31 @@ fs::path ownFolder(const char* name) {
   return share / name;
 }
 
+// Empty if the variable is.
+fs::path folderIn(const char* variable) {
+  const std::string folder = environmentVariable(variable);
+  return folder.empty() ? fs::path() : fs::absolute(expandHome(folder));
+}
+
 fs::path findRocmLibraries(const Settings& settings) {
   if (!settings.rocm_device_libs.empty()) return settings.rocm_device_libs;
-  return firstOf({environmentVariable("ROCM_PATH"), ownFolder("rocm"), "/opt/rocm",
-                  environmentVariable("CONDA_PREFIX"), fs::path("/usr/lib") / PASSMILL_MULTIARCH},
-                 {"amdgcn/bitcode/ocml.bc", "lib/amdgcn/bitcode/ocml.bc"})
+  static const std::vector<fs::path> roots = {folderIn("ROCM_PATH"), ownFolder("rocm"), "/opt/rocm",
+                                              folderIn("CONDA_PREFIX"),
+                                              fs::path("/usr/lib") / PASSMILL_MULTIARCH};
+  return firstOf(roots, std::array{"amdgcn/bitcode/ocml.bc", "lib/amdgcn/bitcode/ocml.bc"})
       .parent_path();
 }
 
 std::vector<fs::path> cudaRoots(const Settings& settings) {
   if (!settings.cuda_path.empty()) return {settings.cuda_path};
-  std::vector<fs::path> roots = {environmentVariable("CUDA_PATH"), environmentVariable("CUDA_HOME"),
-                                 ownFolder("cuda"), "/usr/local/cuda"};
-  const std::vector<std::string> path = absl::StrSplit(environmentVariable("PATH"), ':');
-  for (const std::string& folder : path) roots.push_back(fs::path(folder).parent_path());
+  std::vector<fs::path> roots = {folderIn("CUDA_PATH"), folderIn("CUDA_HOME"), ownFolder("cuda"),
+                                 "/usr/local/cuda"};
+  // A private daemon's clients have only those in common. What appears later in the rest of the
+  // first one's PATH is not for the others.
+  const std::string path = environmentVariable("PATH");
+  for (fs::path& root : settings.is_private ? cudaRootsOnPath(path) : rootsOnPath(path)) {
+    roots.push_back(std::move(root));
+  }
   return roots;
 }
 
@@ -62,10 +74,9 @@ void addStamp(std::string& stamp, const char* file, int folder = AT_FDCWD) {
 ToolchainFiles findToolchainFiles(const Settings& settings) {
   static const fs::path worker = programFolder() / "passmill-worker";
   ToolchainFiles files{.worker = worker, .setup = {}, .stamp = {}};
-  const std::vector<fs::path> cuda = cudaRoots(settings);
-  files.setup.set_ptxas(firstOf(cuda, {"bin/ptxas"}));
-  files.setup.set_libdevice(firstOf(cuda, {"nvvm/libdevice/libdevice.10.bc",
-                                           "lib/nvidia-cuda-toolkit/libdevice/libdevice.10.bc"}));
+  static const std::vector<fs::path> cuda = cudaRoots(settings);
+  files.setup.set_ptxas(firstOf(cuda, kPtxasFiles));
+  files.setup.set_libdevice(firstOf(cuda, kLibdeviceFiles));
   files.setup.set_rocm_device_libs(findRocmLibraries(settings));
   *files.setup.mutable_limits() = settings.limits;
 

@@ -15,6 +15,7 @@ struct ToolchainFiles {
   std::string stamp;
 };
 
+// The first call fixes the folders to look in, as a private daemon then leaves its working folder.
 ToolchainFiles findToolchainFiles(const Settings& settings);
 
 }  // namespace passmill::server

@@ -3,6 +3,21 @@
 #include <algorithm>
 
 namespace passmill::server {
+namespace {
+
+void addTo(v1::PassTiming& sum, const v1::PassTiming& row) {
+  sum.set_seconds(sum.seconds() + row.seconds());
+  sum.set_runs(sum.runs() + std::min(row.runs(), UINT32_MAX - sum.runs()));
+}
+
+void keepCostliest(google::protobuf::RepeatedPtrField<v1::PassTiming>& rows) {
+  constexpr int kListed = 10;
+  std::sort(rows.pointer_begin(), rows.pointer_end(),
+            [](const auto* a, const auto* b) { return a->seconds() > b->seconds(); });
+  if (rows.size() > kListed) rows.DeleteSubrange(kListed, rows.size() - kListed);
+}
+
+}  // namespace
 
 void Usage::countResult(const v1::Result& result, Source source) {
   counts_.set_requests(counts_.requests() + 1);
@@ -47,9 +62,7 @@ void Usage::countJob(const v1::Result& result) {
   for (const v1::PassTiming& row : result.passes()) {
     std::pair name(row.stage(), row.name());
     if (passes_.size() >= kMaxPasses && !passes_.contains(name)) continue;
-    v1::PassTiming& sum = passes_[std::move(name)];
-    sum.set_seconds(sum.seconds() + row.seconds());
-    sum.set_runs(sum.runs() + std::min(row.runs(), UINT32_MAX - sum.runs()));
+    addTo(passes_[std::move(name)], row);
   }
 }
 
@@ -62,15 +75,41 @@ v1::GetStatsResponse Usage::stats() const {
     row.set_stage(name.first);
     row.set_name(name.second);
   }
-  constexpr int kListed = 10;
-  std::sort(costliest.pointer_begin(), costliest.pointer_end(),
-            [](const auto* a, const auto* b) { return a->seconds() > b->seconds(); });
-  if (costliest.size() > kListed) costliest.DeleteSubrange(kListed, costliest.size() - kListed);
+  keepCostliest(costliest);
   return stats;
 }
 
 double Usage::meanJobSeconds() const {
   return counts_.seconds_compiling() / static_cast<double>(std::max<uint64_t>(jobs_, 1));
+}
+
+void addCounts(v1::GetStatsResponse& sum, const v1::GetStatsResponse& other) {
+  const uint64_t disk_bytes = std::max(sum.disk_cache_bytes(), other.disk_cache_bytes());
+  const google::protobuf::Descriptor& type = *v1::GetStatsResponse::descriptor();
+  const google::protobuf::Reflection& fields = *v1::GetStatsResponse::GetReflection();
+  for (int i = 0; i < type.field_count(); ++i) {
+    const google::protobuf::FieldDescriptor* field = type.field(i);
+    if (field->type() != google::protobuf::FieldDescriptor::TYPE_UINT64) continue;
+    fields.SetUInt64(&sum, field, fields.GetUInt64(sum, field) + fields.GetUInt64(other, field));
+  }
+  sum.set_disk_cache_bytes(disk_bytes);
+  sum.set_seconds_compiling(sum.seconds_compiling() + other.seconds_compiling());
+  sum.set_seconds_saved(sum.seconds_saved() + other.seconds_saved());
+  sum.set_workers_busy(sum.workers_busy() + other.workers_busy());
+  sum.set_workers(std::max(sum.workers(), sum.workers_busy()));
+
+  auto& rows = *sum.mutable_costliest_passes();
+  for (const v1::PassTiming& row : other.costliest_passes()) {
+    const auto same = std::find_if(rows.begin(), rows.end(), [&](const v1::PassTiming& own) {
+      return own.stage() == row.stage() && own.name() == row.name();
+    });
+    if (same == rows.end()) {
+      *rows.Add() = row;
+    } else {
+      addTo(*same, row);
+    }
+  }
+  keepCostliest(rows);
 }
 
 }  // namespace passmill::server

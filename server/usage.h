@@ -33,4 +33,7 @@ class Usage {
   absl::flat_hash_map<std::pair<std::string, std::string>, v1::PassTiming> passes_;
 };
 
+// Adds what another daemon on the same cache folder has counted.
+void addCounts(v1::GetStatsResponse& sum, const v1::GetStatsResponse& other);
+
 }  // namespace passmill::server

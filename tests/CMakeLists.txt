@@ -16,6 +16,7 @@ add_executable(unit-tests
   server/job_queue_test.cpp
   server/key_test.cpp
   server/machine_size_test.cpp
+  server/settings_test.cpp
   server/shared_cache_test.cpp
   server/status_page_test.cpp
   server/target_names_test.cpp

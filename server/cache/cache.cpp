@@ -42,7 +42,7 @@ void Cache::store(const Key& key, const cache::Entry& entry) {
   memory_.store(key, std::move(payload));
 }
 
-absl::StatusOr<bool> Cache::evict(const Key& key) {
+absl::StatusOr<Cache::Evicted> Cache::evict(const Key& key, Reach reach) {
   const std::optional<Hit> hit = find(key);
   std::vector<Key> doomed = {key};
   if (hit) {
@@ -50,17 +50,18 @@ absl::StatusOr<bool> Cache::evict(const Key& key) {
       source.copy(doomed.emplace_back().data(), sizeof(Key));
     }
   }
-  absl::Status status = shared_ ? shared_->erase(doomed) : absl::OkStatus();
+  absl::Status status =
+      shared_ && reach == Reach::kAllTiers ? shared_->erase(doomed) : absl::OkStatus();
   for (const Key& each : doomed) {
     disk_.erase(each);
     memory_.erase(each);
   }
   if (!status.ok()) return status;
-  return hit.has_value();
+  return Evicted{.found = hit.has_value(), .keys = std::move(doomed)};
 }
 
-absl::Status Cache::clear() {
-  absl::Status status = shared_ ? shared_->clear() : absl::OkStatus();
+absl::Status Cache::clear(Reach reach) {
+  absl::Status status = shared_ && reach == Reach::kAllTiers ? shared_->clear() : absl::OkStatus();
   if (!disk_.clear()) {
     status.Update(
         absl::FailedPreconditionError("some entries of the disk cache cannot be removed"));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "cache/entry.pb.h"
 #include "server/cache/disk_cache.h"
@@ -18,6 +19,13 @@ class Cache {
     Source source;
   };
 
+  struct Evicted {
+    bool found;
+    // The entry's, and then its sources'.
+    std::vector<Key> keys;
+  };
+  enum class Reach : uint8_t { kThisMachine, kAllTiers };
+
   // `shared` may be null.
   Cache(const Settings& settings, std::unique_ptr<SharedCache> shared, Metrics& metrics);
 
@@ -26,8 +34,8 @@ class Cache {
   std::optional<Hit> find(const Key& key);
   void store(const Key& key, const cache::Entry& entry);
   // Also removes the entry's sources, from which it would come back unchanged.
-  absl::StatusOr<bool> evict(const Key& key);
-  absl::Status clear();
+  absl::StatusOr<Evicted> evict(const Key& key, Reach reach = Reach::kAllTiers);
+  absl::Status clear(Reach reach = Reach::kAllTiers);
 
  private:
   MemoryCache memory_;

@@ -65,7 +65,7 @@ SharedCache::SharedCache(RedisAddress address, std::string secret, const Setting
                          Metrics& metrics)
     : address_(std::move(address)),
       seal_(std::move(secret)),
-      ttl_(std::to_string(settings.shared_cache_ttl_seconds)),
+      ttl_(std::to_string(static_cast<int64_t>(settings.shared_cache_ttl_seconds))),
       timeout_(static_cast<int64_t>(settings.shared_cache_timeout_seconds * 1e6)),
       up_gauge_(prometheus::BuildGauge()
                     .Name("passmill_shared_cache_up")

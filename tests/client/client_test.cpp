@@ -2,6 +2,7 @@
 #include "passmill/client.h"
 
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 
 #include <future>
 #include <thread>
@@ -64,6 +65,22 @@ TEST_F(ClientTest, ThreadsShareOneClientAndOneCompile) {
     compiled += result.cached() ? 0 : 1;
   }
   EXPECT_EQ(compiled, 1);
+}
+
+TEST_F(ClientTest, StartsNoDaemonUnderTheNameOfOtherSurroundings) {
+  Client client;
+  const std::string before = client.address();
+  rlimit old{};
+  getrlimit(RLIMIT_FSIZE, &old);
+  const rlimit lower{.rlim_cur = old.rlim_cur / 2, .rlim_max = old.rlim_max};
+  setrlimit(RLIMIT_FSIZE, &lower);
+  setenv("PASSMILL_MAX_NESTING", "7", 1);
+  const auto daemon = client.describe();
+  unsetenv("PASSMILL_MAX_NESTING");
+  EXPECT_EQ(client.address(), Client().address());
+  setrlimit(RLIMIT_FSIZE, &old);
+  EXPECT_NE(client.address(), before);
+  EXPECT_EQ(daemon.value().limits().nesting(), 1000U);
 }
 
 TEST_F(ClientTest, OutlivesItsPrivateDaemon) {

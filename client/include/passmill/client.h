@@ -99,7 +99,8 @@ class Client {
   absl::Status clearCache();
   // Whether there was such an entry.
   absl::StatusOr<bool> evict(const std::string& key);
-  // Waits for a private daemon to exit. False if none was running.
+  // Stops all the private daemons of the cache folder, and waits for them to exit. False if none
+  // was running. Any other daemon is only asked to stop.
   absl::StatusOr<bool> stop();
 
   [[nodiscard]] bool isPrivate() const;

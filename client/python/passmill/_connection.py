@@ -134,7 +134,10 @@ class Connection:
 
         def start(started: concurrent.futures.Future[None]) -> None:
             try:
-                daemon.ensure_running()
+                endpoint = Endpoint.of_private(daemon.ensure_running())
+                with self._lock:
+                    if endpoint != self.endpoint:
+                        self.endpoint, self._channel = endpoint, None
                 started.set_result(None)
             except Exception as error:
                 started.set_exception(error)

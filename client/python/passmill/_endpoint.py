@@ -8,13 +8,13 @@ import re
 import socket
 import urllib.parse
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Self, TypedDict
 
 import grpc
 
 from passmill._errors import ServiceError
 from passmill._private_daemon import PrivateDaemon
+from passmill._typed_text import expand_home, plain_text, setting_variable
 
 _CHANNEL_OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.max_receive_message_length", -1),
@@ -67,14 +67,17 @@ class Endpoint:
     tls_key: str = ""
 
     @classmethod
+    def of_private(cls, daemon: PrivateDaemon) -> Self:
+        return cls(f"unix:{daemon.socket}", daemon)
+
+    @classmethod
     def resolve(cls, server: str | None, credentials: Credentials | None = None) -> Self:
-        address = server or os.environ.get("PASSMILL_SERVER")
+        address = server or setting_variable("PASSMILL_SERVER")
         if not address:
-            private = PrivateDaemon.of_this_user()
-            return cls(f"unix:{private.socket}", private)
+            return cls.of_private(PrivateDaemon.of_this_process())
         given = dict(credentials or {})
         values = {
-            name: str(given.pop(name, "") or os.environ.get(variable, ""))
+            name: str(given.pop(name, "") or setting_variable(variable))
             for name, variable in _VARIABLES.items()
         }
         if given:
@@ -116,7 +119,8 @@ class Endpoint:
     def _target(self) -> str:
         if not self.hosts:
             # gRPC reads the address as a URI.
-            path = os.path.normpath(self.address.removeprefix("unix:").removeprefix("//"))
+            path = self.address.removeprefix("unix:").removeprefix("//")
+            path = os.path.normpath(expand_home(path))
             return "unix:" + urllib.parse.quote(os.fsencode(path))
         if len(self.hosts) == 1:
             return "dns:///" + ":".join(self.hosts[0])
@@ -157,9 +161,7 @@ def _as_ipv6(name: str) -> str | None:
 
 
 def _pem(path: str) -> bytes:
-    contents = Path(path).read_bytes()
-    encoding = "utf-16" if contents[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    text = contents.decode(encoding, errors="replace")
+    text = plain_text(expand_home(path).read_bytes())
     if "-----BEGIN " not in text:
         raise ValueError(f"{path} is not a PEM file")
-    return text.encode()
+    return text.encode(errors="replace")

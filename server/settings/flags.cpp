@@ -1,0 +1,95 @@
+#include "server/settings/flags.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+
+#include "posix/typed_text.h"
+#include "server/settings/quantities.h"
+
+namespace passmill::server {
+namespace {
+
+namespace fs = std::filesystem;
+
+absl::Status takes(const std::string& what, const std::string& text) {
+  return absl::InvalidArgumentError(absl::StrCat("takes ", what, ", not '", text, "'"));
+}
+
+// `kind` and `range` are for the errors.
+template <class Value, class Parsed>
+auto setWithin(Value& value, std::optional<Parsed> (*parse)(std::string_view), Value least,
+               Value most, const std::string& kind, const std::string& range) {
+  return [=, &value](const std::string& text) {
+    const std::optional<Parsed> parsed = parse(text);
+    if (!parsed) return takes(kind, text);
+    if (*parsed < least || *parsed > most) return takes(range, text);
+    value = static_cast<Value>(*parsed);
+    return absl::OkStatus();
+  };
+}
+
+absl::Status setPath(fs::path& value, const std::string& text) {
+  const fs::path path = expandHome(text);
+  std::error_code error;
+  // Such a path would otherwise make a folder of that very name.
+  const bool meant_for_a_shell = path.native().starts_with('~') || splitQuoted(text) ||
+                                 std::ranges::any_of(path, [](const fs::path& part) {
+                                   return part.native().starts_with('$');
+                                 });
+  if (meant_for_a_shell && !fs::exists(path, error)) {
+    return takes("a path without $VARIABLES, stray quotes or an unknown ~USER", text);
+  }
+  value = path.empty() ? path : fs::absolute(path);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Flag textFlag(std::string name, std::string& value, std::string help) {
+  return {std::move(name), "TEXT", std::move(help), [&value](const std::string& text) {
+            value = text;
+            return absl::OkStatus();
+          }};
+}
+
+Flag pathFlag(std::string name, fs::path& value, std::string help) {
+  return {std::move(name), "PATH", std::move(help),
+          [&value](const std::string& text) { return setPath(value, text); }};
+}
+
+Flag existingFolderFlag(std::string name, fs::path& value, std::string help) {
+  return {std::move(name), "PATH", std::move(help), [&value](const std::string& text) {
+            absl::Status status = setPath(value, text);
+            std::error_code error;
+            if (!status.ok() || fs::is_directory(value, error)) return status;
+            return takes("a folder that exists", text);
+          }};
+}
+
+Flag countFlag(std::string name, unsigned& value, unsigned least, unsigned most, std::string help) {
+  const std::string range = absl::StrCat("a whole number from ", least, " to ", most);
+  return {std::move(name), "NUMBER", std::move(help),
+          setWithin(value, parseCount, least, most, range, range)};
+}
+
+Flag sizeFlag(std::string name, uint64_t& value, uint64_t least, uint64_t most, std::string help) {
+  return {std::move(name), "SIZE", std::move(help),
+          setWithin(value, parseSize, least, most, "a size such as 2500M or 2.5G",
+                    absl::StrCat(least, " to ", most, " bytes"))};
+}
+
+Flag secondsFlag(std::string name, double& value, double least, double most, std::string help) {
+  return {std::move(name), "SECONDS", std::move(help),
+          setWithin(value, parseSeconds, least, most, "a time such as 0.5, 90s or 10min",
+                    absl::StrFormat("%.10g to %.10g seconds", least, most))};
+}
+
+Flag shareFlag(std::string name, double& value, std::string help) {
+  const std::string range = "a share from 0 to 1, such as 0.05 or 5%";
+  return {std::move(name), "SHARE", std::move(help),
+          setWithin(value, parseShare, 0.0, 1.0, range, range)};
+}
+
+}  // namespace passmill::server
