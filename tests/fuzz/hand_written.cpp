@@ -1,21 +1,91 @@
 // What operators write, and what the launcher reads of Clang's.
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
 #include <array>
+#include <set>
+#include <vector>
 
 #include "client/launcher/dependencies.h"
 #include "client/launcher/driver.h"
 #include "client/launcher/stable_ir.h"
+#include "posix/files.h"
 #include "server/access/token_file.h"
 #include "server/cache/redis.h"
-#include "server/cache/seal.h"
+#include "server/settings/config_file.h"
+#include "server/settings/quantities.h"
 #include "tests/fuzz/fuzzer.h"
 
 using namespace passmill;
+using namespace passmill::server;
+
+namespace {
+
+bool same(const Tenant& a, const Tenant& b) {
+  return a.name == b.name && a.space == b.space && a.admin == b.admin;
+}
+
+// No mutation finds a token's digest, so the words of the file are tried as tokens and as names.
+void checkTokens(const std::string& text) {
+  const TokenFile file(text);
+  std::vector<TokenFile> lines;
+  for (const absl::string_view line : absl::StrSplit(plainText(text), '\n', absl::SkipEmpty())) {
+    // The space keeps the start of a line from being taken for a byte order mark.
+    lines.emplace_back(" " + std::string(line));
+  }
+  const std::set<std::string> words = absl::StrSplit(plainText(text), absl::ByAnyChar(" \t\n#"));
+  for (const std::string& word : words) {
+    // Whatever a credential gets, some line gives it all by itself.
+    const std::optional<Tenant> bearer = file.byToken(word);
+    const Tenant holder = file.byCertificate(word);
+    require(!bearer || std::ranges::any_of(lines, [&](const TokenFile& line) {
+      return line.mistake().empty() && same(line.byToken(word).value_or(Tenant()), *bearer);
+    }));
+    require((holder.space == "certificate " + word && !holder.admin) ||
+            std::ranges::any_of(lines, [&](const TokenFile& line) {
+              return line.mistake().empty() && same(line.byCertificate(word), holder);
+            }));
+  }
+  // And nothing that follows a good line takes its token away.
+  const TokenFile longer("a 0123456789abcdef\n" + text);
+  require(same(longer.byToken("0123456789abcdef").value_or(Tenant()), {"a", "tenant a", false}));
+}
+
+void checkConfig(const std::string& text) {
+  for (const std::string& file : {text, "key = " + text}) {
+    const auto config = parseConfig(file);
+    if (!config.ok()) continue;
+    for (const auto& [key, value] : *config) {
+      require(plainText(file).find(value.text) != std::string::npos);
+      if (value.text.find('"') != std::string::npos) continue;
+      require(parseConfig(key + " = \"" + value.text + "\" # why").value().at(key).text ==
+              value.text);
+    }
+  }
+}
+
+void checkQuantities(const std::string& text) {
+  require(parseSeconds(text).value_or(0) >= 0 && parseShare(text).value_or(0) >= 0);
+  const std::optional<uint64_t> size = parseSize(text);
+  require(!size || parseCount(std::to_string(*size)) == size);
+  // No digit of a number is dropped.
+  const std::optional<uint64_t> count = parseCount(text);
+  if (!count || *count > UINT32_MAX) return;
+  uint64_t digits = 0;
+  for (const char c : text.substr(0, text.find('#'))) {
+    if (c >= '0' && c <= '9') digits = (10 * digits) + static_cast<uint64_t>(c - '0');
+  }
+  require(count == digits && size == digits);
+}
+
+}  // namespace
 
 void fuzz(std::string_view input) {
   const std::string text(input);
-  require(!server::TokenFile(input).byToken(""));
-  server::RedisAddress::parse("redis://" + text).IgnoreError();
-  require(!server::Seal("a secret that sealed no seed").open({}, input));
+  checkTokens(text);
+  checkConfig(text);
+  checkQuantities(text);
+  RedisAddress::parse("redis://" + text).IgnoreError();
 
   (void)launcher::parseDriverOutput(input);
   require(launcher::stableIr(input).size() <= input.size());
