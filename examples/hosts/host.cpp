@@ -35,11 +35,23 @@ const Json& named(const Json& list, const std::string& name) {
   throw std::runtime_error("the result has no '" + name + "'");
 }
 
+<<<<<<< HEAD
 // An i1 or an i24 has fewer than its bytes hold.
 int bitsOf(const Json& parameter) {
   const std::string type = parameter.at("type");
   const bool sized = type.starts_with('i') && type != "index";
   return sized ? std::stoi(type.substr(1)) : 8 * parameter.at("bytes").get<int>();
+=======
+// Not every driver checks this, and the code is wrong for a larger block.
+void checkBlock(const Launch& launch, const Json& kernel) {
+  const auto [x, y, z] = launch.block;
+  const auto most = kernel.find("max_block_threads");
+  if (most != kernel.end() && static_cast<double>(x) * y * z > most->get<double>()) {
+    throw std::runtime_error(launch.symbol + " takes blocks of up to " + most->dump() +
+                             " threads, not " + std::to_string(x) + " by " + std::to_string(y) +
+                             " by " + std::to_string(z));
+  }
+>>>>>>> 22f743d (Make the example hosts honour a kernel's limits)
 }
 
 class Call {
@@ -63,22 +75,22 @@ class Call {
       scratch_.push_back(device_->upload(std::string(number(bytes), '\x5A')));
   }
 
-  // `grid` is for a kernel that the module does not launch itself.
-  [[nodiscard]] std::vector<Launch> launches(const std::vector<unsigned>& grid) const {
+  // `grid` and `block` are for where the plan leaves them to the caller.
+  [[nodiscard]] std::vector<Launch> launches(const std::vector<unsigned>& grid,
+                                             const std::vector<unsigned>& block) const {
     std::vector<Launch> launches;
     for (const Json& planned : result_.at("launches")) {
       if (planned.at("function") != function_.at("name")) continue;
       Launch launch;
-      launch.symbol = named(result_.at("kernels"), planned.at("kernel")).at("symbol");
-      launch.shared_bytes = number(planned.at("shared_bytes"));
-      for (size_t axis = 0; axis < 3; ++axis) {
-        const unsigned given = axis < grid.size() ? grid[axis] : 1;
-        launch.grid.at(axis) =
-            planned.at("grid").empty() ? given : number(planned.at("grid").at(axis));
-        launch.block.at(axis) = number(planned.at("block").at(axis));
-      }
+      launch.grid = extents(planned.at("grid"), grid);
+      if (std::ranges::count(launch.grid, 0) > 0) continue;
+      const Json& kernel = named(result_.at("kernels"), planned.at("kernel"));
+      launch.symbol = kernel.at("symbol");
+      launch.block = extents(planned.at("block"), block);
+      checkBlock(launch, kernel);
+      launch.shared_bytes = extent(planned.at("shared_bytes"));
       for (const Json& argument : planned.at("arguments")) pass(argument, launch);
-      if (std::ranges::count(launch.grid, 0) == 0) launches.push_back(std::move(launch));
+      launches.push_back(std::move(launch));
     }
     return launches;
   }
@@ -121,6 +133,21 @@ class Call {
   [[nodiscard]] int64_t number(const Json& size) const {
     return size.is_number() ? size.get<int64_t>()
                             : Expression(size.get<std::string>(), arguments_).evaluate();
+  }
+
+  [[nodiscard]] unsigned extent(const Json& size) const {
+    const int64_t value = number(size);
+    if (value < 0 || value > INT32_MAX)
+      throw std::runtime_error("a launch cannot have a size of " + std::to_string(value));
+    return value;
+  }
+
+  [[nodiscard]] std::array<unsigned, 3> extents(const Json& planned,
+                                                const std::vector<unsigned>& given) const {
+    std::array<unsigned, 3> sizes = {1, 1, 1};
+    const Json chosen = planned.empty() ? Json(given) : planned;
+    for (size_t axis = 0; axis < chosen.size(); ++axis) sizes.at(axis) = extent(chosen[axis]);
+    return sizes;
   }
 
   void pass(const Json& argument, Launch& launch) const {
@@ -166,9 +193,13 @@ int run(int argc, char** argv) {
   std::string function;
   std::vector<std::string> words;
   std::vector<unsigned> grid;
+  std::vector<unsigned> block;
   size_t repeat = 0;
   CLI::App app("Calls one function of a module that passmill compiled.");
   app.add_option("--grid", grid, "X,Y,Z for a kernel that the module does not launch")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  app.add_option("--block", block, "X,Y,Z for such a kernel, if it requires no block size")
       ->delimiter(',')
       ->allow_extra_args(false);
   app.add_option("--repeat", repeat, "Call it this often more, and print the median seconds");
@@ -179,7 +210,7 @@ int run(int argc, char** argv) {
 
   const Json result = Json::parse(readFile(plan)).at("results").at(0);
   Call call(result, function, words);
-  const std::vector<Launch> launches = call.launches(grid);
+  const std::vector<Launch> launches = call.launches(grid, block);
   call.device().run(launches);
   call.rewriteFiles();
 
