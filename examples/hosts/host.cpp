@@ -35,13 +35,13 @@ const Json& named(const Json& list, const std::string& name) {
   throw std::runtime_error("the result has no '" + name + "'");
 }
 
-<<<<<<< HEAD
 // An i1 or an i24 has fewer than its bytes hold.
 int bitsOf(const Json& parameter) {
   const std::string type = parameter.at("type");
   const bool sized = type.starts_with('i') && type != "index";
   return sized ? std::stoi(type.substr(1)) : 8 * parameter.at("bytes").get<int>();
-=======
+}
+
 // Not every driver checks this, and the code is wrong for a larger block.
 void checkBlock(const Launch& launch, const Json& kernel) {
   const auto [x, y, z] = launch.block;
@@ -51,7 +51,6 @@ void checkBlock(const Launch& launch, const Json& kernel) {
                              " threads, not " + std::to_string(x) + " by " + std::to_string(y) +
                              " by " + std::to_string(z));
   }
->>>>>>> 22f743d (Make the example hosts honour a kernel's limits)
 }
 
 class Call {
