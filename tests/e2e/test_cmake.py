@@ -18,7 +18,10 @@ def test_the_guide_builds_a_project_as_clang_alone_does(folder, user, language):
     require(CMAKE.exists(), "CMake 4")
     require_cuda() if language == "cuda" else require_rocm()
     project = shutil.copytree(EXAMPLE, folder / "examples/cmake")
-    environment = user | cmake_environment("-DONE_TYPE") | {"CCACHE_DIR": str(folder / "ccache")}
+    with_ptx = ["--cuda-include-ptx=all"] * (language == "cuda")
+    environment = (
+        user | cmake_environment("-DONE_TYPE", *with_ptx) | {"CCACHE_DIR": str(folder / "ccache")}
+    )
     environment["PATH"] = f"{PROGRAMS}:{environment['PATH']}"
     hip, cuda, chained = code_blocks("cmake.md", "sh")
     run_shell(hip if language == "hip" else cuda, folder, environment)
@@ -30,7 +33,7 @@ def test_the_guide_builds_a_project_as_clang_alone_does(folder, user, language):
     assert stats()["misses"] == 4
     build = folder / language
     ours = build / "CMakeFiles/kernels.dir/primitives.cu.o"
-    assert list(images(ours)) == ARCHITECTURES[language]
+    assert [chip for chip in images(ours) if "ptx" not in chip] == ARCHITECTURES[language]
     shutil.copy(ours, folder / "ours.o")
     commands = subprocess.check_output(
         ["ninja", "-t", "commands", ours.relative_to(build)], cwd=build, text=True

@@ -13,7 +13,7 @@ from kit.daemon import children_of, clean_environment, is_running, wait_for
 from kit.inputs import SOURCES
 from kit.places import PROGRAMS
 from kit.projects import ARCHITECTURES, CLANG, toolkit_flags
-from objects import assert_same_object, code, images, symbols
+from objects import assert_same_device_code, assert_same_object, code, images, symbols
 from support import require, require_cuda, require_rocm
 
 both = pytest.mark.parametrize("language", ["hip", "cuda"])
@@ -105,11 +105,43 @@ def test_the_object_is_that_of_a_plain_build(checkout, flags):
     checkout.chips = checkout.chips[:1]
     source = "".join(
         (SOURCES / name).read_text().replace('#include "gpu.h"', "")
-        for name in ("saxpy.cu", "matmul.cu", "globals.cu")
+        for name in ("saxpy.cu", "matmul.cu", "globals.cu", "math.cu")
     )
     checkout.write("a.cu", '#include "gpu.h"\n' + source)
     assert_same_object(*checkout.compare(*checkout.flags(*flags.split())))
     assert checkout.tally() == {"served": 1}
+
+
+@both
+def test_the_comparison_of_objects_notices_a_small_change(checkout):
+    checkout.chips = checkout.chips[:1]
+    source = """#include "gpu.h"
+    __device__ float first = 1, second = 2;
+    static __device__ const float table[] = {3, 4, 5, 6, 7, 8, 9, 10};
+    KERNEL __launch_bounds__(256) k(float* x, int i) {
+      __shared__ volatile float tile[64];
+      tile[i] = x[0] * 1.25f;
+      x[1] = __builtin_fminf(tile[0], first) + table[i];
+    }"""
+
+    def plain(text):
+        checkout.write("a.cu", text)
+        assert checkout.run(CLANG, *checkout.flags()).returncode == 0
+        [image] = images(checkout.folder / "a.o").values()
+        return image
+
+    before = plain(source)
+    for old, new, what in [
+        ("1.25f", "1.75f", "code of k"),
+        ("fminf", "fmaxf", "code of k"),
+        (", first)", ", second)", "code of k"),
+        ("9, 10", "9, 11", "data of .*table"),
+        ("second = 2", "second = 3", "data of second"),
+        ("(256)", "(128)", "interface of"),
+        ("[64]", "[96]", "(interface|usage) of"),
+    ]:
+        with pytest.raises(AssertionError, match=what):
+            assert_same_device_code(plain(source.replace(old, new)), before)
 
 
 @both
