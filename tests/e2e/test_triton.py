@@ -153,6 +153,117 @@ def test_contraction_follows_the_kernels_option(triton):
     """)
 
 
+ARITHMETIC = {
+    "fp32": [
+        "tl.sqrt(a) + tl.sqrt_rn(b) + tl.rsqrt(c) + 1 / tl.sqrt(c)",
+        "a / b + tl.div_rn(b, c) + a / 3 + a % b",
+        "tl.exp(a) * tl.exp2(b) + tl.log(c) * tl.log2(a) + tl.sin(b) * tl.erf(c)",
+        "libdevice.hypot(a, b) + libdevice.asinh(c) + libdevice.fmod(a, c) * libdevice.tanh(b)",
+        "(a * b + c) * (a * b) - c * c + tl.fma(a, b, c) + tl.sum(a * c, 0)",
+        "tl.maximum(a, b) + tl.minimum(b, c, tl.PropagateNan.ALL) + tl.clamp(c, 0.0, 1.0)",
+        "tl.where(a < b, a, b) + tl.where(c != c, a, c) + tl.where(not (a < c), b, c)",
+        "(a * b).to(tl.float16) * c.to(tl.bfloat16).to(tl.float32) * b.to(tl.float8e5).to(tl.float32)",
+        "a.to(tl.int32, bitcast=True).to(tl.bfloat16) * b.to(tl.bfloat16)",
+        "tl.reshape(tl.dot(tl.reshape(a, 16, 16), tl.reshape(b, 16, 16)), 256) * c + a",
+    ],
+    "fp16": ["a * b + c * a + a % b + tl.maximum(a, c, tl.PropagateNan.ALL)"],
+    "bf16": ["tl.fma(a, b, c) * b + a % b + tl.minimum(a, c)"],
+    "fp64": ["tl.sqrt(a) * b + tl.exp(c) / tl.log(a) + a % b"],
+}
+# `expression_kernel` adds a kernel to KERNELS, and `floating` counts such instructions of a kernel.
+EXPRESSIONS = """
+        import collections, importlib
+
+        def expression_kernel(kind, expression):
+            name = f"expression{len(KERNELS)}"
+            pathlib.Path(f"{name}.py").write_text(
+                "import triton, triton.language as tl\\nfrom triton.language.extra import libdevice\\n"
+                "@triton.jit\\ndef k(x):\\n  at = x + tl.arange(0, 256)\\n"
+                "  a, b, c = tl.load(at), tl.load(at + 256), tl.load(at + 512)\\n"
+                f"  tl.store(at, {expression})\\n"
+            )
+            importlib.invalidate_caches()
+            KERNELS[name] = importlib.import_module(name).k, "*" + kind, {}
+            return name
+
+        def floating(kernel):
+            words = re.findall(r"(?m)(?:^\\t|:: )(?:@\\S+\\s+)?([a-z]\\S*(?:f16|f32|f64|f8|e5m2)\\S*)", text(kernel))
+            words = [re.sub(r"_e32|_e64|dual_|(?<=fma)c", "", word) for word in words]
+            modes = re.findall(r"amdhsa_(?:float|ieee|dx10|fp16).*", text(kernel))
+            return collections.Counter(words + modes)
+"""
+
+
+@pytest.mark.parametrize("target", ["sm_90", "gfx942"])
+def test_the_arithmetic_is_tritons_own(triton, target):
+    triton(f"""{EXPRESSIONS}
+        flush = {{"enable_reflect_ftz": False}} if "{target}" == "sm_90" else {{"allow_flush_denorm": True}}
+        for kind, expressions in {ARITHMETIC}.items():
+            for expression in expressions:
+                name = expression_kernel(kind, expression)
+                for options in {{}}, flush | {{"enable_fp_fusion": False}}:
+                    own, ours = map(floating, both_ways(name, "{target}", **options))
+                    assert ours == own and len(own) > 1, (expression, options, own - ours, ours - own)
+    """)
+
+
+def test_triton_compiles_what_the_services_llvm_would_compute_differently(triton):
+    triton(f"""{EXPRESSIONS}
+        os.environ["TRITON_PTXAS_BLACKWELL_PATH"] = knobs.nvidia.ptxas.path
+        for kind, expression, target, reason in [
+            ("fp32", "a.to(tl.uint8)", "gfx942", "to an integer and back"),
+            ("fp16", "tl.minimum(a.to(tl.int32), 100) + 1.0", "sm_90", "to an integer and back"),
+            ("fp32", "a.to(tl.float16) + tl.exp(b)", "sm_100", "a half to a float"),
+        ]:
+            name = expression_kernel(kind, expression)
+            disable()
+            own = build(name, target, num_warps=8)
+            enable()
+            with falls_back(reason):
+                assert text(build(name, target, num_warps=8)) == text(own)
+    """)
+
+
+def test_another_release_of_ptxas_is_left_no_choice(triton):
+    triton("""
+        from triton.backends.nvidia import compiler
+
+        compiler.get_ptxas = lambda _: knobs.NvidiaTool(knobs.nvidia.ptxas.path, "13.7")
+        assembled, own = [], compiler.CUDABackend.make_cubin
+        compiler.CUDABackend.make_cubin = lambda *given: assembled.append(given[1]) or own(*given)
+        enable(fallback=False)
+        exact, approximate = (build(name, "sm_80", ptx_version=88) for name in ("vecadd", "softmax"))
+        assert origin(exact)["key"] and origin(approximate)["key"]
+        assert assembled == [text(approximate)] and b"softmax" in approximate.kernel
+    """)
+
+
+def test_a_kernel_is_compiled_by_the_toolchain_in_its_key(triton, start, folder):
+    (folder / "libraries").mkdir()
+    first = start().daemon
+    other = start("--rocm-device-libs", folder / "libraries", name="other").daemon
+    (folder / "socket").symlink_to(first.folder / "socket")
+    triton(
+        f"""
+        enable()
+        old = origin(build("vecadd", "sm_80"))["toolchain"]
+        # An upgrade, while the hook still goes by the last description.
+        os.unlink("socket")
+        os.symlink("{other.folder}/socket", "socket")
+        subprocess.run(["{PROGRAMS}/passmill", "stop", "--server", "{first.address}"], check=True)
+        with falls_back(f"requires '{{old}}'"):
+            assert "toolchain" not in origin(build("softmax", "sm_80"))
+        assert origin(build("softmax", "sm_80"))["toolchain"] != old
+
+        with variable("PASSMILL_REQUIRE_TOOLCHAIN", old):
+            enable(fallback=False)
+            with raises(passmill.ServiceError):
+                build("vecadd", "sm_90")
+        """,
+        f"unix:{folder}/socket",
+    )
+
+
 def test_the_options_of_ptxas_and_the_ptx_version_are_forwarded(triton):
     triton("""
         for kernel in both_ways("vecadd", "sm_80", ptx_version=84, ptx_options="-dlcm=cg --opt-level 1"):

@@ -11,6 +11,7 @@ import os
 import re
 from typing import Any, ClassVar
 
+from passmill import _triton_arithmetic as arithmetic
 from passmill._errors import Error
 from passmill._request import CompileOptions
 from passmill.v1 import compiler_pb2 as pb
@@ -44,13 +45,18 @@ class Stages(abc.ABC):
         """The module, the target and the options. Raises Unsupported."""
 
     @abc.abstractmethod
-    def outputs(self, result: pb.Result) -> tuple[str, bytes]:
-        """What the two stages return. Prints what Triton's knobs ask for. Raises Unsupported."""
+    def outputs(self, result: pb.Result) -> tuple[str, bytes | None]:
+        """What the two stages return, with no binary where Triton's last stage must make it.
+
+        Prints what Triton's knobs ask for. Raises Unsupported.
+        """
 
     def _codegen(self, llir: str, flags: list[str]) -> tuple[str, CompileOptions]:
         for name in _LOCAL_SWITCHES:
             if os.environ.get(name, "").lower() in _TRUE:
                 raise Unsupported(f"{name} is set")
+        if arithmetic.converts_to_integer_and_back(llir):
+            raise Unsupported("the service rounds a float to an integer and back in another way")
         disabled = os.environ.get("DISABLE_LLVM_OPT", "")
         if disabled.lower() in _TRUE:
             raise Unsupported("DISABLE_LLVM_OPT is set")
@@ -59,7 +65,7 @@ class Stages(abc.ABC):
         options: CompileOptions = {
             # Without fusion, Triton still honours the module's own contract flags.
             "fp_contract": "fast" if self.options.enable_fp_fusion else "on",
-            "backend_options": dict.fromkeys(flags, True),
+            "backend_options": flags,
         }
         # Triton inlines what its optimizer has left, unless that is noinline.
         inlined = _mark(llir, "alwaysinline", unless=r"\bnoinline\b|_kernel ")
@@ -103,6 +109,7 @@ class _Amd(Stages):
 
 class _Nvidia(Stages):
     TEXT, BINARY = "ptx", "cubin"
+    _same_ptxas = False
 
     def request(self, llir: str, service: pb.DescribeResponse) -> tuple[str, str, CompileOptions]:
         from triton.backends.nvidia import compiler
@@ -116,7 +123,10 @@ class _Nvidia(Stages):
         if theirs.partition(".")[0] != own.partition(".")[0]:
             has = f"that of CUDA {theirs}" if theirs else "none"
             raise Unsupported(f"Triton has the ptxas of CUDA {own}, and the service has {has}")
-        module, options = self._codegen(llir, ["nvptx-short-ptr", "nvptx-mad-wide-opt"])
+        self._same_ptxas = theirs == own
+        # Triton leaves libdevice's questions to the back end, and gives it no answer to this one.
+        flags = ["nvptx-short-ptr", "nvptx-mad-wide-opt", "nvvm-reflect-add=__CUDA_PREC_SQRT=0"]
+        module, options = self._codegen(llir, flags)
         options["ptx_version"] = compiler.get_ptx_version_from_options(self.options, capability)
         options["ptxas_options"] = self._ptxas_options()
         options["keep_ptx"] = True
@@ -136,11 +146,15 @@ class _Nvidia(Stages):
             words += ["--opt-level", "0"]
         return [*words, *(self.options.ptx_options or "").split()]
 
-    def outputs(self, result: pb.Result) -> tuple[str, bytes]:
+    def outputs(self, result: pb.Result) -> tuple[str, bytes | None]:
         output, start = result.output, result.ptx.offset
         text = output[start : start + result.ptx.size].decode()
+        if self.options.enable_fp_fusion and arithmetic.keeps_ptxas_from_fusing(text):
+            raise Unsupported("the service adds a half to a float in another way")
         if self.knobs.nvidia.dump_nvptx:
             print("// -----// NVPTX Dump //----- //", text, sep="\n")
+        if not self._same_ptxas and arithmetic.leaves_ptxas_a_choice(text):
+            return text, None
         if self.knobs.nvidia.dump_ptxas_log:
             print(result.ptxas_log)
         return text, output[:start]

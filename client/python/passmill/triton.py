@@ -5,10 +5,12 @@ compiler would be served as the other's. `enable` therefore also extends the `ha
 two back ends, which is in the key, with the service's toolchain. Triton makes a back end for each
 compile and asks for its hash before its stages. So `hash` is where it is decided whether a compile
 goes to the service, and it leaves that decision on the back end for the hook. The key and the
-stages then agree, even if the service comes or goes between the two.
+stages then agree, even if the service comes or goes between the two. The request requires the
+toolchain that is in the key, so an upgrade between the two is a fallback.
 """
 
 import functools
+import os
 import threading
 import time
 import warnings
@@ -58,6 +60,8 @@ class _Hook:
         answer: pb.DescribeResponse | ServiceError
         try:
             answer = self.client.describe(timeout=_DESCRIBE_SECONDS)
+            # In a fleet, the replica that answered need not be one that may compile.
+            answer.toolchain = os.environ.get("PASSMILL_REQUIRE_TOOLCHAIN") or answer.toolchain
         except ServiceError as error:
             if not self.fallback:
                 raise
@@ -70,7 +74,7 @@ class _Hook:
     ) -> None:
         own_text, own_binary = stages[ours.TEXT], stages[ours.BINARY]
         # The service's binary, by the text that it was made from.
-        made: dict[str, bytes] = {}
+        made: dict[str, bytes | None] = {}
 
         def text(llir: str, metadata: dict[str, Any]) -> Any:
             try:
@@ -86,7 +90,7 @@ class _Hook:
 
         def binary(source: str, metadata: dict[str, Any]) -> Any:
             if source in made:
-                return made[source]
+                return made[source] or own_binary(source, metadata)
             if "fallback" not in metadata.get("passmill", {}):
                 reason = f"the {ours.TEXT} comes from a file or from another hook"
                 self._fall_back(Unsupported(reason), metadata)
@@ -101,14 +105,15 @@ class _Hook:
             raise ServiceError(service.code, service.message)
         module, target, options = ours.request(llir, service)
         options["timeout"] = self.timeout
+        options["require_toolchain"] = service.toolchain
         try:
             [result] = self.client.compile(module, target, **options)
         except ServiceError as error:
             if error.code in _ABSENT and self.fallback:
                 self._heard = time.monotonic(), ServiceError(error.code, error.message)
+            elif error.code == grpc.StatusCode.FAILED_PRECONDITION:
+                self._heard = None
             raise
-        if result.toolchain != service.toolchain:
-            self._heard = None
         if len(result.kernels) != 1:
             raise Unsupported("the module has more than one kernel")
         return result
