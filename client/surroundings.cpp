@@ -65,7 +65,15 @@ std::string limits() {
       if (CPU_ISSET(cpu, &allowed)) absl::StrAppend(&text, " ", cpu);
     }
   }
-  return text + '\n' + readFile("/proc/self/cgroup").value_or("");
+  return text;
+}
+
+// Containers that share the folder of the sockets have limits of their own, and may have other
+// tools at the same paths.
+std::string container() {
+  std::error_code none;
+  return readFile("/proc/self/cgroup").value_or("") +
+         fs::read_symlink("/proc/self/ns/mnt", none).native();
 }
 
 }  // namespace
@@ -108,7 +116,7 @@ std::string Surroundings::describe() const {
       own, std::ranges::any_of(lines, namesRelativePath) ? folder_.native() : "",
       absl::StrContains(own, '~') ? variable("HOME") : ""};
   for (const fs::path& root : cudaRootsOnPath(variable("PATH"))) parts.push_back(root);
-  parts.push_back(limits());
+  parts.insert(parts.end(), {limits(), container()});
   return absl::StrJoin(parts, "\n");
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <regex>
 
 #include "passmill/v1/admin.grpc.pb.h"
 #include "passmill/v1/compiler.grpc.pb.h"
@@ -117,6 +118,7 @@ bool Siblings::crowdOut() const {
 
 void Siblings::removeOldFiles() const {
   if (socket_.empty()) return;
+  const std::regex errors(R"([\d.]+-(?:[\da-f]{8}-)?[\da-f]{16}\.err)");
   const fs::file_time_type cutoff = fs::file_time_type::clock::now() - kFilesKept;
   std::error_code error;
   for (fs::directory_iterator entry(socket_.parent_path(), error), end; entry != end;
@@ -125,7 +127,8 @@ void Siblings::removeOldFiles() const {
       return fs::path(entry->path()).replace_extension(extension);
     };
     // A client empties the .err file as it starts a daemon, under the lock.
-    if (entry->path().extension() != ".err" || entry->last_write_time(error) > cutoff ||
+    if (!std::regex_match(entry->path().filename().native(), errors) ||
+        entry->last_write_time(error) > cutoff ||
         fs::last_write_time(with(".log"), error) > cutoff || isListening(with(".sock"))) {
       continue;
     }

@@ -15,7 +15,7 @@ bool sayTheSame(const v1::Result& a, const v1::Result& b) {
   google::protobuf::util::MessageDifferencer differencer;
   for (const int field : {v1::Result::kSecondsFieldNumber, v1::Result::kPassesFieldNumber,
                           v1::Result::kJobsFieldNumber, v1::Result::kDiagnosticsFieldNumber,
-                          v1::Result::kPtxasLogFieldNumber}) {
+                          v1::Result::kPrintedIrFieldNumber, v1::Result::kPtxasLogFieldNumber}) {
     differencer.IgnoreField(v1::Result::descriptor()->FindFieldByNumber(field));
   }
   differencer.IgnoreField(

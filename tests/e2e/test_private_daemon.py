@@ -203,6 +203,9 @@ def test_both_clients_tell_the_same_shells_apart(user, folder):
         ["chrt --batch 0"],
     ]
     groups += [["nice"]] * (os.getpriority(os.PRIO_PROCESS, 0) < 19)
+    groups += [["unshare --mount"]] * (
+        subprocess.run(["unshare", "--mount", "true"]).returncode == 0
+    )
     cpus = os.sched_getaffinity(0)
     groups += [[f"taskset -c {min(cpus)}"]] * (len(cpus) > 1)
 
@@ -264,11 +267,13 @@ def test_stats_and_the_cache_commands_cover_the_daemons_of_all_shells(user, fold
 
 def test_daemons_and_their_files_do_not_pile_up(user, folder):
     (folder / "passmill").mkdir(0o700)
-    old = [folder / f"passmill/0.0.1-0.{kind}" for kind in ("err", "lock", "log")]
-    subprocess.run(["touch", "-d", "2 days ago", *old], check=True)
+    old = [folder / f"passmill/0.0.1-{0:08}-{0:016}.{kind}" for kind in ("err", "lock", "log")]
+    unrelated = folder / "passmill/mine.err"
+    subprocess.run(["touch", "-d", "2 days ago", unrelated, *old], check=True)
     compile_saxpy(user)
     wait_for(lambda: not any(path.exists() for path in old))
     (own,) = folder.glob("passmill/*.sock")
     for number in range(8):
         own.with_name(f"{own.name.rpartition('-')[0]}-{number}.sock").touch()
     wait_for(lambda: not any(map(is_running, started(folder))))
+    assert unrelated.exists()

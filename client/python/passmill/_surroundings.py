@@ -70,7 +70,7 @@ class Surroundings:
         folder = bytes(self.folder) if _RELATIVE_PATH.search(settings) else b""
         home = self.variables.get(b"HOME", b"") if b"~" in settings else b""
         roots = _cuda_roots(self.variables.get(b"PATH", b""), this_second())
-        return b"\n".join([settings, folder, home, *roots, _limits(), _cgroup(this_second())])
+        return b"\n".join([settings, folder, home, *roots, _limits(), _container(this_second())])
 
     def _settings(self) -> bytes:
         lines = sorted(
@@ -104,10 +104,13 @@ def _cuda_roots(path: bytes, _second: int) -> list[bytes]:
 
 
 @functools.lru_cache(maxsize=1)
-def _cgroup(_second: int) -> bytes:
+def _container(_second: int) -> bytes:
+    text = b""
     with contextlib.suppress(OSError):
-        return Path("/proc/self/cgroup").read_bytes()
-    return b""
+        text += Path("/proc/self/cgroup").read_bytes()
+    with contextlib.suppress(OSError):
+        text += bytes(Path("/proc/self/ns/mnt").readlink())
+    return text
 
 
 def _limits() -> bytes:
