@@ -99,6 +99,13 @@ add_executable(passmill-worker
   stopwatch.cpp
   subprocess.cpp
   toolchain.cpp
+  math/conversions.cpp
+  math/expansions.cpp
+  math/integers.cpp
+  math/library_calls.cpp
+  math/lowering.cpp
+  math/shader_functions.cpp
+  math/treatments.cpp
   split/extract.cpp
   split/isolate.cpp
   split/metadata_growth.cpp
@@ -114,7 +121,9 @@ add_executable(passmill-worker
   targets/ptx_text.cpp
   targets/ptxas.cpp
   targets/spirv.cpp
+  targets/spirv_integers.cpp
   targets/spirv_module.cpp
+  targets/spirv_preparation.cpp
   targets/spirv_state.cpp)
 target_include_directories(passmill-worker SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_compile_definitions(passmill-worker PRIVATE

@@ -13,6 +13,7 @@
 #include "compiler/diagnostics.h"
 #include "compiler/exports.h"
 #include "compiler/kernel_table.h"
+#include "compiler/math/lowering.h"
 #include "compiler/math_modes.h"
 #include "compiler/optimize.h"
 #include "compiler/specialize.h"
@@ -153,14 +154,17 @@ Error Compilation::compileLlvm(const std::string& input) {
     watch_.start(Stage::kOptimize, "internalize");
     backend_->internalize(*module_, isPart());
     removeUnreachable(*module_);
+    callMathLibraries(*module_, job_);
     if (split()) return Error::success();
 
     watch_.start(Stage::kLibraries, "device-libraries");
     PASSMILL_TRY(backend_->linkLibraries(*module_));
+    keepNativeFunctionsApproximate(*module_);
     watch_.start(Stage::kCheck, "check-calls");
     PASSMILL_TRY(checkCalls(*module_));
   }
   PASSMILL_TRY(optimize());
+  if (!onlyRunsPasses()) PASSMILL_TRY(lowerMath(*module_, *backend_, job_));
   return emit(input);
 }
 

@@ -8,7 +8,9 @@
 #include "compiler/codegen.h"
 #include "compiler/diagnostics.h"
 #include "compiler/targets/backend.h"
+#include "compiler/targets/spirv_integers.h"
 #include "compiler/targets/spirv_module.h"
+#include "compiler/targets/spirv_preparation.h"
 #include "compiler/targets/spirv_state.h"
 
 namespace passmill::compiler {
@@ -104,6 +106,21 @@ class SpirvBackend : public Backend {
     if (!module.getModuleInlineAsm().empty()) {
       return compileError("SPIR-V has no assembly language for the module's \"module asm\"");
     }
+    if (any_of(module, isPrintf)) {
+      std::string extensions = ("+" + kPrintfExtension).str();
+      for (StringRef option : job().options.backend_options()) {
+        if (option.consume_front("spirv-ext=")) extensions += ("," + option).str();
+      }
+      PASSMILL_TRY(llvmOptions().set("spirv-ext", extensions));
+    }
+    // What a loop leaves in a 64-bit variable may take a wider integer to compute directly.
+    return llvmOptions().set("replexitval", "never");
+  }
+
+  Error prepareCodegen(Module& module) override {
+    job().watch.start(Stage::kCodegen, "prepare-spirv");
+    PASSMILL_TRY(widenOddIntegers(module));
+    vulkan_ ? prepareForVulkan(module) : prepareForOpenCl(module);
     return Error::success();
   }
 
@@ -115,13 +132,17 @@ class SpirvBackend : public Backend {
   Expected<std::string> emitObject(Module& module) override {
     resetSpirvBackend();
     auto binary = runCodegen(module, machine(), CodeGenFileType::ObjectFile, job());
-    if (!binary || environment_.validation != SPV_ENV_VULKAN_1_1) return binary;
-    return asSpirv13(*binary);
+    if (!binary) return binary;
+    if (!vulkan_) return finishForOpenCl(*binary);
+    const std::string finished = finishForVulkan(*binary);
+    return environment_.validation == SPV_ENV_VULKAN_1_1 ? asSpirv13(finished) : finished;
   }
 
   Expected<std::string> link(ArrayRef<StringRef> objects) override {
     job().watch.start(Stage::kValidate, "spirv-val");
-    auto facts = validateSpirv(objects.front(), environment_.validation);
+    auto facts =
+        validateSpirv(vulkan_ ? objects.front().str() : withoutHalfArithmetic(objects.front()),
+                      environment_.validation);
     if (!facts) return facts.takeError();
     PASSMILL_TRY(completeKernels(*facts, job().result));
     return objects.front().str();

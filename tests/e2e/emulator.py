@@ -2,7 +2,7 @@
 
 import re
 
-from emulated_math import MATH_SHIMS
+from emulated_math import MATH_SHIMS, with_math_for_the_cpu
 from kit.binaries import tool
 from kit.places import LLVM
 
@@ -70,6 +70,7 @@ def _launcher(kernel):
 
 
 def build_library(ir, kernels, lanes, output):
+    ir = with_math_for_the_cpu(ir)
     intrinsics = set(re.findall(r"@llvm\.((?:nvvm|amdgcn)\.[\w.]+)", ir))
     for pattern, replacement in [
         (r"(?m)^(target |attributes |declare .*@llvm\.(nvvm|amdgcn)\.).*$", ""),

@@ -1,0 +1,184 @@
+// First each instruction is repeated in a wider type, between extensions of its operands and a
+// truncation of its result. Then each extension of a truncation becomes a mask or two shifts, which
+// leaves the narrow values unused. The back end needs that second step for ordinary widths too.
+#include "compiler/targets/spirv_integers.h"
+
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/Module.h>
+#include <llvm/Transforms/Utils/Local.h>
+
+#include "compiler/diagnostics.h"
+
+namespace passmill::compiler {
+namespace {
+
+using namespace llvm;
+
+// A boolean is odd only where it counts as a number.
+bool isOdd(const Type* type) {
+  return type->isIntOrIntVectorTy() && !isSpirvInteger(*type) && !type->isIntOrIntVectorTy(1) &&
+         type->getScalarSizeInBits() < 64;
+}
+
+Type* widened(Type* type) {
+  return type->getWithNewBitWidth(std::max(8U, bit_ceil(type->getScalarSizeInBits())));
+}
+
+bool countsBooleans(const Instruction& instruction) {
+  const auto* comparison = dyn_cast<ICmpInst>(&instruction);
+  const bool arithmetic = comparison != nullptr
+                              ? comparison->isRelational()
+                              : isa<BinaryOperator>(instruction) && !instruction.isBitwiseLogicOp();
+  if (isa<FPToSIInst, FPToUIInst>(instruction)) return instruction.getType()->isIntOrIntVectorTy(1);
+  return (arithmetic || isa<SIToFPInst>(instruction)) &&
+         instruction.getOperand(0)->getType()->isIntOrIntVectorTy(1);
+}
+
+bool readsAsSigned(const Instruction& instruction, unsigned operand) {
+  if (const auto* comparison = dyn_cast<ICmpInst>(&instruction)) return comparison->isSigned();
+  return isa<SIToFPInst, GetElementPtrInst>(instruction) ||
+         is_contained({Instruction::SDiv, Instruction::SRem}, instruction.getOpcode()) ||
+         (instruction.getOpcode() == Instruction::AShr && operand == 0);
+}
+
+void widen(Instruction& instruction, bool booleans) {
+  const auto isNarrow = [&](const Type* type) {
+    return isOdd(type) || (booleans && type->isIntOrIntVectorTy(1));
+  };
+  IRBuilder<> builder(&instruction);
+  auto* phi = dyn_cast<PHINode>(&instruction);
+  for (Use& operand : instruction.operands()) {
+    if (!isNarrow(operand->getType())) continue;
+    if (phi != nullptr) builder.SetInsertPoint(phi->getIncomingBlock(operand)->getTerminator());
+    Value* wide = builder.CreateIntCast(operand, widened(operand->getType()),
+                                        readsAsSigned(instruction, operand.getOperandNo()));
+    // The entries of one predecessor must stay the same value.
+    phi != nullptr ? phi->setIncomingValueForBlock(phi->getIncomingBlock(operand), wide)
+                   : operand.set(wide);
+  }
+  instruction.dropPoisonGeneratingFlags();
+  Type* narrow = instruction.getType();
+  if (!isNarrow(narrow) || isa<CmpInst>(instruction)) return;
+
+  Value* placeholder = PoisonValue::get(widened(narrow));
+  const BasicBlock::iterator after = phi != nullptr ? instruction.getParent()->getFirstInsertionPt()
+                                                    : std::next(instruction.getIterator());
+  auto* result = new TruncInst(placeholder, narrow, "", after);
+  instruction.replaceAllUsesWith(result);
+  instruction.mutateType(placeholder->getType());
+  result->setOperand(0, &instruction);
+}
+
+// How the optimizer asks whether any or all of a vector's conditions hold.
+void packBooleans(BitCastInst& cast) {
+  IRBuilder<> builder(&cast);
+  Type* wide = widened(cast.getType());
+  Value* bits = ConstantInt::get(wide, 0);
+  for (unsigned i = 0; i < cast.getType()->getIntegerBitWidth(); ++i) {
+    Value* bit = builder.CreateZExt(builder.CreateExtractElement(cast.getOperand(0), i), wide);
+    bits = builder.CreateOr(builder.CreateShl(bit, i), bits);
+  }
+  cast.replaceAllUsesWith(builder.CreateTrunc(bits, cast.getType()));
+  cast.eraseFromParent();
+}
+
+// The value of a chain of casts as `type`, in which only the low bits of the chain's type count.
+Value* lowBits(IRBuilderBase& builder, Value* value, Type* type);
+
+Value* extended(IRBuilderBase& builder, Value* value, Type* type, bool is_signed) {
+  if (value->getType()->isIntOrIntVectorTy(1) && !isa<TruncInst>(value))
+    return builder.CreateIntCast(value, type, is_signed);
+  const unsigned width = type->getScalarSizeInBits();
+  const unsigned kept = std::min(width, value->getType()->getScalarSizeInBits());
+  Value* low = lowBits(builder, value, type);
+  if (kept == width) return low;
+  if (!is_signed) return builder.CreateAnd(low, APInt::getLowBitsSet(width, kept));
+  return builder.CreateAShr(builder.CreateShl(low, width - kept), width - kept);
+}
+
+Value* lowBits(IRBuilderBase& builder, Value* value, Type* type) {
+  if (auto* truncation = dyn_cast<TruncInst>(value))
+    return lowBits(builder, truncation->getOperand(0), type);
+  if (isa<ZExtInst, SExtInst>(value))
+    return extended(builder, cast<CastInst>(value)->getOperand(0), type, isa<SExtInst>(value));
+  return builder.CreateZExtOrTrunc(value, type);
+}
+
+// The cast's result without a step through an odd integer or another truncation. Null if it has
+// none.
+Value* shortcut(CastInst& cast) {
+  Value* source = cast.getOperand(0);
+  Type* type = cast.getType();
+  if (isOdd(type) || source->getType()->isIntOrIntVectorTy(1) ||
+      !(isOdd(source->getType()) || isa<TruncInst>(source) || type->isIntOrIntVectorTy(1))) {
+    return nullptr;
+  }
+  IRBuilder<> builder(&cast);
+  if (!type->isIntOrIntVectorTy(1)) return extended(builder, source, type, isa<SExtInst>(cast));
+  return builder.CreateIsNotNull(
+      builder.CreateAnd(lowBits(builder, source, widened(source->getType())), 1));
+}
+
+// The back end would access the bytes of the wider integer.
+Error checkAccess(const Instruction& instruction) {
+  Type* type = getLoadStoreType(&instruction);
+  const DataLayout& layout = instruction.getDataLayout();
+  if (!isOdd(type) || layout.getTypeStoreSize(type) == layout.getTypeStoreSize(widened(type)))
+    return Error::success();
+  return compileError("function " + quoted(*instruction.getFunction()) + " uses '" +
+                          instruction.getOpcodeName() + "' of integers of " +
+                          Twine(type->getScalarSizeInBits()) + " bits, which SPIR-V does not have",
+                      locationOf(instruction));
+}
+
+Error widenIn(Function& function) {
+  for (Instruction* instruction : to_vector(make_pointer_range(instructions(function)))) {
+    if (isa<LoadInst, StoreInst>(instruction)) PASSMILL_TRY(checkAccess(*instruction));
+    if (auto* cast = dyn_cast<BitCastInst>(instruction)) {
+      if (cast->getSrcTy()->isIntOrIntVectorTy(1) && cast->getType()->isIntegerTy())
+        packBooleans(*cast);
+    } else if (auto* choice = dyn_cast<SwitchInst>(instruction)) {
+      if (!isOdd(choice->getCondition()->getType())) continue;
+      IRBuilder<> builder(choice);
+      Type* wide = widened(choice->getCondition()->getType());
+      choice->setCondition(builder.CreateZExt(choice->getCondition(), wide));
+      for (auto entry : choice->cases())
+        entry.setValue(llvm::cast<ConstantInt>(builder.CreateZExt(entry.getCaseValue(), wide)));
+    } else if (isa<BinaryOperator, ICmpInst, SelectInst, PHINode, FreezeInst, SIToFPInst,
+                   UIToFPInst, FPToSIInst, FPToUIInst, GetElementPtrInst, ExtractElementInst,
+                   InsertElementInst, ShuffleVectorInst>(instruction)) {
+      const bool booleans = countsBooleans(*instruction);
+      if (booleans || isOdd(instruction->getType()) ||
+          any_of(instruction->operands(), [](const Use& use) { return isOdd(use->getType()); })) {
+        widen(*instruction, booleans);
+      }
+    }
+  }
+
+  SmallVector<WeakTrackingVH> replaced;
+  for (Instruction& instruction : instructions(function)) {
+    if (!isa<TruncInst, ZExtInst, SExtInst>(instruction)) continue;
+    if (Value* direct = shortcut(cast<CastInst>(instruction))) {
+      instruction.replaceAllUsesWith(direct);
+      replaced.emplace_back(&instruction);
+    } else if (instruction.use_empty()) {
+      replaced.emplace_back(&instruction);
+    }
+  }
+  RecursivelyDeleteTriviallyDeadInstructionsPermissive(replaced);
+  return Error::success();
+}
+
+}  // namespace
+
+bool isSpirvInteger(const Type& type) {
+  return type.isIntOrIntVectorTy() && is_contained({8U, 16U, 32U, 64U}, type.getScalarSizeInBits());
+}
+
+Error widenOddIntegers(Module& module) {
+  for (Function& function : module) PASSMILL_TRY(widenIn(function));
+  return Error::success();
+}
+
+}  // namespace passmill::compiler
