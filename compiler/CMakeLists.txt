@@ -39,9 +39,11 @@ add_library(passmill_mlir OBJECT
   mlir/plan_expressions.cpp
   mlir/plan_term.cpp
   mlir/specialize.cpp
-  mlir/subgroup_capability.cpp
   mlir/to_llvm.cpp
   mlir/to_vulkan.cpp
+  mlir/vulkan_declarations.cpp
+  mlir/vulkan_interface.cpp
+  mlir/vulkan_limits.cpp
   passes/bind_gpu_loops.cpp
   passes/convert_to_spirv.cpp
   passes/fuse_kernels.cpp
@@ -55,17 +57,26 @@ add_library(passmill_mlir OBJECT
   rewrites/building.cpp
   rewrites/chosen_buffers.cpp
   rewrites/combiners.cpp
+  rewrites/elementary_functions.cpp
+  rewrites/emulated_types.cpp
+  rewrites/exact_floats.cpp
   rewrites/flatten_views.cpp
   rewrites/internalize.cpp
   rewrites/linear_block.cpp
   rewrites/local_buffers.cpp
   rewrites/loop_barriers.cpp
+  rewrites/number.cpp
   rewrites/once_only.cpp
   rewrites/plain_affine.cpp
   rewrites/shrinking.cpp
+  rewrites/spirv_arithmetic.cpp
+  rewrites/spirv_buffers.cpp
+  rewrites/spirv_control_flow.cpp
   rewrites/spirv_patterns.cpp
+  rewrites/spirv_subgroups.cpp
   rewrites/stages.cpp
   rewrites/structured_vectors.cpp
+  rewrites/vector_accesses.cpp
   rewrites/wide_vectors.cpp
   rewrites/words.cpp)
 target_include_directories(passmill_mlir SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})

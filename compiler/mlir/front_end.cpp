@@ -19,6 +19,7 @@
 #include "compiler/mlir/pipeline.h"
 #include "compiler/mlir/specialize.h"
 #include "compiler/passes/passes.h"
+#include "compiler/rewrites/structured_vectors.h"
 
 namespace passmill::compiler::portable {
 namespace {
@@ -77,6 +78,7 @@ class FrontEnd : public MlirFrontEnd {
 
   llvm::Error transform(const MlirTarget& target) override {
     const v1::Options& options = job_.options;
+    markMaskedOperations(*module_);
     if (!options.passes().empty()) {
       PASSMILL_TRY(check(runPipeline(*module_, options.passes(), job_, /*from_request=*/true)));
       if (options.emit() == v1::EMIT_MLIR) return llvm::Error::success();

@@ -150,6 +150,7 @@ gpu::GPUModuleOp prepareKernels(ModuleOp module, const MlirTarget& target, const
   };
   if (uses("affine") && failed(runPipeline(module, "lower-affine", job))) return {};
   if (uses("vector")) {
+    lowerMaskedAccesses(kernels);
     if (failed(runPipeline(module, "convert-vector-to-scf{full-unroll=true},lower-affine", job)))
       return {};
     job.watch.start(Stage::kMlir, "lower-vectors");

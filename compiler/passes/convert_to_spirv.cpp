@@ -10,15 +10,19 @@
 #include <mlir/Conversion/VectorToSPIRV/VectorToSPIRV.h>
 #include <mlir/Dialect/Affine/Transforms/Transforms.h>
 #include <mlir/Dialect/Arith/Transforms/Passes.h>
-#include <mlir/Dialect/Math/Transforms/Passes.h>
 #include <mlir/Dialect/SPIRV/IR/SPIRVDialect.h>
 #include <mlir/Dialect/SPIRV/Transforms/SPIRVConversion.h>
 
 #include "compiler/mlir/kernel_module.h"
 #include "compiler/passes/passes.h"
-#include "compiler/rewrites/building.h"
+#include "compiler/rewrites/emulated_types.h"
 #include "compiler/rewrites/flatten_views.h"
+#include "compiler/rewrites/spirv_arithmetic.h"
+#include "compiler/rewrites/spirv_buffers.h"
+#include "compiler/rewrites/spirv_control_flow.h"
 #include "compiler/rewrites/spirv_patterns.h"
+#include "compiler/rewrites/spirv_subgroups.h"
+#include "compiler/rewrites/vector_accesses.h"
 #include "compiler/rewrites/wide_vectors.h"
 
 namespace passmill::compiler::portable {
@@ -29,14 +33,30 @@ spirv::TargetEnvAttr vulkanEnvironment(MLIRContext* context) {
   using enum spirv::Capability;
   using enum spirv::Extension;
   return spirv::TargetEnvAttr::get(
-      spirv::VerCapExtAttr::get(
-          spirv::Version::V_1_3,
-          {Shader, Int8, Int16, Int64, Int64Atomics, Float16, Float64, StorageBuffer8BitAccess,
-           StorageBuffer16BitAccess, StoragePushConstant8, StoragePushConstant16, GroupNonUniform,
-           GroupNonUniformArithmetic, GroupNonUniformBallot, GroupNonUniformClustered,
-           GroupNonUniformShuffle, GroupNonUniformShuffleRelative, GroupNonUniformVote},
-          {SPV_KHR_storage_buffer_storage_class, SPV_KHR_8bit_storage, SPV_KHR_16bit_storage},
-          context),
+      spirv::VerCapExtAttr::get(spirv::Version::V_1_3,
+                                {Shader,
+                                 Int8,
+                                 Int16,
+                                 Int64,
+                                 Int64Atomics,
+                                 Float16,
+                                 Float64,
+                                 StorageBuffer8BitAccess,
+                                 StorageBuffer16BitAccess,
+                                 StoragePushConstant8,
+                                 StoragePushConstant16,
+                                 GroupNonUniform,
+                                 GroupNonUniformArithmetic,
+                                 GroupNonUniformBallot,
+                                 GroupNonUniformClustered,
+                                 GroupNonUniformShuffle,
+                                 GroupNonUniformShuffleRelative,
+                                 GroupNonUniformVote,
+                                 SignedZeroInfNanPreserve,
+                                 RoundingModeRTE},
+                                {SPV_KHR_storage_buffer_storage_class, SPV_KHR_8bit_storage,
+                                 SPV_KHR_16bit_storage, SPV_KHR_float_controls},
+                                context),
       spirv::getDefaultResourceLimits(context), spirv::ClientAPI::Vulkan);
 }
 
@@ -55,9 +75,13 @@ LogicalResult prepareKernel(gpu::GPUFuncOp kernel) {
   const size_t arguments = kernel.getArgumentTypes().size();
   for (BlockArgument buffer : entry.getArguments().drop_front(arguments)) {
     const auto type = cast<MemRefType>(buffer.getType());
-    buffer.replaceAllUsesWith(localSpaceOf(type) == gpu::AddressSpace::Workgroup
-                                  ? memref::AllocOp::create(builder, type).getResult()
-                                  : memref::AllocaOp::create(builder, type).getResult());
+    const bool shared = buffer.getArgNumber() < kernel.getFirstPrivateAttributionIndex();
+    const MemRefType own =
+        MemRefType::Builder(type).setMemorySpace(builder.getAttr<gpu::AddressSpaceAttr>(
+            shared ? gpu::AddressSpace::Workgroup : gpu::AddressSpace::Private));
+    const Value variable = shared ? memref::AllocOp::create(builder, own).getResult()
+                                  : memref::AllocaOp::create(builder, own).getResult();
+    buffer.replaceAllUsesWith(builder.createOrFold<memref::MemorySpaceCastOp>(type, variable));
   }
   entry.eraseArguments(arguments, entry.getNumArguments() - arguments);
   kernel->setAttr(gpu::GPUFuncOp::getNumWorkgroupAttributionsAttrName(),
@@ -65,29 +89,14 @@ LogicalResult prepareKernel(gpu::GPUFuncOp kernel) {
   return success();
 }
 
-// GLSL's instruction set lacks these, so they become polynomials or other operations.
-LogicalResult expandForVulkan(Operation* root) {
-  RewritePatternSet patterns(root->getContext());
-  const auto approximated = [](StringRef name) {
-    return llvm::is_contained(
-        {"math.atan2", "math.cbrt", "math.erf", "math.erfc", "math.expm1", "math.log1p"}, name);
-  };
-  populateMathF32ExpansionPatterns(patterns, approximated);
-  populateMathPolynomialApproximationPatterns(patterns, approximated);
-  math::populateExpansionPatterns(patterns, {"exp2", "fpowi"});
-  patterns.add(+[](math::TruncOp op, PatternRewriter& rewriter) {
-    const Value size = math::AbsFOp::create(rewriter, op.getLoc(), op.getOperand());
-    rewriter.replaceOpWithNewOp<math::CopySignOp>(
-        op, math::FloorOp::create(rewriter, op.getLoc(), size), op.getOperand());
-    return success();
-  });
-  affine::populateAffineExpandIndexOpsPatterns(patterns);
+LogicalResult lowerAffine(Operation* root) {
   SmallVector<Operation*> ops;
   root->walk([&](Operation* op) {
-    if (isa_and_present<math::MathDialect, affine::AffineDialect>(op->getDialect()))
-      ops.push_back(op);
+    if (isa_and_present<affine::AffineDialect>(op->getDialect())) ops.push_back(op);
   });
   if (ops.empty()) return success();
+  RewritePatternSet patterns(root->getContext());
+  affine::populateAffineExpandIndexOpsPatterns(patterns);
   (void)applyOpPatternsGreedily(
       ops, std::move(patterns),
       GreedyRewriteConfig().setStrictness(GreedyRewriteStrictness::ExistingAndNewOps));
@@ -98,25 +107,6 @@ LogicalResult expandForVulkan(Operation* root) {
   RewritePatternSet lowering(root->getContext());
   populateAffineToStdConversionPatterns(lowering);
   return applyPartialConversion(root, target, std::move(lowering));
-}
-
-// Upstream's pattern leaves the results of a loop that does not run undefined.
-void guardEmptyLoops(Operation* root) {
-  root->walk([](scf::ForOp counted) {
-    const std::optional<APInt> trips = counted.getStaticTripCount();
-    if (counted.getNumResults() == 0 || (trips && !trips->isZero())) return;
-    Builder builder(counted.getLoc(), counted);
-    const auto less =
-        counted.getUnsignedCmp() ? arith::CmpIPredicate::ult : arith::CmpIPredicate::slt;
-    const Value runs =
-        arith::CmpIOp::create(builder, less, counted.getLowerBound(), counted.getUpperBound());
-    const SmallVector<Value> results = branch(builder, runs, counted.getInitArgs(), [&] {
-      counted->moveBefore(builder.getInsertionBlock(), builder.getInsertionPoint());
-      return SmallVector<Value>(counted.getResults());
-    });
-    for (auto [own, guarded] : llvm::zip(counted.getResults(), results))
-      own.replaceAllUsesExcept(guarded, counted->getNextNode());
-  });
 }
 
 // Before SPIR-V 1.4, each element needs a condition of its own.
@@ -141,6 +131,11 @@ void mapMemorySpaces(Operation* root, const spirv::TargetEnv& environment) {
           if (named.getValue() == gpu::AddressSpace::Private) return spirv::StorageClass::Function;
           space = {};
         }
+        // As AMD and NVIDIA number them: global and constant memory, and private memory.
+        if (const auto numbered = dyn_cast_or_null<IntegerAttr>(space)) {
+          if (numbered.getInt() == 5) return spirv::StorageClass::Function;
+          if (numbered.getInt() == 1 || numbered.getInt() == 4) space = {};
+        }
         return environment.allows(spirv::Capability::Kernel)
                    ? spirv::mapMemorySpaceToOpenCLStorageClass(space)
                    : spirv::mapMemorySpaceToVulkanStorageClass(space);
@@ -148,33 +143,78 @@ void mapMemorySpaces(Operation* root, const spirv::TargetEnv& environment) {
   spirv::convertMemRefTypesAndAttrs(root, converter);
 }
 
-// MLIR would widen an element that the environment cannot hold, and so misread the caller's buffer.
-LogicalResult checkElementTypes(Operation* root, const SPIRVTypeConverter& types) {
-  const auto check = [&](Value value) -> LogicalResult {
-    const auto buffer = dyn_cast<MemRefType>(value.getType());
-    const Type scalar = getElementTypeOrSelf(getElementTypeOrSelf(value.getType()));
-    if (!scalar.isIntOrFloat() ||
-        (types.convertType(scalar) && (!buffer || types.convertType(buffer))))
-      return success();
-    return emitError(value.getLoc())
-           << value.getType() << " has no equal in this SPIR-V environment";
-  };
-  const WalkResult walked = root->walk([&](Block* block) -> WalkResult {
-    SmallVector<Value> values(block->getArguments());
-    for (Operation& op : *block) llvm::append_range(values, op.getResults());
-    return success(llvm::all_of(values, [&](Value value) { return succeeded(check(value)); }));
+// Reports the first value whose type `accepts` refuses.
+LogicalResult checkTypes(Operation* root, function_ref<bool(Type)> accepts) {
+  const WalkResult walked = root->walk<WalkOrder::PreOrder>([&](Operation* op) -> WalkResult {
+    SmallVector<Value> values(op->getResults());
+    for (Region& region : op->getRegions()) llvm::append_range(values, region.getArguments());
+    const auto* refused =
+        llvm::find_if(values, [&](Value value) { return !accepts(value.getType()); });
+    if (refused == values.end()) return WalkResult::advance();
+    return emitError(refused->getLoc())
+           << "'" << originalName(op) << "' op needs " << refused->getType()
+           << ", which has no equal in this SPIR-V environment";
   });
   return failure(walked.wasInterrupted());
 }
 
-LogicalResult convert(Operation* root, bool fully) {
+// MLIR would widen an element that the environment cannot hold, and so misread the caller's buffer.
+bool hasEqual(Type type, const SPIRVTypeConverter& types) {
+  const Type scalar = getElementTypeOrSelf(getElementTypeOrSelf(type));
+  return !scalar.isIntOrFloat() || (isSpirvScalar(scalar) && types.convertType(scalar) &&
+                                    (!isa<MemRefType>(type) || types.convertType(type)));
+}
+
+// Upstream's unrolling drops the accumulator, and its minima and maxima drop NaN.
+bool isPlainSum(vector::ReductionOp reduction) {
+  return reduction.getKind() == vector::CombiningKind::ADD && isa<FloatType>(reduction.getType()) &&
+         !reduction.getAcc() && !reduction.isMasked() && !isWide(reduction.getSourceVectorType());
+}
+
+LogicalResult forEachKernel(Operation* root, function_ref<LogicalResult(gpu::GPUFuncOp)> step) {
+  return failure(
+      root->walk([&](gpu::GPUFuncOp kernel) { return WalkResult(step(kernel)); }).wasInterrupted());
+}
+
+struct Settings {
+  // What cannot be converted is an error.
+  bool fully;
+  bool unrolling;
+  bool no_contraction;
+};
+
+// Leaves what the patterns convert rightly. Each step may build what a later one takes away.
+LogicalResult conform(Operation* root, const spirv::TargetEnv& environment, Settings settings) {
+  if (failed(forEachKernel(root, localizeGlobals))) return failure();
+  root->walk([&](Operation* op) {
+    if (isa<memref::PrefetchOp>(op) || (settings.fully && isa<memref::GlobalOp>(op))) op->erase();
+  });
+  if (failed(lowerAffine(root))) return failure();
+  conformControlFlow(root);
+  expandCopies(root);
+  flattenViews(root);
+  if (failed(lowerAffine(root))) return failure();
+  mapMemorySpaces(root, environment);
+  if (failed(forEachKernel(root, conformBuffers))) return failure();
+  conformSubgroupOperations(root);
+  if (settings.unrolling && failed(scalarizeWideVectors(root))) return failure();
+  guardEmptyLoops(root);
+  expandArithmetic(root);
+  replaceEmulatedTypes(root);
+  widenConditions(root);
+  return success();
+}
+
+LogicalResult convert(Operation* root, Settings settings) {
   const spirv::TargetEnvAttr attribute = spirv::lookupTargetEnvOrDefault(root);
   SPIRVConversionOptions options;
   options.emulateLT32BitScalarTypes = false;
   options.emulateUnsupportedFloatTypes = false;
   const SPIRVTypeConverter types(attribute, options);
-  mapMemorySpaces(root, types.getTargetEnv());
-  if (failed(checkElementTypes(root, types))) return failure();
+  if (failed(conform(root, types.getTargetEnv(), settings)) ||
+      failed(checkTypes(root, [&](Type type) { return hasEqual(type, types); }))) {
+    return failure();
+  }
   if (!types.allows(spirv::Capability::Groups)) {
     root->walk([](gpu::SubgroupReduceOp reduce) { reduce.setUniform(false); });
   }
@@ -193,9 +233,10 @@ LogicalResult convert(Operation* root, bool fully) {
   ub::populateUBToSPIRVConversionPatterns(types, patterns);
   populateVectorToSPIRVPatterns(types, patterns);
   addOwnSpirvPatterns(types, patterns);
+  if (settings.no_contraction) addNoContractionPatterns(types, patterns);
   const std::unique_ptr<ConversionTarget> target = SPIRVConversionTarget::get(attribute);
-  return fully ? applyFullConversion(root, *target, std::move(patterns))
-               : applyPartialConversion(root, *target, std::move(patterns));
+  return settings.fully ? applyFullConversion(root, *target, std::move(patterns))
+                        : applyPartialConversion(root, *target, std::move(patterns));
 }
 
 class ConvertToSpirv : public ModulePass<ConvertToSpirv, kConvertToSpirv> {
@@ -213,24 +254,25 @@ class ConvertToSpirv : public ModulePass<ConvertToSpirv, kConvertToSpirv> {
   LogicalResult transform(ModuleOp module) {
     if (!spirv::lookupTargetEnv(module))
       module->setAttr(spirv::getTargetEnvAttrName(), vulkanEnvironment(&getContext()));
-    if (module.walk([](gpu::GPUFuncOp kernel) { return WalkResult(prepareKernel(kernel)); })
-            .wasInterrupted()) {
+    const auto isFixed = [](Type type) {
+      const auto vector = dyn_cast<VectorType>(type);
+      return !vector || !vector.isScalable();
+    };
+    if (failed(checkTypes(module, isFixed)) || failed(forEachKernel(module, prepareKernel)))
       return failure();
-    }
-    module.walk([](gpu::GPUFuncOp kernel) { scalarizeVectorAccesses(kernel); });
+    // Vulkan cannot cast pointers.
+    module.walk([](gpu::GPUFuncOp kernel) {
+      scalarizeVectorAccesses(kernel, [](VectorType) { return false; });
+    });
+    scalarizeReductions(module, isPlainSum);
     if (signatures_) {
       if (failed(spirv::unrollVectorsInSignatures(module))) return failure();
       unrollCalls(module);
     }
-    if (unrolling_ && (failed(spirv::unrollVectorsInFuncBodies(module)) ||
-                       failed(scalarizeWideVectors(module)))) {
-      return failure();
-    }
-    flattenViews(module);
-    if (failed(expandForVulkan(module))) return failure();
-    guardEmptyLoops(module);
-    widenConditions(module);
-    if (!gpu_modules_) return convert(module, /*fully=*/false);
+    if (unrolling_ && failed(spirv::unrollVectorsInFuncBodies(module))) return failure();
+    const Settings settings = {
+        .fully = gpu_modules_, .unrolling = unrolling_, .no_contraction = no_contraction_};
+    if (!gpu_modules_) return convert(module, settings);
 
     // The originals stay, for the launches to refer to.
     SmallVector<Operation*> copies;
@@ -240,8 +282,8 @@ class ConvertToSpirv : public ModulePass<ConvertToSpirv, kConvertToSpirv> {
       if (nest_) builder.setInsertionPointToStart(kernels.getBody());
       copies.push_back(builder.insert(copy));
     });
-    return success(llvm::all_of(
-        copies, [](Operation* copy) { return succeeded(convert(copy, /*fully=*/true)); }));
+    return success(
+        llvm::all_of(copies, [&](Operation* copy) { return succeeded(convert(copy, settings)); }));
   }
 
  private:
@@ -249,6 +291,7 @@ class ConvertToSpirv : public ModulePass<ConvertToSpirv, kConvertToSpirv> {
   Option<bool> unrolling_{*this, "run-vector-unrolling", llvm::cl::init(true)};
   Option<bool> gpu_modules_{*this, "convert-gpu-modules", llvm::cl::init(false)};
   Option<bool> nest_{*this, "nest-in-gpu-module", llvm::cl::init(false)};
+  Option<bool> no_contraction_{*this, "no-contraction", llvm::cl::init(false)};
 };
 
 }  // namespace
@@ -263,14 +306,16 @@ stays as it is; with convert-gpu-modules it is an error.
 run-signature-conversion cuts the wide vectors in signatures and calls into vectors of up to 4.
 run-vector-unrolling does so in bodies, and turns what is left of them into scalars. With
 convert-gpu-modules, each gpu.module gets a spirv.module beside it, or with nest-in-gpu-module inside
-it, and nothing else is converted.
+it, and nothing else is converted. no-contraction forbids a driver to fuse or reorder the arithmetic
+that lacks the flags contract and reassoc.
 
 A module without spirv.target_env gets that of Vulkan, and a kernel its entry point ABI from its block
 size. Several results become one structure. Workgroup and private buffers become variables, and views
 become index arithmetic. An index has 32 bits. A barrier orders buffers as well as workgroup memory.
 A loop that may not run gets a guard, so that its results are then its initial values.
-atan2, cbrt, erf, erfc, expm1 and log1p become polynomials, for up to 32 bits. A type that the
-environment does not have is an error, and is never replaced by a wider one.
+Where an instruction differs from MLIR's operation, as for NaN or a negative remainder, the operation
+becomes a formula. bf16 and integers of odd widths are computed in wider types, with their own results.
+Any other type that the environment does not have is an error.
 
 before
   func.func @twice(%x: vector<8xf32>) -> vector<8xf32> {

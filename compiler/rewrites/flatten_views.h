@@ -4,6 +4,9 @@
 
 namespace passmill::compiler::portable {
 
+// Turns memref.copy into loops of loads and stores.
+void expandCopies(Operation* root);
+
 // Makes loads, stores and atomics through views go to the underlying buffer, and removes the views
 // that nothing uses any more. Vulkan has no pointer arithmetic to make a view with.
 void flattenViews(Operation* root);

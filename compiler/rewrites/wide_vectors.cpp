@@ -6,7 +6,11 @@
 #include <mlir/Dialect/SCF/Transforms/Patterns.h>
 #include <mlir/Dialect/Utils/IndexingUtils.h>
 
+#include <numeric>
+
 #include "compiler/rewrites/building.h"
+#include "compiler/rewrites/emulated_types.h"
+#include "compiler/rewrites/number.h"
 
 namespace passmill::compiler::portable {
 namespace {
@@ -14,33 +18,13 @@ namespace {
 using Position = SmallVector<int64_t>;
 using Scalars = SmallVector<Value>;
 
-bool isWide(Type type) {
-  const auto vector = dyn_cast<VectorType>(type);
-  return vector && !vector.isScalable() && (vector.getRank() != 1 || vector.getNumElements() > 4);
-}
-
 ArrayRef<int64_t> shapeOf(Type type) {
   const auto vector = dyn_cast<VectorType>(type);
   return vector ? vector.getShape() : ArrayRef<int64_t>();
 }
 
-// In row-major order.
-SmallVector<Position> positionsIn(Type type) {
-  SmallVector<Position> positions;
-  const Position strides = computeStrides(shapeOf(type));
-  for (int64_t linear = 0; linear < ShapedType::getNumElements(shapeOf(type)); ++linear) {
-    positions.push_back(delinearize(linear, strides));
-  }
-  return positions;
-}
-
 size_t offsetOf(ArrayRef<int64_t> position, Type type) {
   return static_cast<size_t>(linearize(position, computeStrides(shapeOf(type))));
-}
-
-Value join(Builder& builder, Type type, ValueRange scalars) {
-  return isa<VectorType>(type) ? vector::FromElementsOp::create(builder, type, scalars)
-                               : scalars.front();
 }
 
 // The result's scalars, each from the position in the first operand that `source` gives.
@@ -67,61 +51,84 @@ Scalars overlay(Builder& builder, Operation* op, Position corner) {
   return into;
 }
 
-Value isPosition(Builder& builder, Value index, size_t position) {
-  return arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, index,
-                               indexConstant(builder, static_cast<int64_t>(position)));
+// Calls `visit` for each place that a position may stand for, with the condition that it does.
+void forEachPlace(Builder& builder, ArrayRef<OpFoldResult> position, Type type,
+                  function_ref<void(const Position&, Value)> visit) {
+  const auto outer =
+      VectorType::get(shapeOf(type).take_front(position.size()), builder.getI1Type());
+  for (const Position& place : positionsIn(outer)) {
+    if (llvm::any_of(llvm::zip(position, place), [](auto pair) {
+          const auto [given, index] = pair;
+          return isa<Attribute>(given) && getConstantIntValue(given) != index;
+        })) {
+      continue;
+    }
+    Value condition;
+    for (const auto [given, index] : llvm::zip(position, place)) {
+      if (const auto dynamic = dyn_cast<Value>(given))
+        condition = both(builder, condition, equal({builder, dynamic}, index));
+    }
+    visit(place, condition);
+  }
+}
+
+void replaceWhere(Builder& builder, Value condition, MutableArrayRef<Value> old,
+                  const Scalars& fresh) {
+  for (auto [kept, given] : llvm::zip(old, fresh))
+    kept = kept ? arith::SelectOp::create(builder, condition, given, kept) : given;
 }
 
 Scalars extracted(Builder& builder, vector::ExtractOp op) {
-  if (!op.hasDynamicPosition()) {
-    if (llvm::is_contained(op.getStaticPosition(), vector::ExtractOp::kPoisonIndex)) return {};
+  if (llvm::is_contained(op.getStaticPosition(), vector::ExtractOp::kPoisonIndex)) return {};
+  const auto at = [&](ArrayRef<int64_t> place) {
     return gather(builder, op, [&](const Position& inner) {
-      return llvm::to_vector(llvm::concat<const int64_t>(op.getStaticPosition(), inner));
+      return llvm::to_vector(llvm::concat<const int64_t>(place, inner));
     });
-  }
-  if (op.getSourceVectorType().getRank() != 1) return {};
-  Value chosen;
-  for (const auto [position, scalar] : llvm::enumerate(scalarsOf(builder, op.getSource()))) {
-    chosen = chosen ? arith::SelectOp::create(
-                          builder, isPosition(builder, op.getDynamicPosition()[0], position),
-                          scalar, chosen)
-                    : scalar;
-  }
-  return {chosen};
+  };
+  if (!op.hasDynamicPosition()) return at(op.getStaticPosition());
+  Scalars chosen(positionsIn(op.getType()).size());
+  forEachPlace(builder, op.getMixedPosition(), op.getSourceVectorType(),
+               [&](const Position& place, Value condition) {
+                 replaceWhere(builder, condition, chosen, at(place));
+               });
+  return chosen;
 }
 
 Scalars inserted(Builder& builder, vector::InsertOp op) {
-  if (!op.hasDynamicPosition()) {
-    if (llvm::is_contained(op.getStaticPosition(), vector::InsertOp::kPoisonIndex)) return {};
-    return overlay(builder, op, Position(op.getStaticPosition()));
-  }
-  if (op.getDestVectorType().getRank() != 1) return {};
-  Scalars scalars = scalarsOf(builder, op.getDest());
-  for (auto [position, scalar] : llvm::enumerate(scalars)) {
-    scalar =
-        arith::SelectOp::create(builder, isPosition(builder, op.getDynamicPosition()[0], position),
-                                op.getValueToStore(), scalar);
-  }
-  return scalars;
+  if (llvm::is_contained(op.getStaticPosition(), vector::InsertOp::kPoisonIndex)) return {};
+  if (!op.hasDynamicPosition()) return overlay(builder, op, Position(op.getStaticPosition()));
+  Scalars all = scalarsOf(builder, op.getDest());
+  const Scalars fresh = scalarsOf(builder, op.getValueToStore());
+  forEachPlace(builder, op.getMixedPosition(), op.getType(), [&](Position place, Value condition) {
+    place.resize(shapeOf(op.getType()).size());
+    replaceWhere(builder, condition, MutableArrayRef(all).drop_front(offsetOf(place, op.getType())),
+                 fresh);
+  });
+  return all;
 }
 
-Scalars elementwise(Builder& builder, Operation* op) {
-  if (!op->hasTrait<OpTrait::Elementwise>() || op->getNumRegions() > 0) return {};
-  const auto operands = llvm::map_to_vector(op->getOperands(),
-                                            [&](Value value) { return scalarsOf(builder, value); });
-  const Type type = op->getResult(0).getType();
-  const StringAttr name = isa<vector::FMAOp>(op)
-                              ? builder.getStringAttr(math::FmaOp::getOperationName())
-                              : op->getName().getIdentifier();
-  Scalars results(static_cast<size_t>(ShapedType::getNumElements(shapeOf(type))));
-  for (auto [index, result] : llvm::enumerate(results)) {
-    const Scalars own = llvm::map_to_vector(
-        operands, [at = index](const Scalars& all) { return all[at % all.size()]; });
-    result =
-        builder
-            .OpBuilder::create(op->getLoc(), name, own, getElementTypeOrSelf(type), op->getAttrs())
-            ->getResult(0);
+// Through the largest pieces that both types are made of. The first is the least significant.
+Scalars reinterpreted(Builder& builder, vector::BitCastOp op) {
+  const Type from = op.getSourceVectorType().getElementType();
+  const Type to = op.getResultVectorType().getElementType();
+  if (!from.isSignlessIntOrFloat() || !to.isSignlessIntOrFloat()) return {};
+  const unsigned width = to.getIntOrFloatBitWidth();
+  const unsigned piece = std::gcd(from.getIntOrFloatBitWidth(), width);
+  Scalars results;
+  unsigned filled = 0;
+  for (const Value scalar : scalarsOf(builder, op.getSource())) {
+    const Number bits(builder, builder.createOrFold<arith::BitcastOp>(
+                                   builder.getIntegerType(from.getIntOrFloatBitWidth()), scalar));
+    for (unsigned low = 0; low < bits.width(); low += piece, filled = (filled + piece) % width) {
+      const Number part = (low == 0 ? bits : bits >> low).resized(piece).resized(width);
+      if (filled == 0) {
+        results.push_back(part);
+      } else {
+        results.back() = Number(builder, results.back()) | (part << filled);
+      }
+    }
   }
+  for (Value& result : results) result = builder.createOrFold<arith::BitcastOp>(to, result);
   return results;
 }
 
@@ -182,16 +189,41 @@ Scalars scalarize(Builder& builder, Operation* op) {
         }
         return chosen;
       })
-      .Case([&](vector::ReductionOp reduction) {
-        Value sum = reduction.getAcc();
-        for (const Value scalar : scalarsOf(builder, reduction.getVector())) {
-          sum = sum ? vector::makeArithReduction(builder, op->getLoc(), reduction.getKind(), sum,
-                                                 scalar)
-                    : scalar;
-        }
-        return Scalars{sum};
-      })
-      .Default([&](Operation*) { return elementwise(builder, op); });
+      .Case([&](vector::BitCastOp cast) { return reinterpreted(builder, cast); })
+      .Default(Scalars());
+}
+
+// Empty for an operation that we do not know.
+SmallVector<Value> scalarizeResults(Builder& builder, Operation* op) {
+  if (isa<vector::ToElementsOp>(op)) return scalarsOf(builder, op->getOperand(0));
+  if (op->hasTrait<OpTrait::Elementwise>() && op->getNumRegions() == 0)
+    return byElement(builder, op);
+  if (auto parting = dyn_cast<vector::DeinterleaveOp>(op)) {
+    std::array<Scalars, 2> halves;
+    for (const auto [index, scalar] : llvm::enumerate(scalarsOf(builder, parting.getSource())))
+      halves.at(index % 2).push_back(scalar);
+    const Type type = parting.getResultVectorType();
+    return {join(builder, type, halves[0]), join(builder, type, halves[1])};
+  }
+  const Scalars scalars = op->getNumResults() == 1 ? scalarize(builder, op) : Scalars();
+  if (scalars.empty()) return {};
+  return {join(builder, op->getResult(0).getType(), scalars)};
+}
+
+// The result for no elements at all.
+Value identityOf(Builder& builder, vector::CombiningKind kind, Value example) {
+  using enum vector::CombiningKind;
+  const Number x(builder, example);
+  if (kind == MINSI || kind == MAXSI) {
+    // Computed, since the width of an index is not known here.
+    const Number most = x.like(-1) >> 1;
+    return kind == MINSI ? most : ~most;
+  }
+  if (kind == MINIMUMF || kind == MAXIMUMF)
+    return x.like(kind == MINIMUMF ? kInfinity : -kInfinity);
+  if (kind == MINNUMF || kind == MAXNUMF) return x.like(kNan);
+  if (kind == AND || kind == MINUI) return x.like(-1);
+  return kind == MUL ? x.like(1) : x.like(-0.0);
 }
 
 // Loops and branches carry the scalars instead.
@@ -222,12 +254,77 @@ bool touchesWide(Operation* op) {
 
 }  // namespace
 
+bool isWide(Type type) {
+  const auto vector = dyn_cast<VectorType>(type);
+  return vector && !vector.isScalable() &&
+         (vector.getRank() != 1 || vector.getNumElements() < 2 || vector.getNumElements() > 4 ||
+          isEmulated(vector.getElementType()));
+}
+
+SmallVector<Position> positionsIn(Type type) {
+  SmallVector<Position> positions;
+  const Position strides = computeStrides(shapeOf(type));
+  for (int64_t linear = 0; linear < ShapedType::getNumElements(shapeOf(type)); ++linear) {
+    positions.push_back(delinearize(linear, strides));
+  }
+  return positions;
+}
+
+Value join(Builder& builder, Type type, ValueRange scalars) {
+  return isa<VectorType>(type) ? vector::FromElementsOp::create(builder, type, scalars)
+                               : scalars.front();
+}
+
 SmallVector<Value> scalarsOf(Builder& builder, Value value) {
   if (!isa<VectorType>(value.getType())) return {value};
   if (auto joined = value.getDefiningOp<vector::FromElementsOp>()) return joined.getElements();
   return llvm::map_to_vector(positionsIn(value.getType()), [&](const Position& at) -> Value {
     return vector::ExtractOp::create(builder, value, at);
   });
+}
+
+SmallVector<Value> byElement(Builder& builder, Operation* op) {
+  const auto operands = llvm::map_to_vector(op->getOperands(),
+                                            [&](Value value) { return scalarsOf(builder, value); });
+  const SmallVector<Type> types = llvm::map_to_vector(
+      op->getResults(), [](Value result) { return getElementTypeOrSelf(result); });
+  const StringAttr name = isa<vector::FMAOp>(op)
+                              ? builder.getStringAttr(math::FmaOp::getOperationName())
+                              : op->getName().getIdentifier();
+  SmallVector<Scalars> results(types.size());
+  for (const size_t index : llvm::seq(positionsIn(op->getResult(0).getType()).size())) {
+    const Scalars own =
+        llvm::map_to_vector(operands, [&](const Scalars& all) { return all[index % all.size()]; });
+    Operation* one = builder.OpBuilder::create(builder.getLoc(), name, own, types, op->getAttrs());
+    for (auto [all, result] : llvm::zip(results, one->getResults())) all.push_back(result);
+  }
+  return llvm::map_to_vector(op->getResults(), [&](OpResult result) {
+    return join(builder, result.getType(), results[result.getResultNumber()]);
+  });
+}
+
+void scalarizeReductions(Operation* root, function_ref<bool(vector::ReductionOp)> stays) {
+  SmallVector<vector::ReductionOp> reductions;
+  root->walk([&](vector::ReductionOp reduction) {
+    if (!reduction.getSourceVectorType().isScalable() && !stays(reduction))
+      reductions.push_back(reduction);
+  });
+  for (vector::ReductionOp reduction : reductions) {
+    auto masked = dyn_cast<vector::MaskOp>(reduction->getParentOp());
+    Operation* whole = masked ? masked.getOperation() : reduction.getOperation();
+    Builder builder(reduction.getLoc(), whole);
+    const Scalars scalars = scalarsOf(builder, reduction.getVector());
+    const Scalars mask = masked ? scalarsOf(builder, masked.getMask()) : Scalars(scalars.size());
+    Value sum = reduction.getAcc();
+    if (masked && !sum) sum = identityOf(builder, reduction.getKind(), scalars.front());
+    for (const auto [scalar, active] : llvm::zip(scalars, mask)) {
+      sum = sum ? vector::makeArithReduction(builder, builder.getLoc(), reduction.getKind(), scalar,
+                                             sum, reduction.getFastmathAttr(), active)
+                : scalar;
+    }
+    whole->getResult(0).replaceAllUsesWith(sum);
+    whole->erase();
+  }
 }
 
 void unrollCalls(Operation* root) {
@@ -266,49 +363,18 @@ LogicalResult scalarizeWideVectors(Operation* root) {
       joins.push_back(op);
       return;
     }
-    if (isa<vector::ToElementsOp>(op)) {
-      op->replaceAllUsesWith(scalarsOf(builder, op->getOperand(0)));
-    } else if (const Scalars scalars =
-                   op->getNumResults() == 1 ? scalarize(builder, op) : Scalars();
-               !scalars.empty()) {
-      const Value joined = join(builder, op->getResult(0).getType(), scalars);
-      if (isWide(joined.getType())) joins.push_back(joined.getDefiningOp());
-      op->getResult(0).replaceAllUsesWith(joined);
-    } else {
-      return;
+    const SmallVector<Value> results = scalarizeResults(builder, op);
+    if (results.empty()) return;
+    for (const Value result : results) {
+      if (isWide(result.getType())) joins.push_back(result.getDefiningOp());
     }
+    op->replaceAllUsesWith(results);
     op->erase();
   });
   for (Operation* joined : joins) {
     if (joined->use_empty()) joined->erase();
   }
   return success();
-}
-
-void scalarizeVectorAccesses(Operation* root) {
-  const auto rewrite = [](auto access) {
-    if (isa<VectorType>(access.getMemRefType().getElementType())) return;
-    Builder builder(access.getLoc(), access);
-    constexpr bool kLoads = std::is_same_v<decltype(access), vector::LoadOp>;
-    Scalars scalars;
-    if constexpr (!kLoads) scalars = scalarsOf(builder, access.getValueToStore());
-    for (const auto [number, position] : llvm::enumerate(positionsIn(access.getVectorType()))) {
-      Scalars indices = access.getIndices();
-      for (auto [index, step] : llvm::zip(llvm::reverse(indices), llvm::reverse(position))) {
-        index = builder.createOrFold<arith::AddIOp>(index, indexConstant(builder, step));
-      }
-      if constexpr (kLoads) {
-        scalars.push_back(memref::LoadOp::create(builder, access.getBase(), indices));
-      } else {
-        memref::StoreOp::create(builder, scalars[number], access.getBase(), indices);
-      }
-    }
-    if constexpr (kLoads) access.replaceAllUsesWith(join(builder, access.getVectorType(), scalars));
-    access.erase();
-  };
-  root->walk([&](Operation* op) {
-    llvm::TypeSwitch<Operation*>(op).Case<vector::LoadOp, vector::StoreOp>(rewrite);
-  });
 }
 
 }  // namespace passmill::compiler::portable

@@ -1,22 +1,33 @@
-// SPIR-V's vectors have one dimension and at most four elements.
+// Vectors as their scalars. SPIR-V's own have one dimension and two to four elements, of a type
+// that it has. Here any other is called wide.
 #pragma once
 
 #include "compiler/mlir/dialects.h"
 
 namespace passmill::compiler::portable {
 
-// The elements of a vector in row-major order, or a scalar itself.
+bool isWide(Type type);
+
+// The positions of a vector's elements, in row-major order.
+SmallVector<SmallVector<int64_t>> positionsIn(Type type);
+
+// The elements of a vector in that order, or a scalar itself.
 SmallVector<Value> scalarsOf(Builder& builder, Value value);
+
+// The reverse.
+Value join(Builder& builder, Type type, ValueRange scalars);
+
+// The results of an elementwise operation, from one copy of it for each element.
+SmallVector<Value> byElement(Builder& builder, Operation* op);
+
+// Turns each vector.reduction that `stays` refuses into a chain, from the accumulator on.
+void scalarizeReductions(Operation* root, function_ref<bool(vector::ReductionOp)> stays);
 
 // Gives each call of a function whose signature was unrolled the operands and results that it has
 // now.
 void unrollCalls(Operation* root);
 
-// Turns what unrolling left of wider vectors into scalars, also where loops and branches carry
-// them.
+// Turns what unrolling left of wide vectors into scalars, also where loops and branches carry them.
 LogicalResult scalarizeWideVectors(Operation* root);
-
-// Turns vector.load and vector.store into accesses of elements, since Vulkan cannot cast pointers.
-void scalarizeVectorAccesses(Operation* root);
 
 }  // namespace passmill::compiler::portable

@@ -145,6 +145,7 @@ class SpirvBackend : public Backend {
                       environment_.validation);
     if (!facts) return facts.takeError();
     PASSMILL_TRY(completeKernels(*facts, job().result));
+    *job().result.mutable_requirements() = requirementsOfSpirv(objects.front(), vulkan_);
     return objects.front().str();
   }
 

@@ -15,6 +15,12 @@ namespace passmill::compiler {
 // points. A Vulkan entry point has the module's descriptors for arguments.
 llvm::Expected<KernelFacts> validateSpirv(llvm::StringRef module, spv_target_env environment);
 
+// The same entry points, of a module that need only be well formed.
+KernelFacts kernelsOfSpirv(llvm::StringRef module);
+
+// What a valid module declares.
+v1::Requirements requirementsOfSpirv(llvm::StringRef module, bool vulkan);
+
 // Restates a newer module as SPIR-V 1.3. If it uses anything newer, it will not validate.
 std::string asSpirv13(llvm::StringRef module);
 

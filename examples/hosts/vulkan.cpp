@@ -20,18 +20,142 @@ Info blank(VkStructureType type) {
   return info;
 }
 
+// What the device has, and of its features those that are to be enabled.
+class Features {
+ public:
+  explicit Features(VkPhysicalDevice device) {
+    properties_.pNext = &properties11_;
+    properties11_.pNext = &properties12_;
+    vkGetPhysicalDeviceProperties(device, &properties_.properties);
+    if (properties_.properties.apiVersion < VK_API_VERSION_1_2)
+      throw NoDevice("this example needs a device with Vulkan 1.2");
+    vkGetPhysicalDeviceProperties2(device, &properties_);
+    vkGetPhysicalDeviceFeatures2(device, &offered_.core);
+    // vector.load may read past the end of a buffer.
+    enabled_.core.features.robustBufferAccess = VK_TRUE;
+    // No capability stands for subgroup operations on 64-bit integers.
+    enabled_.v12.shaderSubgroupExtendedTypes = offered_.v12.shaderSubgroupExtendedTypes;
+  }
+
+  // Enables what the module's capabilities and execution modes need, or throws. The numbers are the
+  // SPIR-V specification's. The extensions that passmill declares are part of Vulkan 1.2.
+  void enableFor(const std::vector<uint32_t>& module) {
+    constexpr uint32_t kOpExecutionMode = 16;
+    constexpr uint32_t kOpCapability = 17;
+    require(module.at(1) < 0x10600 || properties_.properties.apiVersion >= VK_API_VERSION_1_3,
+            "SPIR-V 1.6");
+    for (size_t at = 5; at < module.size(); at += std::max(module[at] >> 16, 1U)) {
+      const uint32_t opcode = module[at] & 0xFFFF;
+      if (opcode == kOpCapability) enableCapability(module.at(at + 1));
+      if (opcode == kOpExecutionMode && module[at] >> 16 == 4)
+        checkFloatMode(module.at(at + 2), module.at(at + 3));
+    }
+  }
+
+  [[nodiscard]] const VkPhysicalDeviceFeatures2* enabled() const { return &enabled_.core; }
+
+ private:
+  struct Chain {
+    Chain() {
+      core.pNext = &v11;
+      v11.pNext = &v12;
+    }
+
+    VkPhysicalDeviceFeatures2 core =
+        blank<VkPhysicalDeviceFeatures2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2);
+    VkPhysicalDeviceVulkan11Features v11 = blank<VkPhysicalDeviceVulkan11Features>(
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES);
+    VkPhysicalDeviceVulkan12Features v12 = blank<VkPhysicalDeviceVulkan12Features>(
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES);
+  };
+
+  static void require(bool present, const std::string& what) {
+    if (!present) throw std::runtime_error("the module needs " + what + ", which the device lacks");
+  }
+
+  // Null for a capability that needs no feature.
+  static std::pair<const char*, VkBool32*> featureFor(uint32_t capability, Chain& chain) {
+    switch (capability) {
+      case 9:
+        return {"Float16", &chain.v12.shaderFloat16};
+      case 10:
+        return {"Float64", &chain.core.features.shaderFloat64};
+      case 11:
+        return {"Int64", &chain.core.features.shaderInt64};
+      case 12:
+        return {"Int64Atomics", &chain.v12.shaderBufferInt64Atomics};
+      case 22:
+        return {"Int16", &chain.core.features.shaderInt16};
+      case 39:
+        return {"Int8", &chain.v12.shaderInt8};
+      case 4433:
+        return {"StorageBuffer16BitAccess", &chain.v11.storageBuffer16BitAccess};
+      case 4434:
+        return {"StorageUniform16", &chain.v11.uniformAndStorageBuffer16BitAccess};
+      case 4435:
+        return {"StoragePushConstant16", &chain.v11.storagePushConstant16};
+      case 4448:
+        return {"StorageBuffer8BitAccess", &chain.v12.storageBuffer8BitAccess};
+      case 4449:
+        return {"UniformAndStorageBuffer8BitAccess", &chain.v12.uniformAndStorageBuffer8BitAccess};
+      case 4450:
+        return {"StoragePushConstant8", &chain.v12.storagePushConstant8};
+      default:
+        return {};
+    }
+  }
+
+  void enableCapability(uint32_t capability) {
+    if (const auto [name, offered] = featureFor(capability, offered_); offered != nullptr) {
+      require(*offered == VK_TRUE, name);
+      *featureFor(capability, enabled_).second = VK_TRUE;
+    }
+    if (enabled_.v12.shaderBufferInt64Atomics == VK_TRUE)
+      enabled_.v12.shaderSharedInt64Atomics = offered_.v12.shaderSharedInt64Atomics;
+    // GroupNonUniform and the seven after it are in the order of Vulkan's bits.
+    if (const uint32_t bit = capability - 61; bit < 8) {
+      require(((properties11_.subgroupSupportedOperations >> bit) & 1) != 0,
+              "the subgroup operations of capability " + std::to_string(capability));
+    }
+  }
+
+  void checkFloatMode(uint32_t mode, uint32_t width) const {
+    const VkPhysicalDeviceVulkan12Properties& has = properties12_;
+    const auto check = [&](const std::string& name, std::array<VkBool32, 3> by_width) {
+      require(by_width.at(width / 32) == VK_TRUE, name + " for f" + std::to_string(width));
+    };
+    if (mode == 4461) {
+      check("SignedZeroInfNanPreserve",
+            {has.shaderSignedZeroInfNanPreserveFloat16, has.shaderSignedZeroInfNanPreserveFloat32,
+             has.shaderSignedZeroInfNanPreserveFloat64});
+    } else if (mode == 4462) {
+      check("RoundingModeRTE", {has.shaderRoundingModeRTEFloat16, has.shaderRoundingModeRTEFloat32,
+                                has.shaderRoundingModeRTEFloat64});
+    }
+  }
+
+  Chain offered_;
+  Chain enabled_;
+  VkPhysicalDeviceProperties2 properties_ =
+      blank<VkPhysicalDeviceProperties2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2);
+  VkPhysicalDeviceVulkan11Properties properties11_ = blank<VkPhysicalDeviceVulkan11Properties>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES);
+  VkPhysicalDeviceVulkan12Properties properties12_ = blank<VkPhysicalDeviceVulkan12Properties>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES);
+};
+
 // It frees nothing: the program makes one call, and ends.
 class VulkanDevice : public Device {
  public:
   explicit VulkanDevice(const std::string& binary) {
+    std::vector<uint32_t> words(binary.size() / 4);
+    std::memcpy(words.data(), binary.data(), words.size() * 4);
     choosePhysicalDevice();
-    createDevice();
+    createDevice(words);
     auto pool = blank<VkCommandPoolCreateInfo>(VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO);
     pool.queueFamilyIndex = family_;
     check(vkCreateCommandPool(device_, &pool, nullptr, &commands_), "vkCreateCommandPool");
 
-    std::vector<uint32_t> words(binary.size() / 4);
-    std::memcpy(words.data(), binary.data(), words.size() * 4);
     auto shader = blank<VkShaderModuleCreateInfo>(VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO);
     shader.codeSize = words.size() * 4;
     shader.pCode = words.data();
@@ -116,24 +240,16 @@ class VulkanDevice : public Device {
     while ((families.at(family_).queueFlags & VK_QUEUE_COMPUTE_BIT) == 0) ++family_;
   }
 
-  // With every feature that the device has, since the kernel may use 8, 16 and 64-bit types.
-  void createDevice() {
-    auto newer = blank<VkPhysicalDeviceVulkan12Features>(
-        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES);
-    auto older = blank<VkPhysicalDeviceVulkan11Features>(
-        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES);
-    auto features = blank<VkPhysicalDeviceFeatures2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2);
-    older.pNext = &newer;
-    features.pNext = &older;
-    vkGetPhysicalDeviceFeatures2(physical_, &features);
-
+  void createDevice(const std::vector<uint32_t>& module) {
+    Features features(physical_);
+    features.enableFor(module);
     const float priority = 1;
     auto queue = blank<VkDeviceQueueCreateInfo>(VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO);
     queue.queueFamilyIndex = family_;
     queue.queueCount = 1;
     queue.pQueuePriorities = &priority;
     auto info = blank<VkDeviceCreateInfo>(VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO);
-    info.pNext = &features;
+    info.pNext = features.enabled();
     info.queueCreateInfoCount = 1;
     info.pQueueCreateInfos = &queue;
     check(vkCreateDevice(physical_, &info, nullptr, &device_), "vkCreateDevice");

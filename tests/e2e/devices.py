@@ -13,13 +13,20 @@ import pytest
 from emulator import build_library
 from kit.binaries import tool
 from kit.hosts import LAVAPIPE, installed_gpu
-from kit.places import LLVM, PROGRAMS
-from support import require, require_rocm
+from kit.places import BUILD, LLVM, PROGRAMS
+from support import output, require, require_rocm
 
 EMULATED = {"32 lanes": "sm_90", "64 lanes": "gfx942"}
 ON_THE_CPU = ["lavapipe", *EMULATED]
 # The last two need a GPU.
 EVERYWHERE = [*ON_THE_CPU, "cuda", "hip"]
+
+
+def validate_for_vulkan(path, version="1.3"):
+    """The newest validator knows rules that the one inside passmill does not."""
+    validator = BUILD / "tools/spirv/bin/spirv-val"
+    if validator.exists() or os.environ.get("CI"):
+        output(validator, "--target-env", f"vulkan{version}", path)
 
 
 class Program:
@@ -35,6 +42,7 @@ class Program:
         elif device == "lavapipe":
             self.host, self.compiled = "run-vulkan", compiler(module, "vulkan", *flags)
             self.environment = os.environ | LAVAPIPE
+            validate_for_vulkan(self.compiled.path)
         else:
             require_rocm()
             self.host, self.compiled = (
@@ -61,7 +69,7 @@ class Program:
             (self.folder / f"arg{i}").write_bytes(argument.tobytes() + fence)
             sizes = [
                 str(n)
-                for n, fixed in zip(argument.shape, parameter["shape"], strict=True)
+                for n, fixed in zip(argument.shape, parameter["shape"], strict=False)
                 if fixed < 0
             ]
             words.append(f"{self.folder}/arg{i}" + (":" + "x".join(sizes) if sizes else ""))
@@ -115,6 +123,9 @@ class Sequential:
             "-fuse-ld=lld",
             ir,
             "-lm",
+            f"-L{LLVM.parent}/lib",
+            f"-Wl,-rpath,{LLVM.parent}/lib,--as-needed",
+            "-lmlir_c_runner_utils",
             "--rtlib=compiler-rt",
             "-o",
             library,

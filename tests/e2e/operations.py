@@ -430,12 +430,12 @@ class Sweep:
             if self.shape:
                 value = f"%e{n}"
                 yield f"{value} = vector.extract %r{list(position)} : {has} from {self._type(has)}"
-            if has in FLOATS:
-                yield f"%f{n} = arith.bitcast {value} : {has} to i{result.bits}"
+            if has in FLOATS or has == "index":
+                cast = "index_castui" if has == "index" else "bitcast"
+                yield f"%f{n} = arith.{cast} {value} : {has} to i{result.bits}"
                 value, has = f"%f{n}", f"i{result.bits}"
             if has != "i64":
-                cast = "index_castui" if has == "index" else "extui"
-                yield f"%w{n} = arith.{cast} {value} : {has} to i64"
+                yield f"%w{n} = arith.extui {value} : {has} to i64"
                 value = f"%w{n}"
             yield f"memref.store {value}, %Y[%row, %I{n}] : {results}"
 

@@ -10,7 +10,7 @@ from kit.places import LLVM
 from operations import FLOATS, INTEGERS, Sweep
 from vector_operations import VectorSweep
 
-DEVICES = ["cuda", "hip"]
+DEVICES = ["lavapipe", "cuda", "hip"]
 SHAPED = [("i1", (2,)), ("i4", (2,)), ("i32", (2,)), ("i8", (2, 1)), ("bf16", (2,)), ("f32", (2,))]
 VECTOR_ELEMENTS = ["i32", "f32", "i8", "f16"]
 # What MLIR's lowering for the CPU lacks, rounds twice or otherwise gets wrong.
@@ -19,16 +19,16 @@ NOT_ON_THE_CPU = (
     r"|math\.(expm1|log1p)|index\.(ceil|floor)divs|imumf"
 )
 
-# With operands %x of f32 and %v of vector<4xf32>, and a buffer %m. Each gives %r of f32.
+# Each makes %r of %x, %h of f16, %v of vector<4xf32> and the buffer %m.
 REFUSED = {
     "arith.scaling_extf": "%r = arith.scaling_extf %h, %x : f16, f32 to f32",
-    "arith.scaling_truncf": "%s = arith.scaling_truncf %x, %x : f32, f32 to f16\n%r = arith.extf %s : f16 to f32",
-    "vector.print": "vector.print %x : f32\n%r = arith.negf %x : f32",
-    "vector.vscale": "%n = vector.vscale\n%r = memref.load %m[%n] : memref<4xf32>",
-    "vector.scalable.extract": "%s = vector.scalable.extract %long[0] : vector<4xf32> from vector<[4]xf32>\n%r = vector.extract %s[%t] : f32 from vector<4xf32>",
-    "vector.scalable.insert": "%s = vector.scalable.insert %v, %long[0] : vector<4xf32> into vector<[4]xf32>\n%r = vector.extract %s[%t] : f32 from vector<[4]xf32>",
-    "vector.type_cast": "%c = vector.type_cast %m : memref<4xf32> to memref<vector<4xf32>>\n%s = memref.load %c[] : memref<vector<4xf32>>\n%r = vector.extract %s[%t] : f32 from vector<4xf32>",
+    "arith.scaling_truncf": "%s = arith.scaling_truncf %x, %x : f32, f32 to f16 %r = arith.extf %s : f16 to f32",
+    "vector.print": "vector.print %x : f32 %r = arith.negf %x : f32",
+    "vector.vscale": "%n = vector.vscale %r = memref.load %m[%n] : memref<4xf32>",
+    "vector.type_cast": "%c = vector.type_cast %m : memref<4xf32> to memref<vector<4xf32>> %s = memref.load %c[] : memref<vector<4xf32>> %r = vector.extract %s[%t] : f32 from vector<4xf32>",
 }
+# No GPU has the types of their operands.
+SCALABLE = {"vector.scalable.extract", "vector.scalable.insert"}
 
 
 @functools.cache
@@ -46,7 +46,7 @@ def test_no_operation_is_left_out():
     swept = {case.name for kind in ["i32", "index", "f32"] for case in sweep_of(kind, (), 32).cases}
     swept |= set(re.findall(r"(?<!#)vector\.\w+", "".join(t for t, _ in VectorSweep("f32").pieces)))
     # The custom form of vector.mask leaves its vector.yield out.
-    assert swept | set(REFUSED) | {"vector.yield"} == defined
+    assert swept | set(REFUSED) | SCALABLE | {"vector.yield"} == defined
 
 
 @pytest.mark.parametrize("kind", ["i4", "i64", "index", "f32", "f64"])
@@ -83,3 +83,15 @@ def test_vector_operations(compiler, on_the_cpu, device, element):
     _, got = Program(compiler, sweep.module(), device)("sweep", *sweep.arguments())
     faults = sweep.faults(got, on_the_cpu(element))
     assert not faults, "\n".join(faults)
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_an_operation_that_vulkan_lacks_is_refused_by_name_and_line(compiler, name):
+    module = f"""func.func @f(%m: memref<4xf32>, %x: f32, %h: f16) {{ scf.forall (%t) in (4) {{
+%v = vector.broadcast %x : f32 to vector<4xf32> {REFUSED[name]}
+memref.store %r, %m[%t] : memref<4xf32>
+}} {{mapping = [#gpu.thread<x>]}}
+return
+}}"""
+    result = compiler(module, "vulkan")
+    assert name in result.error and result.diagnostics[0]["line"] == 2

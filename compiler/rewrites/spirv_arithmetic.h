@@ -1,0 +1,15 @@
+#pragma once
+
+#include "compiler/mlir/dialects.h"
+
+namespace passmill::compiler::portable {
+
+// Rewrites arith, math and index into those of their operations that upstream converts to SPIR-V
+// with the meaning that MLIR gives them. Afterwards, values of the types of emulated_types.h are
+// only moved, cast and combined bit by bit.
+void expandArithmetic(Operation* root);
+
+// The operation that the input had where this one was made, as in "math.exp".
+StringRef originalName(Operation* op);
+
+}  // namespace passmill::compiler::portable
