@@ -121,9 +121,6 @@ v1::Kernel& addKernel(StringRef name, v1::Result& result) {
 LogicalResult lowerToVulkan(ModuleOp module, const JobContext& job, std::string& binary) {
   job.watch.start(Stage::kMlir, "inline-calls");
   if (failed(inlineEverything(module))) return failure();
-  bool own_environment = false;
-  module.walk(
-      [&](Operation* op) { own_environment |= op->hasAttr(spirv::getTargetEnvAttrName()); });
   Sources sources;
   spirv::ModuleOp spirv = convert(module, job, sources);
   if (!spirv) return failure();
@@ -158,7 +155,7 @@ LogicalResult lowerToVulkan(ModuleOp module, const JobContext& job, std::string&
   SmallVector<uint32_t> words;
   if (failed(mlir::verify(spirv)) || failed(spirv::serialize(spirv, words))) return failure();
   binary.assign(reinterpret_cast<const char*>(words.data()), words.size() * sizeof(uint32_t));
-  return checkVulkanLimits(spirv, own_environment, kernelsOfSpirv(binary));
+  return checkVulkanLimits(spirv, kernelsOfSpirv(binary));
 }
 
 }  // namespace passmill::compiler::portable

@@ -92,11 +92,20 @@ void loadConstants(spirv::FuncOp entry, ArrayRef<Constant> constants, Builder& i
   }
 }
 
+// The elements of a uniform buffer lie a multiple of 16 bytes apart.
+bool suitsUniformBuffer(Type type) {
+  if (const auto members = dyn_cast<spirv::StructType>(type))
+    return llvm::all_of(members.getElementTypes(), suitsUniformBuffer);
+  const auto array = dyn_cast<spirv::ArrayType>(type);
+  return array ? array.getArrayStride() % 16 == 0 : !isa<spirv::RuntimeArrayType>(type);
+}
+
 bool canBePassed(Type type) {
   if (const auto pointer = dyn_cast<spirv::PointerType>(type)) {
-    return llvm::is_contained({spirv::StorageClass::StorageBuffer, spirv::StorageClass::Uniform,
-                               spirv::StorageClass::UniformConstant},
-                              pointer.getStorageClass());
+    using enum spirv::StorageClass;
+    const spirv::StorageClass space = pointer.getStorageClass();
+    return space == StorageBuffer || space == UniformConstant ||
+           (space == Uniform && suitsUniformBuffer(pointer.getPointeeType()));
   }
   return type.isIntOrFloat() || (isa<VectorType>(type) && !getElementTypeOrSelf(type).isInteger(1));
 }

@@ -50,14 +50,21 @@ std::string excessOf(const v1::Kernel& kernel, const Limits& limits, StringRef w
 
 }  // namespace
 
-LogicalResult checkVulkanLimits(spirv::ModuleOp module, bool own, const KernelFacts& kernels) {
-  const Limits common = {
-      .threads = kMaxBlockThreads, .block = llvm::to_vector(kPortableBlock), .shared_bytes = 65536};
-  const spirv::TargetEnvAttr environment = own ? spirv::lookupTargetEnv(module) : nullptr;
+spirv::ResourceLimitsAttr commonVulkanLimits(MLIRContext* context) {
+  const spirv::ResourceLimitsAttr least = spirv::getDefaultResourceLimits(context);
+  const SmallVector<int32_t> block(kPortableBlock.begin(), kPortableBlock.end());
+  return spirv::ResourceLimitsAttr::get(
+      context, /*max_compute_shared_memory_size=*/65536, kMaxBlockThreads,
+      mlir::Builder(context).getI32ArrayAttr(block), least.getSubgroupSize(), {}, {}, {}, {});
+}
+
+LogicalResult checkVulkanLimits(spirv::ModuleOp module, const KernelFacts& kernels) {
+  const Limits common = limitsOf(commonVulkanLimits(module.getContext()));
+  const spirv::TargetEnvAttr environment = spirv::lookupTargetEnv(module);
   const Limits given = environment ? limitsOf(environment.getResourceLimits()) : common;
   // An empty resource_limits<> reads as MLIR's defaults, which its author need not have meant.
   const bool stated =
-      environment && given != limitsOf(spirv::getDefaultResourceLimits(module.getContext()));
+      given != common && given != limitsOf(spirv::getDefaultResourceLimits(module.getContext()));
   for (spirv::FuncOp function : module.getOps<spirv::FuncOp>()) {
     const auto kernel = kernels.find(validUtf8(function.getName()));
     if (kernel == kernels.end()) continue;

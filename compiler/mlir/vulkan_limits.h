@@ -7,9 +7,11 @@
 
 namespace passmill::compiler::portable {
 
+// The most that common devices have.
+spirv::ResourceLimitsAttr commonVulkanLimits(MLIRContext* context);
+
 // Fails if a kernel's block or workgroup memory is over the limits that the module's environment
-// states, or without those, over what common devices have. `own` says that the input brought the
-// environment.
-LogicalResult checkVulkanLimits(spirv::ModuleOp module, bool own, const KernelFacts& kernels);
+// states, or without those, over the common ones.
+LogicalResult checkVulkanLimits(spirv::ModuleOp module, const KernelFacts& kernels);
 
 }  // namespace passmill::compiler::portable

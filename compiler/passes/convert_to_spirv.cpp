@@ -14,6 +14,7 @@
 #include <mlir/Dialect/SPIRV/Transforms/SPIRVConversion.h>
 
 #include "compiler/mlir/kernel_module.h"
+#include "compiler/mlir/vulkan_limits.h"
 #include "compiler/passes/passes.h"
 #include "compiler/rewrites/emulated_types.h"
 #include "compiler/rewrites/flatten_views.h"
@@ -57,7 +58,7 @@ spirv::TargetEnvAttr vulkanEnvironment(MLIRContext* context) {
                                 {SPV_KHR_storage_buffer_storage_class, SPV_KHR_8bit_storage,
                                  SPV_KHR_16bit_storage, SPV_KHR_float_controls},
                                 context),
-      spirv::getDefaultResourceLimits(context), spirv::ClientAPI::Vulkan);
+      commonVulkanLimits(context), spirv::ClientAPI::Vulkan);
 }
 
 // Gives the kernel an entry point ABI, and its own buffers in the form that the patterns take.
@@ -171,6 +172,17 @@ bool isPlainSum(vector::ReductionOp reduction) {
          !reduction.getAcc() && !reduction.isMasked() && !isWide(reduction.getSourceVectorType());
 }
 
+LogicalResult unrollBodies(ModuleOp module) {
+  // Upstream's unrolling crashes on a vector of no dimensions.
+  bool dimensionless = false;
+  module.walk([&](Operation* op) {
+    for (const Type type : op->getResultTypes())
+      dimensionless |= isa<VectorType>(type) && cast<VectorType>(type).getRank() == 0;
+  });
+  if (dimensionless && failed(scalarizeWideVectors(module))) return failure();
+  return spirv::unrollVectorsInFuncBodies(module);
+}
+
 LogicalResult forEachKernel(Operation* root, function_ref<LogicalResult(gpu::GPUFuncOp)> step) {
   return failure(
       root->walk([&](gpu::GPUFuncOp kernel) { return WalkResult(step(kernel)); }).wasInterrupted());
@@ -198,6 +210,7 @@ LogicalResult conform(Operation* root, const spirv::TargetEnv& environment, Sett
   if (failed(forEachKernel(root, conformBuffers))) return failure();
   conformSubgroupOperations(root);
   if (settings.unrolling && failed(scalarizeWideVectors(root))) return failure();
+  if (failed(checkIndexConstants(root))) return failure();
   guardEmptyLoops(root);
   expandArithmetic(root);
   replaceEmulatedTypes(root);
@@ -215,7 +228,8 @@ LogicalResult convert(Operation* root, Settings settings) {
       failed(checkTypes(root, [&](Type type) { return hasEqual(type, types); }))) {
     return failure();
   }
-  if (!types.allows(spirv::Capability::Groups)) {
+  // The uniform instructions are OpenCL's.
+  if (!types.allows(spirv::Capability::Groups) || types.allows(spirv::Capability::Shader)) {
     root->walk([](gpu::SubgroupReduceOp reduce) { reduce.setUniform(false); });
   }
 
@@ -269,7 +283,7 @@ class ConvertToSpirv : public ModulePass<ConvertToSpirv, kConvertToSpirv> {
       if (failed(spirv::unrollVectorsInSignatures(module))) return failure();
       unrollCalls(module);
     }
-    if (unrolling_ && failed(spirv::unrollVectorsInFuncBodies(module))) return failure();
+    if (unrolling_ && failed(unrollBodies(module))) return failure();
     const Settings settings = {
         .fully = gpu_modules_, .unrolling = unrolling_, .no_contraction = no_contraction_};
     if (!gpu_modules_) return convert(module, settings);

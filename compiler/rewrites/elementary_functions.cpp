@@ -35,7 +35,7 @@ Number sqrt(const Number& x) {
 }
 
 Number rsqrt(const Number& x) {
-  const Number rest = select(equal(x, 0), withSignOf(kInfinity, x), select(x > 0, 0, x.like(kNan)));
+  const Number rest = select(equal(x, 0), 1 / x, select(x > 0, 0, x.like(kNan)));
   return select(isPositiveAndFinite(x), onDevice<math::RsqrtOp>(x), rest);
 }
 
@@ -44,9 +44,15 @@ Number expm1NearZero(const Number& x) {
   return x * series(x, 8, 15, [](int n) { return inverseFactorial(n + 1); });
 }
 
+// 0 for what is too large, since that conversion would be undefined even if nothing used it.
+Number asInteger(const Number& whole) {
+  return select(magnitude(whole) < 0x1p30, whole, 0)
+      .to<arith::FPToSIOp>(whole.builder().getI32Type());
+}
+
 // 2^whole * e^rest. The power of 2 goes on in two halves, since it may be out of range.
 Number scaledExp(const Number& whole, const Number& rest) {
-  const Number count = whole.to<arith::FPToSIOp>(whole.builder().getI32Type());
+  const Number count = asInteger(whole);
   const Number half = count.apply<arith::ShRSIOp>(Value(count.like(1)));
   const auto power = [&](const Number& n) {
     return ((n + rest.bias()).resized(rest.width()) << rest.fractionBits()).asFloat(rest.type());
@@ -271,7 +277,7 @@ SineAndCosine sincos(const Number& x) {
   for (const double part : isDouble(x) ? kForF64 : kForF32) rest = rest - quarters * part;
   const Numbers reduced =
       computeIf(size > (isDouble(x) ? 0x1p20 : 0x1p12), [&] { return reduceLargeAngle(size); },
-                {quarters.to<arith::FPToSIOp>(x.builder().getI32Type()), rest});
+                {asInteger(quarters), rest});
 
   const Number angle = select(size < kInfinity, reduced[1], kNan);
   const auto taylor = [square = angle * angle](int first) {

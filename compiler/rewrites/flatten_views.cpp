@@ -4,6 +4,7 @@
 
 #include "compiler/analysis/accesses.h"
 #include "compiler/rewrites/building.h"
+#include "compiler/rewrites/number.h"
 
 namespace passmill::compiler::portable {
 namespace {
@@ -63,13 +64,19 @@ void copyFrom(Builder& builder, memref::CopyOp copy, SmallVector<Value> indices)
 }
 
 void resolve(memref::DimOp size) {
-  const std::optional<int64_t> dimension = size.getConstantIndex();
   auto type = dyn_cast<MemRefType>(size.getSource().getType());
-  if (!dimension || !type || !type.isStrided() || rootOf(size.getSource()) == size.getSource())
+  if (!type || !type.isStrided() ||
+      (!type.hasStaticShape() && rootOf(size.getSource()) == size.getSource()))
     return;
   Builder builder(size.getLoc(), size);
-  size.replaceAllUsesWith(
-      memref::ExtractStridedMetadataOp::create(builder, size.getSource()).getSizes()[*dimension]);
+  auto layout = memref::ExtractStridedMetadataOp::create(builder, size.getSource());
+  Value chosen;
+  for (const auto [dimension, extent] : llvm::enumerate(layout.getSizes())) {
+    chosen = chosen ? Value(select(equal({builder, size.getIndex()}, dimension), {builder, extent},
+                                   {builder, chosen}))
+                    : Value(extent);
+  }
+  if (chosen) size.replaceAllUsesWith(chosen);
 }
 
 }  // namespace
@@ -86,7 +93,7 @@ void expandCopies(Operation* root) {
 void flattenViews(Operation* root) {
   bool views = false;
   root->walk([&](Operation* op) {
-    views |= isa<memref::ExtractStridedMetadataOp>(op) ||
+    views |= isa<memref::ExtractStridedMetadataOp, memref::DimOp>(op) ||
              (op->getNumResults() == 1 && isa<MemRefType>(op->getResult(0).getType()) &&
               rootOf(op->getResult(0)) != op->getResult(0));
   });

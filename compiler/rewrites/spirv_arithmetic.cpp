@@ -354,6 +354,23 @@ StringRef originalName(Operation* op) {
                                 : op->getName().getStringRef();
 }
 
+LogicalResult checkIndexConstants(Operation* root) {
+  const WalkResult walked = root->walk([](arith::ConstantOp constant) -> WalkResult {
+    APInt value;
+    if (!getElementTypeOrSelf(constant.getType()).isIndex() ||
+        !matchPattern(constant.getValue(), m_ConstantInt(&value)))
+      return WalkResult::advance();
+    for (Operation* user : constant->getUsers()) {
+      if (!value.isSignedIntN(32) && (readsSigned(user) || isa<scf::ForOp>(user))) {
+        return user->emitOpError("has the index ")
+               << value.getSExtValue() << ", and an index has 32 bits on Vulkan";
+      }
+    }
+    return WalkResult::advance();
+  });
+  return failure(walked.wasInterrupted());
+}
+
 void expandArithmetic(Operation* root) {
   Worklist worklist;
   root->walk([&](Operation* op) { worklist.ops.push_back(op); });

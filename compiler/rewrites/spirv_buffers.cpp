@@ -175,9 +175,11 @@ LogicalResult conform(Value buffer) {
   const bool as_integer =
       isEmulated(scalar) || scalar.isInteger(1) || (shared_atomics && isa<FloatType>(scalar));
   Type stored = as_integer ? integerOfSameSize(scalar) : scalar;
+  // SPIR-V has no empty arrays.
   SmallVector<int64_t> shape(type.getShape());
+  llvm::replace(shape, 0, 1);
   if (const auto vector = dyn_cast<VectorType>(element)) {
-    if (as_integer || isWide(vector) || vector.getNumElements() == 3) {
+    if (as_integer || scalar.isIndex() || isWide(vector) || vector.getNumElements() == 3) {
       shape.push_back(bytesInMemory(vector) / bytesInMemory(scalar));
     } else {
       stored = vector;
@@ -241,6 +243,10 @@ LogicalResult conformBuffers(gpu::GPUFuncOp kernel) {
   for (BlockArgument argument : kernel.getArguments()) {
     const Type type = argument.getType();
     if (isa<MemRefType>(type)) buffers.push_back(argument);
+    if (isWide(type) && cast<VectorType>(type).getNumElements() > 1) {
+      return emitError(argument.getLoc(), "kernel '")
+             << kernel.getName() << "' takes " << type << ", which a Vulkan host cannot pass";
+    }
     if (!isEmulated(type)) continue;
     Builder builder = Builder::atBlockBegin(argument.getLoc(), &kernel.front());
     argument.setType(integerOfSameSize(type));

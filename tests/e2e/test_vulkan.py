@@ -199,6 +199,15 @@ default {{
 }}
 %r = func.call @reduced(%w) : (i32) -> i32
 memref.store %r, %y[%t, %c0] : {ROWS}""",
+    "a chosen dimension, and vectors of none": f"""
+%a = memref.subview %x[0, 0] [%t, 5] [1, 1] : {ROWS} to memref<?x5xi32, strided<[8, 1]>>
+%d = arith.andi %t, %c1 : index
+%size = memref.dim %a, %d : memref<?x5xi32, strided<[8, 1]>>
+%n = arith.index_cast %size : index to i32
+%v = vector.load %x[%t, %c0] : {ROWS}, vector<i32>
+%w = vector.broadcast %n : i32 to vector<i32>
+%r = arith.muli %v, %w : vector<i32>
+vector.store %r, %y[%t, %c0] : {ROWS}, vector<i32>""",
     "a counter of an odd width": f"""
 %v = memref.load %x[%t, %c0] : {ROWS}
 %from = arith.trunci %v : i32 to i5
@@ -399,6 +408,18 @@ def test_a_target_environment_of_any_version(compiler, version):
     validate_for_vulkan(compiler(module, "vulkan1.1").path, "1.1")
 
 
+def test_unusual_but_valid_kernels_pass_the_newest_validator(compiler):
+    uniform = in_place("f32", "%r = gpu.subgroup_reduce add %v uniform : (f32) -> f32")
+    for module in [
+        in_environment(uniform, "v1.5, [Shader, GroupNonUniformArithmetic, Groups]"),
+        in_environment(in_place("f64", "%r = math.rsqrt %v : f64"), "v1.3, [Shader, Float64]"),
+        in_place("vector<4xindex>", "%r = arith.remsi %v, %v : vector<4xindex>"),
+        in_place("index", "%c = arith.constant 0x9E3779B9 : index %r = arith.muli %v, %c : index"),
+        kernel("%x: memref<0xf32>, %y: memref<8xf32, 1>, %z: bf16", ""),
+    ]:
+        validate_for_vulkan(compiler(module, "vulkan").path)
+
+
 def test_each_example_passes_the_newest_validator(compiler):
     for example in sorted(EXAMPLES.glob("mlir/*.mlir")):
         if not example.name.startswith(("extern", "spirv-vectors")):
@@ -457,6 +478,9 @@ REFUSED = {
     "arith.bitcast.*f8E5M2": (in_place("i8", "%f = arith.bitcast %v : i8 to f8E5M2 %w = arith.extf %f : f8E5M2 to f32 %r = arith.fptosi %w : f32 to i8"), 4),
     "math.exp.*i64": (in_environment(in_place("f64", "%r = math.exp %v : f64"), "v1.3, [Shader, Float64]"), 4),
     "vector.load.*vector<.4.xf32>": (in_place("f32", "%s = vector.load %x[%t] : memref<8xf32>, vector<[4]xf32> %r = vector.reduction <add>, %s : vector<[4]xf32> into f32"), 4),
+    "arith.minsi.*32 bits": (in_place("index", "%c = arith.constant 4294967295 : index %r = arith.minsi %v, %c : index"), 4),
+    "Uniform.*cannot pass": (kernel("%x: memref<8xf32, #spirv.storage_class<Uniform>>", ""), 2),
+    "vector<8xf32>.*cannot pass": (kernel("%x: vector<8xf32>", ""), 2),
     "Workgroup.*cannot pass": (kernel(f"%x: memref<8xf32, {WORKGROUP}>", ""), 2),
 }  # fmt: skip
 
