@@ -121,7 +121,9 @@ def _specialization(daemon: Daemon) -> None:
 
 def _sum(daemon: Daemon, gpu: str, runs: int) -> None:
     """Needs nvcc and CUB."""
-    tool("nvcc", "-O3", f"-arch={gpu}", ROOT / "bench/cub_sum.cu", "-o", daemon.folder / "cub")
+    source, files = ROOT / "bench/gpu_kit/sources/cub_reduce.cu", _zeros(daemon.folder, 2)
+    tool("nvcc", "-O3", f"-arch={gpu}", source, "-o", daemon.folder / "cub")
+    cub = [daemon.folder / "cub", "sum-i32", 5, ELEMENTS, *files]
     module = daemon.folder / "sum.mlir"
     module.write_text(
         re.sub(
@@ -133,10 +135,10 @@ def _sum(daemon: Daemon, gpu: str, runs: int) -> None:
         "run-cuda",
         _compile(daemon, module, gpu),
         "sum_from_five",
-        _zeros(daemon.folder, 2),
+        files,
     )
     print_header(f"The sum of 16M i32, {gpu}", "CUB", "passmill")
-    seconds = medians([lambda: float(tool(daemon.folder / "cub", ELEMENTS)), ours], runs)
+    seconds = medians([lambda: float(tool(*cub)), ours], runs)
     print_row("GB/s", *(f"{4 * ELEMENTS / s / 1e9:.0f}" for s in seconds))
 
 

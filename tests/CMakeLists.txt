@@ -40,6 +40,13 @@ if(NOT PASSMILL_SANITIZE)
   add_executable(run-emulated programs/emulated_device.cpp)
   target_link_libraries(run-emulated PRIVATE example_host passmill_posix)
   target_link_options(run-emulated PRIVATE -Wl,--export-dynamic-symbol=emulated*)
+
+  if(TARGET run-cuda)
+    add_library(mock-cuda MODULE programs/mock_cuda.cpp programs/emulated_device.cpp ../posix/files.cpp)
+    target_include_directories(mock-cuda PRIVATE ${PROJECT_SOURCE_DIR})
+    target_include_directories(mock-cuda SYSTEM PRIVATE ${cuda_INCLUDE})
+    set_target_properties(mock-cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  endif()
 endif()
 
 if(PASSMILL_BUILD_FUZZERS)

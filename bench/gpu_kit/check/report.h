@@ -1,0 +1,38 @@
+// What the kit found on one device.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace gpu_kit {
+
+class Report {
+ public:
+  // `failure` is empty for a run that was right. Another is printed at once.
+  void add(const std::string& group, const std::string& name, const std::string& failure);
+  void addTime(const std::string& name, const std::string& by, double bytes, double seconds);
+
+  [[nodiscard]] int runs() const { return runs_; }
+  [[nodiscard]] int failures() const { return failures_; }
+  void print() const;
+
+ private:
+  struct Group {
+    std::string name;
+    int runs = 0;
+    int right = 0;
+  };
+  struct Times {
+    std::string name;
+    double bytes = 0;
+    std::map<std::string, double> seconds;
+  };
+
+  std::vector<Group> groups_;
+  std::vector<Times> times_;
+  int runs_ = 0;
+  int failures_ = 0;
+};
+
+}  // namespace gpu_kit

@@ -1,0 +1,136 @@
+"""What goes into a kit."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from gpu_kit import cases
+from gpu_kit.binaries import Binaries, Form, was_split
+from gpu_kit.cases import EXAMPLES, SOURCES, Case
+from gpu_kit.manifest import Manifest
+from gpu_kit.programs import Programs
+from kit.daemon import Daemon
+from kit.inputs import run_front_end
+
+OPTIMIZED, UNOPTIMIZED = Form("O3"), Form("O0", flags=("-O0",))
+FATBIN, PTX, KERNELS = Form("fatbin", "bundle"), Form("PTX", "asm"), Form("kernels", "kernels")
+# From where a launch's overhead is all, to well past any GPU's cache.
+COUNTS = (1 << 16, 1 << 20, 1 << 24, 1 << 26)
+# Enough for a GPU to raise its clock. A Vulkan device may be a CPU.
+REPEAT, VULKAN_REPEAT = 201, 5
+
+
+def write_kit(kit: Path, daemon: Daemon, targets: Sequence[str]) -> None:
+    programs = Programs(kit, daemon)
+    try:
+        _Contents(kit, daemon, programs, targets).write()
+    finally:
+        programs.stop()
+
+
+class _Contents:
+    def __init__(
+        self, kit: Path, daemon: Daemon, programs: Programs, targets: Sequence[str]
+    ) -> None:
+        self.kit, self.daemon, self.programs, self.targets = kit, daemon, programs, targets
+        self.chips = [target for target in targets if target != "vulkan"]
+        self.binaries, self.manifest = Binaries(kit, daemon), Manifest(kit)
+
+    def write(self) -> None:
+        self.programs.add_hosts(bool(self.chips), "vulkan" in self.targets)
+        self._examples()
+        if self.chips:
+            self._split_module()
+            self._launcher_built()
+        self._timed()
+        self.programs.finish()
+        shutil.copy(SOURCES / "README", self.kit)
+        described = json.loads(self.daemon.run("doctor", "--json").stdout)
+        ptxas = next(c["version"] for c in described["components"] if c["name"] == "ptxas")
+        self.manifest.write(
+            passmill=described["version"],
+            toolchain=described["toolchain"],
+            cuda_major=int(ptxas.partition(".")[0] or 0),
+        )
+
+    def _examples(self) -> None:
+        for case in cases.portable_examples():
+            self._example(case, self.targets)
+        if self.chips:
+            self._example(cases.llvm_example(), self.chips)
+            library = self._front_end(EXAMPLES / "ext_library.cu")
+            for case in cases.linking_examples():
+                self._example(case, self.chips, f"--link={library}")
+
+    def _example(self, case: Case, targets: Sequence[str], *flags: str) -> None:
+        forms = [(OPTIMIZED, targets), (UNOPTIMIZED, targets)]
+        forms += [(FATBIN, self.chips), (PTX, self.chips)] if self.chips else []
+        for form, wanted in forms:
+            for result in self.binaries.compile(case.module, form, wanted, *flags):
+                command = self.binaries.command(case, result)
+                self.manifest.add(
+                    result["target"], f"examples, {form.name}", case.module.stem, command
+                )
+
+    def _split_module(self) -> None:
+        module, calls = (
+            self._front_end(SOURCES / "sharing.cu", "-include", "gpu.h"),
+            cases.sharing(),
+        )
+        for form in OPTIMIZED, UNOPTIMIZED, FATBIN, KERNELS:
+            for result in self.binaries.compile(module, form, self.chips):
+                if not was_split(result):
+                    raise RuntimeError(f"sharing.cu was not split for {result['target']}")
+                for case in calls:
+                    command = self.binaries.command(case, result)
+                    self.manifest.add(
+                        result["target"], f"split, {form.name}", case.function, command
+                    )
+
+    def _launcher_built(self) -> None:
+        calls = cases.sharing_from_its_host()
+        for level in "O3", "O0":
+            program = self.programs.add_launcher_built(
+                f"sharing-{level}", [SOURCES / "sharing_main.cu"], self.chips, f"-{level}"
+            )
+            for chip in self.chips:
+                for case in calls:
+                    command = [program, case.function, *case.arguments]
+                    self.manifest.add(chip, f"launcher, {level}", case.function, command)
+        project = EXAMPLES / "cmake"
+        sources = [SOURCES / "project_main.cu", *sorted(project.glob("*.cu"))]
+        program = self.programs.add_launcher_built(
+            "project", sources, self.chips, "-O3", "-DONE_TYPE", f"-I{project}"
+        )
+        for chip in self.chips:
+            self.manifest.add(chip, "launcher, O3", "examples/cmake", [program, *cases.project()])
+
+    def _timed(self) -> None:
+        source = SOURCES / "cub_reduce.cu"
+        cub = self.programs.add_nvcc_built("cub-reduce", source, self.chips) if self.chips else ""
+        for reduction in cases.timed_reductions():
+            module = self.daemon.folder / f"{reduction.name}.mlir"
+            text = (SOURCES / "reduce.mlir").read_text()
+            for word, value in reduction.words.items():
+                text = text.replace(word, value)
+            module.write_text(text)
+            for result in self.binaries.compile(module, OPTIMIZED, self.targets):
+                target = result["target"]
+                repeat = REPEAT if target in self.chips else VULKAN_REPEAT
+                # The Vulkan host keeps its buffers in the host's memory, so large ones say nothing.
+                for count in COUNTS if target in self.chips else COUNTS[:2]:
+                    name, buffers = f"{reduction.name} of {count}", reduction.buffers(count)
+                    case = Case(module, "reduce", buffers)
+                    command = self.binaries.command(case, result, f"--repeat={repeat}")
+                    self.manifest.add_timed(target, "passmill", name, 4 * count, command)
+                    if target in self.chips:
+                        files = [replace(buffer, dynamic=False) for buffer in buffers]
+                        command = [cub, reduction.name, repeat, count, *files]
+                        self.manifest.add_timed(target, "CUB", name, 4 * count, command)
+
+    def _front_end(self, source: Path, *flags: str) -> Path:
+        """IR for the oldest chip, which compiles for the others."""
+        oldest = min(self.chips, key=lambda chip: int(chip.removeprefix("sm_")))
+        return run_front_end(source, oldest, self.daemon.folder / f"{source.stem}.bc", *flags)
