@@ -22,12 +22,13 @@ struct AllowedOption {
 
 constexpr StringRef kFlag = "true false";
 constexpr StringRef kNumber = "";
+constexpr StringRef kStockMath = "stock-math";
 constexpr v1::Vendor kAll = v1::VENDOR_UNSPECIFIED;
 constexpr v1::Vendor kAmd = v1::VENDOR_AMD;
 constexpr v1::Vendor kNvidia = v1::VENDOR_NVIDIA;
 
-// An option belongs here if it names no file, prints nothing, cannot make the code wrong, and is
-// read anew by each compile.
+// An option belongs here if it names no file, prints nothing, changes no more of the code's meaning
+// than its precision, and is read anew by each compile.
 constexpr std::array kAllowed = std::to_array<AllowedOption>({
     {"disable-lsr", kAll, kFlag},
     {"disable-machine-licm", kAll, kFlag},
@@ -38,6 +39,7 @@ constexpr std::array kAllowed = std::to_array<AllowedOption>({
     {"inline-threshold", kAll, kNumber},
     {"pragma-unroll-threshold", kAll, kNumber},
     {"sink-insts-to-avoid-spills", kAll, kFlag},
+    {kStockMath, kAll, kFlag},
     {"unroll-max-count", kAll, kNumber},
     {"unroll-runtime", kAll, kFlag},
     {"unroll-threshold", kAll, kNumber},
@@ -93,19 +95,28 @@ constexpr std::array kAllowed = std::to_array<AllowedOption>({
 void describeBackendOptions(v1::DescribeResponse& description) {
   for (const AllowedOption& allowed : kAllowed) {
     const cl::Option* known = cl::getRegisteredOptions().lookup(allowed.name);
-    if (known == nullptr) continue;
+    if (known == nullptr && allowed.name != kStockMath) continue;
     v1::BackendOption& option = *description.add_backend_options();
     option.set_name(allowed.name.str());
     option.set_vendor(allowed.vendor);
     option.set_list(allowed.list);
-    option.set_summary(known->HelpStr.str());
+    option.set_summary(known != nullptr
+                           ? known->HelpStr.str()
+                           : "Leave math to LLVM's back end, even where it is inexact");
     if (allowed.values.empty()) continue;
     for (const StringRef value : split(allowed.values, ' ')) option.add_values(value.str());
   }
 }
 
-// LLVM would drop a variable from the part that defines it, because its uses are in other parts.
-bool isForLlvm(StringRef setting) { return !setting.starts_with("amdgpu-internalize-symbols="); }
+bool isForLlvm(StringRef setting) {
+  const StringRef name = setting.split('=').first;
+  // LLVM would drop a variable from the part that defines it, because its uses are in other parts.
+  return name != "amdgpu-internalize-symbols" && name != kStockMath;
+}
+
+bool wantsStockMath(const v1::Options& options) {
+  return is_contained(options.backend_options(), kStockMath.str() + "=true");
+}
 
 ScopedLlvmOptions::~ScopedLlvmOptions() {
   for (cl::Option* option : changed_) option->reset();

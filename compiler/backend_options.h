@@ -22,6 +22,9 @@ void describeBackendOptions(v1::DescribeResponse& description);
 // False for a NAME=VALUE that passmill applies itself.
 bool isForLlvm(llvm::StringRef setting);
 
+// Whether the request wants math lowered by LLVM's back end alone, as another compiler's would be.
+bool wantsStockMath(const v1::Options& options);
+
 // The destructor puts every option that was set back to its default.
 class ScopedLlvmOptions {
  public:

@@ -150,21 +150,22 @@ Error Compilation::compileLlvm(const std::string& input) {
   if (mlir_) dropUnusedResults(*module_);
   PASSMILL_TRY(check());
 
+  const bool lowers_math = !onlyRunsPasses() && !wantsStockMath(job_.options);
   if (!onlyRunsPasses()) {
     watch_.start(Stage::kOptimize, "internalize");
     backend_->internalize(*module_, isPart());
     removeUnreachable(*module_);
-    callMathLibraries(*module_, job_);
+    if (lowers_math) callMathLibraries(*module_, job_);
     if (split()) return Error::success();
 
     watch_.start(Stage::kLibraries, "device-libraries");
     PASSMILL_TRY(backend_->linkLibraries(*module_));
-    keepNativeFunctionsApproximate(*module_);
+    if (lowers_math) keepNativeFunctionsApproximate(*module_);
     watch_.start(Stage::kCheck, "check-calls");
     PASSMILL_TRY(checkCalls(*module_));
   }
   PASSMILL_TRY(optimize());
-  if (!onlyRunsPasses()) PASSMILL_TRY(lowerMath(*module_, *backend_, job_));
+  if (lowers_math) PASSMILL_TRY(lowerMath(*module_, *backend_, job_));
   return emit(input);
 }
 

@@ -18,6 +18,7 @@ namespace {
 
 // A service that takes longer to describe itself is not worth waiting for.
 constexpr auto kPatience = std::chrono::seconds(5);
+constexpr const char* kStockMath = "stock-math";
 
 int leadingNumber(std::string_view text) {
   int number = 0;
@@ -188,6 +189,12 @@ absl::Status checkService(Client& client, const DriverAnswer& driver, Plan& plan
   if (!service.ok()) return service.status();
   if (client.requiredToolchain().empty()) {
     for (DeviceStep& step : plan.devices) step.request.set_require_toolchain(service->toolchain());
+  }
+  // The arithmetic must not depend on whether the command ran locally. A service that does not
+  // know this option has no other math.
+  if (std::ranges::count(service->backend_options(), kStockMath, &v1::BackendOption::name) > 0) {
+    for (DeviceStep& step : plan.devices)
+      step.request.mutable_options()->add_backend_options(kStockMath);
   }
   if (const int llvm = majorVersion(*service, "LLVM"); driver.clang_major > llvm) {
     return runLocally(kNewerClang, "Clang is version " + std::to_string(driver.clang_major) +

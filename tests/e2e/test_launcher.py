@@ -145,6 +145,18 @@ def test_the_comparison_of_objects_notices_a_small_change(checkout):
 
 
 @both
+def test_math_that_passmill_would_lower_itself_is_left_to_the_back_end(checkout):
+    checkout.chips = checkout.chips[:1]
+    body = "x[0] = __builtin_fmodf(x[1], x[2]); *half = __bf16(*n);"
+    checkout.write(
+        "a.cu", f'#include "gpu.h"\nKERNEL k(float* x, __bf16* half, int* n) {{ {body} }}'
+    )
+    ours, plain = checkout.compare(*checkout.flags())
+    assert code(ours) == code(plain)
+    assert checkout.tally() == {"served": 1}
+
+
+@both
 def test_with_the_vendors_headers_the_code_is_the_same_bytes(checkout):
     checkout.headers = ["-include", "hip/hip_runtime.h"] if checkout.language == "hip" else []
     checkout.write(

@@ -51,7 +51,9 @@ class Stages(abc.ABC):
         Prints what Triton's knobs ask for. Raises Unsupported.
         """
 
-    def _codegen(self, llir: str, flags: list[str]) -> tuple[str, CompileOptions]:
+    def _codegen(
+        self, llir: str, service: pb.DescribeResponse, flags: list[str]
+    ) -> tuple[str, CompileOptions]:
         for name in _LOCAL_SWITCHES:
             if os.environ.get(name, "").lower() in _TRUE:
                 raise Unsupported(f"{name} is set")
@@ -62,6 +64,8 @@ class Stages(abc.ABC):
             raise Unsupported("DISABLE_LLVM_OPT is set")
         if disabled.lower() not in _FALSE:
             flags = [*flags, *filter(None, disabled.split(","))]
+        # A service that does not know this option has no other math.
+        flags = [*flags, *(o.name for o in service.backend_options if o.name == "stock-math")]
         options: CompileOptions = {
             # Without fusion, Triton still honours the module's own contract flags.
             "fp_contract": "fast" if self.options.enable_fp_fusion else "on",
@@ -89,7 +93,7 @@ class _Amd(Stages):
             raise Unsupported("TRITON_ENABLE_ASAN is set")
         if os.environ.get("TRITON_DUMP_MIR"):
             raise Unsupported("TRITON_DUMP_MIR is set")
-        module, options = self._codegen(llir, [])
+        module, options = self._codegen(llir, service, [])
         if "gfx11" in self.options.arch:
             module = _mark(module, '"target-features"="-real-true16"', unless='"target-features"')
         options["emit"] = "asm"
@@ -126,7 +130,7 @@ class _Nvidia(Stages):
         self._same_ptxas = theirs == own
         # Triton leaves libdevice's questions to the back end, and gives it no answer to this one.
         flags = ["nvptx-short-ptr", "nvptx-mad-wide-opt", "nvvm-reflect-add=__CUDA_PREC_SQRT=0"]
-        module, options = self._codegen(llir, flags)
+        module, options = self._codegen(llir, service, flags)
         options["ptx_version"] = compiler.get_ptx_version_from_options(self.options, capability)
         options["ptxas_options"] = self._ptxas_options()
         options["keep_ptx"] = True
