@@ -163,10 +163,11 @@ ARITHMETIC = {
         "tl.maximum(a, b) + tl.minimum(b, c, tl.PropagateNan.ALL) + tl.clamp(c, 0.0, 1.0)",
         "tl.where(a < b, a, b) + tl.where(c != c, a, c) + tl.where(not (a < c), b, c)",
         "(a * b).to(tl.float16) * c.to(tl.bfloat16).to(tl.float32) * b.to(tl.float8e5).to(tl.float32)",
+        "a.to(tl.uint32) + libdevice.lgamma(b) + c.to(tl.int64)",
         "a.to(tl.int32, bitcast=True).to(tl.bfloat16) * b.to(tl.bfloat16)",
         "tl.reshape(tl.dot(tl.reshape(a, 16, 16), tl.reshape(b, 16, 16)), 256) * c + a",
     ],
-    "fp16": ["a * b + c * a + a % b + tl.maximum(a, c, tl.PropagateNan.ALL)"],
+    "fp16": ["a * b + c * a + a % b + tl.maximum(a, c, tl.PropagateNan.ALL)", "a.to(tl.int32) + b"],
     "bf16": ["tl.fma(a, b, c) * b + a % b + tl.minimum(a, c)"],
     "fp64": ["tl.sqrt(a) * b + tl.exp(c) / tl.log(a) + a % b"],
 }

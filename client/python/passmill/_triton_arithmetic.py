@@ -6,11 +6,14 @@ the same options, the two select the same floating-point instructions, but for t
 
 import re
 
-_RESULT = r"(?m)^\s*(%[\w.]+) = "
-_FROM_FLOAT = re.compile(_RESULT + r"fpto[su]i ")
-_INSTRUCTION = re.compile(
-    _RESULT + r"(?:([su]itofp)|[sz]ext|trunc|freeze|select|insertelement|extractelement"
-    r"|shufflevector|[^\n@]*@llvm\.[su]m(?:in|ax))\b(.*)"
+_NAME = r"%[\w.]+"
+_RESULT = rf"(?m)^ *({_NAME}) = "
+_WIDE = r"(?:<\d+ x )?i(?:32|64)\b"
+_FROM_FLOAT = re.compile(rf"{_RESULT}fpto[su]i .* to ({_WIDE})?")
+_TO_FLOAT = re.compile(rf"{_RESULT}([su]itofp(?: nneg)?) (.*) ({_NAME})(?= to )")
+_MOVE = re.compile(
+    _RESULT + r"(?:select|insertelement|extractelement|shufflevector"
+    r"|([sz]ext|trunc|.*@llvm\.[su]m(?:in|ax)))\b(.*)"
 )
 
 # ptxas may fuse only what names no rounding. It expands an approximation into multiplications.
@@ -21,15 +24,31 @@ _APPROXIMATION = re.compile(r"\b\w+\.(?:approx|full)\.")
 _MIXED_SUM = re.compile(r"\b(?:add|sub)\.rn\.f32\.b?f16")
 
 
-def converts_to_integer_and_back(llir: str) -> bool:
-    """The service's LLVM makes that a truncation, which differs for NaN and out of range."""
-    integers = set(_FROM_FLOAT.findall(llir))
-    for result, to_float, operands in _INSTRUCTION.findall(llir) if integers else ():
-        if not integers.isdisjoint(re.findall(r"%[\w.]+", operands)):
-            if to_float:
-                return True
-            integers.add(result)
-    return False
+def with_round_trips_kept(llir: str) -> str | None:
+    """Freezes each integer that is made from a float and converted back.
+
+    The service's LLVM would make the pair a truncation, which differs for NaN and out of range.
+    None if such an integer is narrow or clamped, where a freeze changes what else is folded.
+    """
+    functions = llir.split("\ndefine ")
+    for index, function in enumerate(functions):
+        # For each integer from a float, whether it may be frozen.
+        plain = {name: bool(wide) for name, wide in _FROM_FLOAT.findall(function)}
+        if not plain:
+            continue
+        for name, changes, operands in _MOVE.findall(function):
+            if sources := [plain[o] for o in re.findall(_NAME, operands) if o in plain]:
+                plain[name] = all(sources) and not changes
+        for found in _TO_FLOAT.finditer(function):
+            name, conversion, kind, integer = found.groups()
+            if integer not in plain:
+                continue
+            if not plain[integer]:
+                return None
+            frozen = f"%frozen.{name[1:]}"
+            pair = f"  {frozen} = freeze {kind} {integer}\n  {name} = {conversion} {kind} {frozen}"
+            functions[index] = functions[index].replace(found[0] + " to ", pair + " to ")
+    return "\ndefine ".join(functions)
 
 
 def keeps_ptxas_from_fusing(ptx: str) -> bool:

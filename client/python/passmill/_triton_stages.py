@@ -57,7 +57,8 @@ class Stages(abc.ABC):
         for name in _LOCAL_SWITCHES:
             if os.environ.get(name, "").lower() in _TRUE:
                 raise Unsupported(f"{name} is set")
-        if arithmetic.converts_to_integer_and_back(llir):
+        kept = arithmetic.with_round_trips_kept(llir)
+        if kept is None:
             raise Unsupported("the service rounds a float to an integer and back in another way")
         disabled = os.environ.get("DISABLE_LLVM_OPT", "")
         if disabled.lower() in _TRUE:
@@ -72,8 +73,8 @@ class Stages(abc.ABC):
             "backend_options": flags,
         }
         # Triton inlines what its optimizer has left, unless that is noinline.
-        inlined = _mark(llir, "alwaysinline", unless=r"\bnoinline\b|_kernel ")
-        if inlined == llir:
+        inlined = _mark(kept, "alwaysinline", unless=r"\bnoinline\b|_kernel ")
+        if inlined == kept:
             options["codegen_only"] = True
         else:
             options["passes"] = "always-inline"
