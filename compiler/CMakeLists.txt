@@ -35,10 +35,12 @@ add_library(passmill_mlir OBJECT
   mlir/launch_limits.cpp
   mlir/launch_plan.cpp
   mlir/lowering.cpp
+  mlir/origins.cpp
   mlir/pipeline.cpp
   mlir/plan_expressions.cpp
   mlir/plan_term.cpp
   mlir/specialize.cpp
+  mlir/target_attributes.cpp
   mlir/to_llvm.cpp
   mlir/to_vulkan.cpp
   mlir/vulkan_declarations.cpp
@@ -62,13 +64,16 @@ add_library(passmill_mlir OBJECT
   rewrites/exact_floats.cpp
   rewrites/flatten_views.cpp
   rewrites/internalize.cpp
+  rewrites/lane_exchanges.cpp
   rewrites/linear_block.cpp
+  rewrites/llvm_arithmetic.cpp
   rewrites/local_buffers.cpp
   rewrites/loop_barriers.cpp
   rewrites/number.cpp
   rewrites/once_only.cpp
   rewrites/plain_affine.cpp
   rewrites/shrinking.cpp
+  rewrites/small_floats.cpp
   rewrites/spirv_arithmetic.cpp
   rewrites/spirv_buffers.cpp
   rewrites/spirv_control_flow.cpp

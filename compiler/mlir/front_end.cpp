@@ -7,7 +7,6 @@
 #include <mlir/Dialect/LLVMIR/NVVMDialect.h>
 #include <mlir/Dialect/LLVMIR/ROCDLDialect.h>
 #include <mlir/Dialect/SPIRV/IR/SPIRVDialect.h>
-#include <mlir/Dialect/SPIRV/IR/TargetAndABI.h>
 #include <mlir/IR/Verifier.h>
 #include <mlir/Parser/Parser.h>
 
@@ -18,6 +17,7 @@
 #include "compiler/mlir/lowering.h"
 #include "compiler/mlir/pipeline.h"
 #include "compiler/mlir/specialize.h"
+#include "compiler/mlir/target_attributes.h"
 #include "compiler/passes/passes.h"
 #include "compiler/rewrites/structured_vectors.h"
 
@@ -55,7 +55,7 @@ class FrontEnd : public MlirFrontEnd {
     sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(input.content, kOwnText), {});
     module_ = parseSourceFile<ModuleOp>(sources, &context_);
     if (module_) nameFusedArguments(sources);
-    return check(success(module_ && succeeded(refuseFiles())));
+    return check(success(module_ && succeeded(refuseLinkedFiles(*module_))));
   }
 
   llvm::Expected<bool> specialize(const v1::Specialization& fact,
@@ -64,19 +64,12 @@ class FrontEnd : public MlirFrontEnd {
     return portable::specialize(*module_, fact, target);
   }
 
-  std::string namedTarget() override {
-    std::string named;
-    module_->walk([&](gpu::GPUModuleOp kernels) {
-      for (const Attribute target : targetsOf(kernels)) {
-        if (const auto amd = dyn_cast<ROCDL::ROCDLTargetAttr>(target)) named = amd.getChip();
-        if (const auto nvidia = dyn_cast<NVVM::NVVMTargetAttr>(target)) named = nvidia.getChip();
-      }
-      if (named.empty() && spirv::lookupTargetEnv(kernels)) named = "vulkan";
-    });
-    return named;
-  }
+  std::string namedTarget() override { return targetNamedBy(*module_); }
 
   llvm::Error transform(const MlirTarget& target) override {
+    const FailureOr<TargetSettings> settings = TargetSettings::read(*module_, target);
+    PASSMILL_TRY(check(settings));
+    settings_ = settings.value_or(TargetSettings());
     const v1::Options& options = job_.options;
     markMaskedOperations(*module_);
     if (!options.passes().empty()) {
@@ -88,7 +81,8 @@ class FrontEnd : public MlirFrontEnd {
 
     const bool optimize =
         options.passes().empty() && !options.codegen_only() && options.opt_level() > 0;
-    PASSMILL_TRY(check(runPipeline(*module_, defaultPipeline(*module_, target, optimize), job_)));
+    PASSMILL_TRY(
+        check(runPipeline(*module_, defaultPipeline(*module_, adjusted(target), optimize), job_)));
     job_.watch.start(Stage::kMlir, "verify");
     return check(mlir::verify(*module_));
   }
@@ -103,8 +97,10 @@ class FrontEnd : public MlirFrontEnd {
 
   llvm::Expected<std::unique_ptr<llvm::Module>> lowerToLlvm(const MlirTarget& target,
                                                             llvm::LLVMContext& context) override {
-    std::unique_ptr<llvm::Module> lowered = portable::lowerToLlvm(*module_, target, context, job_);
+    std::unique_ptr<llvm::Module> lowered =
+        portable::lowerToLlvm(*module_, adjusted(target), context, job_);
     PASSMILL_TRY(check(success(lowered != nullptr)));
+    settings_.applyTo(*lowered);
     return lowered;
   }
 
@@ -115,8 +111,9 @@ class FrontEnd : public MlirFrontEnd {
   }
 
  private:
-  static ArrayRef<Attribute> targetsOf(gpu::GPUModuleOp kernels) {
-    return kernels.getTargetsAttr() ? kernels.getTargetsAttr().getValue() : ArrayRef<Attribute>();
+  [[nodiscard]] MlirTarget adjusted(MlirTarget target) const {
+    if (settings_.wave_size != 0) target.subgroup_size = settings_.wave_size;
+    return target;
   }
 
   // The parser forgets the names of values, and fuse-kernels has remarks to make about these.
@@ -133,22 +130,6 @@ class FrontEnd : public MlirFrontEnd {
         argument.setLoc(NameLoc::get(StringAttr::get(&context_, name), place));
       }
     }
-  }
-
-  // The request chooses the target, so these attributes are otherwise ignored.
-  LogicalResult refuseFiles() {
-    const WalkResult walked = module_->walk([](gpu::GPUModuleOp kernels) -> WalkResult {
-      for (const Attribute target : targetsOf(kernels)) {
-        const auto amd = dyn_cast<ROCDL::ROCDLTargetAttr>(target);
-        const auto nvidia = dyn_cast<NVVM::NVVMTargetAttr>(target);
-        if ((amd && amd.getLink()) || (nvidia && nvidia.getLink())) {
-          return kernels.emitError(
-              "'link' in a target attribute is not allowed; send the library with --link");
-        }
-      }
-      return WalkResult::advance();
-    });
-    return failure(walked.wasInterrupted());
   }
 
   // A location is reported by its name. No file is opened for it.
@@ -174,6 +155,7 @@ class FrontEnd : public MlirFrontEnd {
   const JobContext& job_;
   MLIRContext context_;
   OwningOpRef<ModuleOp> module_;
+  TargetSettings settings_;
 };
 
 }  // namespace

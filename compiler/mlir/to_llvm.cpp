@@ -10,6 +10,8 @@
 #include <mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h>
 #include <mlir/Conversion/UBToLLVM/UBToLLVM.h>
 #include <mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h>
+#include <mlir/Dialect/ControlFlow/IR/ControlFlowOps.h>
+#include <mlir/Dialect/LLVMIR/NVVMDialect.h>
 #include <mlir/Dialect/LLVMIR/ROCDLDialect.h>
 #include <mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h>
 #include <mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h>
@@ -20,7 +22,11 @@
 
 #include "compiler/mlir/kernel_module.h"
 #include "compiler/mlir/lowering.h"
+#include "compiler/mlir/origins.h"
 #include "compiler/mlir/pipeline.h"
+#include "compiler/rewrites/flatten_views.h"
+#include "compiler/rewrites/lane_exchanges.h"
+#include "compiler/rewrites/llvm_arithmetic.h"
 
 namespace passmill::compiler::portable {
 namespace {
@@ -41,7 +47,7 @@ void loadConversions(MLIRContext& context, bool amd) {
   amd ? registerROCDLDialectTranslation(registry) : registerNVVMDialectTranslation(registry);
   context.appendDialectRegistry(registry);
   context.loadDialect<LLVM::LLVMDialect>();
-  if (amd) context.loadDialect<ROCDL::ROCDLDialect>();
+  amd ? context.loadDialect<ROCDL::ROCDLDialect>() : context.loadDialect<NVVM::NVVMDialect>();
 }
 
 // An external function has the C ABI: a buffer is a pointer to its first element. Upstream would
@@ -99,31 +105,77 @@ LogicalResult lowerExternalFunctions(gpu::GPUModuleOp kernels, bool amd) {
   return success();
 }
 
-// Upstream's takes the width for a power of two, and the last wave of a block may have any.
-void lowerAmdShuffles(gpu::GPUModuleOp kernels) {
-  kernels.walk([](gpu::ShuffleOp shuffle) {
-    if (shuffle.getMode() != gpu::ShuffleMode::IDX || !shuffle.getValue().getType().isInteger(32))
-      return;
-    Builder builder(shuffle.getLoc(), shuffle);
-    const Value byte = arith::MulIOp::create(builder, shuffle.getOffset(),
-                                             arith::ConstantIntOp::create(builder, 4, 32));
-    shuffle.replaceAllUsesWith(ValueRange{
-        ROCDL::DsBpermuteOp::create(builder, builder.getI32Type(), byte, shuffle.getValue()),
-        arith::CmpIOp::create(builder, arith::CmpIPredicate::ult, shuffle.getOffset(),
-                              shuffle.getWidth())});
-    shuffle.erase();
+// No GPU has these. They would fail in LLVM, which no longer knows the line.
+bool isImpossible(Operation* op, bool amd) {
+  const auto has = [&](function_ref<bool(Type)> wanted) {
+    return llvm::any_of(op->getOperandTypes(), wanted) ||
+           llvm::any_of(op->getResultTypes(), wanted);
+  };
+  const auto isUnsized = [](Type type) {
+    return (isa<VectorType>(type) && cast<VectorType>(type).isScalable()) ||
+           getElementTypeOrSelf(type).isInteger(0);
+  };
+  const auto isExoticFloat = [](Type type) {
+    return isa<Float80Type, Float128Type, FloatTF32Type>(getElementTypeOrSelf(type));
+  };
+  const bool computes =
+      isa<vector::ReductionOp, vector::FMAOp, memref::AtomicRMWOp>(op) ||
+      (isa_and_present<arith::ArithDialect, math::MathDialect>(op->getDialect()) &&
+       !isa<arith::ConstantOp, arith::SelectOp, arith::BitcastOp>(op));
+  // What is left of these needs malloc, or the CPU's runtime library.
+  return isa<vector::PrintOp, vector::VectorScaleOp, memref::CopyOp>(op) ||
+         (amd && isa<memref::AllocOp, memref::DeallocOp>(op)) || has(isUnsized) ||
+         (computes && has(isExoticFloat));
+}
+
+// Upstream has a lowering only for NVIDIA. Printing the message would take a call of the host.
+void trapOnFailure(cf::AssertOp assertion) {
+  Builder builder(assertion.getLoc(), assertion);
+  auto branch = scf::IfOp::create(builder, assertion.getArg(), /*withElseRegion=*/true);
+  builder.setInsertionPointToStart(branch.elseBlock());
+  LLVM::Trap::create(builder);
+  assertion.erase();
+}
+
+// AMD's stack has an address space of its own.
+void allocatePrivately(LLVM::AllocaOp allocation) {
+  constexpr unsigned kPrivate = 5;
+  const LLVM::LLVMPointerType generic = allocation.getType();
+  if (generic.getAddressSpace() != 0) return;
+  Builder builder(allocation.getLoc(), allocation.getContext());
+  builder.setInsertionPointAfter(allocation);
+  Value address = allocation.getResult();
+  address.setType(LLVM::LLVMPointerType::get(builder.getContext(), kPrivate));
+  auto cast = LLVM::AddrSpaceCastOp::create(builder, generic, address);
+  address.replaceUsesWithIf(cast, [&](OpOperand& use) {
+    return use.getOwner() != cast &&
+           !isa<LLVM::LifetimeStartOp, LLVM::LifetimeEndOp>(use.getOwner());
   });
 }
 
-// Upstream's conversion for NVIDIA has no pattern for it.
-void lowerTruncations(gpu::GPUModuleOp kernels) {
-  kernels.walk([](math::TruncOp op) {
-    if (LLVM::isCompatibleType(op.getType()))
-      IRRewriter(op).replaceOpWithNewOp<LLVM::FTruncOp>(op, op.getOperand());
-  });
+// The translation would limit a kernel that does not know its block to 256 threads.
+void allowEveryBlock(LLVM::LLVMFuncOp function) {
+  constexpr StringLiteral kSizes = "rocdl.flat_work_group_size";
+  if (function->hasAttr("rocdl.kernel") && !function->hasAttr(kSizes) &&
+      !function->hasAttr("rocdl.max_flat_work_group_size")) {
+    function->setAttr(kSizes, StringAttr::get(function.getContext(), "1,1024"));
+  }
 }
 
-LogicalResult checkLowered(gpu::GPUModuleOp kernels, StringRef own_dialect, StringRef target) {
+LogicalResult fillGaps(gpu::GPUModuleOp kernels, bool amd, const Origins& origins) {
+  expandCopies(kernels);
+  const WalkResult walked = kernels.walk([&](Operation* op) -> WalkResult {
+    return isImpossible(op, amd) ? origins.refuse(op) : WalkResult::advance();
+  });
+  if (walked.wasInterrupted()) return failure();
+  lowerLaneExchanges(kernels, amd);
+  prepareArithmeticForLlvm(kernels, amd);
+  if (amd) kernels.walk(trapOnFailure);
+  return success();
+}
+
+LogicalResult checkLowered(gpu::GPUModuleOp kernels, StringRef own_dialect,
+                           const Origins& origins) {
   // A cast is left only because of some other operation.
   Operation* culprit = nullptr;
   kernels.getBody()->walk<WalkOrder::PreOrder>([&](Operation* op) {
@@ -133,13 +185,14 @@ LogicalResult checkLowered(gpu::GPUModuleOp kernels, StringRef own_dialect, Stri
       culprit = op;
     }
   });
-  return culprit == nullptr ? success() : culprit->emitOpError("cannot be compiled for ") << target;
+  return culprit == nullptr ? origins.verify(kernels) : origins.refuse(culprit);
 }
 
 }  // namespace
 
 std::unique_ptr<llvm::Module> lowerToLlvm(ModuleOp module, const MlirTarget& target,
                                           llvm::LLVMContext& context, const JobContext& job) {
+  const Origins origins(module, job.target);
   gpu::GPUModuleOp kernels = prepareKernels(module, target, job);
   if (!kernels) return nullptr;
   const bool amd = target.dialect == MlirTarget::Dialect::kRocdl;
@@ -147,22 +200,20 @@ std::unique_ptr<llvm::Module> lowerToLlvm(ModuleOp module, const MlirTarget& tar
   loadConversions(*module.getContext(), amd);
   job.watch.start(Stage::kMlir, "lower-external-functions");
   if (failed(lowerExternalFunctions(kernels, amd))) return nullptr;
-  amd ? lowerAmdShuffles(kernels) : lowerTruncations(kernels);
+  job.watch.start(Stage::kMlir, "prepare-for-llvm");
+  if (failed(fillGaps(kernels, amd, origins))) return nullptr;
 
   bool views = false;
   bool vectors = false;
-  bool divisions = false;
   bool assembly = false;
   kernels.walk([&](Operation* op) {
     views |= isa<memref::SubViewOp, memref::ExpandShapeOp, memref::CollapseShapeOp>(op);
     vectors |= op->getName().getDialectNamespace() == "vector";
-    divisions |= isa<arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp>(op);
     assembly |= op->getName().getDialectNamespace() == "nvvm";
   });
   // Setting a pass up takes longer than running it on a kernel, so only those with work to do run.
   std::string pipeline = views ? "expand-strided-metadata,lower-affine," : "";
   if (vectors) pipeline += "convert-vector-to-llvm,";
-  if (divisions) pipeline += "arith-expand,";
   pipeline += "convert-scf-to-cf,gpu.module(";
   // MLIR has no name for AMD's generic targets, and needs only their generation.
   const StringRef generation = target.chip.split('-').first;
@@ -175,7 +226,12 @@ std::unique_ptr<llvm::Module> lowerToLlvm(ModuleOp module, const MlirTarget& tar
   if (failed(runPipeline(module, pipeline + "reconcile-unrealized-casts", job))) return nullptr;
 
   job.watch.start(Stage::kMlir, "translate-to-llvm");
-  if (failed(checkLowered(kernels, amd ? "rocdl" : "nvvm", job.target))) return nullptr;
+  if (amd) {
+    kernels.walk([](Operation* op) {
+      llvm::TypeSwitch<Operation*>(op).Case(allocatePrivately).Case(allowEveryBlock);
+    });
+  }
+  if (failed(checkLowered(kernels, amd ? "rocdl" : "nvvm", origins))) return nullptr;
   return translateModuleToLLVMIR(kernels, context, "module", /*disableVerification=*/true);
 }
 

@@ -18,6 +18,7 @@
 #include "compiler/targets/nvidia_chip.h"
 #include "compiler/targets/nvvm_reflect.h"
 #include "compiler/targets/ptx_text.h"
+#include "compiler/targets/ptx_version.h"
 #include "compiler/toolchain.h"
 
 namespace llvm {
@@ -201,8 +202,8 @@ class NvptxBackend : public Backend {
       ptx_version_ = kNewestPtxVersion;
     }
     if (canAssemble()) ptx_version_ = std::min(ptx_version_, ptxas().ptxVersion());
-    return job().options.ptx_version() != 0 ? usePtxVersion(job().options.ptx_version())
-                                            : Error::success();
+    const unsigned asked = ptxVersionAskedFor(job().options, module);
+    return asked != 0 ? usePtxVersion(asked) : Error::success();
   }
 
   TargetMachine& machine() override {

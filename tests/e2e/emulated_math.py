@@ -151,6 +151,13 @@ _PRODUCT_AND_SUM = "%m = mul $ %wa, %wb\n%s = add $ %m, %wc"
 ASSEMBLY = {
     "rcp.approx.ftz.f32": MATH_SHIMS["nvvm.rcp.approx.f"],
     "rsqrt.approx.ftz.f64": MATH_SHIMS["nvvm.rsqrt.approx.d"],
+    "sub.rn.f32": _shim("float", ["float"] * 2, "%r = fsub float %a, %b"),
+    "sub.rn.f64": _shim("double", ["double"] * 2, "%r = fsub double %a, %b"),
+    "setp.equ.f64": _shim(
+        "double",
+        ["double"] * 4,
+        "%p = fcmp ueq double %a, %b\n%r = select i1 %p, double %c, double %d",
+    ),
     "mad.lo.cc.u32   $0": _double_word(32, 3, _PRODUCT_AND_SUM),
     "{clo,chi}": _double_word(64, 3, _PRODUCT_AND_SUM),
     "mul.lo.u32      r0": _double_word(64, 2, "%s = mul $ %wa, %wb"),

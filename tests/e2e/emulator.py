@@ -2,6 +2,7 @@
 
 import re
 
+from emulated_lanes import LANE_SHIMS
 from emulated_math import MATH_SHIMS, with_math_for_the_cpu
 from kit.binaries import tool
 from kit.places import LLVM
@@ -9,35 +10,39 @@ from kit.places import LLVM
 AXES = {"x": 0, "y": 1, "z": 2}
 IDS = {"ctaid": 0, "workgroup.id": 0, "tid": 3, "workitem.id": 3, "nctaid": 6}
 # By intrinsic: the parameters, and a body that calls emulated_device.cpp.
-SHIMS = MATH_SHIMS | {
-    "nvvm.barrier.cta.sync.aligned.all": ("i32 %a", "call void @emulatedBarrier()\nret void"),
-    "amdgcn.s.barrier": ("", "call void @emulatedBarrier()\nret void"),
-    "nvvm.shfl.sync.idx.i32": (
-        "i32 %mask, i32 %value, i32 %lane, i32 %clamp",
-        "%r = call i32 @emulatedShuffle(i32 %value, i32 %lane, i32 %mask)\nret i32 %r",
-    ),
-    "amdgcn.ds.bpermute": (
-        "i32 %byte, i32 %value",
-        "%lane = lshr i32 %byte, 2\n%r = call i32 @emulatedShuffle(i32 %value, i32 %lane, i32 0)\nret i32 %r",
-    ),
-    "amdgcn.readlane.i32": (
-        "i32 %value, i32 %lane",
-        "%r = call i32 @emulatedShuffle(i32 %value, i32 %lane, i32 0)\nret i32 %r",
-    ),
-    "amdgcn.readlane.f32": (
-        "float %value, i32 %lane",
-        "%bits = bitcast float %value to i32\n%r = call i32 @emulatedShuffle(i32 %bits, i32 %lane, i32 0)\n"
-        "%f = bitcast i32 %r to float\nret float %f",
-    ),
-    # Only the number of blocks along x.
-    "amdgcn.implicitarg.ptr": (
-        "",
-        "%n = call i32 @emulatedId(i32 6)\nstore i32 %n, ptr @implicit\nret ptr @implicit",
-    ),
-    "amdgcn.mbcnt.lo": ("i32 %a, i32 %b", "%r = call i32 @emulatedId(i32 9)\nret i32 %r"),
-    "amdgcn.mbcnt.hi": ("i32 %a, i32 %b", "ret i32 %b"),
-    "nvvm.read.ptx.sreg.laneid": ("", "%r = call i32 @emulatedId(i32 9)\nret i32 %r"),
-}
+SHIMS = (
+    MATH_SHIMS
+    | LANE_SHIMS
+    | {
+        "nvvm.barrier.cta.sync.aligned.all": ("i32 %a", "call void @emulatedBarrier()\nret void"),
+        "amdgcn.s.barrier": ("", "call void @emulatedBarrier()\nret void"),
+        "nvvm.shfl.sync.idx.i32": (
+            "i32 %mask, i32 %value, i32 %lane, i32 %clamp",
+            "%r = call i32 @emulatedShuffle(i32 %value, i32 %lane, i32 %mask)\nret i32 %r",
+        ),
+        "amdgcn.ds.bpermute": (
+            "i32 %byte, i32 %value",
+            "%lane = lshr i32 %byte, 2\n%r = call i32 @emulatedShuffle(i32 %value, i32 %lane, i32 0)\nret i32 %r",
+        ),
+        "amdgcn.readlane.i32": (
+            "i32 %value, i32 %lane",
+            "%r = call i32 @emulatedShuffle(i32 %value, i32 %lane, i32 0)\nret i32 %r",
+        ),
+        "amdgcn.readlane.f32": (
+            "float %value, i32 %lane",
+            "%bits = bitcast float %value to i32\n%r = call i32 @emulatedShuffle(i32 %bits, i32 %lane, i32 0)\n"
+            "%f = bitcast i32 %r to float\nret float %f",
+        ),
+        # Only the number of blocks along x.
+        "amdgcn.implicitarg.ptr": (
+            "",
+            "%n = call i32 @emulatedId(i32 6)\nstore i32 %n, ptr @implicit\nret ptr @implicit",
+        ),
+        "amdgcn.mbcnt.lo": ("i32 %a, i32 %b", "%r = call i32 @emulatedId(i32 9)\nret i32 %r"),
+        "amdgcn.mbcnt.hi": ("i32 %a, i32 %b", "ret i32 %b"),
+        "nvvm.read.ptx.sreg.laneid": ("", "%r = call i32 @emulatedId(i32 9)\nret i32 %r"),
+    }
+)
 SHIMS["nvvm.shfl.sync.idx.i32p"] = (
     SHIMS["nvvm.shfl.sync.idx.i32"][0],
     "%r = call i32 @emulatedShuffle(i32 %value, i32 %lane, i32 %mask)\n"

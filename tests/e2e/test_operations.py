@@ -10,7 +10,7 @@ from kit.places import LLVM
 from operations import FLOATS, INTEGERS, Sweep
 from vector_operations import VectorSweep
 
-DEVICES = ["lavapipe", "cuda", "hip"]
+DEVICES = ["lavapipe", "32 lanes", "64 lanes", "cuda", "hip"]
 SHAPED = [("i1", (2,)), ("i4", (2,)), ("i32", (2,)), ("i8", (2, 1)), ("bf16", (2,)), ("f32", (2,))]
 VECTOR_ELEMENTS = ["i32", "f32", "i8", "f16"]
 # What MLIR's lowering for the CPU lacks, rounds twice or otherwise gets wrong.

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "compiler/mlir/dialects.h"
+
+namespace passmill::compiler::portable {
+
+// Lowers gpu.shuffle, gpu.rotate and gpu.subgroup_broadcast of any type, a word at a time. Upstream
+// has only some types, takes AMD's width for a power of two, and gets NVIDIA's "up" wrong.
+void lowerLaneExchanges(gpu::GPUModuleOp kernels, bool amd);
+
+}  // namespace passmill::compiler::portable
