@@ -20,6 +20,7 @@
 #include "compiler/split/extract.h"
 #include "compiler/split/isolate.h"
 #include "compiler/split/partition.h"
+#include "compiler/targets/nvvm_reflect.h"
 #include "compiler/toolchain.h"
 #include "proto/results.h"
 
@@ -161,6 +162,7 @@ Error Compilation::compileLlvm(const std::string& input) {
     watch_.start(Stage::kLibraries, "device-libraries");
     PASSMILL_TRY(backend_->linkLibraries(*module_));
     if (lowers_math) keepNativeFunctionsApproximate(*module_);
+    if (isLinkedLater()) mergeLibraryTables(*module_);
     watch_.start(Stage::kCheck, "check-calls");
     PASSMILL_TRY(checkCalls(*module_));
   }
@@ -193,6 +195,7 @@ Error Compilation::linkUserLibraries() {
                           " of --link: " + toString(std::move(error)));
     }
     watch_.start(Stage::kLibraries, "user-libraries");
+    settleReflection(**library);
     if (joined == nullptr) {
       joined = std::move(*library);
     } else if (Linker::linkModules(*joined, std::move(*library))) {
@@ -281,16 +284,15 @@ Error Compilation::emit(const std::string& input) {
   watch_.start(Stage::kCheck, "check-optimized");
   PASSMILL_TRY(backend_->prepareCodegen(*module_));
   PASSMILL_TRY(checkOptimized(*module_, *backend_));
-  const bool linked_later = isPart() && !emits(v1::EMIT_KERNELS);
-  if (linked_later) {
+  if (isLinkedLater()) {
     backend_->isolatePart(*module_, toHex(BLAKE3::hash<6>(arrayRefFromStringRef(input))));
   }
 
   const bool taints = backend_->taintsProcess(*module_);
-  auto object = emits(v1::EMIT_ASM) && !linked_later ? backend_->emitAssembly(*module_)
-                                                     : backend_->emitObject(*module_);
+  auto object = emits(v1::EMIT_ASM) && !isLinkedLater() ? backend_->emitAssembly(*module_)
+                                                        : backend_->emitObject(*module_);
   reply_.set_retire(taints || !object);
-  if (!object || linked_later || emits(v1::EMIT_ASM)) return setOutput(std::move(object));
+  if (!object || isLinkedLater() || emits(v1::EMIT_ASM)) return setOutput(std::move(object));
   PASSMILL_TRY(setOutput(backend_->link({*object})));
 
   if (emits(v1::EMIT_KERNELS)) placeKernelsInOneBinary(job_.result);

@@ -51,6 +51,7 @@ class Compilation {
 
   [[nodiscard]] bool isPart() const { return kind_ == worker::Job::KIND_PART; }
   [[nodiscard]] bool emits(v1::Emit what) const { return job_.options.emit() == what; }
+  [[nodiscard]] bool isLinkedLater() const { return isPart() && !emits(v1::EMIT_KERNELS); }
   // The user's pipeline on the user's module, as opt would run it.
   [[nodiscard]] bool onlyRunsPasses() const {
     return emits(v1::EMIT_LLVM) && !llvm_passes_.empty();

@@ -155,8 +155,9 @@ Error DeviceLibraries::linkCopy(Module& module, ArrayRef<std::string> names,
 }
 
 Error linkUserLibrary(Module& module, std::unique_ptr<Module> library) {
-  return linkNeeded(module, std::move(library),
-                    [](const GlobalValue& value) { return isa<GlobalVariable>(value); });
+  return linkNeeded(module, std::move(library), [](const GlobalValue& value) {
+    return isa<GlobalVariable>(value) && !value.getName().starts_with(kRocmControlPrefix);
+  });
 }
 
 void dropUnusedResults(Module& module) {

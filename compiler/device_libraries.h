@@ -16,6 +16,9 @@ class Module;
 
 namespace passmill::compiler {
 
+// The constants that set the modes of ROCm's libraries start with this.
+inline constexpr llvm::StringLiteral kRocmControlPrefix = "__oclc_";
+
 // A vendor's bitcode libraries, held in memory.
 //
 // Opening a library costs more than compiling a small kernel, and most modules need the same few
@@ -53,7 +56,8 @@ class DeviceLibraries {
 std::vector<llvm::StringRef> undefinedSymbols(const llvm::Module& module);
 
 // Moves what `module` needs from the caller's `library` into it. Functions become internal.
-// Variables keep their linkage, since the host may look them up.
+// Variables keep their linkage, since the host may look them up, apart from those that set
+// the library's own modes.
 llvm::Error linkUserLibrary(llvm::Module& module, std::unique_ptr<llvm::Module> library);
 
 // Where a call's result is not used, it does not matter whether its callee has one. Makes such

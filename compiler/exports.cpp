@@ -24,28 +24,16 @@ Function& cloneKernel(Function& kernel) {
 
 // A binary is complete, so nothing can replace an alias, and its uses are those of what it names.
 void resolve(GlobalAlias& alias, const Backend& backend) {
-  alias.replaceUsesWithIf(alias.getAliasee(), [](const Use& use) {
-    // What keeps the alias alive must go on doing so.
-    return none_of(use.getUser()->users(), [](const User* user) {
-      return isa<GlobalVariable>(user) && user->getName().starts_with("llvm.");
-    });
-  });
   auto* object = dyn_cast<GlobalObject>(alias.getAliasee()->stripPointerCastsAndAliases());
-  if (object == nullptr || alias.hasLocalLinkage() ||
-      object->getAddressSpace() != alias.getAddressSpace()) {
-    return;
-  }
+  if (object == nullptr || object->getAddressSpace() != alias.getAddressSpace()) return;
+  alias.replaceAllUsesWith(object);
   auto* function = dyn_cast<Function>(object);
   const bool kernel = function != nullptr && backend.isKernel(*function);
-  if (object->hasPrivateLinkage() || (kernel && object->hasLocalLinkage())) {
-    takePlaceOf(alias, *object);
-  } else if (kernel) {
-    object = &cloneKernel(*function);
-    takePlaceOf(alias, *object);
-  } else {
-    return;
+  if (!alias.hasLocalLinkage()) {
+    const bool nameless = object->hasPrivateLinkage() || (kernel && object->hasLocalLinkage());
+    if (!nameless && !kernel) return;
+    takePlaceOf(alias, nameless ? *object : cloneKernel(*function));
   }
-  alias.replaceAllUsesWith(object);
   alias.eraseFromParent();
 }
 
@@ -55,6 +43,9 @@ void exportKernels(Module& module, const Backend& backend) {
   for (GlobalAlias& alias : make_early_inc_range(module.aliases())) resolve(alias, backend);
   for (Function& function : module) {
     if (!backend.isKernel(function) || function.isDeclarationForLinker()) continue;
+    if (!function.hasName()) function.setName("__unnamed_1");
+    // This byte asks for no mangling, and would end up in a code object's metadata.
+    if (function.getName().starts_with("\1")) function.setName(function.getName().substr(1).str());
     if (function.isDiscardableIfUnused()) function.setLinkage(GlobalValue::ExternalLinkage);
     if (function.hasHiddenVisibility()) function.setVisibility(GlobalValue::ProtectedVisibility);
   }

@@ -41,15 +41,25 @@ uint64_t knownSize(const v1::Size& size) { return std::max<int64_t>(size.constan
 
 }  // namespace
 
+uint64_t threadsIn(ArrayRef<unsigned> block) {
+  uint64_t threads = 1;
+  for (const uint64_t extent : block) threads = SaturatingMultiply(threads, extent);
+  return threads;
+}
+
 void listKernels(const Module& module, const Backend& backend, v1::Result& result) {
   const DataLayout& layout = module.getDataLayout();
   for (const Function& function : module) {
-    if (function.isDeclaration() || !backend.isKernel(function)) continue;
+    if (function.isDeclarationForLinker() || !backend.isKernel(function)) continue;
     v1::Kernel& kernel = *result.add_kernels();
     kernel.set_name(validUtf8(function.getName()));
     kernel.set_symbol(validUtf8(backend.symbolFor(function.getName())));
     for (const unsigned extent : backend.requiredBlock(function)) kernel.add_block(extent);
-    if (const auto most = backend.maxBlockThreads(function)) kernel.set_max_block_threads(*most);
+    if (const auto most = backend.maxBlockThreads(function)) {
+      const uint64_t required = threadsIn(backend.requiredBlock(function));
+      kernel.set_max_block_threads(kernel.block().empty() ? *most
+                                                          : std::min<uint64_t>(*most, required));
+    }
 
     uint64_t offset = 0;
     for (const Argument& parameter : function.args()) {

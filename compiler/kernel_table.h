@@ -9,6 +9,8 @@
 
 namespace passmill::compiler {
 
+uint64_t threadsIn(llvm::ArrayRef<unsigned> block);
+
 // Adds the module's kernels and their arguments to the result.
 void listKernels(const llvm::Module& module, const Backend& backend, v1::Result& result);
 

@@ -8,7 +8,6 @@
 #include <llvm/IR/DebugInfoMetadata.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Module.h>
-#include <llvm/Support/BLAKE3.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 #include <llvm/Transforms/Utils/ModuleUtils.h>
 
@@ -57,30 +56,15 @@ void nameConstants(Module& module) {
     const StringRef name = variable.getName();
     const bool numbered = variable.hasPrivateLinkage() && variable.hasGlobalUnnamedAddr() &&
                           (name.starts_with(".") || withoutNumbers(name) != name);
-    if (!variable.isConstant() || !variable.hasInitializer() || !(numbered || name.empty()))
-      continue;
+    // To a linker, what follows "@" is a version.
+    const bool unfit = name.empty() || (variable.hasLocalLinkage() && name.contains('@'));
+    if (!variable.isConstant() || !variable.hasInitializer() || !(numbered || unfit)) continue;
     if (const auto* data = dyn_cast<ConstantDataSequential>(variable.getInitializer())) {
-      variable.setName("data." +
-                       toHex(BLAKE3::hash<6>(arrayRefFromStringRef(data->getRawDataValues()))));
-    } else if (name.empty() || name.starts_with(".")) {
+      variable.setName(nameAfter(*data));
+    } else if (unfit || name.starts_with(".")) {
       variable.setName("data");
     }
   }
-}
-
-// As a C++ inline constant, which the optimizer may read or drop, but not change.
-void makeMergeable(GlobalVariable& constant) {
-  if (constant.hasLocalLinkage()) {
-    constant.setLinkage(GlobalValue::LinkOnceODRLinkage);
-    constant.setVisibility(GlobalValue::HiddenVisibility);
-    constant.addAttribute(kWasLocalAttribute);
-    // The optimizer can no longer raise this for a wide load.
-    constexpr Align kWidestLoad = Align::Constant<16>();
-    const DataLayout& layout = constant.getDataLayout();
-    if (isAligned(kWidestLoad, layout.getTypeAllocSize(constant.getValueType())))
-      constant.setAlignment(std::max(layout.getPreferredAlign(&constant), kWidestLoad));
-  }
-  constant.setComdat(constant.getParent()->getOrInsertComdat(constant.getName()));
 }
 
 GlobalValue::LinkageTypes linkageOf(const GlobalValue& value, Share share) {

@@ -1,6 +1,9 @@
 #include "compiler/split/isolate.h"
 
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/IR/Constants.h>
 #include <llvm/IR/Module.h>
+#include <llvm/Support/BLAKE3.h>
 
 namespace passmill::compiler {
 namespace {
@@ -26,6 +29,38 @@ void markNameAsKept(GlobalObject& object) {
     function->addFnAttr(kKeptNameAttribute, object.getName());
   } else {
     cast<GlobalVariable>(object).addAttribute(kKeptNameAttribute, object.getName());
+  }
+}
+
+std::string nameAfter(const ConstantDataSequential& data) {
+  return "data." + toHex(BLAKE3::hash<8>(arrayRefFromStringRef(data.getRawDataValues())));
+}
+
+// It becomes like a C++ inline constant, which the optimizer may read or drop, but not change.
+void makeMergeable(GlobalVariable& constant) {
+  if (constant.hasLocalLinkage()) {
+    constant.setLinkage(GlobalValue::LinkOnceODRLinkage);
+    constant.setVisibility(GlobalValue::HiddenVisibility);
+    constant.addAttribute(kWasLocalAttribute);
+    // The optimizer can no longer raise this for a wide load.
+    constexpr Align kWidestLoad = Align::Constant<16>();
+    const DataLayout& layout = constant.getDataLayout();
+    if (isAligned(kWidestLoad, layout.getTypeAllocSize(constant.getValueType())))
+      constant.setAlignment(std::max(layout.getPreferredAlign(&constant), kWidestLoad));
+  }
+  constant.setComdat(constant.getParent()->getOrInsertComdat(constant.getName()));
+  markNameAsKept(constant);
+}
+
+void mergeLibraryTables(Module& part) {
+  for (GlobalVariable& table : part.globals()) {
+    if (!table.hasLocalLinkage() || !table.isConstant() || table.hasSection() || !isCopy(table))
+      continue;
+    if (const auto* data = dyn_cast<ConstantDataSequential>(table.getInitializer())) {
+      table.setName("library." + nameAfter(*data) + "." + Twine(table.getAddressSpace()) + "." +
+                    Twine(table.getAlign().valueOrOne().value()) + "b");
+      makeMergeable(table);
+    }
   }
 }
 

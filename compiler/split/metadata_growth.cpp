@@ -26,6 +26,7 @@ class MetadataCount {
     }
   }
 
+  [[nodiscard]] const DenseSet<const MDNode*>& nodes() const { return seen_; }
   [[nodiscard]] uint64_t total() const { return total_; }
 
  private:
@@ -68,12 +69,16 @@ bool multipliesMetadata(const Module& module, ArrayRef<Part> parts) {
   uint64_t allowed = whole.total() + (whole.total() / 2);
   for (const Part& part : parts) allowed += kNodesForEachPart + (part.cost / 4);
 
+  // Joined ISA numbers the files anew, and a part has one byte for each such number.
+  constexpr size_t kMaxFiles = 250;
+  DenseSet<const MDNode*> files;
   uint64_t copied = 0;
   return any_of(parts, [&](const Part& part) {
     MetadataCount own(/*enter_units=*/false);
     for (const GlobalValue* member : part.members.keys()) own.add(*cast<GlobalObject>(member));
     copied += own.total();
-    return copied > allowed;
+    files.insert_range(make_filter_range(own.nodes(), IsaPred<DIFile>));
+    return copied > allowed || files.size() > kMaxFiles;
   });
 }
 

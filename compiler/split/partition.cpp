@@ -45,6 +45,8 @@ constexpr uint64_t kLibraryCallCost = 30;
 // and code that is not inlined is compiled more often and makes the binary larger.
 constexpr uint64_t kMaxCopyFactor = 64;
 constexpr uint64_t kMaxOutOfLineFactor = 1;
+// The inliner leaves a larger function alone if it has several callers.
+constexpr uint64_t kMaxInlinedCost = 1000;
 
 enum class Role : uint8_t { kDeclared, kCopied, kNamed, kBinding };
 
@@ -82,6 +84,14 @@ uint64_t growthOf(const Function& function) {
     }
   }
   return unrolls ? trips : 1;
+}
+
+// Such as the variable in which OpenCL's runtime puts the address of a kernel for enqueue_kernel.
+const GlobalValue* associateOf(const GlobalValue& value) {
+  const MDNode* node = cast<GlobalObject>(value).getMetadata(LLVMContext::MD_associated);
+  const auto* partner =
+      node ? mdconst::dyn_extract_or_null<Constant>(node->getOperand(0)) : nullptr;
+  return partner != nullptr ? dyn_cast<GlobalValue>(partner->stripPointerCasts()) : nullptr;
 }
 
 class Graph {
@@ -126,6 +136,9 @@ class Graph {
       if (object.getName() == "llvm.used" || object.getName() == "llvm.compiler.used") continue;
       // Such as the list of constructors.
       if (object.hasAppendingLinkage()) return false;
+      // The back end would give each part's the same name.
+      if (!object.hasName() && !object.hasLocalLinkage()) return false;
+      if (const GlobalValue* partner = associateOf(object)) annotated_.insert(partner);
       ids_[&object] = nodes_.size();
       nodes_.emplace_back().value = &object;
     }
@@ -171,6 +184,8 @@ class Graph {
     }));
 
     const GlobalValue& value = *node.value;
+    if (const auto partner = ids_.find(associateOf(value)); partner != ids_.end())
+      node.uses.push_back(partner->second);
     node.stateful =
         !rules_.stateful_prefix.empty() && value.getName().starts_with(rules_.stateful_prefix);
     if (const auto* function = dyn_cast<Function>(&value)) {
@@ -198,7 +213,9 @@ class Graph {
       return;
     }
     node.growth = growthOf(function);
-    node.out_of_line = function.hasFnAttribute(Attribute::NoInline);
+    node.out_of_line =
+        function.hasFnAttribute(Attribute::NoInline) ||
+        (node.cost > kMaxInlinedCost && !function.hasFnAttribute(Attribute::AlwaysInline));
     node.role =
         kernel || address_taken || pinned_.contains(&function) ? Role::kBinding : Role::kCopied;
     node.anchor = node.role == Role::kBinding || !function.isDiscardableIfUnused();

@@ -31,7 +31,6 @@ namespace {
 
 using namespace llvm;
 
-constexpr StringLiteral kControlPrefix = "__oclc_";
 constexpr unsigned kMaxBlockSize = 1024;
 constexpr StringLiteral kInstallAdvice =
     "install ROCm 6 or newer, or conda-forge's rocm-device-libs (scripts/setup does that where "
@@ -49,7 +48,7 @@ bool isTargetIdFeature(StringRef feature) {
 
 bool hasLibraryPrefix(StringRef name) {
   return name.starts_with("__ocml_") || name.starts_with("__ockl_") ||
-         name.starts_with(kControlPrefix);
+         name.starts_with(kRocmControlPrefix);
 }
 
 // OpenCL's built-in functions have mangled names, which only opencl.bc can tell from the user's.
@@ -68,7 +67,7 @@ std::string isaLibrary(StringRef chip) { return ("oclc_isa_version_" + chip.drop
 void foldControlConstants(Module& module) {
   SetVector<Function*> changed;
   for (GlobalVariable& control : module.globals()) {
-    if (!control.getName().starts_with(kControlPrefix) || !control.isConstant()) continue;
+    if (!control.getName().starts_with(kRocmControlPrefix) || !control.isConstant()) continue;
     for (const WeakVH& user : SmallVector<WeakVH>(control.users())) {
       auto* load = dyn_cast_or_null<LoadInst>(user);
       Constant* value = load ? ConstantFoldInstruction(load, module.getDataLayout()) : nullptr;
@@ -184,7 +183,7 @@ class AmdgpuBackend : public Backend {
         return std::nullopt;
       }
     }
-    return SplitRules{.control_prefix = kControlPrefix,
+    return SplitRules{.control_prefix = kRocmControlPrefix,
                       .stateful_prefix = "__ockl_dm_",
                       .directives_are_global = true,
                       .host_sees_functions = true};
@@ -239,8 +238,10 @@ class AmdgpuBackend : public Backend {
     const bool library = !is_part && !as_clang && job().result.kernels().empty();
     if (library || is_contained(options, "amdgpu-internalize-symbols=false")) return;
     for (GlobalVariable& variable : module.globals()) {
-      // The module's own control constants must last until the libraries are linked.
-      if (variable.hasInitializer() && variable.getName().starts_with(kControlPrefix)) {
+      // The module's own control constants must last until the libraries are linked. Local ones
+      // belong to library code that is linked already.
+      if (variable.hasInitializer() && !variable.hasLocalLinkage() &&
+          variable.getName().starts_with(kRocmControlPrefix)) {
         variable.setLinkage(GlobalValue::WeakODRLinkage);
       }
     }
@@ -363,10 +364,7 @@ class AmdgpuBackend : public Backend {
       }
     }
     const unsigned most = maxBlockThreads(function).value_or(0);
-    uint64_t required = 1;
-    for (const uint64_t extent : requiredBlock(function)) {
-      required = SaturatingMultiply(required, extent);
-    }
+    const uint64_t required = threadsIn(requiredBlock(function));
     if (std::max<uint64_t>(most, required) > kMaxBlockSize) {
       return compileError("function " + quoted(function) + " asks for workgroups of " +
                           Twine(std::max<uint64_t>(most, required)) + " threads; the limit of " +

@@ -47,11 +47,18 @@ constexpr std::array kReleases = std::to_array<Release>({
 // code, and 6 has those of 5.
 Error checkArgumentLayout(const Module& module, unsigned own, unsigned requested) {
   const Function* reader = module.getFunction("llvm.amdgcn.implicitarg.ptr");
-  if ((own == 4) == (requested == 4) || reader == nullptr || reader->use_empty())
-    return Error::success();
+  if (reader == nullptr || reader->use_empty()) return Error::success();
   return compileError("the module reads the hidden kernel arguments of code object version " +
                       Twine(own) + ", which lie elsewhere in version " + Twine(requested) +
                       "; give its front end -mcode-object-version=" + Twine(requested));
+}
+
+// Which of these the back end reads depends on the version, so what an optimizer found is void.
+void forgetUnusedInputs(Module& module) {
+  for (Function& function : module) {
+    for (const StringRef input : {"implicitarg-ptr", "queue-ptr", "dispatch-ptr"})
+      function.removeFnAttr(("amdgpu-no-" + input).str());
+  }
 }
 
 }  // namespace
@@ -69,7 +76,10 @@ Expected<unsigned> adoptCodeObjectVersion(Module& module, unsigned requested, St
     return compileError(chip + " needs code object version 6, not " + Twine(version));
   if (version == own) return version;
 
-  PASSMILL_TRY(checkArgumentLayout(module, own, version));
+  if (own == 4 || version == 4) {
+    PASSMILL_TRY(checkArgumentLayout(module, own, version));
+    forgetUnusedInputs(module);
+  }
   module.setModuleFlag(Module::Error, kFlag, version * 100);
   // The device libraries read this one.
   GlobalVariable* control = module.getNamedGlobal("__oclc_ABI_version");

@@ -1,5 +1,6 @@
 // Joining copies the parts line by line, except that:
-//  - the names that the back end makes up, such as ".LBB0_1", get the part's number;
+//  - the names that the back end makes up, such as ".LBB0_1", and the labels of inline assembly get
+//  the part's number;
 //  - the header and each constant are written once, and the metadata once for all, at the end;
 //  - source files are numbered anew, in the line directives and in the debug information.
 #include "compiler/targets/isa_text.h"
@@ -35,6 +36,18 @@ bool isMadeUp(StringRef name) {
          name.starts_with("llvm.amdgcn.");
 }
 
+StringSet<> labelsInInlineAssembly(StringRef part) {
+  StringSet<> labels;
+  for (const StringRef piece : drop_begin(split(part, ";;#ASMSTART"))) {
+    for (const StringRef line : split(piece.split(";;#ASMEND").first, '\n')) {
+      const StringRef name = line.ltrim().take_while(isInName);
+      if (!name.empty() && !isDigit(name[0]) && line.ltrim().substr(name.size()).starts_with(":"))
+        labels.insert(name);
+    }
+  }
+  return labels;
+}
+
 bool namesFile(StringRef line) {
   return line.ends_with("; DW_AT_decl_file") || line.ends_with("; DW_AT_call_file");
 }
@@ -50,6 +63,7 @@ class Joiner {
     suffix_ = ".part" + std::to_string(blobs_.size());
     file_numbers_.clear();
     sections_.clear();
+    own_labels_ = labelsInInlineAssembly(part);
     const auto [code, rest] = part.rsplit(kMetadataStart);
     addLines(code);
     addLines(rest.split(kMetadataEnd).second);
@@ -119,7 +133,7 @@ class Joiner {
       const StringRef name = line.take_while(isInName);
       const StringRef piece = name.empty() ? line.take_front() : name;
       joined_ += piece;
-      if (isMadeUp(name)) joined_ += suffix_;
+      if (isMadeUp(name) || own_labels_.contains(name)) joined_ += suffix_;
       line = line.drop_front(piece.size());
     }
     joined_ += '\n';
@@ -132,6 +146,7 @@ class Joiner {
   msgpack::Document metadata_;
   StringRef section_;
   StringSet<> sections_;
+  StringSet<> own_labels_;
   StringSet<> headers_;
   StringSet<> variables_;
   StringMap<unsigned> files_;

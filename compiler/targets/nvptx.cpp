@@ -60,12 +60,6 @@ SmallVector<unsigned, 3> dimensions(const Function& kernel, StringRef attribute)
   return sizes;
 }
 
-uint64_t threadsIn(ArrayRef<unsigned> block) {
-  uint64_t threads = 1;
-  for (const uint64_t extent : block) threads = SaturatingMultiply(threads, extent);
-  return threads;
-}
-
 bool hasFullDebugInfo(const Module& module) {
   return any_of(module.debug_compile_units(), [](const DICompileUnit* unit) {
     return unit->getEmissionKind() == DICompileUnit::FullDebug;
@@ -135,12 +129,8 @@ class NvptxBackend : public Backend {
   }
 
   [[nodiscard]] std::optional<unsigned> maxBlockThreads(const Function& kernel) const override {
-    uint64_t most = kMaxBlockSize;
-    for (const StringRef attribute : {"nvvm.maxntid", "nvvm.reqntid"}) {
-      if (kernel.hasFnAttribute(attribute))
-        most = std::min(most, threadsIn(dimensions(kernel, attribute)));
-    }
-    return most;
+    const SmallVector<unsigned, 3> most = dimensions(kernel, "nvvm.maxntid");
+    return most.empty() ? kMaxBlockSize : std::min<uint64_t>(threadsIn(most), kMaxBlockSize);
   }
 
   [[nodiscard]] bool requireBlock(Function& kernel, ArrayRef<unsigned> block) const override {

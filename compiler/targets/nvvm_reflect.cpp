@@ -27,4 +27,21 @@ void answerReflection(Module& library, StringRef question, unsigned answer) {
   }
 }
 
+void settleReflection(Module& library) {
+  NamedMDNode* flags = library.getModuleFlagsMetadata();
+  if (flags == nullptr) return;
+  const SmallVector<MDNode*> all(flags->operands());
+  flags->clearOperands();
+  for (MDNode* flag : all) {
+    const StringRef name = cast<MDString>(flag->getOperand(1))->getString();
+    const auto* value = mdconst::dyn_extract_or_null<ConstantInt>(flag->getOperand(2));
+    if (value != nullptr && (name == "nvvm-reflect-ftz" || name == "nvvm-reflect-prec-sqrt")) {
+      answerReflection(library, name.ends_with("ftz") ? "__CUDA_FTZ" : "__CUDA_PREC_SQRT",
+                       value->isZero() ? 0 : 1);
+    } else {
+      flags->addOperand(flag);
+    }
+  }
+}
+
 }  // namespace passmill::compiler

@@ -12,4 +12,8 @@ namespace passmill::compiler {
 // module.
 void answerReflection(llvm::Module& library, llvm::StringRef question, unsigned answer);
 
+// Answers a library's questions by its own module flags, and removes those, which would otherwise
+// speak for the module that it is linked into.
+void settleReflection(llvm::Module& library);
+
 }  // namespace passmill::compiler

@@ -53,6 +53,15 @@ define weak_odr void @long() noinline {
     assert [row[3] for row in symbols(result.path) if row[-1] == "outer"] == ["GLOBAL"]
 
 
+@TARGETS
+def test_kernels_with_odd_names_and_linkage_compile(compiler, target):
+    module = kernel(target, name='"\\01raw"') + kernel(target, name="0")
+    module += with_linkage(target, "available_externally", "elsewhere")
+    module += f"@own = internal alias {SIGNATURE}, ptr @0\n"
+    module += '@llvm.used = appending global [1 x ptr] [ptr @own], section "llvm.metadata"\n'
+    assert loadable(compiler(module, target)) == {"raw", "__unnamed_1"}
+
+
 def test_an_alias_that_ptx_cannot_have_is_named(compiler):
     module = "@a = addrspace(1) global i32 0\n@b = alias i32, ptr addrspace(1) @a\n"
     assert "'b'" in compiler(module + kernel("sm_80"), "sm_80").error
@@ -96,6 +105,18 @@ def test_the_code_object_has_the_version_asked_for(
     assert ("hidden_group_size_x" in text.text) == (version > 4)
     for needs in binary.requirements, text.requirements:
         assert (needs["code_object_version"], needs["min_rocm"]) == (version, rocm)
+
+
+@pytest.mark.parametrize(
+    ("own", "version", "unused", "needed"),
+    [(400, 5, "implicitarg-ptr", "hidden_shared_base"), (600, 4, "queue-ptr", "queue_ptr 1")],
+)
+def test_optimized_ir_gets_what_another_version_reads(compiler, own, version, unused, needed):
+    body = "store ptr addrspacecast (ptr addrspace(3) @tile to ptr), ptr addrspace(1) %out"
+    module = kernel("gfx803", body, attributes=f'"amdgpu-no-{unused}"') + FLAG % own
+    module += "@tile = internal addrspace(3) global i32 undef\n"
+    flags = ["--emit=asm", f"--code-object-version={version}"]
+    assert needed in compiler(module, "gfx803", *flags).text
 
 
 def test_a_new_chip_needs_a_new_rocm_in_any_version(compiler):

@@ -273,3 +273,90 @@ def test_equal_lines_of_inline_assembly_stay_in_each_part(compiler):
     module = many("sm_80") + busy("sm_80", "a", assembly) + busy("sm_80", "b", assembly)
     result = compiler(module, "sm_80", "--emit=asm")
     assert result.was_split and result.text.count(".const .u32 own") == 2
+
+
+def test_a_kernel_for_enqueue_kernel_keeps_its_handle(compiler):
+    module = """@handle = addrspace(1) externally_initialized constant { ptr, i32, i32 } zeroinitializer, section ".amdgpu.kernel.runtime.handle"
+!0 = !{ptr addrspace(1) @handle}
+"""
+    module += kernel("gfx942", name="block", attributes="!associated !0")
+    use = "store ptr addrspace(1) @handle, ptr addrspace(1) %out"
+    result = compiler(module + many("gfx942", {3: use}), "gfx942")
+    notes = tool(LLVM / "llvm-readelf", "--notes", result.path)
+    assert result.was_split and re.search(r"device_enqueue_symbol: +handle", notes)
+
+
+@TARGETS
+def test_variables_with_no_name_or_an_odd_one_survive(compiler, target):
+    def module(names, linkage):
+        uses = {
+            i: f"%a = getelementptr i32, ptr addrspace(1) {name}, i32 %n\n"
+            "%x = load i32, ptr addrspace(1) %a\nstore i32 %x, ptr addrspace(1) %out"
+            for i, name in enumerate(names)
+        }
+        defined = f"{{}} = {linkage} [2 x i32] [i32 1, i32 u0x{{}}]\n"
+        return "".join(map(defined.format, names, ["41424344", "45464748"])) + many(target, uses)
+
+    for text in (
+        module(["@0", "@1"], "addrspace(1) global"),
+        module(['@"t@x"', "@0"], "private addrspace(1) constant"),
+    ):
+        binary = compiler(text, target).bytes
+        assert b"DCBA" in binary and b"HGFE" in binary
+
+
+def test_a_device_librarys_tables_are_stored_once(compiler):
+    target, callee = "gfx942", "__ocml_j0_f32"
+    require_rocm()
+    call = f"%x = bitcast i32 %n to float\n%y = call float @{callee}(float %x)\n"
+    call += "store float %y, ptr addrspace(1) %out"
+    module = f"declare float @{callee}(float)\n" + many(target, dict.fromkeys(range(3), call))
+    parted, whole = compiler(module, target), compiler(module, target, WHOLE)
+    ours, theirs = (
+        sorted(row[1] for row in symbols(result.path) if re.search("library|tbl", row[-1]))
+        for result in (parted, whole)
+    )
+    assert parted.was_split and ours == theirs != []
+
+
+def test_a_large_helper_is_not_inlined_into_every_part(compiler):
+    steps = "".join(
+        f"%v{i + 1} = {'mul' if i % 2 else 'xor'} i32 %v{i}, {2 * i + 3}\n" for i in range(1200)
+    )
+    helper = f"define internal i32 @large(i32 %v0) {{\n{steps}ret i32 %v1200\n}}\n"
+    call = "%r = call i32 @large(i32 %n)\nstore i32 %r, ptr addrspace(1) %out"
+    module = helper + many("gfx942", dict.fromkeys(range(10), call))
+    assert len(compiler(module, "gfx942").bytes) <= len(compiler(module, "gfx942", WHOLE).bytes)
+
+
+def test_labels_of_inline_assembly_stay_apart_in_joined_isa(compiler):
+    loop = r'call void asm sideeffect "again${:uid}:\0A s_cbranch_scc1 again${:uid}", ""()'
+    module = many("gfx942", dict.fromkeys(range(10), loop))
+    text = compiler(module, "gfx942", "--emit=asm")
+    assert text.was_split and len(symbols(assemble_isa(text.path, "gfx942"))) > 30
+
+
+@pytest.mark.parametrize("linkage", ["internal", "weak_odr"])
+def test_a_linked_amd_librarys_mode_is_its_own(compiler, linkage):
+    library = f"""@__oclc_finite_only_opt = {linkage} addrspace(4) constant i8 1
+define i8 @fast() {{
+  %mode = load i8, ptr addrspace(4) @__oclc_finite_only_opt
+  ret i8 %mode
+}}"""
+    body = "%x = bitcast i32 %n to float\n%y = call float @__ocml_sin_f32(float %x)\n"
+    strict = kernel("gfx90a", body + "store float %y, ptr addrspace(1) %out")
+    other = kernel("gfx90a", "%m = call i8 @fast()\nstore i8 %m, ptr addrspace(1) %out", "other")
+    module = "declare float @__ocml_sin_f32(float)\ndeclare i8 @fast()\n" + strict + other
+    require_rocm()
+    text = compiler(module, "gfx90a", "--emit=llvm", "--link", compiler.file(library)).text
+    assert "0x7FF8000000000000" in text and "store i8 1," in text
+
+
+@pytest.mark.parametrize("own", ["", "0"])
+def test_a_linked_nvidia_librarys_mode_is_its_own(compiler, own):
+    flag = '!llvm.module.flags = !{{!0}}\n!0 = !{{i32 4, !"nvvm-reflect-ftz", i32 {}}}\n'
+    body = "%x = bitcast i32 %n to float\n%y = call float @__nv_floorf(float %x)\n"
+    module = kernel("sm_80", body + "store float %y, ptr addrspace(1) %out")
+    module += "declare float @__nv_floorf(float)\n" + (own and flag.format(own))
+    library = compiler.file(flag.format(1))
+    assert "cvt.rmi.f32.f32" in compiler(module, "sm_80", "--emit=asm", "--link", library).text
