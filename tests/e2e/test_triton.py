@@ -159,6 +159,7 @@ ARITHMETIC = {
         "a / b + tl.div_rn(b, c) + a / 3 + a % b",
         "tl.exp(a) * tl.exp2(b) + tl.log(c) * tl.log2(a) + tl.sin(b) * tl.erf(c)",
         "libdevice.hypot(a, b) + libdevice.asinh(c) + libdevice.fmod(a, c) * libdevice.tanh(b)",
+        "-(a * b) + c + (0.0 + b * c + a) * tl.sigmoid(a * c)",
         "(a * b + c) * (a * b) - c * c + tl.fma(a, b, c) + tl.sum(a * c, 0)",
         "tl.maximum(a, b) + tl.minimum(b, c, tl.PropagateNan.ALL) + tl.clamp(c, 0.0, 1.0)",
         "tl.where(a < b, a, b) + tl.where(c != c, a, c) + tl.where(not (a < c), b, c)",
@@ -214,6 +215,8 @@ def test_triton_compiles_what_the_services_llvm_would_compute_differently(triton
         for kind, expression, target, reason in [
             ("fp32", "a.to(tl.uint8)", "gfx942", "to an integer and back"),
             ("fp16", "tl.minimum(a.to(tl.int32), 100) + 1.0", "sm_90", "to an integer and back"),
+            ("fp32", "-(a * b) + 1.0", "sm_90", "a product, a zero and a sum"),
+            ("fp16", "(a * b + 0.0) - 3.0", "gfx942", "a product, a zero and a sum"),
             ("fp32", "a.to(tl.float16) + tl.exp(b)", "sm_100", "a half to a float"),
         ]:
             name = expression_kernel(kind, expression)

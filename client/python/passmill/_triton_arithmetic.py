@@ -5,6 +5,7 @@ the same options, the two select the same floating-point instructions, but for t
 """
 
 import re
+from collections.abc import Iterator
 
 _NAME = r"%[\w.]+"
 _RESULT = rf"(?m)^ *({_NAME}) = "
@@ -15,6 +16,12 @@ _MOVE = re.compile(
     _RESULT + r"(?:select|insertelement|extractelement|shufflevector"
     r"|([sz]ext|trunc|.*@llvm\.[su]m(?:in|ax)))\b(.*)"
 )
+_ZERO_SUM = re.compile(rf"{_RESULT}(fadd|fsub) .*(?:0\.0+e\+00|0x[HR]0000|zeroinitializer)")
+_DEFINITION = re.compile(rf"{_RESULT}(?:tail )?(\w+)(.*)")
+_FLOAT_MOVES = {"insertelement", "extractelement", "shufflevector", "fpext", "fneg"}
+# A division, a logarithm and the like may end in a multiplication.
+_PRODUCTS = {"fmul", "fdiv", "call"}
+_OF_UNKNOWN_SIGN = {"argument", "load", "bitcast", "extractvalue", "phi", "fsub"}
 
 # ptxas may fuse only what names no rounding. It expands an approximation into multiplications.
 _LOOSE = r"(?:\.ftz|\.sat)*\.b?f\d"
@@ -49,6 +56,56 @@ def with_round_trips_kept(llir: str) -> str | None:
             pair = f"  {frozen} = freeze {kind} {integer}\n  {name} = {conversion} {kind} {frozen}"
             functions[index] = functions[index].replace(found[0] + " to ", pair + " to ")
     return "\ndefine ".join(functions)
+
+
+class _Function:
+    def __init__(self, text: str) -> None:
+        self._definitions: dict[str, tuple[str, list[str]]] = {}
+        for name, opcode, rest in _DEFINITION.findall(text):
+            loads = opcode == "call" and (".load" in rest or "ld." in rest)
+            self._definitions[name] = "load" if loads else opcode, re.findall(_NAME, rest)
+
+    def opcode(self, name: str) -> str:
+        return self._definitions.get(name, ("argument", []))[0]
+
+    def inputs(self, name: str) -> set[str]:
+        """What computed its operands, before they were moved about."""
+        seen, pending = set(), list(self._definitions[name][1])
+        while pending:
+            if (operand := pending.pop()) not in seen:
+                seen.add(operand)
+                if self.opcode(operand) in _FLOAT_MOVES:
+                    pending += self._definitions[operand][1]
+        return {operand for operand in seen if self.opcode(operand) not in _FLOAT_MOVES}
+
+    def sums(self) -> Iterator[tuple[str, bool]]:
+        """Each with whether an operand is a constant."""
+        for name, (opcode, operands) in self._definitions.items():
+            if opcode in ("fadd", "fsub"):
+                yield name, len(operands) == 1
+
+
+def fuses_across_a_zero(llir: str) -> bool:
+    """Whether the service may make `0 - a * b + 1` or `0 + a * b + c` one fused operation.
+
+    Triton's LLVM fuses the product with the zero, and so rounds it. The service's first drops the
+    zero, if its sign cannot matter beside a constant, or it can tell that the product is not -0.
+    Triton writes -x as 0 - x.
+    """
+    for text in llir.split("\ndefine "):
+        if not (zero_sums := dict(_ZERO_SUM.findall(text))):
+            continue
+        function = _Function(text)
+        for name, with_constant in function.sums():
+            for zero_sum in function.inputs(name) & zero_sums.keys():
+                for product in function.inputs(zero_sum):
+                    if function.opcode(product) not in _PRODUCTS:
+                        continue
+                    factors = set(map(function.opcode, function.inputs(product)))
+                    signed = zero_sums[zero_sum] == "fadd" and not factors & _OF_UNKNOWN_SIGN
+                    if with_constant or signed:
+                        return True
+    return False
 
 
 def keeps_ptxas_from_fusing(ptx: str) -> bool:

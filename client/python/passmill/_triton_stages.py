@@ -60,6 +60,8 @@ class Stages(abc.ABC):
         kept = arithmetic.with_round_trips_kept(llir)
         if kept is None:
             raise Unsupported("the service rounds a float to an integer and back in another way")
+        if self.options.enable_fp_fusion and arithmetic.fuses_across_a_zero(llir):
+            raise Unsupported("the service fuses a product, a zero and a sum in another way")
         disabled = os.environ.get("DISABLE_LLVM_OPT", "")
         if disabled.lower() in _TRUE:
             raise Unsupported("DISABLE_LLVM_OPT is set")
