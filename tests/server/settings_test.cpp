@@ -121,7 +121,7 @@ class SettingsFrom : public testing::TestWithParam<Origin> {
     if (GetParam() == Origin::kVariable) setenv(variable.c_str(), (value + "\r").c_str(), 1);
     testing::internal::CaptureStderr();
     const auto parsed = parseSettings(static_cast<int>(arguments.size()), arguments.data());
-    const std::string said = testing::internal::GetCapturedStderr();
+    std::string said = testing::internal::GetCapturedStderr();
     unsetenv(variable.c_str());
     if (const auto* settings = std::get_if<Settings>(&parsed)) return *settings;
     return said;
