@@ -130,9 +130,7 @@ bool sameElementMeansSameIds(const Access& a, const Access& b, IdSet wanted, IdS
   if (wanted.none()) return true;
   if (!a.indices || !b.indices || a.buffer != b.buffer) return false;
   // A view or a choice must be the same in both threads.
-  if (const SmallVector<Value> roots = rootsOf(a.buffer);
-      roots.size() != 1 || roots.front() != a.buffer ||
-      isa_and_present<memref::LoadOp, CallOpInterface>(a.buffer.getDefiningOp())) {
+  if (!isKnownRoot(a.buffer)) {
     const std::optional<IdSet> ids = forms.idsOf(a.buffer);
     if (!ids || (*ids & ~equal).any()) return false;
   }

@@ -31,10 +31,7 @@ Overlap overlapOfRoots(Value a, Value b, const DenseSet<Value>& apart) {
   auto first = a.getDefiningOp<memref::GetGlobalOp>();
   auto second = b.getDefiningOp<memref::GetGlobalOp>();
   if (first && second && first.getName() == second.getName()) return Overlap::kPossible;
-  const auto isKnown = [](Value root) {
-    return isArgument(root) || isFresh(root) || root.getDefiningOp<memref::GetGlobalOp>();
-  };
-  return isKnown(a) && isKnown(b) ? Overlap::kNever : Overlap::kPossible;
+  return isKnownRoot(a) && isKnownRoot(b) ? Overlap::kNever : Overlap::kPossible;
 }
 
 // Whether each stride is more than the smaller ones can add up to.
@@ -97,6 +94,10 @@ bool isArgument(Value root) {
   const auto argument = dyn_cast<BlockArgument>(root);
   return argument && function && argument.getOwner()->isEntryBlock() &&
          argument.getArgNumber() < function.getArgumentTypes().size();
+}
+
+bool isKnownRoot(Value buffer) {
+  return isArgument(buffer) || isFresh(buffer) || buffer.getDefiningOp<memref::GetGlobalOp>();
 }
 
 Overlap overlapOf(Value a, Value b, const DenseSet<Value>& apart) {

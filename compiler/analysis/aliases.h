@@ -15,11 +15,14 @@ Value rootOf(Value buffer);
 // What a choice picks from. Empty for any other value.
 SmallVector<Value> alternativesOf(Value buffer);
 
-// All its roots. One that is loaded, or that a call returns, may stand for any other.
+// All its roots. One that is not known, such as what a call returns, may stand for any other.
 SmallVector<Value> rootsOf(Value buffer);
 
 // Whether the root is an argument of its function, which a kernel's own buffers are not.
 bool isArgument(Value root);
+
+// Whether it is an argument, an allocation or a global itself.
+bool isKnownRoot(Value buffer);
 
 enum class Overlap : uint8_t {
   kNever,

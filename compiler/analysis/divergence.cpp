@@ -12,10 +12,7 @@ bool isSourceOfDivergence(Operation* op) {
   }
   if (op->getNumRegions() > 0) return isa<memref::GenericAtomicRMWOp>(op);
   const StringRef dialect = op->getName().getDialectNamespace();
-  const auto mayBeOwn = [](Value root) {
-    return isThreadPrivate(root) ||
-           isa_and_present<memref::LoadOp, CallOpInterface>(root.getDefiningOp());
-  };
+  const auto mayBeOwn = [](Value root) { return isThreadPrivate(root) || !isKnownRoot(root); };
   return dialect == "nvvm" || dialect == "rocdl" || hasSideEffect(op) || isa<CallOpInterface>(op) ||
          op->getName().getStringRef() == "llvm.inline_asm" ||
          llvm::any_of(accessesIn(op), [&](const Access& access) {

@@ -28,7 +28,8 @@ class Gatherer {
 
   void take(gpu::GPUModuleOp source) {
     SmallVector<Operation*> moving;
-    for (Operation& op : llvm::make_early_inc_range(*source.getBody())) {
+    SmallVector<std::pair<SymbolOpInterface, StringAttr>> copies;
+    for (Operation& op : *source.getBody()) {
       auto symbol = dyn_cast<SymbolOpInterface>(op);
       Operation* rival = symbol ? names_.lookup(symbol.getName()) : nullptr;
       Operation* same = findCopy(&op);
@@ -36,13 +37,17 @@ class Gatherer {
           OperationEquivalence::isEquivalentTo(rival, &op, OperationEquivalence::IgnoreLocations)) {
         same = rival;
       }
-      if (same != nullptr) {
-        if (same != rival) rename(symbol, SymbolTable::getSymbolName(same));
-        op.erase();
-        continue;
+      // Its uses must not mix with those of a copy that is about to get its name.
+      if (rival != same) rename(symbol, freeName(symbol.getName(), source));
+      if (same == nullptr) {
+        moving.push_back(&op);
+      } else {
+        copies.emplace_back(symbol, SymbolTable::getSymbolName(same));
       }
-      if (rival != nullptr) rename(symbol, freeName(symbol.getName(), source));
-      moving.push_back(&op);
+    }
+    for (auto [copy, name] : copies) {
+      if (copy.getNameAttr() != name) rename(copy, name);
+      copy.erase();
     }
     for (Operation* op : moving) {
       op->moveBefore(all_.getBody(), all_.getBody()->end());
@@ -54,7 +59,7 @@ class Gatherer {
   // An earlier copy of the same variable, or null.
   Operation* findCopy(Operation* op) {
     const Attribute identity = op->getAttr(kVariableAttribute);
-    if (!identity) return nullptr;
+    if (!identity || !isa<SymbolOpInterface>(op)) return nullptr;
     Operation* first = variables_.try_emplace(identity, op).first->second;
     return first == op ? nullptr : first;
   }

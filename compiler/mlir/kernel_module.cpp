@@ -71,8 +71,12 @@ gpu::GPUFuncOp createKernel(func::FuncOp host, StringRef name, TypeRange argumen
   auto kernel = gpu::GPUFuncOp::create(builder, name, builder.getFunctionType(arguments, {}));
   kernel->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), builder.getUnitAttr());
   kernel.setKnownBlockSize(SmallVector<int32_t>(block.begin(), block.end()));
-  for (const NamedAttribute setting : settingsOf(host))
-    kernel->setAttr(setting.getName(), setting.getValue());
+  for (const NamedAttribute setting : settingsOf(host)) {
+    // The launch is not the host's to choose.
+    const StringRef key = setting.getName();
+    if (!key.contains("ntid") && !key.contains("work_group_size") && !key.contains("cluster"))
+      kernel->setAttr(key, setting.getValue());
+  }
   return kernel;
 }
 

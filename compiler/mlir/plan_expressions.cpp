@@ -144,9 +144,10 @@ Term PlanExpressions::computeSigned(Operation* op) {
   const Value right = op->getOperand(1);
   if (isa<arith::AddIOp, index::AddOp>(op)) return add(bits(left), bits(right));
   if (isa<arith::SubIOp, index::SubOp>(op)) {
-    // A loop's span, which tripCountOf keeps from being negative.
+    // A loop's span, which tripCountOf keeps from being negative. Only of i64 may it be 2^63.
     auto end = left.getDefiningOp<arith::MaxSIOp>();
-    if (!end || !llvm::is_contained(end->getOperands(), right)) return sub(bits(left), bits(right));
+    if (!end || !llvm::is_contained(end->getOperands(), right) || left.getType().isInteger(64))
+      return sub(bits(left), bits(right));
     return sub(signedValue(left), signedValue(right)).within(0, INT64_MAX);
   }
   const Term a = signedValue(left);

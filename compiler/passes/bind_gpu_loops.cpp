@@ -147,12 +147,13 @@ class Binder {
         }
       }
     }
+    for (Id id = 0; id < kThreadX; ++id)
+      most_blocks_.at(id) = maxGridExtent(id == 0 ? vendor_ : Vendor::kAny, id, block_.at(id));
   }
 
   // The most values that the launch can give an id.
   [[nodiscard]] int64_t widthOf(Id id) const {
-    if (id >= kThreadX) return block_.at(id - kThreadX);
-    return maxGridExtent(id == 0 ? vendor_ : Vendor::kAny, id, block_.at(id));
+    return id < kThreadX ? most_blocks_.at(id) : block_.at(id - kThreadX);
   }
 
   [[nodiscard]] IdSet stridingIds(const MappedLoop& loop) const {
@@ -251,6 +252,25 @@ class Binder {
     });
   }
 
+  // Whether threads pass values to each other through the allocation.
+  bool isShared(Operation* op, ArrayRef<Access> accesses, IndexForms& forms) const {
+    const Value buffer = op->getResult(0);
+    const IdSet bound = enclosingIds(op);
+    return (varyingIds(physicalExtents()) & kThreadIds & ~bound).any() &&
+           !op->getParentOp()->hasAttr(kPinnedAttribute) &&
+           (localSpaceOf(buffer.getType()) == gpu::AddressSpace::Workgroup ||
+            !isThreadOwned(buffer, bound, accesses, forms));
+  }
+
+  // A block has one copy of a shared buffer, so the thread loops around its allocation must run one
+  // iteration at a time.
+  void serialize(IdSet ids) {
+    for (Id id = kThreadX; id < kIdCount; ++id) {
+      if (ids[id]) block_.at(id - kThreadX) = 1;
+    }
+    kernel_.setKnownBlockSize(SmallVector<int32_t>(block_.begin(), block_.end()));
+  }
+
   LogicalResult placeBuffers() {
     SmallVector<std::pair<Operation*, std::optional<gpu::AddressSpace>>> places;
     IndexForms forms(extents_);
@@ -258,26 +278,20 @@ class Binder {
     const IdSet varying = varyingIds(physicalExtents());
     const WalkResult walked = kernel_.walk([&](Operation* op) -> WalkResult {
       if (!isa<memref::AllocOp, memref::AllocaOp>(op)) return WalkResult::advance();
-      const Value buffer = op->getResult(0);
-      const auto type = cast<MemRefType>(buffer.getType());
+      const auto type = cast<MemRefType>(op->getResult(0).getType());
       const IdSet bound = enclosingIds(op);
       const std::optional<gpu::AddressSpace> asked = localSpaceOf(type);
       if (!asked && isa<memref::AllocOp>(op) && bound.none() && op->getParentOp() == kernel_) {
         places.emplace_back(op, std::nullopt);
       } else if (!type.hasStaticShape() || !type.getLayout().isIdentity()) {
         return op->emitOpError("is in a kernel, so its shape must be static and its layout plain");
-      } else if ((varying & kThreadIds & ~bound).none() ||
-                 op->getParentOp()->hasAttr(kPinnedAttribute) ||
-                 (asked != gpu::AddressSpace::Workgroup &&
-                  isThreadOwned(buffer, bound, accesses, forms))) {
+      } else if (isShared(op, accesses, forms)) {
+        serialize(bound);
+        places.emplace_back(op, gpu::AddressSpace::Workgroup);
+      } else {
         places.emplace_back(op, asked == gpu::AddressSpace::Workgroup && (bound & kThreadIds).none()
                                     ? gpu::AddressSpace::Workgroup
                                     : gpu::AddressSpace::Private);
-      } else if ((bound & varying & kThreadIds).none()) {
-        places.emplace_back(op, gpu::AddressSpace::Workgroup);
-      } else {
-        return op->emitOpError(
-            "is shared by some threads of a block only; allocate it outside the thread loops");
       }
       return WalkResult::advance();
     });
@@ -490,6 +504,7 @@ class Binder {
   // Of the loops' iterations, which a strided loop has more of than the launch.
   Extents extents_{};
   BlockSize block_{};
+  std::array<int64_t, 3> most_blocks_{};
   std::array<Value, 3> grid_;
   // Variables of loops that have exactly one iteration for each block.
   DenseSet<Value> fills_grid_;
@@ -555,8 +570,8 @@ The launch is legal for any arguments: a loop also strides if it may need more t
 for the least of those. The default pipeline gives the target's.
 
 An allocation is private if one thread uses each element, and otherwise in workgroup memory, with its
-alignment. A memref.alloc in global memory at the top of the function becomes a scratch buffer of the
-launch plan.
+alignment. Thread loops around such a shared one run one iteration at a time. A memref.alloc in global
+memory at the top of the function becomes a scratch buffer of the launch plan.
 
 It is an error if the grid depends on memory, if a mapped loop carries values, or if blocks may depend
 on each other. For that last, different arguments are taken not to overlap, and the launch plan then

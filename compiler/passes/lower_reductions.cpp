@@ -283,7 +283,12 @@ class LoopLowering {
     if (dimensions == 0) {
       SmallVector<Value> given = iterate(builder, place, thread);
       given.push_back(arith::ConstantIntOp::create(builder, 1, 1));
-      return given.size() == 1 ? given : ifPresent(combinerOf(loop_))(builder, sum, given);
+      if (given.size() == 1) return given;
+      // The combiners may use the function's values.
+      IRMapping values = stages_.values();
+      const OwningOpRef<scf::ReduceOp> reduce =
+          cast<scf::ReduceOp>(loop_.getBody()->getTerminator()->clone(values));
+      return ifPresent(combinerOf(*reduce))(builder, sum, given);
     }
     const size_t last = dimensions - 1;
     return loop(builder, place[last], division.trips[last], division.tile[last], sum,

@@ -147,10 +147,14 @@ scf::IfOp guard(ArrayRef<Operation*> ops, Value condition) {
   }
 
   Builder builder(ops.front()->getLoc(), last->getNextNode());
-  const SmallVector<Value> poison = llvm::map_to_vector(escaping, [&](Value value) -> Value {
+  const SmallVector<Value> unused = llvm::map_to_vector(escaping, [&](Value value) -> Value {
+    // canonicalize joins nested conditions with arith.andi, which one poison operand would poison.
+    if (getElementTypeOrSelf(value).isSignlessIntOrIndexOrFloat() &&
+        !isa<BaseMemRefType>(value.getType()))
+      return arith::ConstantOp::create(builder, builder.getZeroAttr(value.getType()));
     return ub::PoisonOp::create(builder, value.getType());
   });
-  const SmallVector<Value> results = branch(builder, condition, poison, [&] {
+  const SmallVector<Value> results = branch(builder, condition, unused, [&] {
     for (Operation* op : ops)
       op->moveBefore(builder.getInsertionBlock(), builder.getInsertionBlock()->end());
     builder.setInsertionPointToEnd(builder.getInsertionBlock());

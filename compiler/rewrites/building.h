@@ -41,7 +41,8 @@ SmallVector<Value> inlineCopy(Builder& builder, Block& block, ValueRange argumen
 // Copies to the insertion point the operations that compute `value`, down to what `copies` maps.
 Value copyComputation(OpBuilder& builder, Value value, IRMapping& copies);
 
-// Moves consecutive operations under a condition. What is used after them is poison where it fails.
+// Moves consecutive operations under a condition. A number that is used after them is 0 where it
+// fails, and anything else is poison.
 scf::IfOp guard(ArrayRef<Operation*> ops, Value condition);
 
 }  // namespace passmill::compiler::portable

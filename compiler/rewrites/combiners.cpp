@@ -85,7 +85,11 @@ Combiner combinerOf(Region& region) {
 }
 
 Combiner combinerOf(scf::ParallelOp loop) {
-  return [reduce = loop.getBody()->getTerminator()](Builder& builder, ValueRange a, ValueRange b) {
+  return combinerOf(cast<scf::ReduceOp>(loop.getBody()->getTerminator()));
+}
+
+Combiner combinerOf(scf::ReduceOp reduce) {
+  return [reduce](Builder& builder, ValueRange a, ValueRange b) {
     SmallVector<Value> combined;
     for (auto [region, left, right] : llvm::zip(reduce->getRegions(), a, b)) {
       combined.append(combinerOf(region)(builder, left, right));

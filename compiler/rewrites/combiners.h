@@ -20,6 +20,7 @@ Combiner combinerOf(Region& region);
 Combiner combinerOf(Value result, Value a, Value b);
 // All of the loop's reductions at once.
 Combiner combinerOf(scf::ParallelOp loop);
+Combiner combinerOf(scf::ReduceOp reduce);
 
 // For lists with one more value at the end, an i1 that says whether the others mean anything.
 Combiner ifPresent(Combiner combine);

@@ -160,6 +160,18 @@ class Nest:
         self.lines.append(f"scf.if {busy} {{")
         return self.affine(f"i floordiv {few}", variable), f"}}\n}} {{mapping = [{mapping}]}}"
 
+    def reverse_group(self, buffer, group, mapping):
+        """Through a temporary that only the threads of this group share."""
+        kind = self.type(Buffer("", self.random.choice(["", WORKGROUP])), "8")
+        stage = self.value(f"memref.alloca() : {kind}")
+        self.lines.append("scf.forall (%m) in (8) {")
+        value = self.load(buffer, self.affine("i * 8 + j", group, "%m"))
+        self.lines.append(f"memref.store {value}, {stage}[%m] : {kind}")
+        self.lines += [f"}} {{mapping = [{mapping}]}}", "scf.forall (%m) in (8) {"]
+        value = self.value(f"memref.load {stage}[{self.affine('7 - i', '%m')}] : {kind}")
+        self.store(value, buffer, self.affine("i * 8 + j", group, "%m"))
+        self.lines.append(f"}} {{mapping = [{mapping}]}}")
+
     def thread_loop(self, scope):
         if self.flat:
             column, end = self.open_loop("#gpu.thread<x>", 64)
@@ -169,6 +181,8 @@ class Nest:
         outer, inner = self.random.sample(["#gpu.thread<x>", "#gpu.thread<y>", "#gpu.thread<z>"], 2)
         group, end = self.open_loop(outer, 8)
         buffer = self.random.choice(self.buffers)
+        if self.random.random() < 0.15:
+            self.reverse_group(buffer, group, inner)
         for _ in range(self.random.randint(1, 3)):
             # Each group has 8 elements of the buffer to itself.
             if self.random.random() < 0.3:

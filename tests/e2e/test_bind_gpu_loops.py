@@ -68,6 +68,22 @@ SHAPES = {
   }}
 }} {Y}
 scf.forall (%u) in (5) {{\n{bump("%x", "%u")}\n}} {Y}""",
+    "a condition that is computed before a barrier, under a guard": f"""scf.forall (%u) in (8) {{
+  %v = memref.load %y[%u] : memref<?xi32>
+  %odd = arith.trunci %v : i32 to i1
+  scf.if %odd {{
+    %row = affine.apply affine_map<(u) -> (u * 8)>(%u)
+    %w = memref.load %y[%row] : memref<?xi32>
+    %large = arith.cmpi sgt, %w, %one : i32
+    scf.forall (%t) in (8) {{
+      %i = arith.addi %row, %t : index
+      {bump("%x", "%i")}
+    }} {X}
+    scf.if %large {{
+      {bump("%x", "%row")}
+    }}
+  }}
+}} {Y}""",
     "a scratch buffer": f"""%scratch = memref.alloc(%n) : memref<?xi32>
 scf.forall (%b) in (%n) {{\n{bump("%scratch", "%b", "%x", "%b")}\n}} {BLOCKS}
 scf.forall (%b) in (%n) {{\n{bump("%y", "%b", "%scratch", "%b")}\n}} {BLOCKS}
@@ -97,6 +113,12 @@ def test_a_guard_or_a_barrier_stands_only_where_it_is_needed(compiler):
         (" " * 6, "gpu.barrier"),
         (" " * 6, "scf.if"),
     ]
+
+
+def test_a_condition_that_outlives_its_guard_is_not_poison(compiler):
+    body = SHAPES["a condition that is computed before a barrier, under a guard"]
+    text = bound(compiler, function(body))
+    assert re.search(r"scf.if .* -> .*i1", text) and "ub.poison" not in text
 
 
 def test_the_plan_says_when_it_relies_on_buffers_not_overlapping(compiler):

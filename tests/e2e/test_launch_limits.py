@@ -91,8 +91,9 @@ def reversing(rows, mapping, width, outside=False):
         (reversing("%n", "block<y>", 2), (65700, 2)),
         (reversing(65700, "block<y>", 2, outside=True), (65700, 2)),
         (reversing("%n", "thread<y>", 256), (5, 256)),
+        (reversing(5, "thread<y>", 16), (5, 16)),
     ],
-    ids=["blocks", "a tile for all blocks", "threads"],
+    ids=["blocks", "a tile for all blocks", "threads", "a tile for some threads"],
 )
 def test_the_next_stride_waits_before_it_reuses_a_tile(compiler, device, module, shape):
     x = numbers(I, *shape)

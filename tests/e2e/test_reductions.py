@@ -238,15 +238,17 @@ def test_an_identity_is_no_poison_under_fast_math(compiler, device):
     assert list(got) == [-101] * 3 + [-200] * 3 + [-101] * 3 + [-200] * 3
 
 
+AT_LEAST = "%ab = arith.maxsi %a, %b : i32\n%c = arith.maxsi %ab, %floor : i32"
 PAIRS = f"""func.func @f(%rows: index, %columns: index, %out: memref<2xi32>) {{
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %zero = arith.constant 0 : i32
   %one = arith.constant 1 : i32
+  %floor = arith.index_cast %rows : index to i32
   %r:2 = scf.parallel (%i, %j) = (%c0, %c0) to (%rows, %columns) step (%c1, %c1) init (%zero, %zero) -> (i32, i32) {{
     %sum = arith.addi %i, %j : index
     %v = arith.index_cast %sum : index to i32
-    scf.reduce(%v, %one : i32, i32) {combiner("i32", "maxsi")}, {combiner("i32", "addi")}
+    scf.reduce(%v, %one : i32, i32) {combiner("i32", AT_LEAST)}, {combiner("i32", "addi")}
   }}
   memref.store %r#0, %out[%c0] : memref<2xi32>
   memref.store %r#1, %out[%c1] : memref<2xi32>
