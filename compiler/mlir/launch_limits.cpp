@@ -31,11 +31,10 @@ LogicalResult checkBlock(Operation* op, Vendor vendor, const KnownSizes& block) 
 
 }  // namespace
 
-std::optional<Vendor> parseVendor(StringRef name, ModuleOp module) {
+std::optional<Vendor> parseVendor(StringRef name) {
   const auto* found = llvm::find(kNames, name);
-  if (found != kNames.end()) return static_cast<Vendor>(found - kNames.begin());
-  module.emitError("vendor must be any, amd, nvidia or vulkan");
-  return std::nullopt;
+  if (found == kNames.end()) return std::nullopt;
+  return static_cast<Vendor>(found - kNames.begin());
 }
 
 StringRef nameOf(Vendor vendor) { return kNames.at(static_cast<size_t>(vendor)); }

@@ -14,8 +14,7 @@ inline constexpr int64_t kPortableGridExtent = 65535;
 // "any" has the limits of all three.
 enum class Vendor : uint8_t { kAny, kAmd, kNvidia, kVulkan };
 
-// For a pass's option. Nothing, with an error, if there is no such name.
-std::optional<Vendor> parseVendor(StringRef name, ModuleOp module);
+std::optional<Vendor> parseVendor(StringRef name);
 StringRef nameOf(Vendor vendor);
 
 // The most blocks along an axis, if each has `threads` along it.

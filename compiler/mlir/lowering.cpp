@@ -112,7 +112,14 @@ LogicalResult simplify(gpu::GPUFuncOp kernel) {
   }));
 }
 
+bool holdsBuffers(Type type) { return isa<BaseMemRefType>(getElementTypeOrSelf(type)); }
+
 LogicalResult simplifyForVulkan(gpu::GPUFuncOp kernel) {
+  const WalkResult walked = kernel.walk([](Operation* op) -> WalkResult {
+    if (llvm::none_of(op->getOperandTypes(), holdsBuffers)) return WalkResult::advance();
+    return op->emitOpError("uses a buffer of buffers, which Vulkan does not have");
+  });
+  if (walked.wasInterrupted()) return failure();
   // Their alignments mean nothing where there are no addresses.
   kernel.removeWorkgroupAttribAttrsAttr();
   kernel.removePrivateAttribAttrsAttr();

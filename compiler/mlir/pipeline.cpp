@@ -158,10 +158,9 @@ std::string defaultPipeline(ModuleOp module, const MlirTarget& target, bool opti
   if (module.walk([](gpu::LaunchOp) { return WalkResult::interrupt(); }).wasInterrupted())
     pipeline = "gpu-launch-sink-index-computations,gpu-kernel-outlining,";
   const std::string index_bits = "index-bits=" + std::to_string(indexBytes(target) * 8);
-  const std::string vendor = "vendor=" + nameOf(vendorOf(target)).str();
   // Nothing may canonicalize before the loops are bound: that drops their mappings.
-  pipeline += "results-to-out-params,shallow-store,lower-reductions{" + index_bits + " " + vendor +
-              "},bind-gpu-loops{" + vendor + "},";
+  pipeline += "results-to-out-params,shallow-store,lower-reductions{" + index_bits +
+              "},bind-gpu-loops{vendor=" + nameOf(vendorOf(target)).str() + "},";
   if (optimize) pipeline += "shrink-gpu-buffers,";
   pipeline += "lower-group-reduce{subgroup-size=" + std::to_string(target.subgroup_size) + " " +
               index_bits + "},";

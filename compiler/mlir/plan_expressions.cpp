@@ -9,6 +9,7 @@ namespace {
 
 // No buffer has more elements than an address space has bytes.
 constexpr int64_t kMaxElements = int64_t{1} << 57;
+constexpr size_t kShortExpression = 2048;
 
 Term ceilDivideUnsigned(const Term& a, const Term& b) {
   if (a.low >= 0 && b.low >= 0) return divide("ceildiv", a, b);
@@ -33,6 +34,11 @@ std::string PlanExpressions::ofArgument(Value value) {
   }
   if (bitsOf(value.getType()) == 0) return bits(value).text;
   return (value.getType().isInteger(1) ? unsignedValue(value) : signedValue(value)).text;
+}
+
+bool PlanExpressions::canState(Value value) {
+  const std::string text = signedValue(value).text;
+  return !text.empty() && text.size() <= kShortExpression;
 }
 
 Term PlanExpressions::ofSize(Value value) {
@@ -71,6 +77,8 @@ Term PlanExpressions::of(Value buffer, Unknown unknown) {
   }
   if (!size) return {};
   const unsigned index = type.getDynamicDimIndex(unknown.dimension);
+  if (auto view = buffer.getDefiningOp<memref::SubViewOp>())
+    return signedValue(view.getSizes()[index]).within(0, kMaxElements);
   if (auto allocation = buffer.getDefiningOp<memref::AllocOp>())
     return ofSize(allocation.getDynamicSizes()[index]).within(0, kMaxElements);
   auto allocation = buffer.getDefiningOp<gpu::AllocOp>();

@@ -20,6 +20,9 @@ class PlanExpressions {
   Term ofSize(Value value);
   Term of(Value buffer, Unknown unknown);
 
+  // Whether a plan can state an integer, with room left for sizes that are made of it.
+  bool canState(Value value);
+
  private:
   [[nodiscard]] unsigned bitsOf(Type type) const;
   Term bits(Value value);

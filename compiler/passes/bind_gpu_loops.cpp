@@ -13,6 +13,7 @@
 // the same iteration still means the same thread.
 #include "compiler/analysis/accesses.h"
 #include "compiler/mlir/launch_limits.h"
+#include "compiler/mlir/plan_expressions.h"
 #include "compiler/passes/passes.h"
 #include "compiler/rewrites/barriers.h"
 #include "compiler/rewrites/building.h"
@@ -26,6 +27,8 @@ namespace {
 
 // For thread loops that stride.
 constexpr int64_t kUsualBlockThreads = 256;
+// For block loops whose length a launch plan cannot state.
+constexpr int64_t kUsualGridExtent = 1024;
 constexpr int64_t kDynamic = ShapedType::kDynamic;
 
 LogicalResult checkLoop(Operation* op) {
@@ -194,25 +197,33 @@ class Binder {
     return copyComputation(launcher_, cast<Value>(value), on_host_);
   }
 
+  [[nodiscard]] bool isPlannable(Value value) const {
+    return PlanExpressions(vendor_ == Vendor::kVulkan ? 32 : 64).canState(value);
+  }
+
   LogicalResult chooseGrid() {
     IndexForms forms(extents_);
     bool known = true;
     std::array<SmallVector<std::pair<Value, Value>>, kThreadX> counts;
-    forEachDimension(
-        kBlockIds, [&](const MappedLoop& loop, const MappedLoop::Dimension& dimension) {
-          const Value lower = onHost(dimension.lower, forms);
-          const Value upper = onHost(dimension.upper, forms);
-          const Value step = onHost(dimension.step, forms);
-          if (lower && upper && step) {
-            counts.at(dimension.id)
-                .emplace_back(dimension.variable, tripCountOf(launcher_, lower, upper, step));
-          } else if (const std::optional<int64_t> most = trips_[dimension.variable].first) {
-            counts.at(dimension.id).emplace_back(Value(), indexConstant(launcher_, *most));
-          } else if (std::exchange(known, false)) {
-            loop.op->emitOpError(
-                "cannot be bound: the number of its blocks is not known before the launch");
-          }
-        });
+    forEachDimension(kBlockIds, [&](const MappedLoop& loop,
+                                    const MappedLoop::Dimension& dimension) {
+      const Value lower = onHost(dimension.lower, forms);
+      const Value upper = onHost(dimension.upper, forms);
+      const Value step = onHost(dimension.step, forms);
+      const Value count =
+          lower && upper && step ? tripCountOf(launcher_, lower, upper, step) : Value();
+      if (count && isPlannable(count)) {
+        counts.at(dimension.id).emplace_back(dimension.variable, count);
+      } else if (const std::optional<int64_t> most = trips_[dimension.variable].first) {
+        counts.at(dimension.id).emplace_back(Value(), indexConstant(launcher_, *most));
+      } else if (count) {
+        most_blocks_.at(dimension.id) = kUsualGridExtent;
+        counts.at(dimension.id).emplace_back(Value(), indexConstant(launcher_, kUsualGridExtent));
+      } else if (std::exchange(known, false)) {
+        loop.op->emitOpError(
+            "cannot be bound: the number of its blocks is not known before the launch");
+      }
+    });
     if (!known) return failure();
 
     for (Id id = 0; id < kThreadX; ++id) {
@@ -317,7 +328,7 @@ class Binder {
   // The host allocates it, and passes it as one more argument.
   LogicalResult makeScratch(memref::AllocOp allocation, IndexForms& forms) {
     for (const Value size : allocation.getDynamicSizes()) {
-      if (forms.idsOf(size) != IdSet())
+      if (const Value known = onHost(size, forms); !known || !isPlannable(known))
         return allocation.emitOpError("has a size that is not known before the launch");
     }
     IRMapping copies = on_host_;
@@ -523,8 +534,8 @@ class BindGpuLoops : public ModulePass<BindGpuLoops, kBindGpuLoops> {
   BindGpuLoops(const BindGpuLoops& other) : ModulePass(other) {}
 
   LogicalResult transform(ModuleOp module) {
-    const std::optional<Vendor> vendor = parseVendor(vendor_, module);
-    if (!vendor) return failure();
+    const std::optional<Vendor> vendor = parseVendor(vendor_);
+    if (!vendor) return module.emitError("vendor must be any, amd, nvidia or vulkan");
     inlineCalls(module);
     SmallVector<func::FuncOp> functions;
     module.walk([&](func::FuncOp function) {

@@ -6,7 +6,6 @@
 // The iterations of all dimensions are numbered in one sequence. Where that might not fit an index,
 // only those of one tile are, and each number stands for its place in every tile.
 #include "compiler/analysis/accesses.h"
-#include "compiler/mlir/launch_limits.h"
 #include "compiler/passes/passes.h"
 #include "compiler/rewrites/array_updates.h"
 #include "compiler/rewrites/building.h"
@@ -29,21 +28,12 @@ struct CopiedUpdate : ArrayUpdate {
   Stages::Records copies = {};
 };
 
-struct Target {
-  unsigned index_bits;
-  Vendor vendor;
-};
-
 // For these the hardware's atomics give one result in any order.
 bool isExactAtomic(Operation* op) {
   using enum arith::AtomicRMWKind;
   auto atomic = dyn_cast<memref::AtomicRMWOp>(op);
   return atomic && atomic.getType().isInteger(32) &&
          llvm::is_contained({addi, andi, ori, maxs, maxu, mins, minu}, atomic.getKind());
-}
-
-bool fitsBins(MemRefType type) {
-  return type.hasStaticShape() && type.getNumElements() >= 1 && type.getNumElements() <= kMaxBins;
 }
 
 // Whether the loop's iterations might be too many to number with 32 bits.
@@ -62,12 +52,11 @@ bool mayHaveManyIterations(scf::ParallelOp loop) {
 
 class LoopLowering {
  public:
-  LoopLowering(scf::ParallelOp loop, Stages& stages, std::string suffix, Target target)
+  LoopLowering(scf::ParallelOp loop, Stages& stages, std::string suffix, unsigned index_bits)
       : loop_(loop),
         stages_(stages),
         suffix_(std::move(suffix)),
-        vendor_(target.vendor),
-        tiled_(target.index_bits == 32 && mayHaveManyIterations(loop)) {}
+        tiled_(index_bits == 32 && mayHaveManyIterations(loop)) {}
 
   // `after` are the operations from the loop to the next one.
   LogicalResult run(ArrayRef<Operation*> after) {
@@ -102,51 +91,45 @@ class LoopLowering {
   };
 
   LogicalResult findUpdates() {
-    SmallVector<Operation*> atomics;
+    SmallVector<Operation*> marked;
     loop_.walk([&](Operation* op) {
-      // Vulkan cannot run such an operation as it is.
-      const bool lacking = vendor_ == Vendor::kVulkan && isa<memref::GenericAtomicRMWOp>(op);
-      if (lacking || (op->hasAttr(kReduceAttribute) && !isExactAtomic(op))) atomics.push_back(op);
+      if (op->hasAttr(kReduceAttribute) && !isExactAtomic(op)) marked.push_back(op);
     });
-    for (Operation* op : atomics) {
+    for (Operation* op : marked) {
       if (!isa<memref::AtomicRMWOp, memref::GenericAtomicRMWOp>(op))
         return op->emitOpError("cannot be a reduction");
-      const bool asked = op->hasAttr(kReduceAttribute);
-      std::optional<ArrayUpdate> update = matchArrayUpdate(op);
-      if (!update) {
-        if (asked)
-          op->emitRemark("this stays an atomic operation: its combiner may not be commutative");
-      } else if (const std::string obstacle = obstacleTo(*update); obstacle.empty()) {
-        add(*std::move(update));
-      } else if (asked) {
-        return op->emitOpError("is a reduction, so ") << obstacle;
+      if (std::optional<ArrayUpdate> update = matchArrayUpdate(op)) {
+        if (failed(add(*std::move(update)))) return failure();
+      } else {
+        op->emitRemark("this stays an atomic operation: its combiner may not be commutative");
       }
     }
     return success();
   }
 
-  std::string obstacleTo(const ArrayUpdate& update) {
-    if (!fitsBins(update.type()) ||
-        loop_->isAncestor(Value(update.array).getParentBlock()->getParentOp())) {
-      return "its array must come from outside the loop, with a static shape of 1 to " +
-             std::to_string(kMaxBins) + " elements";
-    }
-    const auto interferes = [&](const Access& access) {
-      return access.op != update.op && overlapOf(access.buffer, update.array) == Overlap::kPossible;
-    };
-    if (!update.op->use_empty() || llvm::any_of(accessesIn(loop_), interferes))
-      return "nothing else in the loop may use its result or its array";
-    return {};
-  }
-
-  void add(ArrayUpdate update) {
+  LogicalResult add(ArrayUpdate update) {
     Operation* op = update.op;
     const MemRefType type = update.type();
+    if (!type.hasStaticShape() || type.getNumElements() < 1 || type.getNumElements() > kMaxBins ||
+        loop_->isAncestor(update.array.getParentBlock()->getParentOp())) {
+      return op->emitOpError(
+                 "is a reduction, so its array must come from outside the loop, with a static "
+                 "shape of 1 to ")
+             << kMaxBins << " elements";
+    }
+    const auto interferes = [&](const Access& access) {
+      return access.op != op && overlapOf(access.buffer, update.array) == Overlap::kPossible;
+    };
+    if (!op->use_empty() || llvm::any_of(accessesIn(loop_), interferes)) {
+      return op->emitOpError(
+          "is a reduction, so nothing else in the loop may use its result or its array");
+    }
     most_blocks_ = std::min(
         most_blocks_, std::min(kMaxCopies, kMaxCopiedBins / type.getNumElements()) / kThreads);
     op->getParentOfType<func::FuncOp>()->setAttr(kDisjointAttribute,
                                                  UnitAttr::get(op->getContext()));
     updates_.push_back({std::move(update)});
+    return success();
   }
 
   // It depends on the number of iterations alone, and so does the order of combining.
@@ -388,7 +371,6 @@ class LoopLowering {
   scf::ParallelOp loop_;
   Stages& stages_;
   std::string suffix_;
-  Vendor vendor_;
   bool tiled_;
   SmallVector<CopiedUpdate, 1> updates_;
   int64_t most_blocks_ = kMaxBlocks;
@@ -413,11 +395,11 @@ LogicalResult checkBuffers(scf::ParallelOp loop) {
   return success();
 }
 
-LogicalResult lowerFunction(func::FuncOp host, Target target) {
+LogicalResult lowerFunction(func::FuncOp host, unsigned index_bits) {
   if (host.getNumResults() > 0)
     return host.emitOpError(
         "has a parallel loop, so it must store its results, and return nothing");
-  Stages stages(host, target.index_bits);
+  Stages stages(host, index_bits);
   SmallVector<scf::ParallelOp> loops;
   // Before the first loop, and after each.
   SmallVector<SmallVector<Operation*>> serial(1);
@@ -437,7 +419,8 @@ LogicalResult lowerFunction(func::FuncOp host, Target target) {
     if (failed(stages.saveOutputs(serial.front()))) return failure();
   }
   for (const auto [index, loop] : llvm::enumerate(loops)) {
-    if (failed(LoopLowering(loop, stages, index == 0 ? "" : "_" + std::to_string(index + 1), target)
+    if (failed(LoopLowering(loop, stages, index == 0 ? "" : "_" + std::to_string(index + 1),
+                            index_bits)
                    .run(serial[index + 1])))
       return failure();
   }
@@ -466,17 +449,14 @@ class LowerReductions : public ModulePass<LowerReductions, kLowerReductions> {
   LogicalResult transform(ModuleOp module) {
     if (index_bits_ != 32 && index_bits_ != 64)
       return module.emitError("index-bits must be 32 or 64");
-    const std::optional<Vendor> vendor = parseVendor(vendor_, module);
-    if (!vendor) return failure();
     return success(
         llvm::all_of(llvm::to_vector(module.getOps<func::FuncOp>()), [&](func::FuncOp function) {
-          return !applies(function) || succeeded(lowerFunction(function, {index_bits_, *vendor}));
+          return !applies(function) || succeeded(lowerFunction(function, index_bits_));
         }));
   }
 
  private:
   Option<unsigned> index_bits_{*this, "index-bits", llvm::cl::init(64)};
-  Option<std::string> vendor_{*this, "vendor", llvm::cl::init("any")};
 };
 
 }  // namespace
@@ -502,8 +482,7 @@ passmill.reduce on a memref.atomic_rmw or memref.generic_atomic_rmw in the loop 
 into that array, such as a histogram. The array has a static shape of up to 16,384 elements, holds the
 initial values, and has no other use in the loop. Each thread gets a copy in the scratch buffer, and
 NAME_merge folds those in order. Sums, minima, maxima, and and or of i32 stay atomic operations. So
-does a region that is not provably commutative in the element and one other value, with a remark. With
-vendor=vulkan, a memref.generic_atomic_rmw that can be a reduction is one without the attribute.
+does a region that is not provably commutative in the element and one other value, with a remark.
 
 before
   func.func @sum(%x: memref<4096xi32>, %total: memref<i32>) {

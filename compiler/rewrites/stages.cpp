@@ -1,11 +1,13 @@
 #include "compiler/rewrites/stages.h"
 
+#include "compiler/mlir/plan_expressions.h"
 #include "compiler/rewrites/building.h"
 
 namespace passmill::compiler::portable {
 
 Stages::Stages(func::FuncOp host, unsigned index_bits)
     : host_(host),
+      index_bits_(index_bits),
       words_(index_bits),
       launcher_(host.getLoc(), host.front().getTerminator()),
       builder_(host.getLoc(), host.getContext()),
@@ -17,7 +19,8 @@ Stages::Stages(func::FuncOp host, unsigned index_bits)
   for (Operation& op : llvm::make_early_inc_range(host.front().without_terminator())) {
     const bool known = op.getNumRegions() == 0 && llvm::all_of(op.getOperands(), isKnown);
     if (known && isa<memref::AllocOp, memref::AllocaOp>(op) &&
-        !localSpaceOf(op.getResult(0).getType())) {
+        !localSpaceOf(op.getResult(0).getType()) &&
+        llvm::all_of(op.getOperands(), [&](Value size) { return isPlannable(size); })) {
       const Value buffer = op.getResult(0);
       auto allocation = IRRewriter(&op).replaceOpWithNewOp<memref::AllocOp>(
           &op, cast<MemRefType>(buffer.getType()), op.getOperands(),
@@ -38,14 +41,10 @@ bool Stages::isPlannable(Value value) const {
   for (size_t next = 0; next < pending.size(); ++next) {
     Operation* op = pending[next].getDefiningOp();
     if (op == nullptr) continue;
-    if (!staysOnHost(op) ||
-        !isa<arith::ConstantOp, memref::DimOp, arith::AddIOp, arith::SubIOp, arith::MulIOp,
-             arith::IndexCastOp, affine::AffineApplyOp, affine::AffineMinOp>(op)) {
-      return false;
-    }
+    if (!staysOnHost(op)) return false;
     pending.insert_range(op->getOperands());
   }
-  return true;
+  return PlanExpressions(index_bits_).canState(value);
 }
 
 Builder& Stages::begin(StringRef suffix, Value blocks, int64_t threads) {
@@ -92,6 +91,8 @@ LogicalResult Stages::saveOutputs(ArrayRef<Operation*> ops) {
   for (Operation* op : ops) {
     for (const Value result : op->getResults()) {
       if (llvm::none_of(result.getUsers(), isElsewhere)) continue;
+      if (isa<memref::AllocOp, memref::AllocaOp>(op) && op->getNumOperands() > 0)
+        return op->emitOpError("has a size that is not known before the launch");
       if (!Words::canHold(result.getType())) {
         return op->emitOpError(
             "gives a value that is not a number, and so cannot pass to a later kernel");

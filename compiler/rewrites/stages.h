@@ -49,6 +49,7 @@ class Stages {
   Value address(const Records& records, Value index, int64_t word);
 
   func::FuncOp host_;
+  unsigned index_bits_;
   Words words_;
   Builder launcher_;
   Builder builder_;

@@ -92,6 +92,19 @@ def test_a_buffer_that_may_outlive_any_number_of_iterations_is_an_error(compiler
     assert "later iterations may still use" in result.error and result.diagnostics[0]["line"] == 4
 
 
+def test_a_buffer_escapes_through_memory(compiler, folder):
+    body = f"""%a = memref.alloca() : {ROW}
+{step("%x", "%a")}
+%table = memref.alloca() : memref<1x{ROW}>
+memref.store %a, %table[%c0] : memref<1x{ROW}>
+%found = memref.load %table[%c0] : memref<1x{ROW}>
+{step("%found", "%y", TURN)}"""
+    module, arguments = function("f", body), (0, numbers(I, 64), numbers(I, 64, seed=1))
+    got = Program(compiler, module, "32 lanes")("f", *arguments)
+    assert_same(got, Sequential(module, folder)("f", *arguments))
+    assert "buffer of buffers" in compiler(module, "vulkan").error
+
+
 COUNTER = 'memref.global "private" @count : memref<i32> = dense<0>\n'
 COUNT = f"""%one = arith.constant 1 : i32
 %g = memref.get_global @count : memref<i32>

@@ -122,6 +122,29 @@ def test_a_loop_may_span_more_than_a_signed_number_holds(compiler, device):
             assert program(f"{kind}_", low * unit, high * unit, unit, np.zeros(1, I))[3] == [count]
 
 
+@pytest.mark.parametrize("device", EVERYWHERE)
+def test_a_grid_that_no_plan_can_state_is_fixed_and_strides(compiler, device):
+    module = counting("f", "block<x>", "%odd").replace(
+        "  scf.forall",
+        "%c1 = arith.constant 1 : index\n%odd = arith.xori %n, %c1 : index\nscf.forall",
+    )
+    x = Program(compiler, module, device)("f", 3000, np.zeros(3002, I))[1]
+    assert list(x) == [*range(3001), 0]
+
+
+@pytest.mark.parametrize("mapping", ["{passmill.mapping = #gpu.block<x>}", ""])
+def test_a_scratch_buffer_that_no_plan_can_size_is_an_error(compiler, mapping):
+    module = f"""func.func @f(%n: index, %m: index, %v: i32) {{
+  %size = arith.xori %n, %m : index
+  %scratch = memref.alloc(%size) : memref<?xi32>
+  scf.parallel (%i) = (%m) to (%n) step (%m) {{
+    memref.store %v, %scratch[%i] : memref<?xi32>
+  }} {mapping}
+  return
+}}"""
+    assert "not known before the launch" in compiler(module, "sm_90").error
+
+
 def launching(grid, block):
     sizes = [size if size == "%n" else f"%c{size}" for size in (*grid, *block)]
     constants = (f"%c{size} = arith.constant {size} : index" for size in {*grid, *block} - {"%n"})
@@ -164,10 +187,10 @@ def test_the_modules_own_sizes_are_checked(compiler, target, grid, block, limit)
 
 @pytest.mark.parametrize("device", EMULATED)
 def test_the_emulator_refuses_an_illegal_launch(compiler, device):
-    program = Program(compiler, launching((1, "%n", 1), (1, 2, 1)), device)
+    program = Program(compiler, launching((1, "%n", 1), (1, 4, 1)), device)
     program("f", 1)
     with pytest.raises(AssertionError, match="is illegal"):
-        program("f", 65536 if device == "32 lanes" else 2**31)
+        program("f", 65536 if device == "32 lanes" else 2**30)
 
 
 def test_a_launch_cannot_pass_workgroup_memory(compiler):

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from devices import EMULATED, EVERYWHERE, Program, Sequential, assert_same, numbers
+from devices import EVERYWHERE, Program, Sequential, assert_same, numbers
 from support import EXAMPLES
 
 MLIR = EXAMPLES / "mlir"
@@ -307,7 +307,7 @@ def test_an_update_may_compute_its_operand(compiler, device, kind, body, attribu
     )
 
 
-@pytest.mark.parametrize("device", EMULATED)
+@pytest.mark.parametrize("device", EVERYWHERE)
 def test_an_update_that_is_not_commutative_stays_atomic(compiler, device):
     module = updating("f32", "%new = arith.subf %cur, %v : f32", "{passmill.reduce}")
     program = Program(compiler, module, device)
