@@ -31,6 +31,13 @@ Term fromWideInteger(const Term& x, Type* real, bool is_signed) {
   IRBuilderBase& builder = x.builder();
   const bool narrow = real->is16bitFPTy();
   const unsigned kept = narrow ? 24 : 64;
+  if (x.width() <= kept) {
+    Type* single = builder.getFloatTy();
+    return x
+        .with(builder.CreateCast(is_signed ? Instruction::SIToFP : Instruction::UIToFP, x.value(),
+                                 single))
+        .to(real);
+  }
   const Term magnitude = is_signed ? x.unless(x < 0, -x) : x;
   const Term excess =
       x.like(x.width() - kept) - magnitude.call(Intrinsic::ctlz, x.with(builder.getFalse()));
@@ -52,6 +59,22 @@ Term toWideInteger(const Term& x, Type* integer) {
   };
   const Term joined = (word(high) << 64) | word(magnitude - high * 0x1p64);
   return joined.unless(x.hasSign(), -joined);
+}
+
+// A bfloat is the upper half of a float, and a carry out of the fraction does the right thing.
+Term nearestBfloat(const Term& x, Type* bfloat) {
+  IRBuilderBase& builder = x.builder();
+  Term single = x.to(builder.getFloatTy());
+  if (x.type()->isDoubleTy()) {
+    const Term error = x - single.to(x.type());
+    single = roundedToOdd(
+        single, single.like(1).unless(error < 0, -1).unless(error.isZero() | ~error.isFinite(), 0));
+  }
+  const Term bits = single.bits();
+  return ((bits + 0x7FFF + ((bits >> 16) & 1)) >> 16)
+      .unless(x.isNan(), 0x7FC0)
+      .to(builder.getInt16Ty())
+      .as(bfloat);
 }
 
 // Rounds to nearest, and steps to the neighbour if that was the wrong way.
@@ -83,6 +106,7 @@ std::optional<Term> expandConversion(IRBuilderBase& builder, const Operation& op
   if (isa<SIToFPInst, UIToFPInst>(operation.instruction()))
     return fromWideInteger(x, result, operation.opcode() == Instruction::SIToFP);
   if (isa<FPToSIInst, FPToUIInst>(operation.instruction())) return toWideInteger(x, result);
+  if (operation.opcode() == Instruction::FPTrunc) return nearestBfloat(x, result);
   switch (operation.intrinsic()) {
     case Intrinsic::lround:
     case Intrinsic::llround:

@@ -7,6 +7,8 @@
 #include <llvm/IR/Module.h>
 #include <llvm/Transforms/Utils/Local.h>
 
+#include <deque>
+
 #include "compiler/diagnostics.h"
 #include "compiler/math/expansions.h"
 #include "compiler/math/library_calls.h"
@@ -98,8 +100,8 @@ class Lowering {
           pending_.push_back(&instruction);
       }
     }
-    for (size_t next = 0; next < pending_.size(); ++next) {
-      const Operation operation(*pending_[next]);
+    for (; !pending_.empty(); pending_.pop_front()) {
+      const Operation operation(*pending_.front());
       const Treatment treatment = treatmentOf(operation, target_);
       if (treatment != Treatment::kLeave && wanted(operation, treatment))
         PASSMILL_TRY(lower(operation, treatment));
@@ -159,7 +161,7 @@ class Lowering {
   Module& module_;
   StringRef target_name_;
   Target target_;
-  SmallVector<Instruction*> pending_;
+  std::deque<Instruction*> pending_;
   SetVector<BasicBlock*> changed_;
   SetVector<Function*> replaced_;
   bool calls_library_ = false;

@@ -98,9 +98,22 @@ bool roundsIntegerToBfloat(const Operation& operation) {
          operation.resultType()->isBFloatTy() && operation.type()->getIntegerBitWidth() > 24;
 }
 
+// gfx7 has no 16-bit floats, and its back end drops the last bits of a bfloat without rounding.
+std::optional<Treatment> withoutBfloatRounding(const Operation& operation) {
+  const Instruction& instruction = operation.instruction();
+  if (!operation.resultType()->isBFloatTy()) return std::nullopt;
+  if (isa<CastInst>(instruction) || operation.intrinsic() == Intrinsic::fma) return kExpand;
+  const bool rounds =
+      isa<BinaryOperator>(instruction) || isElementaryFunction(operation) ||
+      is_contained({Intrinsic::sqrt, Intrinsic::fmuladd, Intrinsic::ldexp}, operation.intrinsic());
+  return rounds ? std::optional(kThroughFloat) : std::nullopt;
+}
+
 Treatment onAmd(const Operation& operation, unsigned generation) {
   const Type* type = operation.type();
   const bool approximate = operation.mayApproximate() && !type->isDoubleTy();
+  if (const auto old = generation < 8 ? withoutBfloatRounding(operation) : std::nullopt)
+    return *old;
   if (operation.opcode() == Instruction::FRem) return type->isBFloatTy() ? kThroughFloat : kLeave;
   switch (operation.intrinsic()) {
     case Intrinsic::not_intrinsic:
@@ -156,6 +169,7 @@ Treatment onNvidia(const Operation& operation, unsigned generation) {
       return type->isBFloatTy() && !approximate ? kThroughFloat : kLeave;
     // The back end's ldexp of a half cannot scale down by more than 2^20.
     case Intrinsic::ldexp:
+    case Intrinsic::frexp:
     case Intrinsic::canonicalize:
       return type->is16bitFPTy() ? kThroughFloat : kLeave;
     case Intrinsic::fma:

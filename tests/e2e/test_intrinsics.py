@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pytest
 
-from devices import Program
+from devices import EMULATED, Program
 from intrinsics import BLOCK, IntrinsicSweep
 from kit.binaries import tool
 from kit.places import LLVM
@@ -91,6 +91,15 @@ def test_operations_in_a_linked_library_give_the_right_values(compiler, device, 
     program = Program(
         compiler, caller(sweep), device, level, "--link", compiler.file(library(sweep))
     )
+    assert_right(sweep, run(program, sweep))
+
+
+@pytest.mark.parametrize("kind", ["bf16", "f64", "i8"])
+def test_a_chip_without_16_bit_floats_rounds_to_bfloat(compiler, monkeypatch, kind):
+    monkeypatch.setitem(EMULATED, "64 lanes", "gfx700")
+    sweep = IntrinsicSweep(kind, unwanted=r"^(?!.*<bfloat>)")
+    program = Program(compiler, caller(sweep), "64 lanes", "--link", compiler.file(library(sweep)))
+    assert not re.search(r"(trunc|itofp) .* to bfloat|= fmul bfloat", program.compiled.text)
     assert_right(sweep, run(program, sweep))
 
 
