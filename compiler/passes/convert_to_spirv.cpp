@@ -14,6 +14,7 @@
 #include <mlir/Dialect/SPIRV/Transforms/SPIRVConversion.h>
 
 #include "compiler/mlir/kernel_module.h"
+#include "compiler/mlir/origins.h"
 #include "compiler/mlir/vulkan_limits.h"
 #include "compiler/passes/passes.h"
 #include "compiler/rewrites/emulated_types.h"
@@ -90,18 +91,27 @@ LogicalResult prepareKernel(gpu::GPUFuncOp kernel) {
   return success();
 }
 
-LogicalResult lowerAffine(Operation* root) {
+// Returns whether there was any operation that `wanted` takes.
+bool expand(Operation* root, function_ref<bool(Operation*)> wanted,
+            void (&populate)(RewritePatternSet&)) {
   SmallVector<Operation*> ops;
   root->walk([&](Operation* op) {
-    if (isa_and_present<affine::AffineDialect>(op->getDialect())) ops.push_back(op);
+    if (wanted(op)) ops.push_back(op);
   });
-  if (ops.empty()) return success();
+  if (ops.empty()) return false;
   RewritePatternSet patterns(root->getContext());
-  affine::populateAffineExpandIndexOpsPatterns(patterns);
+  populate(patterns);
   (void)applyOpPatternsGreedily(
       ops, std::move(patterns),
       GreedyRewriteConfig().setStrictness(GreedyRewriteStrictness::ExistingAndNewOps));
+  return true;
+}
 
+LogicalResult lowerAffine(Operation* root) {
+  const auto isAffine = [](Operation* op) {
+    return isa_and_present<affine::AffineDialect>(op->getDialect());
+  };
+  if (!expand(root, isAffine, affine::populateAffineExpandIndexOpsPatterns)) return success();
   ConversionTarget target(*root->getContext());
   target.addIllegalDialect<affine::AffineDialect>();
   target.markUnknownOpDynamicallyLegal([](Operation*) { return true; });
@@ -145,16 +155,14 @@ void mapMemorySpaces(Operation* root, const spirv::TargetEnv& environment) {
 }
 
 // Reports the first value whose type `accepts` refuses.
-LogicalResult checkTypes(Operation* root, function_ref<bool(Type)> accepts) {
+LogicalResult checkTypes(Operation* root, const Origins& origins,
+                         function_ref<bool(Type)> accepts) {
   const WalkResult walked = root->walk<WalkOrder::PreOrder>([&](Operation* op) -> WalkResult {
-    SmallVector<Value> values(op->getResults());
-    for (Region& region : op->getRegions()) llvm::append_range(values, region.getArguments());
-    const auto* refused =
-        llvm::find_if(values, [&](Value value) { return !accepts(value.getType()); });
-    if (refused == values.end()) return WalkResult::advance();
-    return emitError(refused->getLoc())
-           << "'" << originalName(op) << "' op needs " << refused->getType()
-           << ", which has no equal in this SPIR-V environment";
+    SmallVector<Type> types(op->getResultTypes());
+    for (Region& region : op->getRegions()) llvm::append_range(types, region.getArgumentTypes());
+    const auto* refused = llvm::find_if_not(types, accepts);
+    if (refused == types.end()) return WalkResult::advance();
+    return origins.refuse(op) << ": it needs " << *refused;
   });
   return failure(walked.wasInterrupted());
 }
@@ -209,6 +217,8 @@ LogicalResult conform(Operation* root, const spirv::TargetEnv& environment, Sett
   mapMemorySpaces(root, environment);
   if (failed(forEachKernel(root, conformBuffers))) return failure();
   conformSubgroupOperations(root);
+  expand(root, llvm::IsaPred<arith::ScalingExtFOp, arith::ScalingTruncFOp>,
+         arith::populateExpandScalingExtTruncPatterns);
   if (settings.unrolling && failed(scalarizeWideVectors(root))) return failure();
   if (failed(checkIndexConstants(root))) return failure();
   guardEmptyLoops(root);
@@ -218,14 +228,14 @@ LogicalResult conform(Operation* root, const spirv::TargetEnv& environment, Sett
   return success();
 }
 
-LogicalResult convert(Operation* root, Settings settings) {
+LogicalResult convert(Operation* root, const Origins& origins, Settings settings) {
   const spirv::TargetEnvAttr attribute = spirv::lookupTargetEnvOrDefault(root);
   SPIRVConversionOptions options;
   options.emulateLT32BitScalarTypes = false;
   options.emulateUnsupportedFloatTypes = false;
   const SPIRVTypeConverter types(attribute, options);
   if (failed(conform(root, types.getTargetEnv(), settings)) ||
-      failed(checkTypes(root, [&](Type type) { return hasEqual(type, types); }))) {
+      failed(checkTypes(root, origins, [&](Type type) { return hasEqual(type, types); }))) {
     return failure();
   }
   // The uniform instructions are OpenCL's.
@@ -272,7 +282,9 @@ class ConvertToSpirv : public ModulePass<ConvertToSpirv, kConvertToSpirv> {
       const auto vector = dyn_cast<VectorType>(type);
       return !vector || !vector.isScalable();
     };
-    if (failed(checkTypes(module, isFixed)) || failed(forEachKernel(module, prepareKernel)))
+    const Origins origins(module, "this SPIR-V environment");
+    if (failed(checkTypes(module, origins, isFixed)) ||
+        failed(forEachKernel(module, prepareKernel)))
       return failure();
     // Vulkan cannot cast pointers.
     module.walk([](gpu::GPUFuncOp kernel) {
@@ -286,7 +298,7 @@ class ConvertToSpirv : public ModulePass<ConvertToSpirv, kConvertToSpirv> {
     if (unrolling_ && failed(unrollBodies(module))) return failure();
     const Settings settings = {
         .fully = gpu_modules_, .unrolling = unrolling_, .no_contraction = no_contraction_};
-    if (!gpu_modules_) return convert(module, settings);
+    if (!gpu_modules_) return convert(module, origins, settings);
 
     // The originals stay, for the launches to refer to.
     SmallVector<Operation*> copies;
@@ -296,8 +308,8 @@ class ConvertToSpirv : public ModulePass<ConvertToSpirv, kConvertToSpirv> {
       if (nest_) builder.setInsertionPointToStart(kernels.getBody());
       copies.push_back(builder.insert(copy));
     });
-    return success(
-        llvm::all_of(copies, [&](Operation* copy) { return succeeded(convert(copy, settings)); }));
+    return success(llvm::all_of(
+        copies, [&](Operation* copy) { return succeeded(convert(copy, origins, settings)); }));
   }
 
  private:
@@ -328,8 +340,8 @@ size. Several results become one structure. Workgroup and private buffers become
 become index arithmetic. An index has 32 bits. A barrier orders buffers as well as workgroup memory.
 A loop that may not run gets a guard, so that its results are then its initial values.
 Where an instruction differs from MLIR's operation, as for NaN or a negative remainder, the operation
-becomes a formula. bf16 and integers of odd widths are computed in wider types, with their own results.
-Any other type that the environment does not have is an error.
+becomes a formula. bf16, smaller floats and integers of odd widths are computed in wider types, with
+their own results. Any other type that the environment does not have is an error.
 
 before
   func.func @twice(%x: vector<8xf32>) -> vector<8xf32> {

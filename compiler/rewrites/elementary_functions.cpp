@@ -77,6 +77,7 @@ Number exp(const Number& x) {
   if (!isDouble(x)) return limitedExp(x, ln2, onDevice<math::ExpOp>(x));
   const Number whole = (x * log2e).apply<math::RoundEvenOp>();
   // ln 2 in two parts, of which the first multiplies exactly.
+  // NOLINTNEXTLINE(modernize-use-std-numbers)
   const Number rest = x - whole * 0x1.62e42ffp-1 + whole * 0x1.718432a1b0e26p-35;
   return limitedExp(x, ln2, scaledExp(whole, rest));
 }

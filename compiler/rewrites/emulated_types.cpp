@@ -1,13 +1,15 @@
 #include "compiler/rewrites/emulated_types.h"
 
 #include "compiler/rewrites/number.h"
+#include "compiler/rewrites/small_floats.h"
 
 namespace passmill::compiler::portable {
 namespace {
 
 Type carrierOf(Type type) {
   if (!isEmulated(type)) return type;
-  return type.isBF16() ? IntegerType::get(type.getContext(), 16) : workingType(type);
+  if (type.isInteger()) return workingType(type);
+  return carrierOf(IntegerType::get(type.getContext(), type.getIntOrFloatBitWidth()));
 }
 
 // A loop compares and adds.
@@ -66,8 +68,9 @@ bool isSpirvScalar(Type type) {
 }
 
 bool isEmulated(Type type) {
-  return type.isBF16() || (type.isSignlessInteger() && !isSpirvScalar(type) &&
-                           type.getIntOrFloatBitWidth() > 0 && type.getIntOrFloatBitWidth() < 64);
+  return type.isBF16() || isSmallFloat(type) ||
+         (type.isSignlessInteger() && !isSpirvScalar(type) && type.getIntOrFloatBitWidth() > 0 &&
+          type.getIntOrFloatBitWidth() < 64);
 }
 
 Type workingType(Type integer) {

@@ -1,5 +1,5 @@
 // Scalar types that SPIR-V lacks. An integer of an odd width up to 64 is carried in an i32 or an
-// i64, whose other bits are zero, and a bf16 in an i16.
+// i64, whose other bits are zero, and a bf16 or a small float as the integer of its width.
 #pragma once
 
 #include "compiler/mlir/dialects.h"

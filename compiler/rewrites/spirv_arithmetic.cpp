@@ -9,6 +9,7 @@
 #include "compiler/rewrites/elementary_functions.h"
 #include "compiler/rewrites/emulated_types.h"
 #include "compiler/rewrites/exact_floats.h"
+#include "compiler/rewrites/small_floats.h"
 #include "compiler/rewrites/wide_vectors.h"
 
 namespace passmill::compiler::portable {
@@ -61,7 +62,7 @@ Rule inWiderType(Operation* op, Type narrow) {
     }
     Operation* copy = builder.clone(*op);
     copy->setOperands(widened);
-    copy->setLoc(builder.getLoc());
+
     // They were promises about the narrow type.
     if (auto flagged = dyn_cast<arith::ArithIntegerOverflowFlagsInterface>(copy)) {
       copy->setAttr(flagged.getIntegerOverflowAttrName(),
@@ -204,6 +205,14 @@ Number roundedAway(const Numbers& x) {
   return withSignOf(select(size - whole < 0.5, whole, whole + 1), x[0]);
 }
 
+Number isNormal(const Numbers& x) {
+  auto type = cast<FloatType>(x[0].type());
+  const Number size =
+      magnitude(isEmulated(type) ? x[0].to<arith::ExtFOp>(x[0].builder().getF32Type()) : x[0]);
+  return (size < kInfinity) &
+         ~(size < std::ldexp(1, APFloat::semanticsMinExponent(type.getFloatSemantics())));
+}
+
 // These are not written for f16.
 Rule wideFloatRule(Operation* op) {
   const StringRef name = op->getName().getStringRef();
@@ -261,12 +270,7 @@ Rule floatRule(Operation* op) {
       .Case([](math::IsFiniteOp) {
         return giving([](const Numbers& x) { return magnitude(x[0]) < kInfinity; });
       })
-      .Case([](math::IsNormalOp) {
-        return giving([](const Numbers& x) {
-          const Number size = magnitude(x[0]);
-          return (size < kInfinity) & ~(size < std::ldexp(1, 1 - size.bias()));
-        });
-      })
+
       .Default(Rule());
 }
 
@@ -291,7 +295,7 @@ Rule extensionRule(arith::ExtFOp op) {
   });
 }
 
-Rule integerToBf16(Operation* op) {
+Rule integerToEmulatedFloat(Operation* op) {
   return giving([is_signed = readsSigned(op), type = resultType(op)](const Numbers& x) {
     const Number wide = x[0].resized(x[0].width() > 32 ? 64 : 32, is_signed);
     return asStickyF32(wide, is_signed).to<arith::TruncFOp>(type);
@@ -324,9 +328,16 @@ Rule ruleFor(Operation* op) {
     if (auto vector = dyn_cast<VectorType>(type)) type = vector.getElementType();
     if (!isSpirvScalar(type) && !isEmulated(type)) return {};
   }
+  if (isa<arith::ExtFOp, arith::TruncFOp>(op) && llvm::any_of(types, isSmallFloat)) {
+    return giving([op](const Numbers& x) {
+      return Number(x[0].builder(), convertSmallFloat(x[0].builder(), op));
+    });
+  }
   if (auto truncation = dyn_cast<arith::TruncFOp>(op)) return truncationRule(truncation);
   if (auto extension = dyn_cast<arith::ExtFOp>(op)) return extensionRule(extension);
-  if (isa<arith::SIToFPOp, arith::UIToFPOp>(op) && types.back().isBF16()) return integerToBf16(op);
+  if (isa<arith::SIToFPOp, arith::UIToFPOp>(op) && isEmulated(types.back()))
+    return integerToEmulatedFloat(op);
+  if (isa<math::IsNormalOp>(op)) return giving(isNormal);
   if (Rule rule = integerRule(op)) return rule;
   const auto* emulated = llvm::find_if(types, isEmulated);
   if (emulated != types.end() && !isa<math::SincosOp>(op)) return inWiderType(op, *emulated);
@@ -342,17 +353,7 @@ struct Worklist : OpBuilder::Listener {
   std::vector<Operation*> ops;
 };
 
-bool isOrigin(Location location) {
-  const auto named = dyn_cast<NameLoc>(location);
-  return named && RegisteredOperationName::lookup(named.getName(), location.getContext());
-}
-
 }  // namespace
-
-StringRef originalName(Operation* op) {
-  return isOrigin(op->getLoc()) ? cast<NameLoc>(op->getLoc()).getName().getValue()
-                                : op->getName().getStringRef();
-}
 
 LogicalResult checkIndexConstants(Operation* root) {
   const WalkResult walked = root->walk([](arith::ConstantOp constant) -> WalkResult {
@@ -380,9 +381,7 @@ void expandArithmetic(Operation* root) {
     worklist.ops.pop_back();
     const Rule rule = ruleFor(op);
     if (!rule) continue;
-    const Location at = op->getLoc();
-    Builder builder(isOrigin(at) ? at : NameLoc::get(op->getName().getIdentifier(), at), op,
-                    &worklist);
+    Builder builder(op->getLoc(), op, &worklist);
     SmallVector<Value> results;
     if (isa<VectorType>(op->getResult(0).getType())) {
       results = byElement(builder, op);

@@ -12,7 +12,4 @@ void expandArithmetic(Operation* root);
 // Fails, with an error, where an index constant is read as signed and does not fit 32 bits so.
 LogicalResult checkIndexConstants(Operation* root);
 
-// The operation that the input had where this one was made, as in "math.exp".
-StringRef originalName(Operation* op);
-
 }  // namespace passmill::compiler::portable

@@ -26,13 +26,13 @@ Type integerOfSameSize(Type scalar) {
 Value toStored(Builder& builder, Value value, Type stored) {
   if (value.getType() == stored) return value;
   const Number x(builder, value);
-  return isa<FloatType>(x.type()) ? x.bits() : x.resized(stored.getIntOrFloatBitWidth());
+  return (isa<FloatType>(x.type()) ? x.bits() : x).resized(stored.getIntOrFloatBitWidth());
 }
 
 Value fromStored(Builder& builder, Value value, Type type) {
   if (value.getType() == type) return value;
-  const Number x(builder, value);
-  return isa<FloatType>(type) ? x.asFloat(type) : x.resized(type.getIntOrFloatBitWidth());
+  const Number bits = Number(builder, value).resized(type.getIntOrFloatBitWidth());
+  return isa<FloatType>(type) ? bits.asFloat(type) : bits;
 }
 
 bool isAtomic(Operation* op) { return isa<memref::AtomicRMWOp, memref::GenericAtomicRMWOp>(op); }
@@ -249,9 +249,10 @@ LogicalResult conformBuffers(gpu::GPUFuncOp kernel) {
     }
     if (!isEmulated(type)) continue;
     Builder builder = Builder::atBlockBegin(argument.getLoc(), &kernel.front());
+    const SmallVector<OpOperand*> uses(llvm::make_pointer_range(argument.getUses()));
     argument.setType(integerOfSameSize(type));
     const Value value = fromStored(builder, argument, type);
-    argument.replaceAllUsesExcept(value, value.getDefiningOp());
+    for (OpOperand* use : uses) use->set(value);
   }
   kernel.walk([&](Operation* op) {
     if (isa<memref::AllocOp, memref::AllocaOp>(op)) buffers.push_back(op->getResult(0));

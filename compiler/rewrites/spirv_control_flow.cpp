@@ -25,9 +25,11 @@ void inlineRegion(Operation* op) {
 void replaceByConditions(scf::IndexSwitchOp choice) {
   Builder builder(choice.getLoc(), choice);
   const auto yield = [&](ValueRange results) {
-    if (builder.getInsertionBlock() == choice->getBlock())
-      return choice.replaceAllUsesWith(results);
-    scf::YieldOp::create(builder, results);
+    if (builder.getInsertionBlock() == choice->getBlock()) {
+      choice.replaceAllUsesWith(results);
+    } else {
+      scf::YieldOp::create(builder, results);
+    }
   };
   for (auto [value, region] : llvm::zip(choice.getCases(), choice.getCaseRegions())) {
     // No index of 32 bits has another value.

@@ -25,6 +25,37 @@ void shuffleWords(gpu::ShuffleOp shuffle) {
   shuffle.erase();
 }
 
+Number laneOf(Builder& builder) {
+  const Number lane(builder, gpu::LaneIdOp::create(builder, builder.getIndexType(), nullptr));
+  return lane.to<arith::IndexCastUIOp>(builder.getI32Type());
+}
+
+// Replaces the first result by the first operand as `source` has it.
+void readFrom(Operation* op, const Number& source) {
+  auto shuffle = gpu::ShuffleOp::create(source.builder(), op->getOperand(0), source,
+                                        source.like(-1), gpu::ShuffleMode::IDX);
+  op->getResult(0).replaceAllUsesWith(shuffle.getShuffleResult());
+  op->erase();
+  shuffleWords(shuffle);
+}
+
+void rotateByShuffle(gpu::RotateOp rotate) {
+  Builder builder(rotate.getLoc(), rotate);
+  const Number lane = laneOf(builder);
+  const uint32_t within = rotate.getWidth() - 1;
+  rotate.getValid().replaceAllUsesWith(lane < rotate.getWidth());
+  readFrom(rotate, (lane & ~within) | ((lane + rotate.getOffset()) & within));
+}
+
+void broadcastByShuffle(gpu::SubgroupBroadcastOp broadcast) {
+  Builder builder(broadcast.getLoc(), broadcast);
+  Value source = broadcast.getLane();
+  if (!source)
+    source = gpu::SubgroupReduceOp::create(builder, laneOf(builder), gpu::AllReduceOperation::MINUI,
+                                           false);
+  readFrom(broadcast, {builder, source});
+}
+
 Number reduceScalar(gpu::SubgroupReduceOp like, const Number& x) {
   using enum gpu::AllReduceOperation;
   Builder& builder = x.builder();
@@ -68,7 +99,11 @@ void reduceScalars(gpu::SubgroupReduceOp reduce) {
 
 void conformSubgroupOperations(Operation* root) {
   root->walk([](Operation* op) {
-    llvm::TypeSwitch<Operation*>(op).Case(shuffleWords).Case(reduceScalars);
+    llvm::TypeSwitch<Operation*>(op)
+        .Case(shuffleWords)
+        .Case(rotateByShuffle)
+        .Case(broadcastByShuffle)
+        .Case(reduceScalars);
   });
 }
 

@@ -332,6 +332,15 @@ def float_cases(kind, kinds):
         text = f"%n = arith.constant <<{n}>> : <i32>\n%r = math.fpowi %a, %n : {t}, <i32>"
         yield case(text, lambda a, n=n: a**n, ulps=4)
 
+    if kind.name == "f32":
+        half = kinds["f16"]
+        scale = "%s = arith.constant <<4.0>> : <f32>\n"
+        text = "%r = arith.scaling_truncf %a, %s : <f32>, <f32> to <f16>"
+        yield case(scale + text, lambda a: a / 4, half)
+        text = "%h = arith.truncf %a : <f32> to <f16>\n"
+        text += "%r = arith.scaling_extf %h, %s : <f16>, <f32> to <f32>"
+        yield case(scale + text, lambda a: half.rounded(a) * 4)
+
     flag = kinds["i1"]
     for name in ["isnan", "isinf", "isfinite"]:
         yield plain(f"math.{name}", getattr(np, name), result=flag)

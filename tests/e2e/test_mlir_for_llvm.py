@@ -122,7 +122,7 @@ def values_of(kind):
 
 
 @pytest.mark.parametrize("kind", SMALL_FLOATS)
-@pytest.mark.parametrize("device", ["64 lanes", "cuda"])
+@pytest.mark.parametrize("device", ["64 lanes", "lavapipe", "cuda"])
 def test_small_floats_extend_exactly_and_truncate_to_the_nearest(compiler, device, kind):
     values = values_of(kind)
     count = len(values)

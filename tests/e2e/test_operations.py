@@ -5,24 +5,21 @@ import re
 
 import pytest
 
-from devices import Program, Sequential
+from devices import EVERYWHERE, Program, Sequential
 from kit.places import LLVM
 from operations import FLOATS, INTEGERS, Sweep
 from vector_operations import VectorSweep
 
-DEVICES = ["lavapipe", "32 lanes", "64 lanes", "cuda", "hip"]
 SHAPED = [("i1", (2,)), ("i4", (2,)), ("i32", (2,)), ("i8", (2, 1)), ("bf16", (2,)), ("f32", (2,))]
 VECTOR_ELEMENTS = ["i32", "f32", "i8", "f16"]
 # What MLIR's lowering for the CPU lacks, rounds twice or otherwise gets wrong.
 NOT_ON_THE_CPU = (
-    r"ipowi|clampf|isinf|isnormal|addui_extended.*index|truncf %a \w|itofp.*bf16|truncf.*f64.*f16"
+    r"ipowi|clampf|scaling|isinf|isnormal|addui_extended.*index|truncf %a \w|itofp.*bf16|truncf.*f64.*f16"
     r"|math\.(expm1|log1p)|index\.(ceil|floor)divs|imumf"
 )
 
-# Each makes %r of %x, %h of f16, %v of vector<4xf32> and the buffer %m.
+# Each makes %r of %x and the buffer %m.
 REFUSED = {
-    "arith.scaling_extf": "%r = arith.scaling_extf %h, %x : f16, f32 to f32",
-    "arith.scaling_truncf": "%s = arith.scaling_truncf %x, %x : f32, f32 to f16 %r = arith.extf %s : f16 to f32",
     "vector.print": "vector.print %x : f32 %r = arith.negf %x : f32",
     "vector.vscale": "%n = vector.vscale %r = memref.load %m[%n] : memref<4xf32>",
     "vector.type_cast": "%c = vector.type_cast %m : memref<4xf32> to memref<vector<4xf32>> %s = memref.load %c[] : memref<vector<4xf32>> %r = vector.extract %s[%t] : f32 from vector<4xf32>",
@@ -55,7 +52,7 @@ def test_the_definitions_agree_with_mlir_on_the_cpu(folder, kind):
     assert not sweep.faults(Sequential(sweep.module(), folder))
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", EVERYWHERE)
 @pytest.mark.parametrize(
     ("kind", "shape"), [*((kind, ()) for kind in [*INTEGERS, *FLOATS]), *SHAPED], ids=str
 )
@@ -76,7 +73,7 @@ def on_the_cpu(session_folder):
     return results
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", EVERYWHERE)
 @pytest.mark.parametrize("element", VECTOR_ELEMENTS)
 def test_vector_operations(compiler, on_the_cpu, device, element):
     sweep = VectorSweep(element)
@@ -87,8 +84,8 @@ def test_vector_operations(compiler, on_the_cpu, device, element):
 
 @pytest.mark.parametrize("name", REFUSED)
 def test_an_operation_that_vulkan_lacks_is_refused_by_name_and_line(compiler, name):
-    module = f"""func.func @f(%m: memref<4xf32>, %x: f32, %h: f16) {{ scf.forall (%t) in (4) {{
-%v = vector.broadcast %x : f32 to vector<4xf32> {REFUSED[name]}
+    module = f"""func.func @f(%m: memref<4xf32>, %x: f32) {{ scf.forall (%t) in (4) {{
+{REFUSED[name]}
 memref.store %r, %m[%t] : memref<4xf32>
 }} {{mapping = [#gpu.thread<x>]}}
 return

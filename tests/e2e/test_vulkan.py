@@ -324,6 +324,38 @@ def test_a_subgroup_reduction_has_mlirs_special_values(compiler, element):
     assert element == "i8" or list(np.signbit(got[:2, 2])) == [False, True]
 
 
+@pytest.mark.parametrize(
+    ("body", "sources"),
+    [
+        ("%r, %valid = gpu.rotate %v, 3, 8 : f16", [3, 4, 5, 6, 7, 0, 1, 2]),
+        (
+            "%c = arith.constant 5 : i32 %r = gpu.subgroup_broadcast %v, specific_lane %c : f16",
+            [5] * 8,
+        ),
+        ("%r = gpu.subgroup_broadcast %v, first_active_lane : f16", [0] * 8),
+    ],
+)
+def test_rotations_and_broadcasts(compiler, body, sources):
+    x = numbers(np.float16, 8)
+    assert_same(Program(compiler, in_place("f16", body), "lavapipe")("k", x), [x[sources]])
+
+
+def test_arithmetic_on_small_floats(compiler):
+    body = """%s = arith.truncf %v : f32 to f8E4M3FN
+%p = arith.mulf %s, %s : f8E4M3FN
+%n = math.isnormal %s : f8E4M3FN
+%q = arith.select %n, %p, %s : f8E4M3FN
+%i = arith.fptosi %v : f32 to i32
+%tiny = arith.sitofp %i : i32 to f4E2M1FN
+%one = arith.extf %tiny : f4E2M1FN to f32
+%e = arith.extf %q : f8E4M3FN to f32
+%r = arith.addf %e, %one : f32"""
+    x = np.array([1.5, -3, 5, 30, 2**-7, 0.5, 0, -1], F)
+    # 25 rounds to 24, 900 is out of range, 2^-7 is subnormal, and an f4E2M1FN has no 5.
+    right = [2.25 + 1, 9 - 3, 24 + 4, np.nan, 2**-7, 0.25, 0, 1 - 1]
+    assert_same(Program(compiler, in_place("f32", body), "lavapipe")("k", x), [right])
+
+
 def test_buffers_are_coherent_where_a_barrier_orders_them(compiler):
     store = "memref.store %v, %x[%t] : memref<8xf32>\n"
     exchange = (
@@ -475,7 +507,7 @@ REFUSED = {
     "memref.atomic_rmw.*f16": (in_place("f16", "%r = memref.atomic_rmw addf %v, %x[%t] : (f16, memref<8xf16>) -> f16"), 4),
     "memref.get_global.*argument": (in_place("f32", TABLE, before="memref.global @g : memref<20000xf32> = dense<1.0>"), 4),
     "memref.get_global.*16384": (in_place("f32", TABLE, before="memref.global constant @g : memref<20000xf32> = dense<1.0>"), 4),
-    "arith.bitcast.*f8E5M2": (in_place("i8", "%f = arith.bitcast %v : i8 to f8E5M2 %w = arith.extf %f : f8E5M2 to f32 %r = arith.fptosi %w : f32 to i8"), 4),
+    "arith.extf.*f128": (in_place("f32", "%f = arith.extf %v : f32 to f128 %w = arith.mulf %f, %f : f128 %r = arith.truncf %w : f128 to f32"), 4),
     "math.exp.*i64": (in_environment(in_place("f64", "%r = math.exp %v : f64"), "v1.3, [Shader, Float64]"), 4),
     "vector.load.*vector<.4.xf32>": (in_place("f32", "%s = vector.load %x[%t] : memref<8xf32>, vector<[4]xf32> %r = vector.reduction <add>, %s : vector<[4]xf32> into f32"), 4),
     "arith.minsi.*32 bits": (in_place("index", "%c = arith.constant 4294967295 : index %r = arith.minsi %v, %c : index"), 4),
