@@ -145,7 +145,7 @@ void Dispatcher::run(const std::shared_ptr<Flight>& flight, Task task) {
   }
 }
 
-Claim Dispatcher::submitContinuation(Task task) {
+Claim Dispatcher::submitAndVerify(Task task) {
   task.verify = verifier_.choose();
   if (!task.verify) return submit(std::move(task));
   Claim claim = submit(task);
@@ -154,17 +154,20 @@ Claim Dispatcher::submitContinuation(Task task) {
   return claim;
 }
 
+bool Dispatcher::settle(Claim& claim, const Flight::Value& recompile) {
+  const std::shared_ptr<Flight> hit = std::exchange(claim.unverified, nullptr);
+  if (!hit) return false;
+  if (verifier_.refutes(hit->key(), *hit->value(), recompile)) {
+    claim = {.flight = claim.flight, .source = Source::kCompiled};
+    return false;
+  }
+  claim.flight = hit;
+  return true;
+}
+
 std::vector<Claim> Dispatcher::verifiedDependencies(Flight& flight) {
   std::vector<Claim> claims = flight.dependencies();
-  for (Claim& claim : claims) {
-    const std::shared_ptr<Flight> hit = std::exchange(claim.unverified, nullptr);
-    if (!hit) continue;
-    if (verifier_.refutes(hit->key(), *hit->value(), claim.flight->value())) {
-      claim.source = Source::kCompiled;
-    } else {
-      claim.flight = hit;
-    }
-  }
+  for (Claim& claim : claims) settle(claim, claim.flight->value());
   return claims;
 }
 
@@ -177,7 +180,7 @@ void Dispatcher::submitParts(const std::shared_ptr<Split>& split, worker::JobRes
   std::vector<Claim> parts(order.size());
   for (const int i : order) {
     worker::Part& part = *reply.mutable_parts(i);
-    parts[static_cast<size_t>(i)] = submitContinuation(split->continuation(
+    parts[static_cast<size_t>(i)] = submitAndVerify(split->continuation(
         worker::Job::KIND_PART, part.name(), std::move(*part.mutable_module())));
   }
 
@@ -209,7 +212,7 @@ void Dispatcher::afterParts(const std::shared_ptr<Split>& split) {
     return;
   }
   const Claim link =
-      submitContinuation(split->continuation(worker::Job::KIND_LINK, "link", linkInput(parts)));
+      submitAndVerify(split->continuation(worker::Job::KIND_LINK, "link", linkInput(parts)));
   parts.push_back(link);
   flight->dependOn(std::move(parts));
   link.flight->then([this, split] { afterLink(*split); });

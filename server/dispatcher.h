@@ -18,10 +18,16 @@ namespace passmill::server {
 // links them. No thread waits meanwhile: whoever finishes the last part submits the link.
 class Dispatcher {
  public:
-  Dispatcher(Cache& cache, Verifier& verifier, JobQueue& queue, Metrics& metrics)
-      : cache_(cache), verifier_(verifier), queue_(queue), metrics_(metrics) {}
+  // `verify_share` is that of --verify-cache.
+  Dispatcher(Cache& cache, double verify_share, JobQueue& queue, Metrics& metrics)
+      : cache_(cache), verifier_(verify_share, cache, metrics), queue_(queue), metrics_(metrics) {}
 
   Claim submit(Task task);
+  // The same, but a hit may be chosen for verification. The claim then finishes only with the
+  // recompile, and must be settled.
+  Claim submitAndVerify(Task task);
+  // Points such a claim back at its hit, unless the recompile refutes that. Whether it did.
+  bool settle(Claim& claim, const Flight::Value& recompile);
 
  private:
   struct Split;
@@ -29,8 +35,6 @@ class Dispatcher {
   // The flight for the key, and whether it is new.
   std::pair<std::shared_ptr<Flight>, bool> board(const Key& key);
   void run(const std::shared_ptr<Flight>& flight, Task task);
-  // Submits a part or a link. A hit that is to be verified finishes only with its recompile.
-  Claim submitContinuation(Task task);
   // The finished dependencies, with each hit that was being verified kept or replaced.
   std::vector<Claim> verifiedDependencies(Flight& flight);
   void submitParts(const std::shared_ptr<Split>& split, worker::JobResult reply);
@@ -39,7 +43,7 @@ class Dispatcher {
   void land(Flight& flight, bool keep, Flight::Value value, std::span<const Claim> sources = {});
 
   Cache& cache_;
-  Verifier& verifier_;
+  Verifier verifier_;
   JobQueue& queue_;
   Metrics& metrics_;
   std::mutex mutex_;

@@ -93,8 +93,6 @@ class Frontend::Request {
     ResolvedTarget resolved;
     v1::Options options;
     Claim claim;
-    // For --verify-cache.
-    Claim recompile;
   };
 
   absl::Status resolve(const std::string& spelling) {
@@ -102,7 +100,7 @@ class Frontend::Request {
     if (!resolved.ok()) return resolved.status();
     auto options = resolveOptions(request_.options(), resolved->vendor, toolchain_.description);
     if (!options.ok()) return options.status();
-    targets_.push_back({spelling, *std::move(resolved), *std::move(options), {}, {}});
+    targets_.push_back({spelling, *std::move(resolved), *std::move(options), {}});
     return absl::OkStatus();
   }
 
@@ -137,22 +135,13 @@ class Frontend::Request {
     task.job.set_kind(worker::Job::KIND_COMPILE);
     task.job.set_target(target.resolved.name);
     *task.job.mutable_options() = std::move(target.options);
-    task.verify = frontend_.verifier_.choose();
-    if (!task.verify) {
-      target.claim = frontend_.dispatcher_.submit(std::move(task));
-      return;
-    }
-    target.claim = frontend_.dispatcher_.submit(task);
-    if (target.claim.isHit()) {
-      task.use_cache = false;
-      target.recompile = frontend_.dispatcher_.submit(std::move(task));
-    }
+    target.claim = frontend_.dispatcher_.submitAndVerify(std::move(task));
   }
 
   absl::StatusOr<v1::Result> collect(Target& target) {
     absl::StatusOr<v1::Result> result = await(target.claim);
+    if (frontend_.dispatcher_.settle(target.claim, result)) result = await(target.claim);
     if (!result.ok()) return result;
-    if (target.recompile.flight) verify(target, *result);
     result->set_target(target.spelling);
     result->set_vendor(target.resolved.vendor);
     result->set_key(toHex(target.claim.flight->key()));
@@ -164,14 +153,6 @@ class Frontend::Request {
     }
     if (!request_.trace()) result->clear_jobs();
     return result;
-  }
-
-  // Replaces a hit by the recompile, if that differs.
-  void verify(Target& target, v1::Result& hit) {
-    absl::StatusOr<v1::Result> fresh = await(target.recompile);
-    if (!frontend_.verifier_.refutes(target.claim.flight->key(), hit, fresh)) return;
-    target.claim = target.recompile;
-    hit = *std::move(fresh);
   }
 
   absl::StatusOr<v1::Result> await(const Claim& claim) {

@@ -37,12 +37,11 @@ struct Reply {
 class Frontend {
  public:
   Frontend(const Settings& settings, Admission& admission, Nursery& nursery, Dispatcher& dispatcher,
-           Verifier& verifier, Metrics& metrics)
+           Metrics& metrics)
       : settings_(settings),
         admission_(admission),
         nursery_(nursery),
         dispatcher_(dispatcher),
-        verifier_(verifier),
         metrics_(metrics) {}
 
   // What is known of a request before its module has all come.
@@ -72,7 +71,6 @@ class Frontend {
   Admission& admission_;
   Nursery& nursery_;
   Dispatcher& dispatcher_;
-  Verifier& verifier_;
   Metrics& metrics_;
   std::atomic<uint64_t> lanes_ = 0;
 };

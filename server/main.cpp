@@ -79,11 +79,10 @@ absl::Status serve(const Settings& settings, const sigset_t& stop_signals) {
   if (absl::Status ready = nursery.toolchain().status(); !ready.ok()) return ready;
   Cache cache(settings, *std::move(shared), metrics);
   JobQueue queue(settings.limits.queue_length(), settings.memory_budget, metrics);
-  Verifier verifier(settings.verify_cache, cache, metrics);
-  Dispatcher dispatcher(cache, verifier, queue, metrics);
+  Dispatcher dispatcher(cache, settings.verify_cache, queue, metrics);
   const WorkerPool pool(settings, queue, nursery, metrics);
   Admission admission(settings.maxRequests(), settings.limits.queue_bytes());
-  Frontend frontend(settings, admission, nursery, dispatcher, verifier, metrics);
+  Frontend frontend(settings, admission, nursery, dispatcher, metrics);
   const Siblings siblings(settings);
   CompilerService compiler(gate, frontend, nursery, siblings, metrics);
   AdminService admin(gate, cache, siblings);
