@@ -15,17 +15,25 @@
 namespace passmill {
 namespace {
 
-// Unit by unit, which loses nothing even of bytes that only look like UTF-16.
+// A surrogate without its partner is kept, so nothing is lost of bytes that only look like UTF-16.
 std::string fromUtf16(std::string_view bytes) {
   const size_t low = bytes.front() == '\xFF' ? 0 : 1;
   std::string text;
   const auto add = [&](unsigned byte) { text += static_cast<char>(byte); };
+  const auto unit = [&](size_t at) {
+    return static_cast<uint8_t>(bytes[at + low]) +
+           (256U * static_cast<uint8_t>(bytes[at + 1 - low]));
+  };
   for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    const unsigned unit =
-        static_cast<uint8_t>(bytes[at + low]) + (256U * static_cast<uint8_t>(bytes[at + 1 - low]));
-    if (unit >= 0x800) add(0xE0 | (unit >> 12));
-    if (unit >= 0x80) add((unit >= 0x800 ? 0x80 : 0xC0) | ((unit >> 6) & 0x3F));
-    add(unit >= 0x80 ? 0x80 | (unit & 0x3F) : unit);
+    unsigned code = unit(at);
+    if (at + 3 < bytes.size() && (code & 0xFC00) == 0xD800 && (unit(at + 2) & 0xFC00) == 0xDC00) {
+      at += 2;
+      code = 0x10000 + ((code & 0x3FF) << 10) + (unit(at) & 0x3FF);
+      add(0xF0 | (code >> 18));
+    }
+    if (code >= 0x800) add((code >= 0x10000 ? 0x80 : 0xE0) | ((code >> 12) & 0x3F));
+    if (code >= 0x80) add((code >= 0x800 ? 0x80 : 0xC0) | ((code >> 6) & 0x3F));
+    add(code >= 0x80 ? 0x80 | (code & 0x3F) : code);
   }
   return text;
 }

@@ -51,8 +51,8 @@ std::vector<Flag> flagsOf(Settings& settings, LimitFlags& limits) {
                "The password for Redis"),
       pathFlag("shared-cache-secret-file", settings.shared_cache_secret_file,
                "The fleet's secret, which seals the entries"),
-      secondsFlag("shared-cache-ttl", settings.shared_cache_ttl_seconds, 1, INT_MAX,
-                  "Seconds after its last use that an entry expires (7 days)"),
+      wholeSecondsFlag("shared-cache-ttl", settings.shared_cache_ttl_seconds, 1, INT_MAX,
+                       "Seconds after its last use that an entry expires (7 days)"),
       secondsFlag("shared-cache-timeout", settings.shared_cache_timeout_seconds, 0.001, 60,
                   "Seconds to wait for Redis, for each MiB of an entry (0.25)"),
 

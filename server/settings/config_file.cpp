@@ -20,11 +20,14 @@ bool isBlankOrComment(std::string_view text) {
 }
 
 std::string_view withoutComment(std::string_view text) {
+  // The '#' of "2# why" cannot be part of the value, as that of "/src/C# tools" can.
+  const bool numeric = !text.empty() && absl::ascii_isdigit(text.front());
   for (size_t at = text.find_first_of("#;"); at != std::string_view::npos;
        at = text.find_first_of("#;", at + 1)) {
     const bool starts_word = at == 0 || absl::ascii_isblank(text[at - 1]);
     const bool ends_word = at + 1 == text.size() || absl::ascii_isblank(text[at + 1]);
-    if (starts_word || (ends_word && text[at] == '#')) return trimmed(text.substr(0, at));
+    const bool follows_number = numeric && ends_word && text[at] == '#' && text.find('/') > at;
+    if (starts_word || follows_number) return trimmed(text.substr(0, at));
   }
   return trimmed(text);
 }
@@ -42,6 +45,11 @@ absl::StatusOr<std::string> valueIn(std::string_view text) {
     return std::string(quoted->inside);
   }
   text = withoutComment(text);
+  if (text.ends_with('#') || text.find("# ") != std::string_view::npos ||
+      text.find("#\t") != std::string_view::npos) {
+    return absl::InvalidArgumentError(
+        "has a '#' that may start a comment: put a space before it, or the value in quotes");
+  }
   // An IPv6 address starts with a bracket too, but ends with its port.
   if (text.starts_with('[') && text.ends_with(']')) {
     return absl::InvalidArgumentError("takes one value, not a list");

@@ -4,8 +4,9 @@
 //   value   = text in quotes | text up to the comment, without the white space around it
 //   comment = ( "#" | ";" ) text
 //
-// Outside quotes a comment's sign follows white space, or is a "#" that ends a word. So a path or a
-// password may have either inside it.
+// Outside quotes a comment's sign follows white space, or is a "#" after a number. So a path or a
+// password may have either inside it. Any other "#" that ends a word could be meant either way, and
+// is refused.
 #pragma once
 
 #include <absl/status/statusor.h>

@@ -30,15 +30,22 @@ auto setWithin(Value& value, std::optional<Parsed> (*parse)(std::string_view), V
   };
 }
 
+// Whether a part of it looks like work for a shell, and nothing has that very name yet.
+bool isMeantForAShell(const fs::path& path) {
+  fs::path prefix;
+  return std::ranges::any_of(path, [&](const fs::path& part) {
+    const std::string& name = part.native();
+    const bool suspect =
+        name.starts_with('$') || (prefix.empty() && (name.starts_with('~') || splitQuoted(name)));
+    std::error_code error;
+    prefix /= part;
+    return suspect && !fs::exists(prefix, error);
+  });
+}
+
 absl::Status setPath(fs::path& value, const std::string& text) {
   const fs::path path = expandHome(text);
-  std::error_code error;
-  // Such a path would otherwise make a folder of that very name.
-  const bool meant_for_a_shell = path.native().starts_with('~') || splitQuoted(text) ||
-                                 std::ranges::any_of(path, [](const fs::path& part) {
-                                   return part.native().starts_with('$');
-                                 });
-  if (meant_for_a_shell && !fs::exists(path, error)) {
+  if (isMeantForAShell(path)) {
     return takes("a path without $VARIABLES, stray quotes or an unknown ~USER", text);
   }
   value = path.empty() ? path : fs::absolute(path);
@@ -84,6 +91,13 @@ Flag secondsFlag(std::string name, double& value, double least, double most, std
   return {std::move(name), "SECONDS", std::move(help),
           setWithin(value, parseSeconds, least, most, "a time such as 0.5, 90s or 10min",
                     absl::StrFormat("%.10g to %.10g seconds", least, most))};
+}
+
+Flag wholeSecondsFlag(std::string name, double& value, double least, double most,
+                      std::string help) {
+  const std::string range = absl::StrFormat("whole seconds from %.10g to %.10g", least, most);
+  return {std::move(name), "SECONDS", std::move(help),
+          setWithin(value, parseWholeSeconds, least, most, range, range)};
 }
 
 Flag shareFlag(std::string name, double& value, std::string help) {

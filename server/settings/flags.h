@@ -28,6 +28,7 @@ Flag existingFolderFlag(std::string name, std::filesystem::path& value, std::str
 Flag countFlag(std::string name, unsigned& value, unsigned least, unsigned most, std::string help);
 Flag sizeFlag(std::string name, uint64_t& value, uint64_t least, uint64_t most, std::string help);
 Flag secondsFlag(std::string name, double& value, double least, double most, std::string help);
+Flag wholeSecondsFlag(std::string name, double& value, double least, double most, std::string help);
 Flag shareFlag(std::string name, double& value, std::string help);
 
 }  // namespace passmill::server

@@ -84,6 +84,14 @@ std::optional<double> parseSeconds(std::string_view text) {
   return inUnits(text, units);
 }
 
+std::optional<double> parseWholeSeconds(std::string_view text) {
+  const std::optional<Quantity> typed = parseQuantity(text);
+  const std::optional<double> seconds = parseSeconds(text);
+  if (!typed || typed->ambiguous || !seconds) return std::nullopt;
+  const double whole = std::round(*seconds);
+  return std::abs(*seconds - whole) < 1e-6 ? std::optional(whole) : std::nullopt;
+}
+
 std::optional<double> parseShare(std::string_view text) {
   return inUnits(text, {{"", 1}, {"%", 0.01}});
 }

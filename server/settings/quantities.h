@@ -20,6 +20,9 @@ std::optional<uint64_t> parseSize(std::string_view text);
 // "0.25", "250ms", "10 min" or "7 days".
 std::optional<double> parseSeconds(std::string_view text);
 
+// The same, if it comes to whole seconds. Not "604.800", whose point may be grouping.
+std::optional<double> parseWholeSeconds(std::string_view text);
+
 // "0.01" or "1%".
 std::optional<double> parseShare(std::string_view text);
 

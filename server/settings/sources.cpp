@@ -77,7 +77,13 @@ std::optional<int> readFlags(const std::vector<Flag>& flags, bool& is_private, i
   const Flag config = pathFlag("config", file, "A file of 'key = value' lines");
   std::vector<Flag> all = {config};
   all.insert(all.end(), flags.begin(), flags.end());
-  for (const Flag& flag : all) app.add_option("--" + flag.name, flag.help)->type_name(flag.type);
+  // CLI11 gives "--log-file=$UNSET" the next flag for its value.
+  const auto isNoFlag = [](const std::string& text) {
+    return text.starts_with("--") ? "it has no value before " + text.substr(0, text.find('=')) : "";
+  };
+  for (const Flag& flag : all) {
+    app.add_option("--" + flag.name, flag.help)->type_name(flag.type)->check(isNoFlag);
+  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -31,6 +31,7 @@ TEST(Quantities, AreReadAsPeopleTypeThem) {
   for (const char* text : {"5400", "5,400", "5400s", "5.4e3", "90 min", "1.5h", "0.0625 Days"}) {
     EXPECT_EQ(parseSeconds(text), 5400) << text;
   }
+  EXPECT_EQ(parseWholeSeconds("1.1 h"), 3960);
   for (const char* text : {"0.25", ".25", "25%", "25 %"}) EXPECT_EQ(parseShare(text), 0.25) << text;
 }
 
@@ -52,7 +53,9 @@ TEST(ConfigFile, GivesEachValueWhole) {
       {"a-b = /x/my cache, too", "/x/my cache, too"},
       {"\tA_B=/x/it's  # why = 1", "/x/it's"},
       {"a-b = /x ; why", "/x"},
-      {"a-b = /x# why", "/x"},
+      {"a-b = 2 G# why/not", "2 G"},
+      {"a-b = 2024#1", "2024#1"},
+      {"a-b = '/src/C# tools'", "/src/C# tools"},
       {"a-b =\u00A0/x", "/x"},
       {"a-b = redis://:p#q;r=@host", "redis://:p#q;r=@host"},
       {"a-b = [::1]:7455", "[::1]:7455"},
@@ -83,9 +86,9 @@ TEST(ConfigFile, IsTheSameHoweverItWasSaved) {
 }
 
 TEST(ConfigFile, NamesABadLineAndItsKeyButNotItsValue) {
-  for (const char* line :
-       {"key SECRET", "key: SECRET=", "key = \"SECRET", "key = 'SECRET' too", "key = [SECRET, b]",
-        "key == SECRET", "key = SECRET\x01", "[key]", "first_key = SECRET"}) {
+  for (const char* line : {"key SECRET", "key: SECRET=", "key = \"SECRET", "key = 'SECRET' too",
+                           "key = [SECRET, b]", "key == SECRET", "key = /SECRET/C# tools",
+                           "key = SECRET#", "key = SECRET\x01", "[key]", "first_key = SECRET"}) {
     const std::string message(
         parseConfig(std::string("first-key = 1\nb = 2\n") + line).status().message());
     EXPECT_THAT(message, testing::AllOf(testing::StartsWith("line 3: "), HasSubstr("key"),
@@ -103,6 +106,16 @@ TEST(ConfigFile, ReadsVersion1) {
   EXPECT_EQ(settings.cache_size, 20 * 1024 * kMiB);
   EXPECT_EQ(settings.limits.nesting(), 500U);
   EXPECT_EQ(settings.verify_cache, 0.01);
+}
+
+TEST(Flags, OneWithoutAValueDoesNotTakeTheNext) {
+  for (const char* empty : {"--log-file=", "--log-file"}) {
+    const std::array arguments = {"passmilld", empty, "--token-file=tokens"};
+    testing::internal::CaptureStderr();
+    const auto parsed = parseSettings(arguments.size(), arguments.data());
+    EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("--log-file: it has no value"));
+    EXPECT_TRUE(std::holds_alternative<int>(parsed));
+  }
 }
 
 enum class Origin : uint8_t { kFlag, kVariable, kFile };
@@ -142,6 +155,9 @@ TEST_P(SettingsFrom, AnySourceAreReadWhole) {
   };
   EXPECT_EQ(cacheDir("/x/my cache,#1"), "/x/my cache,#1");
   EXPECT_EQ(cacheDir("'/x/my cache'"), "/x/my cache");
+  const std::filesystem::path share = folder.path() / "$share";
+  std::filesystem::create_directory(share);
+  EXPECT_EQ(cacheDir((share / "new$").c_str()), share / "new$");
   EXPECT_EQ(cacheDir("~/x"), expandHome("~") / "x");
   EXPECT_EQ(cacheDir("~root/x"), std::filesystem::path(getpwnam("root")->pw_dir) / "x");
 }
@@ -156,6 +172,9 @@ TEST_P(SettingsFrom, AnySourceAreRefusedByName) {
         {"verify-cache", "PASSMILL_VERIFY_CACHE", "nan"},
         {"verify-cache", "PASSMILL_VERIFY_CACHE", "5"},
         {"cuda-path", "PASSMILL_CUDA_PATH", "/nowhere /usr"},
+        {"shared-cache-ttl", "PASSMILL_SHARED_CACHE_TTL", "604.800"},
+        {"shared-cache-ttl", "PASSMILL_SHARED_CACHE_TTL", "36.000"},
+        {"shared-cache-ttl", "PASSMILL_SHARED_CACHE_TTL", "1.5"},
         {"log-file", "PASSMILL_LOG_FILE", "$HOME/log"},
         {"log-file", "PASSMILL_LOG_FILE", "\"/x/log"},
         {"log-file", "PASSMILL_LOG_FILE", "~no-such-user/log"}}) {

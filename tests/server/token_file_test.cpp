@@ -35,6 +35,7 @@ TEST(TokenFile, ReadsVersion1HoweverItWasSaved) {
 
 TEST(PlainText, KeepsWhatIsNotAscii) {
   EXPECT_EQ(plainText(std::string("\xFE\xFF\0a\0\xE9\x20\xAC\0\r", 10)), "a\u00E9\u20AC\n");
+  EXPECT_EQ(plainText("\xFF\xFE\x42\xD8\xB7\xDF\x3D\xD8\x01\xDE"), "\U00020BB7\U0001F601");
 }
 
 TEST(TokenFile, ABadLineIsNamedWithoutQuotingItAndGivesNothing) {
