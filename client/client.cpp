@@ -84,16 +84,14 @@ grpc::Status compileInChunks(Attempt& attempt, const v1::CompileRequest& request
 }
 
 // Never starts a daemon, and so does not try again.
-absl::StatusOr<v1::StopResponse> askToStop(Connection& connection) {
+absl::Status askToStop(Connection& connection) {
   v1::StopResponse response;
   Attempt only;
-  absl::Status status = connection.callOnce(
+  return connection.callOnce(
       [&](Attempt& attempt) {
         return v1::Admin::NewStub(attempt.channel)->Stop(&attempt.context, {}, &response);
       },
       within(kQuerySeconds, {}), only);
-  if (!status.ok()) return status;
-  return response;
 }
 
 // The daemon of this socket and its siblings. Whether there were any.
@@ -103,11 +101,14 @@ absl::StatusOr<bool> stopPrivateDaemons(const std::filesystem::path& own) {
   absl::Status status;
   std::vector<UniqueFd> processes;
   for (const std::filesystem::path& socket : sockets) {
+    // The number in the reply would be some other process's here if the daemon is in a container.
+    const std::optional<pid_t> pid = listenerOn(socket);
+    if (!pid) continue;
+    processes.emplace_back(static_cast<int>(syscall(SYS_pidfd_open, *pid, 0)));
     Connection connection(ClientOptions{.server = "unix:" + socket.native()});
-    if (const absl::StatusOr<v1::StopResponse> response = askToStop(connection); response.ok()) {
-      processes.emplace_back(static_cast<int>(syscall(SYS_pidfd_open, response->pid(), 0)));
-    } else if (isListening(socket)) {
-      status.Update(response.status());
+    if (const absl::Status asked = askToStop(connection); !asked.ok() && isListening(socket)) {
+      status.Update(asked);
+      processes.pop_back();
     }
   }
   for (const UniqueFd& process : processes) {
@@ -198,7 +199,7 @@ absl::StatusOr<bool> Client::evict(const std::string& key) {
 absl::StatusOr<bool> Client::stop() {
   const PrivateDaemon* daemon = connection_->privateDaemon();
   if (daemon == nullptr) {
-    if (absl::Status status = askToStop(*connection_).status(); !status.ok()) return status;
+    if (absl::Status status = askToStop(*connection_); !status.ok()) return status;
     return true;
   }
   if (!daemon->status().ok()) return daemon->status();

@@ -60,13 +60,19 @@ bool isLoopback(const std::string& host) {
           ntohl(ipv4.s_addr) >> 24 == IN_LOOPBACKNET);
 }
 
-bool isListening(const fs::path& socket_path) {
+std::optional<pid_t> listenerOn(const fs::path& socket_path) {
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
   socket_path.native().copy(address.sun_path, sizeof address.sun_path - 1);
   const UniqueFd fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   // EAGAIN is a listener whose backlog is full.
-  return connect(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 ||
-         errno == EAGAIN;
+  if (connect(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 &&
+      errno != EAGAIN) {
+    return std::nullopt;
+  }
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  getsockopt(fd.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  return peer.pid;
 }
 
 }  // namespace passmill

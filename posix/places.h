@@ -1,7 +1,10 @@
 // Where passmill's programs and files are.
 #pragma once
 
+#include <sys/types.h>
+
 #include <filesystem>
+#include <optional>
 #include <string>
 
 namespace passmill {
@@ -24,7 +27,12 @@ std::string grpcAddressOf(const std::filesystem::path& socket_path);
 // Whether the host of a HOST:PORT is this machine by its very spelling.
 bool isLoopback(const std::string& host);
 
-// Whether some process accepts connections on this Unix socket.
-bool isListening(const std::filesystem::path& socket_path);
+// The process that accepts connections on this Unix socket, if one does. It is 0 if it cannot be
+// told, as when our PID namespace does not contain it.
+std::optional<pid_t> listenerOn(const std::filesystem::path& socket_path);
+
+inline bool isListening(const std::filesystem::path& socket_path) {
+  return listenerOn(socket_path).has_value();
+}
 
 }  // namespace passmill

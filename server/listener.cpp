@@ -1,12 +1,15 @@
 #include "server/listener.h"
 
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
 #include <grpc/grpc.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+
+#include <random>
 
 #include "posix/files.h"
 #include "posix/places.h"
@@ -129,10 +132,11 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::start(
   return listener;
 }
 
-// Made under a name of its own and moved into place, it replaces a dead daemon's in one step.
+// Made under a name of its own and moved into place, it replaces a dead daemon's in one step. The
+// PID would not do for that name, since containers may share the folder.
 bool Listener::openSocket() {
-  const fs::path bound = socket_.parent_path() / ("." + std::to_string(getpid()));
-  unlink(bound.c_str());
+  const fs::path bound =
+      socket_.parent_path() / absl::StrCat(".", absl::Hex(std::random_device()() % (1U << 24)));
   UniqueFd socket = UnixAcceptor::listenOn(bound);
   if (!socket) return false;
   socket_inode_ = inodeOf(bound);

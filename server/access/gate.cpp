@@ -1,11 +1,13 @@
 #include "server/access/gate.h"
 
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 #include <unistd.h>
 
 #include <span>
 #include <utility>
 
+#include "posix/files.h"
 #include "server/access/secret_file.h"
 #include "server/access/unix_acceptor.h"
 #include "server/log.h"
@@ -31,6 +33,14 @@ std::string valueIn(std::span<const grpc_metadata> headers, const char* name) {
     if (grpc_slice_str_cmp(header.key, name) == 0) return grpc::StringFromCopiedSlice(header.value);
   }
   return "";
+}
+
+// A user namespace shows all the users that it does not map under one number, usually nobody's.
+bool standsForManyUsers(uid_t user) {
+  const bool maps_all =
+      absl::StrContains(readFile("/proc/self/uid_map").value_or(""), "4294967295");
+  return !maps_all &&
+         readFile("/proc/sys/kernel/overflowuid").value_or("65534\n") == absl::StrCat(user, "\n");
 }
 
 }  // namespace
@@ -96,7 +106,10 @@ absl::StatusOr<Tenant> Gate::identify(const std::string& authorization,
 absl::StatusOr<Tenant> Gate::identify(grpc::ServerContext& context) {
   if (!settings_.authenticates()) {
     const std::optional<uid_t> user = UnixAcceptor::userOf(context);
-    return Tenant{.admin = user && (*user == 0 || *user == geteuid())};
+    static const bool ambiguous = standsForManyUsers(geteuid());
+    // No stranger can enter the folder of a private daemon's socket.
+    return Tenant{.admin =
+                      user == 0U || (user == geteuid() && (!ambiguous || settings_.is_private))};
   }
   const auto header = context.client_metadata().find(kHeader);
   const std::unique_ptr<grpc_auth_context, decltype(&grpc_auth_context_release)> connection(

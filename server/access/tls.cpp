@@ -44,13 +44,15 @@ std::unique_ptr<T, void (*)(T*)> fromPem(const std::string& text,
 }  // namespace
 
 absl::StatusOr<Tls::Files> Tls::read() const {
+  // At the start a key may come through a pipe, from a program that has yet to fetch it.
+  const auto readOne = last_read_ ? readWatchedFile : readSmallFile;
   Files files;
   for (const auto& [path, flag, text] :
        {std::tuple(&settings_.tls_cert, "--tls-cert", &files.certificate),
         {&settings_.tls_key, "--tls-key", &files.key},
         {&settings_.tls_ca, "--tls-ca", &files.ca}}) {
     if (path->empty()) continue;
-    const absl::StatusOr<std::string> contents = readWatchedFile(*path, flag);
+    const absl::StatusOr<std::string> contents = readOne(*path, flag);
     if (!contents.ok()) return contents.status();
     *text = plainText(*contents);
   }

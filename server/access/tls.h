@@ -41,7 +41,7 @@ class Tls {
   grpc_ssl_certificate_config_reload_status handOver(grpc_ssl_server_certificate_config** config);
 
   const Settings& settings_;
-  absl::StatusOr<Files> last_read_;
+  std::optional<absl::StatusOr<Files>> last_read_;
   std::mutex mutex_;
   // Not yet handed to gRPC.
   std::optional<Files> pending_;

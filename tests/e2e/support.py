@@ -38,6 +38,14 @@ def require_reader(path):
     return require((READERS / path).exists() and READERS / path, path)
 
 
+def unshared(*flags):
+    """A prefix that runs a command in new namespaces."""
+    prefix = ["unshare", *flags]
+    if subprocess.run([*prefix, "true"], capture_output=True).returncode != 0:
+        pytest.skip(f"{' '.join(prefix)} is not allowed here")
+    return prefix
+
+
 def require_tools_for(target):
     if target.startswith("sm_"):
         require_cuda()

@@ -19,7 +19,7 @@ from kit.daemon import wait_for
 from kit.fleet import Authority, free_port, token_of, write_tokens
 from kit.places import PROGRAMS
 from prometheus import fetch
-from support import AMD_SAXPY, EXAMPLES, is_waiting_for_a_job, require_reader
+from support import AMD_SAXPY, EXAMPLES, is_waiting_for_a_job, output, require_reader, unshared
 
 pytestmark = pytest.mark.daemon
 
@@ -277,6 +277,33 @@ def test_only_the_good_lines_of_the_present_token_file_count(start, folder, toke
     api.channel.close()
 
 
+def test_a_token_is_revoked_however_the_file_changes(start, folder):
+    def publish(version, tenant):
+        """As Kubernetes updates a secret: the file's own link never changes."""
+        (folder / version).mkdir()
+        write_tokens(folder / version / "tokens", tenant)
+        (folder / "next").symlink_to(version)
+        (folder / "next").replace(folder / "data")
+
+    publish("1", "a")
+    tokens = folder / "tokens"
+    tokens.symlink_to("data/tokens")
+    api = start(*LOOPBACK, "--token-file", tokens).api()
+    publish("2", "b")
+    wait_for(lambda: works(api, "b"))
+    assert not works(api, "a")
+
+    before = tokens.stat()
+    write_tokens(tokens, "c")
+    os.utime(tokens, ns=(before.st_atime_ns, before.st_mtime_ns))
+    wait_for(lambda: works(api, "c"))
+    assert tokens.stat().st_size == before.st_size and not works(api, "b")
+
+    os.truncate(tokens, before.st_size // 2)
+    wait_for(lambda: not works(api, "c"))
+    api.channel.close()
+
+
 def test_a_token_can_be_revoked_while_the_daemon_drains(start, tokens):
     compiler = start(*LOOPBACK, "--token-file", tokens, "--drain-delay", 600)
     api = compiler.api()
@@ -339,6 +366,21 @@ def test_without_credentials_only_its_own_user_and_root_are_admins(start, folder
     assert [status(60001, *command) for command in ADMIN_COMMANDS] == [0, 0, 0]
     assert daemon.process.wait(60) == 0
     assert [line["peer"] for line in daemon.events("denied")] == ["unix:"] * 3
+
+
+def test_users_that_a_namespace_cannot_tell_apart_are_no_admins(start, user):
+    prefix = unshared("--user")
+    denied = start(prefix=prefix).daemon.run("stop")
+    assert denied.returncode == 3 and "only an admin" in denied.stderr
+    # A private daemon's folder keeps the others out.
+    assert output(*prefix, PROGRAMS / "passmill", "cache", "clear", env=user) == "cleared\n"
+
+
+def test_the_key_can_come_through_a_pipe(start, folder, authority):
+    certificate, key = authority.issue("daemon")
+    slowly = ["bash", "-c", 'exec "$@" --tls-key <(sleep 1; cat "$0")', key]
+    daemon = start(*LOOPBACK, "--tls-cert", certificate, prefix=slowly).daemon
+    assert Caller(folder, daemon.address, server_ca=authority.certificate).compile().status == 0
 
 
 def test_certificates_reload_once_they_are_whole(start, folder, tokens, authority):

@@ -17,7 +17,7 @@ import pytest
 
 from kit.daemon import children_of, is_running, wait_for
 from kit.places import PROGRAMS, ROOT
-from support import AMD_SAXPY, output, require_cuda, require_rocm, run_passmill
+from support import AMD_SAXPY, output, require_cuda, require_rocm, run_passmill, unshared
 
 pytestmark = pytest.mark.daemon
 
@@ -77,6 +77,25 @@ def test_stop_waits_for_it_and_the_cache_stays(user, folder):
     assert run_passmill(user, "stop").returncode == 0
     assert not any(map(is_running, [pid, *workers]))
     assert compile_saxpy(user)["cached"]
+
+
+def test_stop_reaches_the_daemon_of_a_container(user, folder):
+    compile_saxpy(user)
+    (own,) = folder.glob("passmill/*.sock")
+    # The daemon will have PID 1, as one process here has, and as the daemon of a third container may.
+    third = own.with_name(".1")
+    third.touch()
+    sibling = own.with_name(own.name.rpartition("-")[0] + "-container.sock")
+    prefix = unshared("--pid", "--fork", "--kill-child", "--mount-proc")
+    flags = ["--private", "--listen", f"unix:{sibling}"]
+    with subprocess.Popen([*prefix, PROGRAMS / "passmilld", *flags], env=user) as container:
+        try:
+            wait_for(sibling.exists)
+            assert output(PROGRAMS / "passmill", "stop", env=user, timeout=60) == "stopped\n"
+            assert container.wait(60) == 0
+        finally:
+            container.kill()
+    assert third.exists()
 
 
 def test_it_recovers_from_a_stale_socket(user, folder):
