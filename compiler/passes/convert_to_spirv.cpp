@@ -228,6 +228,18 @@ LogicalResult conform(Operation* root, const spirv::TargetEnv& environment, Sett
   return success();
 }
 
+// The conversion would blame the operation that makes this one's operand.
+LogicalResult refuseWideVectors(Operation* root, const Origins& origins) {
+  const WalkResult walked = root->walk([&](Operation* op) -> WalkResult {
+    const auto isJoined = [](Value value) {
+      return isWide(value.getType()) && value.getDefiningOp<vector::FromElementsOp>() &&
+             cast<VectorType>(value.getType()).getNumElements() > 1;
+    };
+    return llvm::any_of(op->getOperands(), isJoined) ? origins.refuse(op) : WalkResult::advance();
+  });
+  return failure(walked.wasInterrupted());
+}
+
 LogicalResult convert(Operation* root, const Origins& origins, Settings settings) {
   const spirv::TargetEnvAttr attribute = spirv::lookupTargetEnvOrDefault(root);
   SPIRVConversionOptions options;
@@ -235,6 +247,7 @@ LogicalResult convert(Operation* root, const Origins& origins, Settings settings
   options.emulateUnsupportedFloatTypes = false;
   const SPIRVTypeConverter types(attribute, options);
   if (failed(conform(root, types.getTargetEnv(), settings)) ||
+      (settings.fully && failed(refuseWideVectors(root, origins))) ||
       failed(checkTypes(root, origins, [&](Type type) { return hasEqual(type, types); }))) {
     return failure();
   }

@@ -193,23 +193,6 @@ Scalars scalarize(Builder& builder, Operation* op) {
       .Default(Scalars());
 }
 
-// Empty for an operation that we do not know.
-SmallVector<Value> scalarizeResults(Builder& builder, Operation* op) {
-  if (isa<vector::ToElementsOp>(op)) return scalarsOf(builder, op->getOperand(0));
-  if (op->hasTrait<OpTrait::Elementwise>() && op->getNumRegions() == 0)
-    return byElement(builder, op);
-  if (auto parting = dyn_cast<vector::DeinterleaveOp>(op)) {
-    std::array<Scalars, 2> halves;
-    for (const auto [index, scalar] : llvm::enumerate(scalarsOf(builder, parting.getSource())))
-      halves.at(index % 2).push_back(scalar);
-    const Type type = parting.getResultVectorType();
-    return {join(builder, type, halves[0]), join(builder, type, halves[1])};
-  }
-  const Scalars scalars = op->getNumResults() == 1 ? scalarize(builder, op) : Scalars();
-  if (scalars.empty()) return {};
-  return {join(builder, op->getResult(0).getType(), scalars)};
-}
-
 // The result for no elements at all.
 Value identityOf(Builder& builder, vector::CombiningKind kind, Value example) {
   using enum vector::CombiningKind;
@@ -301,6 +284,22 @@ SmallVector<Value> byElement(Builder& builder, Operation* op) {
   return llvm::map_to_vector(op->getResults(), [&](OpResult result) {
     return join(builder, result.getType(), results[result.getResultNumber()]);
   });
+}
+
+SmallVector<Value> scalarizeResults(Builder& builder, Operation* op) {
+  if (isa<vector::ToElementsOp>(op)) return scalarsOf(builder, op->getOperand(0));
+  if (op->hasTrait<OpTrait::Elementwise>() && op->getNumRegions() == 0)
+    return byElement(builder, op);
+  if (auto parting = dyn_cast<vector::DeinterleaveOp>(op)) {
+    std::array<Scalars, 2> halves;
+    for (const auto [index, scalar] : llvm::enumerate(scalarsOf(builder, parting.getSource())))
+      halves.at(index % 2).push_back(scalar);
+    const Type type = parting.getResultVectorType();
+    return {join(builder, type, halves[0]), join(builder, type, halves[1])};
+  }
+  const Scalars scalars = op->getNumResults() == 1 ? scalarize(builder, op) : Scalars();
+  if (scalars.empty()) return {};
+  return {join(builder, op->getResult(0).getType(), scalars)};
 }
 
 void scalarizeReductions(Operation* root, function_ref<bool(vector::ReductionOp)> stays) {

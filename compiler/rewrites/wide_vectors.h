@@ -20,6 +20,9 @@ Value join(Builder& builder, Type type, ValueRange scalars);
 // The results of an elementwise operation, from one copy of it for each element.
 SmallVector<Value> byElement(Builder& builder, Operation* op);
 
+// The results of that or of an operation that moves elements, from scalars. Empty for any other.
+SmallVector<Value> scalarizeResults(Builder& builder, Operation* op);
+
 // Turns each vector.reduction that `stays` refuses into a chain, from the accumulator on.
 void scalarizeReductions(Operation* root, function_ref<bool(vector::ReductionOp)> stays);
 

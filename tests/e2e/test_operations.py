@@ -8,7 +8,7 @@ import pytest
 from devices import EVERYWHERE, Program, Sequential
 from kit.places import LLVM
 from operations import FLOATS, INTEGERS, Sweep
-from vector_operations import VectorSweep
+from vector_operations import RESTATED, VectorSweep
 
 SHAPED = [("i1", (2,)), ("i4", (2,)), ("i32", (2,)), ("i8", (2, 1)), ("bf16", (2,)), ("f32", (2,))]
 VECTOR_ELEMENTS = ["i32", "f32", "i8", "f16"]
@@ -79,6 +79,14 @@ def test_vector_operations(compiler, on_the_cpu, device, element):
     sweep = VectorSweep(element)
     _, got = Program(compiler, sweep.module(), device)("sweep", *sweep.arguments())
     faults = sweep.faults(got, on_the_cpu(element))
+    assert not faults, "\n".join(faults)
+
+
+@pytest.mark.parametrize("device", EVERYWHERE)
+def test_vector_operations_that_the_cpu_lacks(compiler, folder, device):
+    sweep, same = (VectorSweep("f32", [(row[n], row[2]) for row in RESTATED]) for n in (0, 1))
+    _, got = Program(compiler, sweep.module(), device)("sweep", *sweep.arguments())
+    faults = sweep.faults(got, Sequential(same.module(), folder)("sweep", *same.arguments())[1])
     assert not faults, "\n".join(faults)
 
 

@@ -511,6 +511,7 @@ REFUSED = {
     "math.exp.*i64": (in_environment(in_place("f64", "%r = math.exp %v : f64"), "v1.3, [Shader, Float64]"), 4),
     "vector.load.*vector<.4.xf32>": (in_place("f32", "%s = vector.load %x[%t] : memref<8xf32>, vector<[4]xf32> %r = vector.reduction <add>, %s : vector<[4]xf32> into f32"), 4),
     "arith.minsi.*32 bits": (in_place("index", "%c = arith.constant 4294967295 : index %r = arith.minsi %v, %c : index"), 4),
+    "vector.print": (in_place("f32", "%w = vector.broadcast %v : f32 to vector<8xf32>\nvector.print %w : vector<8xf32> %r = arith.negf %v : f32"), 5),
     "Uniform.*cannot pass": (kernel("%x: memref<8xf32, #spirv.storage_class<Uniform>>", ""), 2),
     "vector<8xf32>.*cannot pass": (kernel("%x: vector<8xf32>", ""), 2),
     "Workgroup.*cannot pass": (kernel(f"%x: memref<8xf32, {WORKGROUP}>", ""), 2),

@@ -82,6 +82,26 @@ ACCESSES = [
 ]  # fmt: skip
 
 
+# What MLIR cannot lower for the CPU, each with a piece that means the same.
+ROW = "%i = arith.andi %D, %C1 : index\n%first = arith.cmpi eq, %i, %C0 : index\n"
+READ = f"vector.transfer_read %X[%T, %D], %S : {SOURCE}, {V8}"
+HALVES = f"%h = arith.truncf %A : {V8} to vector<8xf16>\n"
+RESTATED = [
+    (ROW + f"%r = vector.extract %M[%i] : {V4} from {M24}",
+     ROW + f"%u = vector.extract %M[0] : {V4} from {M24}\n%v = vector.extract %M[1] : {V4} from {M24}\n%r = arith.select %first, %u, %v : {V4}", V4),
+    (ROW + f"%r = vector.insert %P, %M[%i] : {V4} into {M24}",
+     ROW + f"%u = vector.insert %P, %M[0] : {V4} into {M24}\n%v = vector.insert %P, %M[1] : {V4} into {M24}\n%r = arith.select %first, %u, %v : {M24}", M24),
+    (f"%r = vector.mask %K, %B {{ {READ} }} : {K8} -> {V8}",
+     f"%v = {READ}\n%r = arith.select %K, %v, %B : {K8}, {V8}", V8),
+    (HALVES + f"%r = vector.contract {DOT_PRODUCT} %h, %h, %S : vector<8xf16>, vector<8xf16> into $",
+     f"%r = vector.contract {DOT_PRODUCT} %A, %A, %S : {V8}, {V8} into $", "$"),
+    (f"%r = vector.contract {DOT_PRODUCT[:-1]}, kind = #vector.kind<maxnumf>}} %A, %B, %S : {V8}, {V8} into $",
+     f"%p = arith.mulf %A, %B : {V8}\n%r = vector.reduction <maxnumf>, %p, %S : {V8} into $", "$"),
+    (f"%i = arith.remui %T, %C16 : index\n%r = vector.load %X[%i, %D] : {SOURCE}, {M24}",
+     f"%i = arith.remui %T, %C16 : index\n%r = vector.transfer_read %X[%i, %D], %S : {SOURCE}, {M24}", M24),
+]  # fmt: skip
+
+
 def arithmetic(element):
     floating = element in FLOATS
     kinds = ["minimumf", "maximumf", "minnumf", "maxnumf"]
