@@ -32,6 +32,13 @@ bool mayBeAddress(Value value) {
   return false;
 }
 
+// A function that is defined elsewhere, like any other operation, reaches only what it is given.
+bool reachesAnyMemory(Operation* op) {
+  auto call = dyn_cast<CallOpInterface>(op);
+  auto callee = dyn_cast_or_null<FunctionOpInterface>(call ? call.resolveCallable() : nullptr);
+  return (callee && !callee.isExternal()) || llvm::any_of(op->getOperands(), mayBeAddress);
+}
+
 // Of `op` itself, not of what is in it.
 void addOwnAccesses(Operation* op, SmallVectorImpl<Access>& accesses) {
   const auto add = [&](Value buffer, std::optional<ValueRange> indices, bool writes) {
@@ -55,14 +62,9 @@ void addOwnAccesses(Operation* op, SmallVectorImpl<Access>& accesses) {
       }
     }
   } else if (!op->hasTrait<OpTrait::HasRecursiveMemoryEffects>() && !isa<gpu::BarrierOp>(op)) {
-    // A function that is defined elsewhere, like any other operation, reaches only what it is
-    // given.
-    auto call = dyn_cast<CallOpInterface>(op);
-    auto callee = dyn_cast_or_null<FunctionOpInterface>(call ? call.resolveCallable() : nullptr);
-    if (callee && !callee.isExternal()) add({}, std::nullopt, true);
+    if (reachesAnyMemory(op)) add({}, std::nullopt, true);
     for (const Value operand : op->getOperands()) {
       if (isa<BaseMemRefType>(operand.getType())) add(operand, std::nullopt, true);
-      if (mayBeAddress(operand)) add({}, std::nullopt, true);
     }
   }
 }

@@ -201,29 +201,37 @@ class Binder {
     return PlanExpressions(vendor_ == Vendor::kVulkan ? 32 : 64).canState(value);
   }
 
+  // The blocks that a loop asks for, on the host. Null if that is not known before the launch.
+  Value blocksFor(const MappedLoop::Dimension& dimension, IndexForms& forms) {
+    const Value lower = onHost(dimension.lower, forms);
+    const Value upper = onHost(dimension.upper, forms);
+    const Value step = onHost(dimension.step, forms);
+    const Value count =
+        lower && upper && step ? tripCountOf(launcher_, lower, upper, step) : Value();
+    if (count && isPlannable(count)) {
+      fills_grid_.insert(dimension.variable);
+      return count;
+    }
+    if (const std::optional<int64_t> most = trips_[dimension.variable].first)
+      return indexConstant(launcher_, *most);
+    if (!count) return {};
+    most_blocks_.at(dimension.id) = kUsualGridExtent;
+    return indexConstant(launcher_, kUsualGridExtent);
+  }
+
   LogicalResult chooseGrid() {
     IndexForms forms(extents_);
     bool known = true;
     std::array<SmallVector<std::pair<Value, Value>>, kThreadX> counts;
-    forEachDimension(kBlockIds, [&](const MappedLoop& loop,
-                                    const MappedLoop::Dimension& dimension) {
-      const Value lower = onHost(dimension.lower, forms);
-      const Value upper = onHost(dimension.upper, forms);
-      const Value step = onHost(dimension.step, forms);
-      const Value count =
-          lower && upper && step ? tripCountOf(launcher_, lower, upper, step) : Value();
-      if (count && isPlannable(count)) {
-        counts.at(dimension.id).emplace_back(dimension.variable, count);
-      } else if (const std::optional<int64_t> most = trips_[dimension.variable].first) {
-        counts.at(dimension.id).emplace_back(Value(), indexConstant(launcher_, *most));
-      } else if (count) {
-        most_blocks_.at(dimension.id) = kUsualGridExtent;
-        counts.at(dimension.id).emplace_back(Value(), indexConstant(launcher_, kUsualGridExtent));
-      } else if (std::exchange(known, false)) {
-        loop.op->emitOpError(
-            "cannot be bound: the number of its blocks is not known before the launch");
-      }
-    });
+    forEachDimension(
+        kBlockIds, [&](const MappedLoop& loop, const MappedLoop::Dimension& dimension) {
+          if (const Value count = blocksFor(dimension, forms)) {
+            counts.at(dimension.id).emplace_back(dimension.variable, count);
+          } else if (std::exchange(known, false)) {
+            loop.op->emitOpError(
+                "cannot be bound: the number of its blocks is not known before the launch");
+          }
+        });
     if (!known) return failure();
 
     for (Id id = 0; id < kThreadX; ++id) {
@@ -238,7 +246,7 @@ class Binder {
       for (const auto& [variable, count] : counts.at(id)) {
         const bool covers = least == 0 && counts.at(id).size() == 1;
         extent = covers ? count : launcher_.createOrFold<arith::MaxUIOp>(count, extent);
-        if (covers && variable) fills_grid_.insert(variable);
+        if (!covers) fills_grid_.erase(variable);
       }
       if (extents_.at(id) == kDynamic || extents_.at(id) > widthOf(id)) {
         extent =

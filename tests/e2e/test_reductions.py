@@ -263,6 +263,33 @@ def test_more_iterations_than_an_index_can_number(compiler):
         assert (most, count) == (rows and rows + columns - 2, rows * columns % 2**32)
 
 
+VOLUME = """!cube = memref<?x?x?xi32>
+func.func @f(%x: !cube, %bins: memref<4xf32>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %one = arith.constant 1.0 : f32
+  %a = memref.dim %x, %c0 : !cube
+  %b = memref.dim %x, %c1 : !cube
+  %c = memref.dim %x, %c2 : !cube
+  scf.parallel (%i, %j, %k) = (%c1, %c0, %c0) to (%a, %b, %c) step (%c2, %c1, %c1) {
+    %v = memref.load %x[%i, %j, %k] : !cube
+    %w = arith.muli %v, %v : i32
+    memref.store %w, %x[%i, %j, %k] : !cube
+    %bin = affine.apply affine_map<(i, j, k) -> ((i + j + k) mod 4)>(%i, %j, %k)
+    %old = memref.atomic_rmw addf %one, %bins[%bin] {passmill.reduce} : (f32, memref<4xf32>) -> f32
+  }
+  return
+}"""
+
+
+def test_each_iteration_of_a_tiled_loop_runs_once(compiler, folder):
+    program, expected = Program(compiler, VOLUME, "lavapipe"), Sequential(VOLUME, folder)
+    for shape in [(0, 3, 3), (5, 0, 2), (9, 7, 5), (9, 300, 170), (4, 2, 70_000)]:
+        arguments = numbers(I, *shape), np.zeros(4, F)
+        assert_same(program("f", *arguments), expected("f", *arguments))
+
+
 def updating(kind, body, attribute):
     """bins[i % 2] becomes %new, from %cur and %v = x[i % 8], 2,048 times."""
     return f"""func.func @f(%x: memref<8x{kind}>, %bins: memref<2x{kind}>) {{
