@@ -228,12 +228,15 @@ class Graph {
     if (isControl(node) || variable.hasAvailableExternallyLinkage()) return Role::kCopied;
     if (!pinned_.contains(&variable)) {
       if (variable.getAddressSpace() == rules_.workgroup_space) return Role::kCopied;
-      GlobalStatus status;
-      if (variable.isConstant() && variable.hasDefinitiveInitializer() && node.uses.empty() &&
-          variable.isDiscardableIfUnused() &&
-          (variable.hasGlobalUnnamedAddr() || (!standalone_ && variable.hasLinkOnceODRLinkage()) ||
-           (!GlobalStatus::analyzeGlobal(&variable, status) && !status.IsCompared))) {
-        return Role::kCopied;
+      if (variable.isConstant() && node.uses.empty() && variable.isDiscardableIfUnused()) {
+        // Joining gives all copies of an inline constant one address, and one value.
+        if (!standalone_ && variable.hasLinkOnceODRLinkage()) return Role::kCopied;
+        GlobalStatus status;
+        if (variable.hasDefinitiveInitializer() &&
+            (variable.hasGlobalUnnamedAddr() ||
+             (!GlobalStatus::analyzeGlobal(&variable, status) && !status.IsCompared))) {
+          return Role::kCopied;
+        }
       }
     }
     return !standalone_ && !variable.hasLocalLinkage() && node.uses.empty() &&

@@ -360,3 +360,13 @@ def test_a_linked_nvidia_librarys_mode_is_its_own(compiler, own):
     module += "declare float @__nv_floorf(float)\n" + (own and flag.format(own))
     library = compiler.file(flag.format(1))
     assert "cvt.rmi.f32.f32" in compiler(module, "sm_80", "--emit=asm", "--link", library).text
+
+
+@TARGETS
+def test_an_inline_constant_that_the_host_fills_is_one_variable(compiler, target):
+    constant = "= linkonce_odr addrspace(4) externally_initialized constant i32 0\n"
+    read = "%x = load i32, ptr addrspace(4) @filled\nstore i32 %x, ptr addrspace(1) %out"
+    uses = {0: read, 1: read, 2: "%unused = load i32, ptr addrspace(4) @idle"}
+    result = compiler(f"@filled {constant}@idle {constant}" + many(target, uses), target)
+    named = [(row[-1], row[3]) for row in symbols(result.path) if re.match("filled|idle", row[-1])]
+    assert result.was_split and named == [("filled", "WEAK")]
