@@ -53,6 +53,16 @@ bool hasSeparatingStrides(MemRefType type) {
 
 }  // namespace
 
+SmallVector<Value> buffersIn(Operation* function) {
+  SmallVector<Value> values;
+  function->walk([&](Block* block) {
+    llvm::append_range(values, block->getArguments());
+    for (Operation& op : *block) llvm::append_range(values, op.getResults());
+  });
+  llvm::erase_if(values, [](Value value) { return !isa<BaseMemRefType>(value.getType()); });
+  return values;
+}
+
 Value rootOf(Value buffer) {
   while (Operation* op = buffer.getDefiningOp()) {
     if (!isa<ViewLikeOpInterface, memref::CastOp, memref::MemorySpaceCastOp, memref::TransposeOp,
@@ -87,6 +97,21 @@ SmallVector<Value> rootsOf(Value buffer) {
     if (alternatives.empty() && !value.getDefiningOp<ub::PoisonOp>()) roots.push_back(value);
   }
   return roots;
+}
+
+void addChosenAlike(Operation* function, DenseSet<Value>& roots) {
+  SmallVector<SmallVector<Value>> groups;
+  for (const Value buffer : buffersIn(function)) {
+    if (cast<BaseMemRefType>(buffer.getType()).getMemorySpace() && !alternativesOf(buffer).empty())
+      groups.push_back(rootsOf(buffer));
+  }
+  for (size_t known = 0; known != roots.size();) {
+    known = roots.size();
+    for (const SmallVector<Value>& group : groups) {
+      if (llvm::any_of(group, [&](Value root) { return roots.contains(root); }))
+        roots.insert_range(group);
+    }
+  }
 }
 
 bool isArgument(Value root) {

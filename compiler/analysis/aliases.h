@@ -9,6 +9,8 @@
 
 namespace passmill::compiler::portable {
 
+SmallVector<Value> buffersIn(Operation* function);
+
 // The buffer of which this is a view, or itself. That may be a choice.
 Value rootOf(Value buffer);
 
@@ -17,6 +19,10 @@ SmallVector<Value> alternativesOf(Value buffer);
 
 // All its roots. One that is not known, such as what a call returns, may stand for any other.
 SmallVector<Value> rootsOf(Value buffer);
+
+// Adds the roots that must be in one address space with these, because a choice in `function` whose
+// type names a space may be either.
+void addChosenAlike(Operation* function, DenseSet<Value>& roots);
 
 // Whether the root is an argument of its function, which a kernel's own buffers are not.
 bool isArgument(Value root);

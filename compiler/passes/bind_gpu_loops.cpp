@@ -292,6 +292,7 @@ class Binder {
 
   LogicalResult placeBuffers() {
     SmallVector<std::pair<Operation*, std::optional<gpu::AddressSpace>>> places;
+    DenseSet<Value> shared;
     IndexForms forms(extents_);
     const SmallVector<Access> accesses = accessesIn(kernel_);
     const IdSet varying = varyingIds(physicalExtents());
@@ -304,19 +305,23 @@ class Binder {
         places.emplace_back(op, std::nullopt);
       } else if (!type.hasStaticShape() || !type.getLayout().isIdentity()) {
         return op->emitOpError("is in a kernel, so its shape must be static and its layout plain");
-      } else if (isShared(op, accesses, forms)) {
-        serialize(bound);
-        places.emplace_back(op, gpu::AddressSpace::Workgroup);
       } else {
-        places.emplace_back(op, asked == gpu::AddressSpace::Workgroup && (bound & kThreadIds).none()
-                                    ? gpu::AddressSpace::Workgroup
-                                    : gpu::AddressSpace::Private);
+        places.emplace_back(op, gpu::AddressSpace::Private);
+        if (isShared(op, accesses, forms) ||
+            (asked == gpu::AddressSpace::Workgroup && (bound & kThreadIds).none())) {
+          shared.insert(op->getResult(0));
+        }
       }
       return WalkResult::advance();
     });
     if (walked.wasInterrupted()) return failure();
 
-    for (const auto& [op, space] : places) {
+    addChosenAlike(kernel_, shared);
+    for (auto [op, space] : places) {
+      if (shared.contains(op->getResult(0))) {
+        serialize(enclosingIds(op));
+        space = gpu::AddressSpace::Workgroup;
+      }
       if (space) {
         // If blocks pass values through it, order() must see that.
         const IdSet around = enclosingIds(op);

@@ -26,14 +26,9 @@ class Numbering {
 
   bool findChoices() {
     bool known = true;
-    kernel_.walk([&](Block* block) {
-      SmallVector<Value> values(block->getArguments());
-      for (Operation& op : *block) llvm::append_range(values, op.getResults());
-      for (const Value value : values) {
-        if (isa<BaseMemRefType>(value.getType()) && !alternativesOf(value).empty())
-          known &= add(value);
-      }
-    });
+    for (const Value buffer : buffersIn(kernel_)) {
+      if (!alternativesOf(buffer).empty()) known &= add(buffer);
+    }
     return known && !choices_.empty();
   }
 

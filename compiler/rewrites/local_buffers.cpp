@@ -53,14 +53,9 @@ Type inSpace(Type buffer, Attribute space) {
 // No cast leads from one local space to the other, so the views and choices of `buffer` move too.
 LogicalResult changeSpace(gpu::GPUFuncOp kernel, Value buffer, Attribute space) {
   const Attribute old = cast<MemRefType>(buffer.getType()).getMemorySpace();
-  SmallVector<Value> aliases;
-  kernel.walk([&](Block* block) {
-    SmallVector<Value> values(block->getArguments());
-    for (Operation& op : *block) llvm::append_range(values, op.getResults());
-    llvm::copy_if(values, std::back_inserter(aliases), [&](Value value) {
-      const auto type = dyn_cast<BaseMemRefType>(value.getType());
-      return type && type.getMemorySpace() == old && llvm::is_contained(rootsOf(value), buffer);
-    });
+  const SmallVector<Value> aliases = llvm::filter_to_vector(buffersIn(kernel), [&](Value value) {
+    return cast<BaseMemRefType>(value.getType()).getMemorySpace() == old &&
+           llvm::is_contained(rootsOf(value), buffer);
   });
   for (Value alias : aliases) {
     for (Operation* user : alias.getUsers()) {

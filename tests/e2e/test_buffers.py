@@ -33,6 +33,7 @@ def function(name, body):
 
 TURN = "(t * 5 + 1) mod 64"
 HALF = "memref<?xi32, strided<[1], offset: ?>>"
+OWN = "memref<64xi32, #gpu.address_space<private>>"
 HALVES = {"index": "31 - t", "count": 32, "kinds": (HALF, HALF)}
 CARRIED = {
     "swapped": f"""%a = memref.alloca() : {ROW}
@@ -63,6 +64,17 @@ CARRIED = {
   %next = memref.subview %p[1] [%less] [1] : {HALF} to {HALF}
   scf.yield %next : {HALF}
 }}""",
+    "one_shared": f"""%a = memref.alloca() : {OWN}
+%b = memref.alloca() : {OWN}
+{step("%x", "%a", kinds=(ROW, OWN))}
+%last:2 = scf.for %i = %c0 to %n step %c1 iter_args(%p = %a, %q = %b) -> ({OWN}, {OWN}) {{
+  scf.yield %q, %p : {OWN}, {OWN}
+}}
+{step("%a", "%y", TURN, kinds=(OWN, ROW))}
+%seven = arith.constant 7 : i32
+memref.store %seven, %b[%c0] : {OWN}
+%found = memref.load %last#0[%c0] : {OWN}
+memref.store %found, %x[%c0] : {ROW}""",
     "freed": f"""%a = memref.alloc() : {ROW}
 %b = memref.alloc() : {ROW}
 %first = arith.cmpi eq, %n, %c0 : index
