@@ -15,7 +15,7 @@ from sharing_modules import KERNELS, THREADS, SharingModule
 from support import kernel, output, require_cuda, require_rocm
 from test_split import TARGETS, WHOLE, busy, from_source, many
 
-SEEDS = range(int(os.environ.get("SPLIT_SEEDS", "4")))
+SEEDS = range(int(os.environ.get("PASSMILL_TEST_SEEDS", "4")))
 KEEP_FUNCTIONS = "amdgpu-internalize-symbols=false"
 # As a debug build has it, and as a release build does.
 BUILDS = pytest.mark.parametrize(("level", "options"), [(0, [KEEP_FUNCTIONS]), (3, [])])
