@@ -72,6 +72,7 @@ add_library(passmill_mlir OBJECT
   rewrites/number.cpp
   rewrites/once_only.cpp
   rewrites/plain_affine.cpp
+  rewrites/powers.cpp
   rewrites/shrinking.cpp
   rewrites/small_floats.cpp
   rewrites/spirv_arithmetic.cpp
@@ -95,6 +96,7 @@ add_executable(passmill-worker
   allowed_passes.cpp
   assembler_guard.cpp
   backend_options.cpp
+  blame.cpp
   checks.cpp
   codegen.cpp
   compilation.cpp
@@ -122,6 +124,7 @@ add_executable(passmill-worker
   math/lowering.cpp
   math/shader_functions.cpp
   math/treatments.cpp
+  math/wide_integers.cpp
   split/extract.cpp
   split/isolate.cpp
   split/metadata_growth.cpp

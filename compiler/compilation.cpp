@@ -8,6 +8,7 @@
 #include <llvm/Target/TargetMachine.h>
 
 #include "compiler/allowed_passes.h"
+#include "compiler/blame.h"
 #include "compiler/checks.h"
 #include "compiler/data_layout.h"
 #include "compiler/diagnostics.h"
@@ -48,6 +49,7 @@ Compilation::~Compilation() = default;
 const worker::JobResult& Compilation::run(const std::string& input) {
   watch_.start(kind_ == worker::Job::KIND_LINK ? Stage::kLink : Stage::kParse, "read-job");
   conclude(job_.result, dispatch(input));
+  blame();
   printer_.finish(job_.result);
   watch_.finish(job_.result);
   return reply_;
@@ -56,11 +58,17 @@ const worker::JobResult& Compilation::run(const std::string& input) {
 const worker::JobResult& Compilation::abandon(v1::Outcome outcome, StringRef reason) {
   conclude(job_.result, compileError(reason.rtrim() + " (" + watch_.breadcrumb().describe() + ")"));
   job_.result.set_outcome(outcome);
+  blame();
   printer_.finish(job_.result);
   watch_.finish(job_.result);
   reply_.clear_parts();
   reply_.set_retire(true);
   return reply_;
+}
+
+void Compilation::blame() {
+  if (module_ != nullptr && job_.result.outcome() == v1::OUTCOME_ERROR)
+    blameOperations(*module_, watch_.breadcrumb().function.get(), job_.target, job_.result);
 }
 
 Error Compilation::dispatch(const std::string& input) {

@@ -31,6 +31,7 @@ class Compilation {
   const worker::JobResult& abandon(v1::Outcome outcome, llvm::StringRef reason);
 
  private:
+  void blame();
   llvm::Error dispatch(const std::string& input);
   llvm::Error identify(const std::string& input);
   llvm::Error compile(const std::string& input);

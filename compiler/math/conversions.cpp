@@ -53,12 +53,12 @@ Term fromWideInteger(const Term& x, Type* real, bool is_signed) {
 Term toWideInteger(const Term& x, Type* integer) {
   IRBuilderBase& builder = x.builder();
   const Term magnitude = x.to(builder.getDoubleTy()).abs();
-  const Term high = (magnitude * 0x1p-64).call(Intrinsic::trunc);
-  const auto word = [&](const Term& part) {
-    return part.toUnsigned(builder.getInt64Ty()).toUnsigned(integer);
-  };
-  const Term joined = (word(high) << 64) | word(magnitude - high * 0x1p64);
-  return joined.unless(x.hasSign(), -joined);
+  const Term bits = magnitude.bits();
+  const Term significand = (bits & APInt::getLowBitsSet(64, 52)) | APInt::getOneBitSet(64, 52);
+  const Term whole =
+      (significand.to(integer) << ((bits >> 52) - 1075).to(integer))
+          .unless(magnitude < 0x1p63, magnitude.to(builder.getInt64Ty()).to(integer));
+  return whole.unless(x.hasSign(), -whole);
 }
 
 // A bfloat is the upper half of a float, and a carry out of the fraction does the right thing.
@@ -117,6 +117,10 @@ std::optional<Term> expandConversion(IRBuilderBase& builder, const Operation& op
     case Intrinsic::fptosi_sat:
     case Intrinsic::fptoui_sat:
       return saturate(x, result, operation.intrinsic() == Intrinsic::fptosi_sat);
+    case Intrinsic::convert_to_fp16:
+      return x.to(builder.getHalfTy()).bits();
+    case Intrinsic::convert_from_fp16:
+      return x.as(builder.getHalfTy()).to(result);
     case Intrinsic::fptrunc_round:
     case Intrinsic::experimental_constrained_fptrunc:
       return truncate(x, result, roundingOf(operation));

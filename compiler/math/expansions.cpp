@@ -1,5 +1,7 @@
 #include "compiler/math/expansions.h"
 
+#include <llvm/IR/IntrinsicsNVPTX.h>
+#include <llvm/IR/Module.h>
 #include <llvm/IR/PatternMatch.h>
 #include <llvm/Transforms/Utils/LoopUtils.h>
 
@@ -44,6 +46,26 @@ Term integerPower(const Term& x, const Term& exponent) {
   return cast<ConstantInt>(negative.value())->isOne() ? x.like(1) / *product : *product;
 }
 
+const Triple& tripleOf(const Operation& operation) {
+  return operation.instruction().getModule()->getTargetTriple();
+}
+
+// |x|^y, by the hardware.
+Term approximatePower(const Operation& operation, const Term& x, const Term& y) {
+  IRBuilderBase& builder = x.builder();
+  builder.setFastMathFlags(operation.flags());
+  // AMD multiplies by the logarithm with an instruction for which 0 times anything is 0.
+  if (tripleOf(operation).isAMDGCN()) return x.abs().call(Intrinsic::pow, y);
+  // The logarithm of 0 is infinite, whatever the flags say of the power.
+  builder.clearFastMathFlags();
+  builder.getFastMathFlags().setApproxFunc();
+  const Term power = tripleOf(operation).isNVPTX()
+                         ? (x.abs().call(Intrinsic::nvvm_lg2_approx_f) * y).call(Intrinsic::exp2)
+                         : x.abs().call(Intrinsic::pow, y);
+  const bool finite = operation.flags().noInfs() && operation.flags().noNaNs();
+  return power.unless(finite ? y.equals(0) : y.equals(0) | x.abs().equals(1), 1);
+}
+
 Term power(const Operation& operation, const Term& x, const Term& y) {
   IRBuilderBase& builder = x.builder();
   builder.setFastMathFlags(operation.flags());
@@ -54,7 +76,7 @@ Term power(const Operation& operation, const Term& x, const Term& y) {
     const Term root = x.call(Intrinsic::sqrt).abs();
     return operation.flags().noInfs() ? root : root.unless(x.isInfinite(), x.infinity());
   }
-  const Term magnitude = x.abs().call(Intrinsic::pow, y);
+  const Term magnitude = approximatePower(operation, x, y);
   builder.clearFastMathFlags();
   return withSignOfPower(magnitude, x, y);
 }
@@ -192,6 +214,11 @@ bool isSimplePower(const Operation& operation) {
          constantOf(operation.operand(1)) == 0.5;
 }
 
+bool isHardwarePower(const Operation& operation) {
+  return operation.mayApproximate() && !operation.type()->isDoubleTy() &&
+         !isa<Constant>(operation.operand(1)) && tripleOf(operation).isAMDGCN();
+}
+
 RoundingMode roundingOf(const Operation& operation) {
   for (const Value* operand : operation.operands()) {
     const auto* wrapped = dyn_cast<MetadataAsValue>(operand);
@@ -253,6 +280,12 @@ Term expand(IRBuilderBase& builder, const Operation& operation) {
     case Intrinsic::pow:
       return power(operation, x, operation.operand(builder, 1));
     case Intrinsic::powi:
+      if (isHardwarePower(operation)) {
+        const Term count = operation.operand(builder, 1);
+        const Term wide = x.to(builder.getFloatTy());
+        const Term magnitude = approximatePower(operation, wide, count.to(wide.type()));
+        return magnitude.unless(x.hasSign() & (count & 1).differs(0), -magnitude).to(x.type());
+      }
       // With a variable exponent, squares that are not used may overflow.
       if (isa<Constant>(operation.operand(1))) builder.setFastMathFlags(operation.flags());
       return integerPower(x, operation.operand(builder, 1));

@@ -8,6 +8,9 @@ namespace passmill::compiler::math {
 // Whether it is a pow with a constant operand that makes it something cheaper.
 bool isSimplePower(const Operation& operation);
 
+// Whether a powi may go through the hardware's logarithm and exponential, as on AMD it does.
+bool isHardwarePower(const Operation& operation);
+
 // Whether a constrained intrinsic can be an ordinary operation. GPUs have no floating-point traps,
 // so only its rounding mode stands in the way.
 bool canRelax(const llvm::ConstrainedFPIntrinsic& call);

@@ -52,6 +52,13 @@ Term funnelShift(const Term& high, const Term& low, const Term& amount, bool lef
   return left ? (high << near) | ((low >> 1) >> far) : ((high << 1) << far) | (low >> near);
 }
 
+Term carrylessProduct(const Term& a, const Term& b) {
+  Term product = a.like(0);
+  for (unsigned bit = 0; bit < a.width(); ++bit)
+    product = product ^ (a * (b & APInt::getOneBitSet(a.width(), bit)));
+  return product;
+}
+
 Term signedSum(const Term& a, const Term& b, bool subtracts) {
   const Term sum = subtracts ? a - b : a + b;
   return sum.paired(((a ^ sum) & (subtracts ? a ^ b : b ^ sum)) < 0);
@@ -119,6 +126,8 @@ std::optional<Term> expandInteger(IRBuilderBase& builder, const Operation& opera
       return reverse(a, 1);
     case Intrinsic::bswap:
       return reverse(a, 8);
+    case Intrinsic::clmul:
+      return carrylessProduct(a, b);
     case Intrinsic::abs:
       return magnitudeOf(a);
     case Intrinsic::smin:

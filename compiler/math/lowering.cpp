@@ -9,10 +9,12 @@
 
 #include <deque>
 
+#include "compiler/blame.h"
 #include "compiler/diagnostics.h"
 #include "compiler/math/expansions.h"
 #include "compiler/math/library_calls.h"
 #include "compiler/math/shader_functions.h"
+#include "compiler/math/wide_integers.h"
 #include "compiler/optimize.h"
 
 namespace passmill::compiler {
@@ -120,9 +122,7 @@ class Lowering {
   Error lower(const Operation& operation, Treatment treatment) {
     Instruction& instruction = operation.instruction();
     if (treatment == Treatment::kRefuse || instruction.getOperand(0)->getType()->isScalableTy()) {
-      return compileError("function " + quoted(*instruction.getFunction()) + " uses " +
-                              describe(operation) + ", which cannot be compiled for " +
-                              target_name_,
+      return compileError(cannotCompile(instruction, describe(operation), target_name_),
                           locationOf(instruction));
     }
     if (auto* call = dyn_cast<CallBase>(&instruction)) replaced_.insert(call->getCalledFunction());
@@ -170,8 +170,12 @@ class Lowering {
 // It is a library's to compute, or is made of operations that may be, or would upset the optimizer.
 bool cannotWait(const Operation& operation, Treatment treatment) {
   if (treatment != Treatment::kExpand) return treatment == Treatment::kLibrary;
+  // The optimizer may make a powi of a pow, for which NVIDIA needs the library.
+  if (operation.intrinsic() == Intrinsic::pow) {
+    return isSimplePower(operation) ||
+           operation.instruction().getModule()->getTargetTriple().isNVPTX();
+  }
   return returnsTwoVectors(operation) || operation.intrinsic() == Intrinsic::sincos ||
-         (operation.intrinsic() == Intrinsic::pow && isSimplePower(operation)) ||
          isa<ConstrainedFPIntrinsic>(operation.instruction());
 }
 
@@ -199,7 +203,13 @@ void keepNativeFunctionsApproximate(llvm::Module& module) {
 
 llvm::Error lowerMath(llvm::Module& module, Backend& backend, const JobContext& job) {
   const auto all = [](const math::Operation&, math::Treatment) { return true; };
+  const auto isOfMatrices = [](const llvm::Function& function) {
+    return function.getName().starts_with("llvm.matrix.") && !function.use_empty();
+  };
+  if (llvm::any_of(module, isOfMatrices))
+    PASSMILL_TRY(runPipeline(module, "lower-matrix-intrinsics<minimal>", backend.machine(), job));
   job.watch.start(Stage::kOptimize, "lower-math");
+  if (module.getTargetTriple().isSPIRV()) llvm::for_each(module, math::splitWideIntegers);
   math::Lowering lowering(module, job);
   PASSMILL_TRY(lowering.run(all));
   if (!lowering.needsLinking()) return llvm::Error::success();

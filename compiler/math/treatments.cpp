@@ -52,7 +52,7 @@ Treatment ofApproximatePower(const Operation& operation) {
 std::optional<Treatment> onEveryTarget(const Operation& operation, const Target& target) {
   if (const auto* strict = dyn_cast<ConstrainedFPIntrinsic>(&operation.instruction())) {
     // ocml's own, between two changes of the rounding mode.
-    if (!target.isSpirv() &&
+    if (!target.isSpirv() && !operation.type()->isBFloatTy() &&
         is_contained(
             {Intrinsic::experimental_constrained_fadd, Intrinsic::experimental_constrained_fsub,
              Intrinsic::experimental_constrained_fmul, Intrinsic::experimental_constrained_fma},
@@ -71,13 +71,15 @@ std::optional<Treatment> onEveryTarget(const Operation& operation, const Target&
     case Intrinsic::fptrunc_round:
     case Intrinsic::sdiv_fix:
     case Intrinsic::sdiv_fix_sat:
+    case Intrinsic::udiv_fix:
+    case Intrinsic::udiv_fix_sat:
       return kExpand;
     case Intrinsic::pow:
       if (isSimplePower(operation)) return kExpand;
       break;
     case Intrinsic::powi:
       return isa<ConstantInt>(operation.operand(1)) || !operation.type(1)->isIntegerTy(32) ||
-                     target.family == kVulkan
+                     target.family == kVulkan || isHardwarePower(operation)
                  ? kExpand
                  : kLibrary;
     case Intrinsic::ldexp:
@@ -131,6 +133,13 @@ Treatment onAmd(const Operation& operation, unsigned generation) {
       return type->isDoubleTy() ? kLibrary : kLeave;
     case Intrinsic::pow:
       return approximate ? ofApproximatePower(operation) : kLibrary;
+    // Where it knows that there is no NaN, the back end makes an operation that it cannot select.
+    case Intrinsic::minimum:
+    case Intrinsic::maximum:
+      return type->isBFloatTy() ? kThroughFloat : kLeave;
+    case Intrinsic::vector_reduce_fminimum:
+    case Intrinsic::vector_reduce_fmaximum:
+      return expandIf(type->isBFloatTy());
     case Intrinsic::fma:
       return expandIf(!approximate && (type->isBFloatTy() || (type->isHalfTy() && generation < 8)));
     default:
@@ -149,11 +158,8 @@ Treatment onNvidia(const Operation& operation, unsigned generation) {
       return expandIf(type->getIntegerBitWidth() > 64 ||
                       (generation < 90 && roundsIntegerToBfloat(operation)));
     case Instruction::FPToSI:
-    case Instruction::FPToUI: {
-      // LLVM expands still wider ones itself.
-      const unsigned width = operation.resultType()->getIntegerBitWidth();
-      return expandIf(width > 64 && width <= 128);
-    }
+    case Instruction::FPToUI:
+      return expandIf(operation.resultType()->getIntegerBitWidth() > 64);
     default:
       break;
   }
@@ -161,6 +167,9 @@ Treatment onNvidia(const Operation& operation, unsigned generation) {
     case Intrinsic::sin:
     case Intrinsic::cos:
       return approximate ? kLeave : kLibrary;
+    case Intrinsic::pow:
+      if (!approximate) return kLibrary;
+      return type->isFloatTy() ? kExpand : kThroughFloat;
     case Intrinsic::tanh:
       return approximate && type->isFloatTy() && generation >= 75 ? kLeave : kLibrary;
     // libdevice's exp2f is the same instruction. The one for bfloat flushes subnormal results.
@@ -244,8 +253,9 @@ std::optional<Treatment> onSpirv(const Operation& operation) {
     case Intrinsic::umul_fix:
     case Intrinsic::smul_fix_sat:
     case Intrinsic::umul_fix_sat:
-    case Intrinsic::udiv_fix:
-    case Intrinsic::udiv_fix_sat:
+    case Intrinsic::clmul:
+    case Intrinsic::convert_to_fp16:
+    case Intrinsic::convert_from_fp16:
       return kExpand;
     default:
       return std::nullopt;
@@ -304,6 +314,8 @@ Treatment onVulkan(const Operation& operation) {
   if (type->isDoubleTy()) return kRefuse;
   if (!approximate || is_contained({Intrinsic::exp10, Intrinsic::sincospi}, operation.intrinsic()))
     return exact;
+  // The back end multiplies by a constant that it writes as a float.
+  if (operation.intrinsic() == Intrinsic::log10 && type->isHalfTy()) return kThroughFloat;
   return operation.intrinsic() == Intrinsic::pow ? ofApproximatePower(operation) : kLeave;
 }
 

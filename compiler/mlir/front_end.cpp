@@ -15,6 +15,7 @@
 #include "compiler/diagnostics.h"
 #include "compiler/mlir/kernel_module.h"
 #include "compiler/mlir/lowering.h"
+#include "compiler/mlir/origins.h"
 #include "compiler/mlir/pipeline.h"
 #include "compiler/mlir/specialize.h"
 #include "compiler/mlir/target_attributes.h"
@@ -23,9 +24,6 @@
 
 namespace passmill::compiler::portable {
 namespace {
-
-// The file name of locations in the module's own text.
-constexpr StringLiteral kOwnText = "<module>";
 
 // The module can mention no dialect but these.
 DialectRegistry makeRegistry() {

@@ -12,6 +12,7 @@
 #include "compiler/rewrites/combiners.h"
 #include "compiler/rewrites/linear_block.h"
 #include "compiler/rewrites/local_buffers.h"
+#include "compiler/rewrites/small_floats.h"
 #include "compiler/rewrites/structured_vectors.h"
 
 namespace passmill::compiler::portable {
@@ -26,6 +27,23 @@ LogicalResult adoptEntryPointBlock(gpu::GPUFuncOp kernel) {
     return kernel.emitOpError("has another block size in its spirv.entry_point_abi");
   kernel.setKnownBlockSizeAttr(abi.getWorkgroupSize());
   return success();
+}
+
+// LLVM has no atomic product, and no arithmetic on small floats.
+void updateInLoop(memref::AtomicRMWOp atomic) {
+  using enum arith::AtomicRMWKind;
+  const arith::AtomicRMWKind kind = atomic.getKind();
+  if (kind != mulf && kind != muli && (kind == assign || !isSmallFloat(atomic.getType()))) return;
+  if (atomic.getType().getIntOrFloatBitWidth() > 64) return;
+  Builder builder(atomic.getLoc(), atomic);
+  auto generic =
+      memref::GenericAtomicRMWOp::create(builder, atomic.getMemref(), atomic.getIndices());
+  builder.setInsertionPointToStart(&generic.getAtomicBody().front());
+  memref::AtomicYieldOp::create(
+      builder, arith::getReductionOp(kind, builder, atomic.getLoc(), generic.getCurrentValue(),
+                                     atomic.getValue()));
+  atomic.replaceAllUsesWith(generic.getResult());
+  atomic.erase();
 }
 
 // Upstream's loop compares and exchanges the element as it is, and LLVM does that only for
@@ -146,7 +164,10 @@ gpu::GPUModuleOp prepareKernels(ModuleOp module, const MlirTarget& target, const
   for (const gpu::GPUFuncOp kernel : kernels.getOps<gpu::GPUFuncOp>()) {
     if (failed(simplify(kernel)) || (vulkan && failed(simplifyForVulkan(kernel)))) return {};
   }
-  if (!vulkan) kernels.walk(exchangeAsInteger);
+  if (!vulkan) {
+    kernels.walk(updateInLoop);
+    kernels.walk(exchangeAsInteger);
+  }
   const auto uses = [&](StringRef dialect) {
     return kernels
         .walk([&](Operation* op) {

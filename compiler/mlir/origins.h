@@ -4,6 +4,9 @@
 
 namespace passmill::compiler::portable {
 
+// The file name of locations in the module's own text.
+inline constexpr StringLiteral kOwnText = "<module>";
+
 // Remembers which operation stood at each location, to blame it for what it has become.
 class Origins {
  public:
@@ -15,12 +18,18 @@ class Origins {
   // MLIR's verifier, for IR that our own lowering made.
   LogicalResult verify(Operation* root) const;
 
+  // Only LLVM and ptxas know which of a vendor's operations a chip has. This lets those operations
+  // keep their name and line in LLVM IR, for blame.h. No others do, since a part with lines in it
+  // misses the cache when they move.
+  void keepThoseThatMayFail(gpu::GPUModuleOp kernels) const;
+
  private:
-  InFlightDiagnostic refuse(Location location, std::optional<OperationName> present) const;
+  InFlightDiagnostic refuse(mlir::Location location, std::optional<OperationName> present) const;
 
   StringRef target_;
   // Nothing where several operations shared the location.
-  DenseMap<Location, std::optional<OperationName>> names_;
+  DenseMap<mlir::Location, std::optional<OperationName>> names_;
+  DenseMap<mlir::Location, OperationName> may_fail_;
 };
 
 }  // namespace passmill::compiler::portable

@@ -121,7 +121,11 @@ bool isImpossible(Operation* op, bool amd) {
   const bool computes =
       isa<vector::ReductionOp, vector::FMAOp, memref::AtomicRMWOp>(op) ||
       (isa_and_present<arith::ArithDialect, math::MathDialect>(op->getDialect()) &&
-       !isa<arith::ConstantOp, arith::SelectOp, arith::BitcastOp>(op));
+       !isa<arith::ConstantOp, arith::SelectOp, arith::BitcastOp>(op)) ||
+      (isa<LLVM::FastmathFlagsInterface>(op) &&
+       !isa<LLVM::CallOp, LLVM::SelectOp, LLVM::FNegOp, LLVM::FAbsOp, LLVM::CopySignOp>(op)) ||
+      isa<LLVM::FPExtOp, LLVM::FPTruncOp, LLVM::FPToSIOp, LLVM::FPToUIOp, LLVM::SIToFPOp,
+          LLVM::UIToFPOp>(op);
   // What is left of these needs malloc, or the CPU's runtime library.
   return isa<vector::PrintOp, vector::VectorScaleOp, memref::CopyOp>(op) ||
          (amd && isa<memref::AllocOp, memref::DeallocOp>(op)) || has(isUnsized) ||
@@ -162,13 +166,14 @@ void allowEveryBlock(LLVM::LLVMFuncOp function) {
   }
 }
 
-LogicalResult fillGaps(gpu::GPUModuleOp kernels, bool amd, const Origins& origins) {
+LogicalResult fillGaps(gpu::GPUModuleOp kernels, const MlirTarget& target, const Origins& origins) {
+  const bool amd = target.dialect == MlirTarget::Dialect::kRocdl;
   expandCopies(kernels);
   const WalkResult walked = kernels.walk([&](Operation* op) -> WalkResult {
     return isImpossible(op, amd) ? origins.refuse(op) : WalkResult::advance();
   });
   if (walked.wasInterrupted()) return failure();
-  lowerLaneExchanges(kernels, amd);
+  lowerLaneExchanges(kernels, target);
   prepareArithmeticForLlvm(kernels, amd);
   if (amd) kernels.walk(trapOnFailure);
   return success();
@@ -201,7 +206,7 @@ std::unique_ptr<llvm::Module> lowerToLlvm(ModuleOp module, const MlirTarget& tar
   job.watch.start(Stage::kMlir, "lower-external-functions");
   if (failed(lowerExternalFunctions(kernels, amd))) return nullptr;
   job.watch.start(Stage::kMlir, "prepare-for-llvm");
-  if (failed(fillGaps(kernels, amd, origins))) return nullptr;
+  if (failed(fillGaps(kernels, target, origins))) return nullptr;
 
   bool views = false;
   bool vectors = false;
@@ -232,6 +237,7 @@ std::unique_ptr<llvm::Module> lowerToLlvm(ModuleOp module, const MlirTarget& tar
     });
   }
   if (failed(checkLowered(kernels, amd ? "rocdl" : "nvvm", origins))) return nullptr;
+  origins.keepThoseThatMayFail(kernels);
   return translateModuleToLLVMIR(kernels, context, "module", /*disableVerification=*/true);
 }
 

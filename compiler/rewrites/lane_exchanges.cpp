@@ -5,6 +5,7 @@
 
 #include "compiler/rewrites/number.h"
 #include "compiler/rewrites/words.h"
+#include "compiler/targets/backend.h"
 
 namespace passmill::compiler::portable {
 namespace {
@@ -13,7 +14,12 @@ using enum gpu::ShuffleMode;
 
 class Exchange {
  public:
-  Exchange(Operation* op, bool amd) : builder_(op->getLoc(), op), op_(op), amd_(amd) {}
+  Exchange(Operation* op, const MlirTarget& target)
+      : builder_(op->getLoc(), op),
+        op_(op),
+        amd_(target.dialect == MlirTarget::Dialect::kRocdl),
+        permutes_halves_(target.subgroup_size == 64 &&
+                         (target.chip.starts_with("gfx10") || target.chip.starts_with("gfx11"))) {}
 
   void lower(gpu::ShuffleOp shuffle) {
     const gpu::ShuffleMode mode = shuffle.getMode();
@@ -26,8 +32,9 @@ class Exchange {
     const Number takes_part = isBelowUnsigned(lane, width);
     const Number exists = isBelowUnsigned(source, width);
     // On both vendors, a lane without a source keeps its own value.
+    const bool near = isAtMost(width, 32) || (mode == XOR && isAtMost(offset, 31));
     const Value moved =
-        amd_ ? permute(mode == IDX ? source : select(takes_part & ~exists, lane, source))
+        amd_ ? permute(mode == IDX ? source : select(takes_part & ~exists, lane, source), near)
              : shfl(membersOf(lane, width), mode, offset, mode == UP ? lane.like(0) : width - 1);
     replace({moved, takes_part & exists});
   }
@@ -36,7 +43,8 @@ class Exchange {
     const Number lane = laneId();
     const Number width = lane.like(rotate.getWidth());
     const Number source = ((lane + rotate.getOffset()) & (width - 1)) | (lane & -width);
-    replace({amd_ ? permute(source) : shfl(membersOf(lane, width), IDX, source, lane.like(31)),
+    replace({amd_ ? permute(source, isAtMost(width, 32))
+                  : shfl(membersOf(lane, width), IDX, source, lane.like(31)),
              lane < width});
   }
 
@@ -78,7 +86,24 @@ class Exchange {
         .front();
   }
 
-  Value permute(const Number& source) {
+  static bool isAtMost(Value number, uint64_t limit) {
+    APInt known;
+    return matchPattern(number, m_ConstantInt(&known)) && known.ule(limit);
+  }
+
+  // All the lanes read each lane in turn, and keep what they asked for.
+  Value readInTurn(const Number& source, Value x) {
+    return iterate(
+        {source.like(0), {builder_, x}}, [](const Numbers& now) { return now[0] < 64; },
+        [&](const Numbers& now) -> Numbers {
+          const Number read(builder_, ROCDL::ReadlaneOp::create(builder_, x.getType(), x, now[0]));
+          return {now[0] + 1, select(equal(now[0], source), read, now[1])};
+        })[1];
+  }
+
+  // `near` says that each lane's source is in its own half of the wave.
+  Value permute(const Number& source, bool near) {
+    if (permutes_halves_ && !near) return eachWord([&](Value x) { return readInTurn(source, x); });
     const Value byte = source * 4;
     return eachWord(
         [&](Value x) { return ROCDL::DsBpermuteOp::create(builder_, x.getType(), byte, x); });
@@ -100,15 +125,17 @@ class Exchange {
   Builder builder_;
   Operation* op_;
   bool amd_;
+  // In a wave of 64, these chips' ds_bpermute works on each half by itself.
+  bool permutes_halves_;
 };
 
 }  // namespace
 
-void lowerLaneExchanges(gpu::GPUModuleOp kernels, bool amd) {
+void lowerLaneExchanges(gpu::GPUModuleOp kernels, const MlirTarget& target) {
   kernels.walk([&](Operation* op) {
     llvm::TypeSwitch<Operation*>(op).Case<gpu::ShuffleOp, gpu::RotateOp, gpu::SubgroupBroadcastOp>(
         [&](auto exchange) {
-          if (Words::canHold(op->getOperand(0).getType())) Exchange(op, amd).lower(exchange);
+          if (Words::canHold(op->getOperand(0).getType())) Exchange(op, target).lower(exchange);
         });
   });
 }

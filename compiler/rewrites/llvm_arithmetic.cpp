@@ -5,7 +5,7 @@
 #include <mlir/Dialect/Index/IR/IndexOps.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 
-#include "compiler/rewrites/number.h"
+#include "compiler/rewrites/powers.h"
 #include "compiler/rewrites/small_floats.h"
 #include "compiler/rewrites/wide_vectors.h"
 
@@ -53,21 +53,6 @@ Values inTypeOf(Builder& builder, Operation* op, Type wide, function_ref<bool(Ty
   return results;
 }
 
-// By repeated squaring. A Number's literals have at most 64 bits, and these integers may have more.
-Value integerPower(const Number& base, const Number& exponent) {
-  Builder& builder = base.builder();
-  const Number zero(builder, arith::ConstantIntOp::create(builder, base.type(), 0));
-  const Number one(builder, arith::ConstantIntOp::create(builder, base.type(), 1));
-  const Number product = iterate(
-      {one, base, exponent.apply<math::AbsIOp>()},
-      [&](const Numbers& now) { return ~equal(now[2], zero); },
-      [&](const Numbers& now) -> Numbers {
-        return {select(equal(now[2] & one, zero), now[0], now[0] * now[1]), now[1] * now[1],
-                now[2] >> one};
-      })[0];
-  return select((exponent < zero) & ~equal(base.apply<math::AbsIOp>(), one), zero, product);
-}
-
 // Upstream's conversion for one vendor or both has no pattern for these, or a wrong one.
 bool needsOwnLowering(Operation* op) {
   return isa<math::AbsIOp, math::CountLeadingZerosOp, math::CountTrailingZerosOp, math::CtPopOp,
@@ -100,8 +85,7 @@ Value ownLowering(Builder& builder, Operation* op) {
       .Case([&](math::IsFiniteOp) { return isOfClass(llvm::fcFinite); })
       .Case([&](math::IsNormalOp) { return isOfClass(llvm::fcNormal); })
       .Case([&](math::IPowIOp power) -> Value {
-        if (x.getType().isInteger(1)) return Number(builder, x) | ~Number(builder, power.getRhs());
-        return integerPower({builder, x}, {builder, power.getRhs()});
+        return integerPower({Number(builder, x), Number(builder, power.getRhs())});
       })
       .Case([&](math::ClampFOp clamp) {
         const Value low =
@@ -145,6 +129,19 @@ Values rewrittenScalar(Builder& builder, Operation* op) {
   return inTypeOf(builder, op, builder.getF32Type(), llvm::IsaPred<BFloat16Type, Float16Type>);
 }
 
+Value reducedInOrder(Builder& builder, vector::ReductionOp reduction) {
+  Value result = reduction.getAcc();
+  const VectorType type = reduction.getSourceVectorType();
+  for (int64_t i = 0; i < type.getNumElements(); ++i) {
+    const Value element = vector::ExtractOp::create(builder, reduction.getVector(),
+                                                    SmallVector<int64_t>(type.getRank(), i));
+    result = result ? vector::makeArithReduction(builder, reduction.getLoc(), reduction.getKind(),
+                                                 element, result)
+                    : element;
+  }
+  return result;
+}
+
 // What replaces the results. Nothing if the operation can stay.
 Values rewritten(Builder& builder, Operation* op, bool amd) {
   // Upstream's overflow at the ends of the range.
@@ -158,6 +155,8 @@ Values rewritten(Builder& builder, Operation* op, bool amd) {
     return {callIntrinsic(builder, op, op->getName().getStringRef().rsplit('.').second,
                           op->getOperands())};
   }
+  if (isa<vector::ReductionOp>(op) && hasElements(op, isSmallFloat))
+    return {reducedInOrder(builder, cast<vector::ReductionOp>(op))};
   if (!isComputation(op)) return {};
 
   const auto vector = dyn_cast<VectorType>(op->getResult(0).getType());
@@ -169,6 +168,9 @@ Values rewritten(Builder& builder, Operation* op, bool amd) {
     return byElement(builder, op);
   }
   const bool small = hasElements(op, isSmallFloat);
+  // libdevice's fast power is NaN for a negative base.
+  if (!amd && !small && isa<math::PowFOp>(op) && hasFlag(op, LLVM::FastmathFlags::afn))
+    return {callIntrinsic(builder, op, "pow", op->getOperands())};
   if (!small && !needsOwnLowering(op) && !needsF32(op, amd) && !isa<math::SincosOp>(op) &&
       !(isa<arith::AddUIExtendedOp>(op) && hasElements(op, llvm::IsaPred<IndexType>))) {
     return {};

@@ -45,7 +45,7 @@ Number Number::like(const Number& other) const {
     constant = builder_->getFloatAttr(type(), other.real_);
   } else {
     const APInt integer(64, other.integer_);
-    constant = IntegerAttr::get(type(), type().isIndex() ? integer : integer.trunc(width()));
+    constant = IntegerAttr::get(type(), type().isIndex() ? integer : integer.sextOrTrunc(width()));
   }
   return {*builder_, arith::ConstantOp::create(*builder_, constant)};
 }

@@ -132,6 +132,15 @@ void define(const GlobalValue& value, const Part& part, ValueToValueMapTy& map) 
     markNameAsKept(*copy);
 }
 
+// Module::debug_compile_units skips those that only track locations.
+SmallVector<DICompileUnit*> compileUnitsOf(const Module& module) {
+  SmallVector<DICompileUnit*> units;
+  if (NamedMDNode* list = module.getNamedMetadata("llvm.dbg.cu")) {
+    for (MDNode* unit : list->operands()) units.push_back(cast<DICompileUnit>(unit));
+  }
+  return units;
+}
+
 // Lists the compile units that the part's code and variables belong to.
 void listCompileUnits(const Module& source, Module& part, ValueToValueMapTy& map) {
   SmallVector<Metadata*> variables;
@@ -140,7 +149,7 @@ void listCompileUnits(const Module& source, Module& part, ValueToValueMapTy& map
     variable.getDebugInfo(described);
     append_range(variables, described);
   }
-  for (const DICompileUnit* unit : source.debug_compile_units()) {
+  for (const DICompileUnit* unit : compileUnitsOf(source)) {
     if (!map.getMappedMD(unit) && variables.empty()) continue;
     auto* copy = cast<DICompileUnit>(MapMetadata(unit, map));
     if (!variables.empty())
@@ -156,7 +165,7 @@ PartWriter::PartWriter(Module& module) : module_(module) {
   for (StructType* type : module.getIdentifiedStructTypes()) type->setName("");
   nameConstants(module);
   // These lists describe the whole file. Through them, each part would hold all of its metadata.
-  for (DICompileUnit* unit : module.debug_compile_units()) {
+  for (DICompileUnit* unit : compileUnitsOf(module)) {
     unit->replaceGlobalVariables(nullptr);
     unit->replaceImportedEntities(nullptr);
     unit->replaceRetainedTypes(nullptr);

@@ -70,16 +70,41 @@ void widen(Instruction& instruction, bool booleans) {
   result->setOperand(0, &instruction);
 }
 
-// How the optimizer asks whether any or all of a vector's conditions hold.
-void packBooleans(BitCastInst& cast) {
+unsigned lengthOf(const Type* type) {
+  return type->isVectorTy() ? cast<FixedVectorType>(type)->getNumElements() : 1;
+}
+
+// Widening would move the bits of such a cast. It is how the optimizer asks whether any or all of a
+// vector's conditions hold, among other things.
+bool packsBits(const Instruction& instruction) {
+  if (!isa<BitCastInst>(instruction)) return false;
+  const std::array types = {instruction.getOperand(0)->getType(), instruction.getType()};
+  return types[0]->getPrimitiveSizeInBits().getKnownMinValue() <= 64 &&
+         none_of(types, [](const Type* type) { return type->isScalableTy(); }) &&
+         any_of(types, [](const Type* type) { return isOdd(type) || type->isIntOrIntVectorTy(1); });
+}
+
+void repack(Instruction& cast) {
   IRBuilder<> builder(&cast);
-  Type* wide = widened(cast.getType());
+  const auto asInteger = [&](Type* type) { return builder.getIntNTy(type->getScalarSizeInBits()); };
+  Value* source = cast.getOperand(0);
+  Type* from = source->getType();
+  Type* wide = widened(builder.getIntNTy(from->getPrimitiveSizeInBits()));
   Value* bits = ConstantInt::get(wide, 0);
-  for (unsigned i = 0; i < cast.getType()->getIntegerBitWidth(); ++i) {
-    Value* bit = builder.CreateZExt(builder.CreateExtractElement(cast.getOperand(0), i), wide);
-    bits = builder.CreateOr(builder.CreateShl(bit, i), bits);
+  for (uint64_t i = 0; i < lengthOf(from); ++i) {
+    Value* element = from->isVectorTy() ? builder.CreateExtractElement(source, i) : source;
+    element = builder.CreateZExt(builder.CreateBitCast(element, asInteger(from)), wide);
+    bits = builder.CreateOr(builder.CreateShl(element, i * from->getScalarSizeInBits()), bits);
   }
-  cast.replaceAllUsesWith(builder.CreateTrunc(bits, cast.getType()));
+  Type* to = cast.getType();
+  Value* result = PoisonValue::get(to);
+  for (uint64_t i = 0; i < lengthOf(to); ++i) {
+    Value* element =
+        builder.CreateTrunc(builder.CreateLShr(bits, i * to->getScalarSizeInBits()), asInteger(to));
+    element = builder.CreateBitCast(element, to->getScalarType());
+    result = to->isVectorTy() ? builder.CreateInsertElement(result, element, i) : element;
+  }
+  cast.replaceAllUsesWith(result);
   cast.eraseFromParent();
 }
 
@@ -121,24 +146,58 @@ Value* shortcut(CastInst& cast) {
 }
 
 // The back end would access the bytes of the wider integer.
-Error checkAccess(const Instruction& instruction) {
+bool accessesOddBytes(const Instruction& instruction) {
+  if (!isa<LoadInst, StoreInst>(instruction)) return false;
   Type* type = getLoadStoreType(&instruction);
   const DataLayout& layout = instruction.getDataLayout();
-  if (!isOdd(type) || layout.getTypeStoreSize(type) == layout.getTypeStoreSize(widened(type)))
-    return Error::success();
-  return compileError("function " + quoted(*instruction.getFunction()) + " uses '" +
-                          instruction.getOpcodeName() + "' of integers of " +
-                          Twine(type->getScalarSizeInBits()) + " bits, which SPIR-V does not have",
-                      locationOf(instruction));
+  return isOdd(type) && layout.getTypeStoreSize(type) != layout.getTypeStoreSize(widened(type));
+}
+
+// It leaves casts for `repack`.
+Error accessByBytes(Instruction& access) {
+  Type* type = getLoadStoreType(&access);
+  // Vulkan has no pointers to a value's bytes.
+  if (access.getModule()->getTargetTriple().isVulkanOS() || access.isAtomic() ||
+      type->isScalableTy() || type->getPrimitiveSizeInBits() > 64) {
+    return compileError("function " + quoted(*access.getFunction()) + " uses '" +
+                            access.getOpcodeName() + "' of integers of " +
+                            Twine(type->getScalarSizeInBits()) +
+                            " bits, which SPIR-V does not have",
+                        locationOf(access));
+  }
+  IRBuilder<> builder(&access);
+  Type* byte = builder.getInt8Ty();
+  Type* packed = builder.getIntNTy(type->getPrimitiveSizeInBits());
+  Type* wide = widened(packed);
+  const bool stores = isa<StoreInst>(access);
+  Value* bits = stores
+                    ? builder.CreateZExt(builder.CreateBitCast(access.getOperand(0), packed), wide)
+                    : ConstantInt::get(wide, 0);
+  for (uint64_t i = 0; i < access.getDataLayout().getTypeStoreSize(type); ++i) {
+    Value* address = builder.CreateConstGEP1_64(byte, getLoadStorePointerOperand(&access), i);
+    if (stores) {
+      builder.CreateStore(builder.CreateTrunc(builder.CreateLShr(bits, 8 * i), byte), address,
+                          access.isVolatile());
+    } else {
+      Value* loaded = builder.CreateLoad(byte, address, access.isVolatile());
+      bits = builder.CreateOr(builder.CreateShl(builder.CreateZExt(loaded, wide), 8 * i), bits);
+    }
+  }
+  if (!stores)
+    access.replaceAllUsesWith(builder.CreateBitCast(builder.CreateTrunc(bits, packed), type));
+  access.eraseFromParent();
+  return Error::success();
 }
 
 Error widenIn(Function& function) {
+  for (Instruction& instruction : make_early_inc_range(instructions(function))) {
+    if (accessesOddBytes(instruction)) PASSMILL_TRY(accessByBytes(instruction));
+  }
+  for (Instruction& instruction : make_early_inc_range(instructions(function))) {
+    if (packsBits(instruction)) repack(instruction);
+  }
   for (Instruction* instruction : to_vector(make_pointer_range(instructions(function)))) {
-    if (isa<LoadInst, StoreInst>(instruction)) PASSMILL_TRY(checkAccess(*instruction));
-    if (auto* cast = dyn_cast<BitCastInst>(instruction)) {
-      if (cast->getSrcTy()->isIntOrIntVectorTy(1) && cast->getType()->isIntegerTy())
-        packBooleans(*cast);
-    } else if (auto* choice = dyn_cast<SwitchInst>(instruction)) {
+    if (auto* choice = dyn_cast<SwitchInst>(instruction)) {
       if (!isOdd(choice->getCondition()->getType())) continue;
       IRBuilder<> builder(choice);
       Type* wide = widened(choice->getCondition()->getType());

@@ -2,13 +2,14 @@
 
 import functools
 import json
+import operator
 import re
 
 import numpy as np
 import pytest
 
 from devices import EMULATED, Program
-from intrinsics import BLOCK, IntrinsicSweep
+from intrinsics import BLOCK, STRICT, IntrinsicSweep
 from kit.binaries import tool
 from kit.places import LLVM
 from readers import run_on_pocl
@@ -166,6 +167,11 @@ def test_halves_and_vectors_compile_for_opencl(compiler):
     assert "OpCapability Float16\n" in compiler(opencl_kernel(sweep), "opencl", "--emit=asm").text
 
 
+def test_approximate_functions_of_halves_compile_for_vulkan(compiler):
+    module = shader(sweep_of("f16", 1, NOT_IN_VULKAN)).replace("call half", "call afn half")
+    assert " Log2 " in compiler(module, "vulkan", "--emit=asm").text
+
+
 def applied(target, operation, kind="float", attributes=""):
     """A kernel that stores the operation's %r, of %x and %y."""
     body = f"""%p = getelementptr {kind}, ptr addrspace(1) %out, i32 %n
@@ -203,6 +209,8 @@ def test_what_a_back_end_gets_wrong_does_not_reach_it(compiler, target, kind, wr
         ("gfx942", "%r = call float @llvm.exp(float %x)", "v_exp_f32"),
         ("gfx942", "%r = call float @llvm.pow(float %x, float 2.0)", "v_mul_f32"),
         ("gfx942", "%r = call afn float @llvm.pow(float %x, float %y)", "v_log_f32"),
+        ("gfx942", "%r = call afn float @llvm.powi(float %x, i32 %n)", "v_log_f32"),
+        ("sm_90", "%r = call afn float @llvm.pow(float %x, float %y)", "lg2.approx"),
         ("gfx942", "%r = frem float %x, %y", "v_frexp_mant_f32"),
         ("sm_90", "%r = call afn float @llvm.cos(float %x)", "cos.approx"),
         ("sm_90", "%r = call float @llvm.exp2(float %x)", "ex2.approx"),
@@ -217,13 +225,19 @@ def test_what_is_right_or_allowed_needs_no_library(compiler, target, operation, 
     )
 
 
-def test_an_approximate_power_of_a_negative_number_has_its_sign(compiler):
+@pytest.mark.parametrize("device", ["32 lanes", "64 lanes"])
+def test_an_approximate_power_of_a_negative_number_has_its_sign(compiler, device):
     require_rocm()
-    sweep = IntrinsicSweep("f32", unwanted=r"^(?!.*pow\(<float> %a, <float> %b)")
+    powers = r"(?s)^(?!.*(pow\(<float> %a, <float> %b|powi\(<float> %a, i32 %n))"
+    sweep = IntrinsicSweep("f32", unwanted=powers)
+    power, whole_power = sweep.cases
+    whole_power.ulps, exact = power.ulps, power.define
+    # An approximation of the largest float may overflow.
+    power.define = lambda a, b: [None if int(r) % 2**31 == 0x7F7FFFFF else r for r in exact(a, b)]
     approximate = library(sweep).replace("call float", "call afn float")
     # The hardware's logarithm of a negative number is NaN.
-    assert "@llvm.fabs" in compiler(approximate, "gfx942", "--emit=llvm").text
-    program = Program(compiler, caller(sweep), "64 lanes", "--link", compiler.file(approximate))
+    assert "@llvm.fabs" in compiler(approximate, EMULATED[device], "--emit=llvm").text
+    program = Program(compiler, caller(sweep), device, "--link", compiler.file(approximate))
     assert_right(sweep, run(program, sweep))
 
 
@@ -234,13 +248,15 @@ def test_ocmls_native_functions_stay_the_hardwares(compiler):
     assert "v_sin_f32" in compiler(module, "gfx942", "--emit=asm").text
 
 
-def test_an_intrinsic_that_the_optimizer_makes_gets_its_library(compiler):
+@pytest.mark.parametrize("emit", ["binary", "kernels"])
+def test_a_library_that_is_needed_only_after_optimization_is_linked(compiler, emit):
     require_rocm()
-    # The optimizer makes powi of this, where the hardware's approximation would have done.
-    made = "%i = sitofp i32 %n to float\n%r = call fast float @llvm.pow(float %x, float %i)"
-    module = applied("gfx942", made)
-    assert "@__ocml_pown_f32" in compiler(module, "gfx942", "--emit=llvm").text
-    assert compiler(module, "gfx942").kernel_names == ["probe"]
+    # On this chip, bfloat becomes float after the optimizer.
+    late = applied("gfx700", "%r = call bfloat @llvm.sin(bfloat %x)", "bfloat")
+    early = applied("gfx700", "%r = call float @llvm.sin(float %x)").replace("@probe", "@early")
+    module = late + late.replace("@probe", "@again") + early
+    assert "@__ocml_sin_f32" in compiler(late, "gfx700", "--emit=llvm").text
+    assert len(compiler(module, "gfx700", f"--emit={emit}").kernel_names) == 3
 
 
 @pytest.mark.parametrize(
@@ -250,7 +266,20 @@ def test_an_intrinsic_that_the_optimizer_makes_gets_its_library(compiler):
         ("sm_90", "fp128", "call fp128 @llvm.sin(fp128 %x)", "'llvm.sin.f128'"),
         ("opencl", "bfloat", "fmul bfloat %x, %y", "'fmul' of bfloat"),
         ("opencl", "i128", "mul i128 %x, %y", "'mul' of i128"),
-        ("opencl", "i24", "mul i24 %x, %y", "'load' of integers of 24 bits"),
+        ("opencl", "<4 x i24>", "mul <4 x i24> %x, %y", "'load' of integers of 24 bits"),
+        ("sm_75", "i32", "call i32 @llvm.nvvm.redux.sync.add(i32 %x, i32 %y)", "'llvm.nvvm.redux"),
+        (
+            "gfx1030",
+            "i32",
+            "call i32 @llvm.amdgcn.cvt.sr.fp8.f32(float 1.0, i32 %x, i32 %y, i32 0)",
+            "'llvm.amdgcn.cvt.sr",
+        ),
+        (
+            "opencl",
+            "<4 x i32>",
+            "call <4 x i32> @llvm.vector.reverse(<4 x i32> %x)",
+            "'llvm.vector",
+        ),
     ],
 )
 def test_what_cannot_be_done_is_named_with_its_line(compiler, target, kind, operation, named):
@@ -284,3 +313,72 @@ def test_opencl_c_with_printf_and_sums_in_closed_form(compiler, folder, level):
     tool(LLVM / "clang", *flags, "-c", "-emit-llvm", source, "-o", module)
     got = run_on_pocl(folder, compiler(module, "opencl", level).bytes, "sums", 64, 65536, [0, 0])
     assert got == [sum(range(65536)), sum(i * i for i in range(65536)) >> 32]
+
+
+RARE_OPERATIONS = [
+    ("bfloat", "%r = call nnan bfloat @llvm.minimum(bfloat %x, bfloat %y)"),
+    ("<4 x bfloat>", "%m = call fast bfloat @llvm.vector.reduce.fmaximum(<4 x bfloat> %x)\n%r = insertelement <4 x bfloat> %y, bfloat %m, i32 0"),
+    ("bfloat", f"%r = call bfloat @llvm.experimental.constrained.fadd(bfloat %x, bfloat %y, {STRICT})"),
+    ("i64", "%r = call i64 @llvm.udiv.fix.sat(i64 %x, i64 %y, i32 9)"),
+    ("i256", "%n16 = trunc i256 %x to i16\n%h = bitcast i16 %n16 to half\n%r = fptosi half %h to i256"),
+    ("<4 x float>", "%r = call <4 x float> @llvm.matrix.multiply(<4 x float> %x, <4 x float> %y, i32 2, i32 2, i32 2)"),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("target", ["gfx942", "sm_80"])
+def test_rare_operations_that_a_back_end_lacks_compile(compiler, target):
+    module = "".join(
+        applied(target, operation, kind).replace("@probe", f"@rare{i}")
+        for i, (kind, operation) in enumerate(RARE_OPERATIONS)
+    )
+    assert len(compiler(module, target, "-O1").kernel_names) == len(RARE_OPERATIONS)
+
+
+def test_opencl_computes_in_wide_and_packed_integers(compiler, folder):
+    x, y = 0xFEDCBA9876543210, 0x8765432112345679
+    wide = x * y - (x << 70) + (y - 2**64)
+    cases = {
+        # The optimizer knows this for the upper half of a product in 128 bits.
+        """%xl = and i64 %x, 4294967295 %xh = lshr i64 %x, 32 %yl = and i64 %y, 4294967295
+        %yh = lshr i64 %y, 32 %ll = mul i64 %xl, %yl %hl = mul i64 %xh, %yl %lh = mul i64 %xl, %yh
+        %hh = mul i64 %xh, %yh %c = lshr i64 %ll, 32 %t = add i64 %hl, %c %tl = and i64 %t, 4294967295
+        %th = lshr i64 %t, 32 %u = add i64 %lh, %tl %uh = lshr i64 %u, 32 %s = add i64 %hh, %th
+        %r = add i64 %s, %uh""": x * y >> 64,
+        """%a = zext i64 %x to i128 %b = zext i64 %y to i128 %s = sext i64 %y to i128
+        %p = mul i128 %a, %b %l = shl i128 %a, 70 %d = sub i128 %p, %l %w = add i128 %d, %s
+        %h = ashr i128 %w, 75 %t = trunc i128 %h to i64 %c = icmp ult i128 %w, %p
+        %e = zext i1 %c to i64 %r = xor i64 %t, %e""": (
+            ((wide + 2**127) % 2**128 - 2**127) >> 75 ^ (wide % 2**128 < x * y)
+        ),
+        """%a = zext i64 %x to i65 %b = sext i64 %y to i65 %p = mul i65 %a, %b %w = sext i65 %p to i70
+        %h = lshr i70 %w, 9 %r = trunc i70 %h to i64""": (
+            ((x * (y - 2**64) + 2**64) % 2**65 - 2**64) % 2**70 >> 9
+        ),
+        "%v = load i24, ptr addrspace(1) %out %r = zext i24 %v to i64": x & 0xFFFFFF,
+        """%v = trunc i64 %y to i40 store i64 -1, ptr addrspace(1) %to
+        store volatile i40 %v, ptr addrspace(1) %to %r = load volatile i64, ptr addrspace(1) %to""": (
+            y | -1 << 40
+        ),
+        """%b = trunc i64 %y to i8 %v = bitcast i8 %b to <2 x i4> %s = add <2 x i4> %v, <i4 7, i4 1>
+        %p = bitcast <2 x i4> %s to i8 %r = zext i8 %p to i64""": 0x80,
+        """%b = trunc i64 %y to i4 %v = bitcast i4 %b to <4 x i1> %s = zext <4 x i1> %v to <4 x i16>
+        %r = bitcast <4 x i16> %s to i64""": 1 << 48 | 1,
+        "%r = call i64 @llvm.clmul(i64 %x, i64 %y)": functools.reduce(
+            operator.xor, (x * (y & 1 << bit) for bit in range(64))
+        ),
+    }
+    body = """%x = load i64, ptr addrspace(1) %out
+%second = getelementptr i64, ptr addrspace(1) %out, i32 1
+%y = load i64, ptr addrspace(1) %second"""
+    for row, case in enumerate(cases):
+        text = f"%to = getelementptr i64, ptr addrspace(1) %out, i32 {row + 2}\n{case}\n"
+        text += "store i64 %r, ptr addrspace(1) %to"
+        body += "\n" + re.sub(r"%(?!(?:x|y|out)\b)(\w+)", rf"%\1.{row}", text)
+    module = kernel("opencl", body).replace(
+        "ptr addrspace(1) %out, i32 %n", "ptr addrspace(1) %out"
+    )
+    words = np.array([x, y] + [0] * len(cases), np.uint64).view(np.int32).tolist()
+    got = run_on_pocl(folder, compiler(module, "opencl").bytes, "probe", 64, words)
+    assert np.array(got, np.int32).view(np.uint64)[2:].tolist() == [
+        value % 2**64 for value in cases.values()
+    ]

@@ -165,6 +165,16 @@ memref.store %r, %X[%t] : memref<4xf32>"""
     np.testing.assert_array_equal(got, [4.5**2, 18**2, 48**2, np.nan])
 
 
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_reduction_of_small_floats(compiler, device):
+    body = """%x = vector.load %X[%t] : memref<4xf32>, vector<3xf32>
+%s = arith.truncf %x : vector<3xf32> to vector<3xf8E5M2> %half = arith.constant 0.5 : f8E5M2
+%p = vector.reduction <mul>, %s, %half : vector<3xf8E5M2> into f8E5M2
+%r = arith.extf %p : f8E5M2 to f32 memref.store %r, %X[%t] : memref<4xf32>"""
+    program = Program(compiler, kernel("%X: memref<4xf32>", body, 1), device)
+    assert program("k", np.float32([3, -4, 8, 0]))[0][0] == -48
+
+
 @pytest.mark.parametrize(("target", "stop"), [("gfx942", "s_trap"), ("sm_90", "__assertfail")])
 def test_a_failed_assertion_stops_the_kernel(compiler, target, stop):
     module = kernel("%ok: i1", 'cf.assert %ok, "no"')
@@ -183,15 +193,73 @@ def test_a_kernel_that_does_not_know_its_block_takes_any(compiler):
         ("arith.addf", "%a = memref.load %q[] : memref<f128> %r = arith.addf %a, %a : f128 memref.store %r, %q[] : memref<f128>"),
         ("vector.print", "vector.print %t : index"),
         ("vector.vscale", "%n = vector.vscale memref.store %n, %i[] : memref<index>"),
-        ("memref.atomic_rmw", "%a = memref.load %s[] : memref<f8E5M2> %r = memref.atomic_rmw addf %a, %s[] : (f8E5M2, memref<f8E5M2>) -> f8E5M2"),
+        ("memref.atomic_rmw", "%a = memref.load %s[] : memref<i4> %r = memref.atomic_rmw addi %a, %s[] : (i4, memref<i4>) -> i4"),
+        ("llvm.fmul", "%a = memref.load %q[] : memref<f128> %r = llvm.fmul %a, %a : f128 memref.store %r, %q[] : memref<f128>"),
     ],
 )  # fmt: skip
 def test_what_cannot_be_compiled_is_named_with_its_line(compiler, target, name, text):
-    result = compiler(
-        kernel("%q: memref<f128>, %i: memref<index>, %s: memref<f8E5M2>", text), target
-    )
+    result = compiler(kernel("%q: memref<f128>, %i: memref<index>, %s: memref<i4>", text), target)
     assert f"'{name}' op cannot be compiled for {target}" in result.error
     assert result.diagnostics[0]["line"] == 3
+
+
+@pytest.mark.parametrize(
+    ("target", "name", "text"),
+    [
+        ("sm_75", "nvvm.redux.sync", "%r = nvvm.redux.sync add %x, %x : i32 -> i32 memref.store %r, %o[] : memref<i32>"),
+        ("sm_80", "gpu.cluster_id", "%c = gpu.cluster_id x %r = arith.index_cast %c : index to i32 memref.store %r, %o[] : memref<i32>"),
+        ("sm_80", "nvvm.mbarrier.try_wait.parity", "%p = llvm.inttoptr %x : i32 to !llvm.ptr<3> nvvm.mbarrier.try_wait.parity %p, %x, %x : !llvm.ptr<3>, i32, i32"),
+        ("gfx1030", "rocdl.s.wait.dscnt", "rocdl.s.wait.dscnt 0"),
+        ("gfx1030", "llvm.call_intrinsic", '%r = llvm.call_intrinsic "llvm.amdgcn.rsq.legacy"(%y) : (f32) -> f32 %b = arith.bitcast %r : f32 to i32 memref.store %b, %o[] : memref<i32>'),
+        ("gfx942", "llvm.inline_asm", 'llvm.inline_asm has_side_effects "v_nonsense", "" : () -> ()'),
+    ],
+)  # fmt: skip
+@pytest.mark.parametrize("kernels", [1, 3])
+def test_what_the_chip_lacks_is_named_with_its_line(compiler, target, name, text, kernels):
+    others = "\n".join(
+        f"gpu.func @other{i}(%x: i32, %o: memref<i32>) kernel {{ memref.store %x, %o[] : memref<i32> gpu.return }}"
+        for i in range(kernels - 1)
+    )
+    module = kernel("%x: i32, %y: f32, %o: memref<i32>", text, others=others)
+    result = compiler(module, target, "--emit=kernels")
+    assert f"'{name}' op cannot be compiled for {target}" in result.error
+    assert "Cannot select" not in result.error
+    assert (result.diagnostics[0]["line"], result.diagnostics[0].get("file", "")) == (3, "")
+
+
+@pytest.mark.parametrize(
+    ("target", "text"), [("gfx942", "rocdl.s.setprio 1"), ("sm_90", "nvvm.fence.sc.cluster")]
+)
+def test_a_vendors_operation_adds_no_debug_information(compiler, target, text):
+    assert not re.search(r"\.loc|\.debug", compiler(kernel("", text), target, "--emit=asm").text)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_atomic_products_and_sums_of_small_floats(compiler, device):
+    body = """%two = arith.constant 2.0 : f32 %three = arith.constant 3 : i32
+%one = arith.constant 1.0 : f8E4M3FN %z = arith.constant 0 : index
+%a = memref.atomic_rmw mulf %two, %F[%z] : (f32, memref<1xf32>) -> f32
+%b = memref.atomic_rmw muli %three, %I[%z] : (i32, memref<1xi32>) -> i32
+%c = memref.atomic_rmw addf %one, %S[%z] : (f8E4M3FN, memref<4xf8E4M3FN>) -> f8E4M3FN"""
+    parameters = "%F: memref<1xf32>, %I: memref<1xi32>, %S: memref<4xf8E4M3FN>"
+    program = Program(compiler, kernel(parameters, body, 8), device)
+    real, whole, small = program("k", np.float32([5]), np.int32([-1]), np.zeros(4, np.uint8))
+    assert (real[0], whole[0], values_of("f8E4M3FN")[small[0]]) == (5 * 2**8, -(3**8), 8)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_approximate_powers_and_powers_of_wide_integers(compiler, device):
+    body = """%x = memref.load %X[%t] : memref<6xf32> %y = memref.load %Y[%t] : memref<6xf32>
+%p = math.powf %x, %y fastmath<afn> : f32
+memref.store %p, %X[%t] : memref<6xf32>
+%a = arith.fptosi %x : f32 to i128 %b = arith.fptosi %y : f32 to i128
+%q = math.ipowi %a, %b : i128 %r = arith.sitofp %q : i128 to f32
+memref.store %r, %Y[%t] : memref<6xf32>"""
+    program = Program(compiler, kernel("%X: memref<6xf32>, %Y: memref<6xf32>", body, 6), device)
+    x, y = np.float32([[-2, -3, 0, -1, 4, -2], [3, 2, 0, -3, -1, 101]])
+    real, whole = program("k", x, y)
+    np.testing.assert_allclose(real, x**y, rtol=1e-4)
+    assert whole.tolist() == np.trunc(x**y).tolist()
 
 
 def summing(attribute):
@@ -225,6 +293,21 @@ def test_a_subgroup_has_the_wave_size_of_the_attribute(compiler, monkeypatch):
     monkeypatch.setitem(EMULATED, "64 lanes", "gfx1100")
     module = summing('#rocdl.target<chip = "gfx1100", features = "+wavefrontsize64">')
     assert (Program(compiler, module, "64 lanes")("k", np.ones(64, np.float32))[0] == 8).all()
+
+
+def test_a_shuffle_crosses_the_halves_of_a_wave_where_the_permutation_does_not(
+    compiler, monkeypatch
+):
+    monkeypatch.setitem(EMULATED, "64 lanes", "gfx1100")
+    body = """%x = memref.load %X[%t] : memref<64xi32> %w = arith.constant 64 : i32
+%o = arith.constant 35 : i32 %r, %ok = gpu.shuffle xor %x, %o, %w : i32
+memref.store %r, %X[%t] : memref<64xi32>"""
+    attribute = '[#rocdl.target<chip = "gfx1100", flags = {wave64}>]'
+    module = kernel("%X: memref<64xi32>", body, 64, attribute)
+    assert "ds_bpermute" not in compiler(module, "gfx1100", "--emit=asm").text
+    assert "ds_bpermute" in compiler(module.replace("35", "3"), "gfx1100", "--emit=asm").text
+    lanes = np.arange(64, dtype=np.int32)
+    assert Program(compiler, module, "64 lanes")("k", lanes)[0].tolist() == (lanes ^ 35).tolist()
 
 
 @pytest.mark.parametrize(
