@@ -164,6 +164,8 @@ ARITHMETIC = {
         "tl.maximum(a, b) + tl.minimum(b, c, tl.PropagateNan.ALL) + tl.clamp(c, 0.0, 1.0)",
         "tl.where(a < b, a, b) + tl.where(c != c, a, c) + tl.where(not (a < c), b, c)",
         "(a * b).to(tl.float16) * c.to(tl.bfloat16).to(tl.float32) * b.to(tl.float8e5).to(tl.float32)",
+        "a - (a / b).to(tl.int8) * b + tl.minimum(tl.maximum(c.to(tl.int32), -7), 7) * a",
+        "(0.0 + tl.exp(a - b)) + (0.0 + a * b * c)",
         "a.to(tl.uint32) + libdevice.lgamma(b) + c.to(tl.int64)",
         "a.to(tl.int32, bitcast=True).to(tl.bfloat16) * b.to(tl.bfloat16)",
         "tl.reshape(tl.dot(tl.reshape(a, 16, 16), tl.reshape(b, 16, 16)), 256) * c + a",
@@ -211,13 +213,12 @@ def test_the_arithmetic_is_tritons_own(triton, target):
 
 def test_triton_compiles_what_the_services_llvm_would_compute_differently(triton):
     triton(f"""{EXPRESSIONS}
-        os.environ["TRITON_PTXAS_BLACKWELL_PATH"] = knobs.nvidia.ptxas.path
         for kind, expression, target, reason in [
             ("fp32", "a.to(tl.uint8)", "gfx942", "to an integer and back"),
             ("fp16", "tl.minimum(a.to(tl.int32), 100) + 1.0", "sm_90", "to an integer and back"),
             ("fp32", "-(a * b) + 1.0", "sm_90", "a product, a zero and a sum"),
             ("fp16", "(a * b + 0.0) - 3.0", "gfx942", "a product, a zero and a sum"),
-            ("fp32", "a.to(tl.float16) + tl.exp(b)", "sm_100", "a half to a float"),
+            ("fp32", "(a.to(tl.int8).to(tl.float32) - 3.0) * b", "sm_90", "to an integer and back"),
         ]:
             name = expression_kernel(kind, expression)
             disable()
@@ -225,6 +226,18 @@ def test_triton_compiles_what_the_services_llvm_would_compute_differently(triton
             enable()
             with falls_back(reason):
                 assert text(build(name, target, num_warps=8)) == text(own)
+    """)
+
+
+def test_ptxas_fuses_the_sum_of_a_half_and_a_float_as_in_triton(triton):
+    triton(f"""{EXPRESSIONS}
+        os.environ["TRITON_PTXAS_BLACKWELL_PATH"] = knobs.nvidia.ptxas.path
+        name = expression_kernel("fp32", "(a.to(tl.float16) + b / c) * (b.to(tl.bfloat16) - c / a)")
+        own, ours = (
+            sorted(re.findall(r"\\bF(?:FMA|MUL|H?ADD)", kernel.asm["sass"]))
+            for kernel in both_ways(name, "sm_100", num_warps=8)
+        )
+        assert ours == own and "FFMA" in own, (own, ours)
     """)
 
 
@@ -355,11 +368,13 @@ def test_tritons_cache_keeps_the_two_compilers_apart(triton, start):
             own, ours = both_ways("vecadd", target)
             assert not origin(own) and origin(ours)["key"] and own.hash != ours.hash
         print(requests(), origin(ours)["toolchain"])
+        passmill.triton.VERSION += ".1"
+        assert build("vecadd", target).hash != ours.hash
     """
     first = start().daemon
     cold = triton(program, first.address)
     assert cold.split()[0] == "2"
-    assert triton(program, first.address) == cold
+    assert triton(program, first.address).split() == ["3", cold.split()[1]]
 
     libraries = first.folder / "libraries"
     libraries.mkdir()

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 _NAME = r"%[\w.]+"
 _RESULT = rf"(?m)^ *({_NAME}) = "
 _WIDE = r"(?:<\d+ x )?i(?:32|64)\b"
-_FROM_FLOAT = re.compile(rf"{_RESULT}fpto[su]i .* to ({_WIDE})?")
+_FROM_FLOAT = re.compile(rf"{_RESULT}fpto([su])i .* to ({_WIDE})?")
 _TO_FLOAT = re.compile(rf"{_RESULT}([su]itofp(?: nneg)?) (.*) ({_NAME})(?= to )")
 _MOVE = re.compile(
     _RESULT + r"(?:select|insertelement|extractelement|shufflevector"
@@ -19,6 +19,10 @@ _MOVE = re.compile(
 _ZERO_SUM = re.compile(rf"{_RESULT}(fadd|fsub) .*(?:0\.0+e\+00|0x[HR]0000|zeroinitializer)")
 _DEFINITION = re.compile(rf"{_RESULT}(?:tail )?(\w+)(.*)")
 _FLOAT_MOVES = {"insertelement", "extractelement", "shufflevector", "fpext", "fneg"}
+_IGNORES_SIGN_OF_ZERO = re.compile(
+    _RESULT
+    + r"(?:fcmp|fpto[su]i|(?:fadd|fsub)[ a-z]* <|.*(?:fabs|copysign|fpto[su]i| nsz | fast ))"
+)
 # A division, a logarithm and the like may end in a multiplication.
 _PRODUCTS = {"fmul", "fdiv", "call"}
 _OF_UNKNOWN_SIGN = {"argument", "load", "bitcast", "extractvalue", "phi", "fsub"}
@@ -28,34 +32,61 @@ _LOOSE = r"(?:\.ftz|\.sat)*\.b?f\d"
 _PRODUCT = re.compile(rf"\bmul{_LOOSE}")
 _SUM = re.compile(rf"\b(?:add|sub){_LOOSE}")
 _APPROXIMATION = re.compile(r"\b\w+\.(?:approx|full)\.")
-_MIXED_SUM = re.compile(r"\b(?:add|sub)\.rn\.f32\.b?f16")
+_MIXED_SUM = re.compile(r"\b(add|sub)\.rn\.f32\.(b?f16)\s+([^,]+), ([^,]+), ([^;]+);")
 
 
-def with_round_trips_kept(llir: str) -> str | None:
+def with_round_trips_kept(llir: str, folds_unsigned: bool) -> str | None:
     """Freezes each integer that is made from a float and converted back.
 
-    The service's LLVM would make the pair a truncation, which differs for NaN and out of range.
-    None if such an integer is narrow or clamped, where a freeze changes what else is folded.
+    The service's LLVM would make the pair a truncation, which differs for NaN and out of range. It
+    does that where the sign of a zero cannot matter, and on some chips for every unsigned integer.
+    None if it may do so to one that is narrow or clamped, where a freeze changes what else is
+    folded.
     """
-    functions = llir.split("\ndefine ")
-    for index, function in enumerate(functions):
-        # For each integer from a float, whether it may be frozen.
-        plain = {name: bool(wide) for name, wide in _FROM_FLOAT.findall(function)}
-        if not plain:
-            continue
-        for name, changes, operands in _MOVE.findall(function):
-            if sources := [plain[o] for o in re.findall(_NAME, operands) if o in plain]:
-                plain[name] = all(sources) and not changes
-        for found in _TO_FLOAT.finditer(function):
-            name, conversion, kind, integer = found.groups()
-            if integer not in plain:
-                continue
-            if not plain[integer]:
-                return None
-            frozen = f"%frozen.{name[1:]}"
-            pair = f"  {frozen} = freeze {kind} {integer}\n  {name} = {conversion} {kind} {frozen}"
-            functions[index] = functions[index].replace(found[0] + " to ", pair + " to ")
+    functions = []
+    for text in llir.split("\ndefine "):
+        if (kept := _keep_round_trips(text, folds_unsigned)) is None:
+            return None
+        functions.append(kept)
     return "\ndefine ".join(functions)
+
+
+def _keep_round_trips(text: str, folds_unsigned: bool) -> str | None:
+    # For each integer from a float, whether it may be frozen.
+    plain: dict[str, bool] = {}
+    always_folded: set[str] = set()
+    for name, sign, wide in _FROM_FLOAT.findall(text):
+        plain[name] = bool(wide)
+        if folds_unsigned and sign == "u":
+            always_folded.add(name)
+    if not plain:
+        return text
+    for name, changes, operands in _MOVE.findall(text):
+        if sources := [o for o in re.findall(_NAME, operands) if o in plain]:
+            plain[name] = all(plain[source] for source in sources) and not changes
+            if always_folded.intersection(sources):
+                always_folded.add(name)
+    exposed: dict[str, str] = {}
+
+    def frozen(found: re.Match[str]) -> str:
+        name, conversion, kind, integer = found.groups()
+        if plain.get(integer):
+            new = f"%frozen.{name[1:]}"
+            return f"  {new} = freeze {kind} {integer}\n  {name} = {conversion} {kind} {new}"
+        if integer in plain:
+            exposed[name] = integer
+        return found[0]
+
+    kept = _TO_FLOAT.sub(frozen, text)
+    if exposed:
+        function = _Function(text)
+        users = _IGNORES_SIGN_OF_ZERO.findall(text)
+        users += (name for name, with_constant in function.sums() if with_constant)
+        if always_folded.intersection(exposed.values()) or any(
+            function.inputs(user) & exposed.keys() for user in users
+        ):
+            return None
+    return kept
 
 
 class _Function:
@@ -77,6 +108,17 @@ class _Function:
                 if self.opcode(operand) in _FLOAT_MOVES:
                     pending += self._definitions[operand][1]
         return {operand for operand in seen if self.opcode(operand) not in _FLOAT_MOVES}
+
+    def has_unknown_sign(self, product: str) -> bool:
+        factors = self.inputs(product)
+        for factor in list(factors):
+            if self.opcode(factor) == "fmul" and not self._is_square(factor):
+                factors |= self.inputs(factor)
+        return any(self.opcode(factor) in _OF_UNKNOWN_SIGN for factor in factors)
+
+    def _is_square(self, product: str) -> bool:
+        operands = self._definitions[product][1]
+        return len(set(operands)) < len(operands)
 
     def sums(self) -> Iterator[tuple[str, bool]]:
         """Each with whether an operand is a constant."""
@@ -101,19 +143,21 @@ def fuses_across_a_zero(llir: str) -> bool:
                 for product in function.inputs(zero_sum):
                     if function.opcode(product) not in _PRODUCTS:
                         continue
-                    factors = set(map(function.opcode, function.inputs(product)))
-                    signed = zero_sums[zero_sum] == "fadd" and not factors & _OF_UNKNOWN_SIGN
-                    if with_constant or signed:
+                    adds = zero_sums[zero_sum] == "fadd"
+                    if with_constant or (adds and not function.has_unknown_sign(product)):
                         return True
     return False
 
 
-def keeps_ptxas_from_fusing(ptx: str) -> bool:
+def with_sums_free_to_fuse(ptx: str) -> str:
     """From sm_100 on, the service's LLVM adds a half to a float in one instruction.
 
-    That names its rounding, where Triton's leaves ptxas free to fuse the addition with a product.
+    That names its rounding, where Triton's conversion and addition leave ptxas free to fuse the
+    addition with a product. If there is one, this writes them as Triton does.
     """
-    return bool(_MIXED_SUM.search(ptx) and (_PRODUCT.search(ptx) or _APPROXIMATION.search(ptx)))
+    if ".rn.f32." not in ptx or not (_PRODUCT.search(ptx) or _APPROXIMATION.search(ptx)):
+        return ptx
+    return _MIXED_SUM.sub(r"{ .reg .b32 wide; cvt.f32.\2 wide, \4; \1.f32 \3, wide, \5; }", ptx)
 
 
 def leaves_ptxas_a_choice(ptx: str) -> bool:

@@ -34,6 +34,8 @@ class Stages(abc.ABC):
 
     TEXT: ClassVar[str]
     BINARY: ClassVar[str]
+    # Whether the service's LLVM drops every round trip through an unsigned integer.
+    FOLDS_UNSIGNED: ClassVar[bool] = False
 
     def __init__(self, backend: Any, options: Any) -> None:
         from triton import knobs
@@ -57,7 +59,7 @@ class Stages(abc.ABC):
         for name in _LOCAL_SWITCHES:
             if os.environ.get(name, "").lower() in _TRUE:
                 raise Unsupported(f"{name} is set")
-        kept = arithmetic.with_round_trips_kept(llir)
+        kept = arithmetic.with_round_trips_kept(llir, self.FOLDS_UNSIGNED)
         if kept is None:
             raise Unsupported("the service rounds a float to an integer and back in another way")
         if self.options.enable_fp_fusion and arithmetic.fuses_across_a_zero(llir):
@@ -90,6 +92,7 @@ class _Amd(Stages):
     """
 
     TEXT, BINARY = "amdgcn", "hsaco"
+    FOLDS_UNSIGNED = True
 
     def request(self, llir: str, service: pb.DescribeResponse) -> tuple[str, str, CompileOptions]:
         if self.knobs.compilation.enable_asan:
@@ -155,12 +158,12 @@ class _Nvidia(Stages):
 
     def outputs(self, result: pb.Result) -> tuple[str, bytes | None]:
         output, start = result.output, result.ptx.offset
-        text = output[start : start + result.ptx.size].decode()
-        if self.options.enable_fp_fusion and arithmetic.keeps_ptxas_from_fusing(text):
-            raise Unsupported("the service adds a half to a float in another way")
+        text = assembled = output[start : start + result.ptx.size].decode()
+        if self.options.enable_fp_fusion:
+            text = arithmetic.with_sums_free_to_fuse(text)
         if self.knobs.nvidia.dump_nvptx:
             print("// -----// NVPTX Dump //----- //", text, sep="\n")
-        if not self._same_ptxas and arithmetic.leaves_ptxas_a_choice(text):
+        if text != assembled or (not self._same_ptxas and arithmetic.leaves_ptxas_a_choice(text)):
             return text, None
         if self.knobs.nvidia.dump_ptxas_log:
             print(result.ptxas_log)

@@ -22,6 +22,7 @@ import grpc
 from passmill._client import Client
 from passmill._errors import Error, ServiceError
 from passmill._triton_stages import TRITON_VERSION, Stages, Unsupported, stages_by_backend
+from passmill._version import VERSION
 from passmill.v1 import compiler_pb2 as pb
 
 __all__ = ["FallbackWarning", "Unsupported", "disable", "enable"]
@@ -192,7 +193,8 @@ def _extend_hashes() -> None:
             backend._passmill = hook, service
             if isinstance(service, ServiceError):
                 return key
-            key += f"-passmill-{service.toolchain}"
+            # What we ask of the service is part of the compiler too.
+            key += f"-passmill-{VERSION}-{service.toolchain}"
             # Such an entry must never be one that Triton's stages made: after a fallback, or under
             # a later hook that does not call ours.
             if not hook.fallback:
