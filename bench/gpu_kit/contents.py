@@ -16,10 +16,12 @@ from kit.inputs import run_front_end
 
 OPTIMIZED, UNOPTIMIZED = Form("O3"), Form("O0", flags=("-O0",))
 FATBIN, PTX, KERNELS = Form("fatbin", "bundle"), Form("PTX", "asm"), Form("kernels", "kernels")
-# From where a launch's overhead is all, to well past any GPU's cache.
-COUNTS = (1 << 16, 1 << 20, 1 << 24, 1 << 26)
-# Enough for a GPU to raise its clock. A Vulkan device may be a CPU.
-REPEAT, VULKAN_REPEAT = 201, 5
+# For each count of elements, from where a launch's overhead is all to well past any GPU's cache,
+# how many calls are timed. They last about 0.2 s on the fastest, so most run at its full clock.
+REPEATS = {1 << 16: 20001, 1 << 20: 20001, 1 << 24: 6001, 1 << 26: 2001}
+# The device may be a CPU, and the host keeps its buffers in the host's memory, so large ones say
+# nothing.
+VULKAN_REPEATS = {1 << 16: 5, 1 << 20: 5}
 
 
 def write_kit(kit: Path, daemon: Daemon, targets: Sequence[str]) -> None:
@@ -118,9 +120,7 @@ class _Contents:
             module.write_text(text)
             for result in self.binaries.compile(module, OPTIMIZED, self.targets):
                 target = result["target"]
-                repeat = REPEAT if target in self.chips else VULKAN_REPEAT
-                # The Vulkan host keeps its buffers in the host's memory, so large ones say nothing.
-                for count in COUNTS if target in self.chips else COUNTS[:2]:
+                for count, repeat in (REPEATS if target in self.chips else VULKAN_REPEATS).items():
                     name, buffers = f"{reduction.name} of {count}", reduction.buffers(count)
                     case = Case(module, "reduce", buffers)
                     command = self.binaries.command(case, result, f"--repeat={repeat}")

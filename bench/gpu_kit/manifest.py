@@ -14,6 +14,17 @@ NAME = "manifest.json"
 Word = Buffer | str | float
 
 
+def _by_group(runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """So each group is reported early. Timed runs stay next to those they are compared with."""
+    groups = ["timed" if "timed" in run else run["group"] for run in runs]
+    return [
+        run
+        for wanted in dict.fromkeys(groups)
+        for run, group in zip(runs, groups, strict=True)
+        if group == wanted
+    ]
+
+
 class Manifest:
     def __init__(self, kit: Path) -> None:
         self._kit = kit
@@ -37,7 +48,8 @@ class Manifest:
         """Call it last: it has the checksum of every other file."""
         files = sorted(path for path in self._kit.rglob("*") if path.is_file())
         sums = {str(path.relative_to(self._kit)): zlib.crc32(path.read_bytes()) for path in files}
-        (self._kit / NAME).write_text(json.dumps(facts | {"files": sums, "targets": self._runs}))
+        targets = {target: _by_group(runs) for target, runs in self._runs.items()}
+        (self._kit / NAME).write_text(json.dumps(facts | {"files": sums, "targets": targets}))
 
     def _buffer(self, buffer: Buffer) -> dict[str, Any]:
         described = {

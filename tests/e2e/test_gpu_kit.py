@@ -170,6 +170,26 @@ def test_a_write_past_a_buffer_and_a_crash_are_failures(kit):
     assert "wrote past the end of x" in printed and "died of signal 9" in printed
 
 
+def test_a_check_that_is_stopped_has_reported_the_groups_that_ran(kit):
+    runs = kit.keep("vulkan", "examples, O.: (bind-saxpy|reduce-sum)")
+    runs[2]["command"] = ["/bin/sh", "-c", "kill -KILL $PPID"]
+    (kit.path / "manifest.json").write_text(json.dumps(kit.manifest))
+    done = subprocess.run([kit.path / "check"], env=kit.environment, capture_output=True, text=True)
+    assert re.findall(r"(?m)^  (examples, O.) +2 of +2 right$", done.stdout) == ["examples, O3"]
+
+
+def test_a_program_that_lost_its_permissions_is_named(kit):
+    kit.keep("vulkan", "examples, O3: bind-saxpy")
+    (kit.path / "bin/run-vulkan").chmod(0o644)
+    assert re.search("bin/run-vulkan .*Permission denied", kit.check(status=1))
+
+
+def test_drivers_keep_no_compiled_code(kit):
+    [run] = kit.keep("vulkan", "examples, O3: bind-saxpy")
+    run["command"] = ["/bin/sh", "-c", 'test "$CUDA_CACHE_DISABLE$__GL_SHADER_DISK_CACHE" = 10']
+    kit.check(status=0)
+
+
 def test_times_stand_beside_cubs(kit):
     [ours] = kit.keep("vulkan", "timed, passmill: sum-i32 of 65536")
     assert {"by": "CUB", "bytes": 4 * 65536} in [

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -109,8 +110,10 @@ class Check {
   void runAll(const std::string& device, const std::string& target) {
     std::printf("\n%s\n", device.c_str());
     Report report;
-    for (const Json& run : manifest_.at("targets").at(target)) {
-      if (!timing_ && run.contains("timed")) continue;
+    std::vector<Json> runs = manifest_.at("targets").at(target);
+    if (!timing_) std::erase_if(runs, [](const Json& run) { return run.contains("timed"); });
+    for (const Json& run : runs) report.expect(run.at("group"));
+    for (const Json& run : runs) {
       std::string failure;
       try {
         runOne(run, report);
@@ -119,7 +122,7 @@ class Check {
       }
       report.add(run.at("group"), run.at("name"), failure);
     }
-    report.print();
+    report.printTimes();
     runs_ += report.runs();
     failed_ |= report.failures() > 0;
     summary_.push_back(device + ": " + std::to_string(report.runs() - report.failures()) + " of " +
@@ -151,6 +154,10 @@ int run(std::set<std::string> words) {
     std::fprintf(stderr, "usage: check [--no-timing] [cuda] [vulkan]\n");
     return words.contains("--help") ? 0 : 2;
   }
+  // Drivers would keep what they compile in the home folder, and run that the next time.
+  setenv("CUDA_CACHE_DISABLE", "1", 1);
+  setenv("__GL_SHADER_DISK_CACHE", "0", 1);
+  setenv("MESA_SHADER_CACHE_DISABLE", "true", 1);
   Check check(timing);
   check.files();
   if (cuda || !vulkan) check.cuda(cuda);

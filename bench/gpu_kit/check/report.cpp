@@ -17,6 +17,8 @@ Row& rowNamed(std::vector<Row>& rows, const std::string& name) {
 
 }  // namespace
 
+void Report::expect(const std::string& group) { ++rowNamed(groups_, group).expected; }
+
 void Report::add(const std::string& group, const std::string& name, const std::string& failure) {
   Group& row = rowNamed(groups_, group);
   ++runs_;
@@ -24,6 +26,8 @@ void Report::add(const std::string& group, const std::string& name, const std::s
   ++(failure.empty() ? row.right : failures_);
   if (!failure.empty())
     std::printf("  FAILED %s (%s): %s\n", name.c_str(), group.c_str(), failure.c_str());
+  if (row.runs == row.expected)
+    std::printf("  %-24s %3d of %3d right\n", group.c_str(), row.right, row.runs);
 }
 
 void Report::addTime(const std::string& name, const std::string& by, double bytes, double seconds) {
@@ -32,9 +36,7 @@ void Report::addTime(const std::string& name, const std::string& by, double byte
   row.seconds[by] = seconds;
 }
 
-void Report::print() const {
-  for (const Group& group : groups_)
-    std::printf("  %-24s %3d of %3d right\n", group.name.c_str(), group.right, group.runs);
+void Report::printTimes() const {
   if (times_.empty()) return;
   std::printf("\n  %-24s %12s %8s %12s %8s %15s\n", "Median of a call", "passmill, us", "GB/s",
               "CUB, us", "GB/s", "passmill / CUB");

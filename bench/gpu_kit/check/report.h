@@ -9,17 +9,21 @@ namespace gpu_kit {
 
 class Report {
  public:
-  // `failure` is empty for a run that was right. Another is printed at once.
+  // Call it for every run before the first `add`.
+  void expect(const std::string& group);
+  // `failure` is empty for a run that was right. Another is printed at once, and so is a group's
+  // count after its last run, since the check may be stopped before its end.
   void add(const std::string& group, const std::string& name, const std::string& failure);
   void addTime(const std::string& name, const std::string& by, double bytes, double seconds);
 
   [[nodiscard]] int runs() const { return runs_; }
   [[nodiscard]] int failures() const { return failures_; }
-  void print() const;
+  void printTimes() const;
 
  private:
   struct Group {
     std::string name;
+    int expected = 0;
     int runs = 0;
     int right = 0;
   };

@@ -8,6 +8,7 @@
 #include <bit>
 #include <cmath>
 #include <csignal>
+#include <cstdio>
 #include <cstring>
 #include <fstream>
 #include <sstream>
@@ -85,6 +86,7 @@ std::string execute(std::vector<std::string> words, const fs::path& scratch) {
     dup2(creat(errors.c_str(), 0600), STDERR_FILENO);
     alarm(kSecondsForOneRun);
     execv(arguments[0], arguments.data());
+    std::perror("cannot be started");
     _exit(127);
   }
   int status = 0;
