@@ -63,6 +63,7 @@ add_library(passmill_mlir OBJECT
   rewrites/emulated_types.cpp
   rewrites/exact_floats.cpp
   rewrites/flatten_views.cpp
+  rewrites/float_classes.cpp
   rewrites/internalize.cpp
   rewrites/lane_exchanges.cpp
   rewrites/linear_block.cpp

@@ -46,12 +46,20 @@ LogicalResult inlineEverything(ModuleOp module) {
   return failure(walked.wasInterrupted());
 }
 
+// Arithmetic on floats that has no place for fast-math flags.
+bool computesWithoutFlags(Operation* op) {
+  return isa<gpu::SubgroupReduceOp, memref::AtomicRMWOp, vector::FMAOp>(op) &&
+         isa<FloatType>(getElementTypeOrSelf(op->getResult(0)));
+}
+
 Source sourceOf(gpu::GPUFuncOp kernel) {
   using enum arith::FastMathFlags;
   bool any = false;
   bool all = true;
-  kernel.walk([&](arith::ArithFastMathInterface op) {
-    const arith::FastMathFlagsAttr flags = op.getFastMathFlagsAttr();
+  kernel.walk([&](Operation* op) {
+    auto flagged = dyn_cast<arith::ArithFastMathInterface>(op);
+    if (!flagged && !computesWithoutFlags(op)) return;
+    const arith::FastMathFlagsAttr flags = flagged ? flagged.getFastMathFlagsAttr() : nullptr;
     any = true;
     all &= flags && arith::bitEnumContainsAll(flags.getValue(), nnan | ninf | nsz);
   });

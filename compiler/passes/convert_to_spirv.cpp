@@ -10,6 +10,7 @@
 #include <mlir/Conversion/VectorToSPIRV/VectorToSPIRV.h>
 #include <mlir/Dialect/Affine/Transforms/Transforms.h>
 #include <mlir/Dialect/Arith/Transforms/Passes.h>
+#include <mlir/Dialect/MemRef/Transforms/Transforms.h>
 #include <mlir/Dialect/SPIRV/IR/SPIRVDialect.h>
 #include <mlir/Dialect/SPIRV/Transforms/SPIRVConversion.h>
 
@@ -212,6 +213,7 @@ LogicalResult conform(Operation* root, const spirv::TargetEnv& environment, Sett
   if (failed(lowerAffine(root))) return failure();
   conformControlFlow(root);
   expandCopies(root);
+  expand(root, llvm::IsaPred<memref::ReshapeOp>, memref::populateExpandOpsPatterns);
   flattenViews(root);
   if (failed(lowerAffine(root))) return failure();
   mapMemorySpaces(root, environment);

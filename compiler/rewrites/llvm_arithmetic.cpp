@@ -5,6 +5,7 @@
 #include <mlir/Dialect/Index/IR/IndexOps.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 
+#include "compiler/rewrites/float_classes.h"
 #include "compiler/rewrites/powers.h"
 #include "compiler/rewrites/small_floats.h"
 #include "compiler/rewrites/wide_vectors.h"
@@ -116,6 +117,7 @@ bool needsF32(Operation* op, bool amd) {
 Values rewrittenScalar(Builder& builder, Operation* op) {
   if (hasElements(op, isSmallFloat)) {
     if (isa<arith::ExtFOp, arith::TruncFOp>(op)) return {convertSmallFloat(builder, op)};
+    if (isa<math::IsNormalOp>(op)) return {isNormal({builder, op->getOperand(0)})};
     // An f32 has over twice their digits, so rounding twice does no harm.
     return inTypeOf(builder, op, builder.getF32Type(), isSmallFloat);
   }

@@ -9,6 +9,7 @@
 #include "compiler/rewrites/elementary_functions.h"
 #include "compiler/rewrites/emulated_types.h"
 #include "compiler/rewrites/exact_floats.h"
+#include "compiler/rewrites/float_classes.h"
 #include "compiler/rewrites/powers.h"
 #include "compiler/rewrites/small_floats.h"
 #include "compiler/rewrites/wide_vectors.h"
@@ -41,9 +42,13 @@ bool hasFlags(Operation* op, arith::FastMathFlags flags) {
 bool readsSigned(Operation* op) {
   if (auto comparison = dyn_cast<arith::CmpIOp>(op))
     return stringifyEnum(comparison.getPredicate()).starts_with("s");
+  if (auto comparison = dyn_cast<index::CmpOp>(op))
+    return stringifyEnum(comparison.getPred()).starts_with("s");
   return isa<arith::DivSIOp, arith::RemSIOp, arith::CeilDivSIOp, arith::FloorDivSIOp,
              arith::ShRSIOp, arith::MinSIOp, arith::MaxSIOp, arith::SIToFPOp, arith::IndexCastOp,
-             arith::MulSIExtendedOp, math::AbsIOp, math::IPowIOp, math::FPowIOp>(op);
+             arith::MulSIExtendedOp, math::AbsIOp, math::IPowIOp, math::FPowIOp, index::DivSOp,
+             index::RemSOp, index::CeilDivSOp, index::FloorDivSOp, index::ShrSOp, index::MinSOp,
+             index::MaxSOp, index::CastSOp>(op);
 }
 
 // The same operation, with each operand and result of the type `narrow` widened.
@@ -177,16 +182,21 @@ Number roundedAway(const Numbers& x) {
   return withSignOf(select(size - whole < 0.5, whole, whole + 1), x[0]);
 }
 
-Number isNormal(const Numbers& x) {
-  auto type = cast<FloatType>(x[0].type());
-  const Number size =
-      magnitude(isEmulated(type) ? x[0].to<arith::ExtFOp>(x[0].builder().getF32Type()) : x[0]);
-  return (size < kInfinity) &
-         ~(size < std::ldexp(1, APFloat::semanticsMinExponent(type.getFloatSemantics())));
+// A square or a cube, as in a norm or a GELU, costs far less as a product. 0 for other exponents.
+int smallExponent(Value exponent) {
+  if (auto widened = exponent.getDefiningOp<arith::ExtFOp>()) exponent = widened.getIn();
+  APFloat known(0.0);
+  if (!matchPattern(exponent, m_ConstantFloat(&known))) return 0;
+  if (known.isExactlyValue(2)) return 2;
+  return known.isExactlyValue(3) ? 3 : 0;
 }
 
 // These are not written for f16.
 Rule wideFloatRule(Operation* op) {
+  if (const int count = isa<math::PowFOp>(op) ? smallExponent(op->getOperand(1)) : 0) {
+    return giving(
+        [count](const Numbers& x) { return count == 2 ? x[0] * x[0] : x[0] * x[0] * x[0]; });
+  }
   const StringRef name = op->getName().getStringRef();
   if (const ElementaryFunction function = elementaryFunction(name)) {
     if (hasFlags(op, kAsTheDeviceDoes) && hasInstruction(name, operandType(op))) return {};
@@ -242,7 +252,6 @@ Rule floatRule(Operation* op) {
       .Case([](math::IsFiniteOp) {
         return giving([](const Numbers& x) { return magnitude(x[0]) < kInfinity; });
       })
-
       .Default(Rule());
 }
 
@@ -309,12 +318,21 @@ Rule ruleFor(Operation* op) {
   if (auto extension = dyn_cast<arith::ExtFOp>(op)) return extensionRule(extension);
   if (isa<arith::SIToFPOp, arith::UIToFPOp>(op) && isEmulated(types.back()))
     return integerToEmulatedFloat(op);
-  if (isa<math::IsNormalOp>(op)) return giving(isNormal);
+  if (isa<math::IsNormalOp>(op)) return giving([](const Numbers& x) { return isNormal(x[0]); });
   if (Rule rule = integerRule(op)) return rule;
   const auto* emulated = llvm::find_if(types, isEmulated);
   if (emulated != types.end() && !isa<math::SincosOp>(op)) return inWiderType(op, *emulated);
   if (computesWithBoolean(op)) return inWiderType(op, IntegerType::get(op->getContext(), 1));
   return isa<FloatType>(types.front()) ? floatRule(op) : Rule();
+}
+
+// Those of a constant index or vector of indices. None for anything else.
+SmallVector<APInt> indicesIn(Value value) {
+  Attribute known;
+  if (!getElementTypeOrSelf(value).isIndex() || !matchPattern(value, m_Constant(&known))) return {};
+  if (const auto one = dyn_cast<IntegerAttr>(known)) return {one.getValue()};
+  const auto several = dyn_cast<DenseIntElementsAttr>(known);
+  return several ? SmallVector<APInt>(several.begin(), several.end()) : SmallVector<APInt>();
 }
 
 struct Worklist : OpBuilder::Listener {
@@ -328,15 +346,17 @@ struct Worklist : OpBuilder::Listener {
 }  // namespace
 
 LogicalResult checkIndexConstants(Operation* root) {
-  const WalkResult walked = root->walk([](arith::ConstantOp constant) -> WalkResult {
-    APInt value;
-    if (!getElementTypeOrSelf(constant.getType()).isIndex() ||
-        !matchPattern(constant.getValue(), m_ConstantInt(&value)))
+  const WalkResult walked = root->walk([](Operation* op) -> WalkResult {
+    // The low bits of their results do not depend on the high bits of their operands.
+    if (isa<index::AddOp, index::SubOp, index::MulOp, index::AndOp, index::OrOp, index::XOrOp>(op))
       return WalkResult::advance();
-    for (Operation* user : constant->getUsers()) {
-      if (!value.isSignedIntN(32) && (readsSigned(user) || isa<scf::ForOp>(user))) {
-        return user->emitOpError("has the index ")
-               << value.getSExtValue() << ", and an index has 32 bits on Vulkan";
+    for (const Value operand : op->getOperands()) {
+      for (const APInt& value : indicesIn(operand)) {
+        if (!value.isSignedIntN(32) &&
+            (!value.isIntN(32) || readsSigned(op) || isa<scf::ForOp>(op))) {
+          return op->emitOpError("has the index ")
+                 << value.getSExtValue() << ", and an index has 32 bits on Vulkan";
+        }
       }
     }
     return WalkResult::advance();

@@ -9,7 +9,7 @@ namespace passmill::compiler::portable {
 // only moved, cast and combined bit by bit.
 void expandArithmetic(Operation* root);
 
-// Fails, with an error, where an index constant is read as signed and does not fit 32 bits so.
+// Fails, with an error, where an index constant does not fit 32 bits as its user reads them.
 LogicalResult checkIndexConstants(Operation* root);
 
 }  // namespace passmill::compiler::portable

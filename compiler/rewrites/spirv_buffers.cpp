@@ -26,11 +26,13 @@ Type integerOfSameSize(Type scalar) {
 Value toStored(Builder& builder, Value value, Type stored) {
   if (value.getType() == stored) return value;
   const Number x(builder, value);
+  if (x.type().isIndex()) return x.to<arith::IndexCastUIOp>(stored);
   return (isa<FloatType>(x.type()) ? x.bits() : x).resized(stored.getIntOrFloatBitWidth());
 }
 
 Value fromStored(Builder& builder, Value value, Type type) {
   if (value.getType() == type) return value;
+  if (type.isIndex()) return arith::IndexCastOp::create(builder, type, value);
   const Number bits = Number(builder, value).resized(type.getIntOrFloatBitWidth());
   return isa<FloatType>(type) ? bits.asFloat(type) : bits;
 }
@@ -172,14 +174,14 @@ LogicalResult conform(Value buffer) {
            << scalar << ", and Vulkan has atomics for elements of 4 and 8 bytes only";
   }
 
-  const bool as_integer =
-      isEmulated(scalar) || scalar.isInteger(1) || (shared_atomics && isa<FloatType>(scalar));
+  const bool as_integer = isEmulated(scalar) || scalar.isInteger(1) || scalar.isIndex() ||
+                          (shared_atomics && isa<FloatType>(scalar));
   Type stored = as_integer ? integerOfSameSize(scalar) : scalar;
   // SPIR-V has no empty arrays.
   SmallVector<int64_t> shape(type.getShape());
   llvm::replace(shape, 0, 1);
   if (const auto vector = dyn_cast<VectorType>(element)) {
-    if (as_integer || scalar.isIndex() || isWide(vector) || vector.getNumElements() == 3) {
+    if (as_integer || isWide(vector) || vector.getNumElements() == 3) {
       shape.push_back(bytesInMemory(vector) / bytesInMemory(scalar));
     } else {
       stored = vector;
@@ -196,6 +198,20 @@ LogicalResult conform(Value buffer) {
   return success();
 }
 
+// Null if the global is no constant with values that we can read.
+DenseIntOrFPElementsAttr valuesOf(memref::GlobalOp global) {
+  auto resource = dyn_cast_or_null<DenseResourceElementsAttr>(global.getConstantInitValue());
+  if (!resource) return dyn_cast_or_null<DenseIntOrFPElementsAttr>(global.getConstantInitValue());
+  const Type element = resource.getElementType();
+  const ArrayRef<char> bytes = resource.getData();
+  if (!element.isIntOrFloat() || element.getIntOrFloatBitWidth() % 8 != 0 ||
+      std::cmp_not_equal(bytes.size(), resource.size() * (element.getIntOrFloatBitWidth() / 8))) {
+    return {};
+  }
+  return cast<DenseIntOrFPElementsAttr>(
+      DenseElementsAttr::getFromRawBuffer(resource.getType(), bytes));
+}
+
 // Null on failure.
 Value localCopy(Builder& builder, memref::GetGlobalOp use) {
   auto global = SymbolTable::lookupNearestSymbolFrom<memref::GlobalOp>(use, use.getNameAttr());
@@ -205,7 +221,7 @@ Value localCopy(Builder& builder, memref::GetGlobalOp use) {
   };
   if (localSpaceOf(type) == gpu::AddressSpace::Workgroup && global.isUninitialized())
     return memref::AllocOp::create(builder, type);
-  const auto values = dyn_cast_or_null<DenseIntOrFPElementsAttr>(global.getConstantInitValue());
+  const DenseIntOrFPElementsAttr values = valuesOf(global);
   if (!values) {
     use.emitOpError("needs a constant with dense values, or workgroup memory: Vulkan has no other ")
         << "variables, so pass '" << use.getName() << "' as an argument";
@@ -217,8 +233,13 @@ Value localCopy(Builder& builder, memref::GetGlobalOp use) {
         << "; pass it as an argument";
     return {};
   }
+  const auto fits = [](const APInt& index) { return index.isSignedIntN(32) || index.isIntN(32); };
+  if (type.getElementType().isIndex() && !llvm::all_of(values.getValues<APInt>(), fits)) {
+    use.emitOpError("is of a table with too large an index: an index has 32 bits on Vulkan");
+    return {};
+  }
   auto table = memref::AllocaOp::create(builder, in(gpu::AddressSpace::Private));
-  table->setAttr(kInitialAttribute, values);
+  if (!values.empty()) table->setAttr(kInitialAttribute, values);
   return memref::MemorySpaceCastOp::create(builder, type, table);
 }
 

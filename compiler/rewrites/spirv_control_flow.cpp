@@ -1,9 +1,11 @@
 #include "compiler/rewrites/spirv_control_flow.h"
 
 #include <mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h>
+#include <mlir/Dialect/ControlFlow/IR/ControlFlowOps.h>
 #include <mlir/IR/Dominance.h>
 
 #include "compiler/rewrites/building.h"
+#include "compiler/rewrites/number.h"
 
 namespace passmill::compiler::portable {
 namespace {
@@ -46,6 +48,22 @@ void replaceByConditions(scf::IndexSwitchOp choice) {
   choice.erase();
 }
 
+// Lifting casts the flag to an index, which has 32 bits. So a wider one becomes its case's number.
+void narrowFlag(cf::SwitchOp choice) {
+  const std::optional<DenseIntElementsAttr> cases = choice.getCaseValues();
+  if (!cases || choice.getFlag().getType().getWidth() <= 32) return;
+  Builder builder(choice.getLoc(), choice);
+  const Number flag(builder, choice.getFlag());
+  const auto numbers = llvm::to_vector(llvm::seq(static_cast<int32_t>(cases->size())));
+  Number chosen(builder, arith::ConstantIntOp::create(builder, cases->size(), 32));
+  for (const auto& [number, value] : llvm::zip(numbers, *cases)) {
+    const Number wanted(builder, arith::ConstantIntOp::create(builder, flag.type(), value));
+    chosen = select(equal(flag, wanted), number, chosen);
+  }
+  choice.getFlagMutable().assign(chosen);
+  choice.setCaseValuesAttr(builder.getI32VectorAttr(numbers));
+}
+
 void guardIfEmpty(scf::ForOp counted) {
   const std::optional<APInt> trips = counted.getStaticTripCount();
   if (counted.getNumResults() == 0 || (trips && !trips->isZero())) return;
@@ -71,6 +89,7 @@ LogicalResult liftBranches(ModuleOp module) {
       regions.push_back(region);
   });
   return success(llvm::all_of(regions, [](Region* region) {
+    region->walk(narrowFlag);
     ControlFlowToSCFTransformation transformation;
     DominanceInfo dominance;
     return succeeded(transformCFGToSCF(*region, transformation, dominance));

@@ -261,6 +261,10 @@ Value join(Builder& builder, Type type, ValueRange scalars) {
 SmallVector<Value> scalarsOf(Builder& builder, Value value) {
   if (!isa<VectorType>(value.getType())) return {value};
   if (auto joined = value.getDefiningOp<vector::FromElementsOp>()) return joined.getElements();
+  if (SplatElementsAttr same; matchPattern(value, m_Constant(&same))) {
+    return Scalars(same.size(),
+                   arith::ConstantOp::create(builder, same.getSplatValue<TypedAttr>()));
+  }
   return llvm::map_to_vector(positionsIn(value.getType()), [&](const Position& at) -> Value {
     return vector::ExtractOp::create(builder, value, at);
   });

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from devices import Program, Sequential, assert_same, numbers, validate_for_vulkan
+from devices import ON_THE_CPU, Program, Sequential, assert_same, numbers, validate_for_vulkan
 from kit.binaries import tool
 from operations import Float
 from support import EXAMPLES, OPENCL_SAXPY
@@ -67,6 +67,26 @@ def test_fast_math_flags_bring_the_devices_own_instructions(compiler):
     )
     assert "SignedZeroInfNanPreserve 32" in strict and "NoContraction" in strict
     assert " Sin " in fast and "Preserve" not in fast and "NoContraction" not in fast
+
+
+def test_arithmetic_that_cannot_have_flags_keeps_its_special_values(compiler):
+    body = "%a = arith.mulf %v, %v fastmath<fast> : f32\n%r = gpu.subgroup_reduce add %a : (f32) -> f32"
+    assert "SignedZeroInfNanPreserve 32" in assembly(compiler, in_place("f32", body))
+
+
+@pytest.mark.parametrize(("element", "kind"), [("f32", F), ("vector<4xf16>", np.float16)])
+def test_a_square_or_a_cube_is_a_product(compiler, element, kind):
+    literal = "{}" if kind == F else "dense<{}>"
+    body = f"""%two = arith.constant {literal.format(2.0)} : {element}
+%three = arith.constant {literal.format(3.0)} : {element}
+%square = math.powf %v, %two : {element}
+%cube = math.powf %v, %three : {element}
+%r = arith.mulf %square, %cube : {element}"""
+    program = Program(compiler, in_place(element, body), "lavapipe")
+    x = np.array([-0.0, 0, -np.inf, np.inf, np.nan, -3, 0.5, 2], kind).repeat(1 if kind == F else 4)
+    (got,) = program("k", x)
+    assert_same([got, np.signbit(got[0])], [x**5, True])
+    assert "OpExtInst " not in tool("spirv-dis", program.compiled.path)
 
 
 @pytest.mark.parametrize(
@@ -154,6 +174,44 @@ gpu.barrier
     assert_same(Program(compiler, module, "lavapipe")("k", x), [x[::-1] + added])
 
 
+def test_tables_in_resources_and_of_indices(compiler):
+    before = """memref.global constant @order : memref<8xindex> = dense<[1, 0, 0, 1, 1, 1, 0, 0]>
+memref.global constant @weights : memref<2xf32> = dense_resource<weights>"""
+    body = """%order = memref.get_global @order : memref<8xindex>
+%weights = memref.get_global @weights : memref<2xf32>
+%i = memref.load %order[%t] : memref<8xindex>
+%r = memref.load %weights[%i] : memref<2xf32>"""
+    blob = np.array([4], I).tobytes() + np.array([1.5, -2], F).tobytes()
+    resources = f'{{-# dialect_resources: {{ builtin: {{ weights: "0x{blob.hex()}" }} }} #-}}'
+    program = Program(compiler, in_place("f32", body, before=before) + resources, "lavapipe")
+    assert_same(program("k", numbers(F, 8)), [[-2, 1.5, 1.5, -2, -2, -2, 1.5, 1.5]])
+
+
+@pytest.mark.parametrize(("element", "lanes"), [("index", 1), ("vector<2xindex>", 2)])
+def test_workgroup_memory_holds_indices(compiler, element, lanes):
+    local = f"memref<8x{element}, {WORKGROUP}>"
+    body = f"""memref.store %v, %s[%t] : {local}
+gpu.barrier
+%u = affine.apply affine_map<(t) -> (7 - t)>(%t)
+%r = memref.load %s[%u] : {local}"""
+    module = in_place(element, body, buffers=f"workgroup(%s: {local})")
+    x = numbers(I, 8, lanes)
+    assert_same(Program(compiler, module, "lavapipe")("k", x), [x[::-1]])
+
+
+def test_a_reshape_by_a_private_buffer_of_indices(compiler):
+    body = """%shape = memref.alloca() : memref<2xindex>
+%columns = arith.addi %t, %c1 : index
+memref.store %c3, %shape[%c0] : memref<2xindex>
+memref.store %columns, %shape[%c1] : memref<2xindex>
+%a = memref.reshape %x(%shape) : (memref<8x8xi32>, memref<2xindex>) -> memref<?x?xi32>
+%r = memref.load %a[%c2, %t] : memref<?x?xi32>
+memref.store %r, %y[%t] : memref<8xi32>"""
+    module = kernel("%x: memref<8x8xi32>, %y: memref<8xi32>", CONSTANTS + body)
+    x = numbers(I, 8, 8)
+    assert_same(Program(compiler, module, "lavapipe")("k", x, x[0]), [x, x.flat[2:24:3]])
+
+
 def mapped(signature, body, before=""):
     loop = f"scf.forall (%t) in (8) {{\n{body}\n}} {{mapping = [#gpu.thread<x>]}}"
     return f"{before}\nfunc.func @f({signature}) {{\n{loop}\nreturn\n}}"
@@ -217,6 +275,17 @@ vector.store %r, %y[%t, %c0] : {ROWS}, vector<i32>""",
   %w = arith.extsi %i : i5 to i32
   %next = arith.addi %sum, %w : i32
   scf.yield %next : i32
+}}
+memref.store %r, %y[%t, %c0] : {ROWS}""",
+    "a switch on more bits than an index has": f"""
+%n = arith.index_cast %t : index to i64
+%by = arith.constant 31 : i64
+%flag = arith.shli %n, %by : i64
+%r = scf.execute_region -> i32 {{
+  cf.switch %flag : i64, [default: ^read(%c0 : index), 0: ^read(%c1 : index), 4294967296: ^read(%c2 : index)]
+^read(%column: index):
+  %v = memref.load %x[%t, %column] : {ROWS}
+  scf.yield %v : i32
 }}
 memref.store %r, %y[%t, %c0] : {ROWS}""",
 }
@@ -356,6 +425,15 @@ def test_arithmetic_on_small_floats(compiler):
     assert_same(Program(compiler, in_place("f32", body), "lavapipe")("k", x), [right])
 
 
+@pytest.mark.parametrize("device", ON_THE_CPU)
+def test_a_subnormal_small_float_is_not_normal(compiler, device):
+    body = """%f = arith.bitcast %v : i8 to f8E5M2
+%n = math.isnormal %f : f8E5M2
+%r = arith.extui %n : i1 to i8"""
+    x = np.array([0, 1, 3, 4, 0x7B, 0x7C, 0x83, 0x84], np.uint8)
+    assert_same(Program(compiler, in_place("i8", body), device)("k", x), [[0, 0, 0, 1, 1, 0, 0, 1]])
+
+
 def test_buffers_are_coherent_where_a_barrier_orders_them(compiler):
     store = "memref.store %v, %x[%t] : memref<8xf32>\n"
     exchange = (
@@ -447,6 +525,8 @@ def test_unusual_but_valid_kernels_pass_the_newest_validator(compiler):
         in_environment(in_place("f64", "%r = math.rsqrt %v : f64"), "v1.3, [Shader, Float64]"),
         in_place("vector<4xindex>", "%r = arith.remsi %v, %v : vector<4xindex>"),
         in_place("index", "%c = arith.constant 0x9E3779B9 : index %r = arith.muli %v, %c : index"),
+        in_place("index", "%c = index.constant 0x1E3779B97F4A7C15 %r = index.mul %v, %c"),
+        in_place("f32", TABLE.replace("20000", "0"), before=EMPTY_TABLE),
         kernel("%x: memref<0xf32>, %y: memref<8xf32, 1>, %z: bf16", ""),
     ]:
         validate_for_vulkan(compiler(module, "vulkan").path)
@@ -499,6 +579,7 @@ define spir_kernel void @counted(i32 %n) {
 
 
 TABLE = "%g = memref.get_global @g : memref<20000xf32> %r = memref.load %g[%t] : memref<20000xf32>"
+EMPTY_TABLE = "memref.global constant @g : memref<0xf32> = dense<>"
 RECURSIVE = """func.func @again(%a: f32) -> f32 { %b = func.call @again(%a) : (f32) -> f32 return %b : f32 }"""
 # By what the error says: the module, and the line.
 REFUSED = {
@@ -511,6 +592,10 @@ REFUSED = {
     "math.exp.*i64": (in_environment(in_place("f64", "%r = math.exp %v : f64"), "v1.3, [Shader, Float64]"), 4),
     "vector.load.*vector<.4.xf32>": (in_place("f32", "%s = vector.load %x[%t] : memref<8xf32>, vector<[4]xf32> %r = vector.reduction <add>, %s : vector<[4]xf32> into f32"), 4),
     "arith.minsi.*32 bits": (in_place("index", "%c = arith.constant 4294967295 : index %r = arith.minsi %v, %c : index"), 4),
+    "index.cmp.*32 bits": (in_place("i1", "%c = index.constant 4294967295\n%r = index.cmp slt(%t, %c)"), 5),
+    "index.minu.*32 bits": (in_place("index", "%c = index.constant 4294967298\n%r = index.minu %v, %c"), 5),
+    "arith.maxsi.*32 bits": (in_place("vector<2xindex>", "%c = arith.constant dense<[1, 4294967295]> : vector<2xindex>\n%r = arith.maxsi %v, %c : vector<2xindex>"), 5),
+    "memref.get_global.*32 bits": (in_place("index", TABLE.replace("20000xf32", "8xindex"), before="memref.global constant @g : memref<8xindex> = dense<5000000000>"), 4),
     "vector.print": (in_place("f32", "%w = vector.broadcast %v : f32 to vector<8xf32>\nvector.print %w : vector<8xf32> %r = arith.negf %v : f32"), 5),
     "Uniform.*cannot pass": (kernel("%x: memref<8xf32, #spirv.storage_class<Uniform>>", ""), 2),
     "vector<8xf32>.*cannot pass": (kernel("%x: vector<8xf32>", ""), 2),
