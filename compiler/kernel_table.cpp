@@ -50,7 +50,7 @@ uint64_t threadsIn(ArrayRef<unsigned> block) {
 void listKernels(const Module& module, const Backend& backend, v1::Result& result) {
   const DataLayout& layout = module.getDataLayout();
   for (const Function& function : module) {
-    if (function.isDeclarationForLinker() || !backend.isKernel(function)) continue;
+    if (function.isDeclaration() || !backend.isKernel(function)) continue;
     v1::Kernel& kernel = *result.add_kernels();
     kernel.set_name(validUtf8(function.getName()));
     kernel.set_symbol(validUtf8(backend.symbolFor(function.getName())));

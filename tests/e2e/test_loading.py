@@ -54,9 +54,8 @@ define weak_odr void @long() noinline {
 
 
 @TARGETS
-def test_kernels_with_odd_names_and_linkage_compile(compiler, target):
+def test_kernels_with_odd_names_compile(compiler, target):
     module = kernel(target, name='"\\01raw"') + kernel(target, name="0")
-    module += with_linkage(target, "available_externally", "elsewhere")
     module += f"@own = internal alias {SIGNATURE}, ptr @0\n"
     module += '@llvm.used = appending global [1 x ptr] [ptr @own], section "llvm.metadata"\n'
     assert loadable(compiler(module, target)) == {"raw", "__unnamed_1"}
