@@ -6,7 +6,6 @@
 #include "compiler/mlir/lowering.h"
 #include "compiler/mlir/plan_expressions.h"
 #include "compiler/passes/passes.h"
-#include "compiler/rewrites/once_only.h"
 #include "proto/results.h"
 
 namespace passmill::compiler::portable {
@@ -167,6 +166,23 @@ void expandArgument(gpu::GPUFuncOp kernel, BlockArgument argument, const MlirTar
   argument.replaceAllUsesExcept(view, view.getDefiningOp());
 }
 
+// Whether it has a barrier, portable or a vendor's, or calls a function of the module that has one.
+bool mayWaitForThreads(gpu::GPUFuncOp kernel) {
+  SetVector<Operation*> functions;
+  functions.insert(kernel);
+  bool found = false;
+  for (size_t next = 0; next < functions.size(); ++next) {
+    functions[next]->walk([&](Operation* op) {
+      const StringRef name = op->getName().getStringRef();
+      found |=
+          name.contains("barrier") || name.starts_with("nvvm.bar.") || name == "nvvm.cluster.wait";
+      auto call = dyn_cast<CallOpInterface>(op);
+      if (Operation* callee = call ? call.resolveCallable() : nullptr) functions.insert(callee);
+    });
+  }
+  return found;
+}
+
 void conformToPlan(gpu::GPUFuncOp kernel, const MlirTarget& target) {
   if (const std::optional<BlockSize> block = blockSizeOf(kernel)) {
     kernel.setKnownBlockSize(SmallVector<int32_t>(block->begin(), block->end()));
@@ -174,7 +190,7 @@ void conformToPlan(gpu::GPUFuncOp kernel, const MlirTarget& target) {
   // Vulkan's interface is the plan's, whatever the attributes say.
   if (target.dialect == MlirTarget::Dialect::kSpirv) kernel.removeArgAttrsAttr();
   // LLVM moves the accesses of a noalias argument across barriers.
-  if (kernel.getArgAttrsAttr() && holdsBarrier(kernel)) {
+  if (kernel.getArgAttrsAttr() && mayWaitForThreads(kernel)) {
     for (unsigned position = 0; position < kernel.getArgumentTypes().size(); ++position)
       kernel.removeArgAttr(position, "llvm.noalias");
   }

@@ -192,6 +192,32 @@ def test_noalias_is_kept_unless_threads_pass_values(compiler):
     assert not promises(step("%x", "%y") + step("%y", "%x", TURN))
 
 
+@pytest.mark.parametrize(
+    ("target", "wait"),
+    [
+        ("sm_90", "nvvm.barrier0"),
+        ("gfx942", "rocdl.barrier"),
+        ("sm_90", "func.call @wait() : () -> ()"),
+    ],
+)
+def test_noalias_is_dropped_for_any_kind_of_barrier(compiler, target, wait):
+    module = f"""gpu.module @m {{
+func.func @wait() {{
+  cf.br ^next
+^next:
+  gpu.barrier
+  return
+}}
+gpu.func @f(%x: memref<64xi32> {{llvm.noalias}}, %v: i32) kernel {{
+  %t = gpu.thread_id x
+  memref.store %v, %x[%t] : memref<64xi32>
+  {wait}
+  gpu.return
+}}
+}}"""
+    assert "noalias" not in compiler(module, target, "--emit=llvm", "-O0").text
+
+
 def test_an_output_argument_never_overlaps_another_unless_the_plan_says_so(compiler):
     def rewritten(second):
         module = "func.func private @two() -> (i32, i32)\n" + function(
