@@ -25,6 +25,7 @@ set_source_files_properties(targets/spirv_state.cpp PROPERTIES
 add_library(passmill_mlir OBJECT
   analysis/accesses.cpp
   analysis/aliases.cpp
+  analysis/combiner_laws.cpp
   analysis/divergence.cpp
   analysis/index_forms.cpp
   analysis/mapped_loops.cpp
@@ -76,6 +77,7 @@ add_library(passmill_mlir OBJECT
   rewrites/powers.cpp
   rewrites/shrinking.cpp
   rewrites/small_floats.cpp
+  rewrites/speculation.cpp
   rewrites/spirv_arithmetic.cpp
   rewrites/spirv_buffers.cpp
   rewrites/spirv_control_flow.cpp

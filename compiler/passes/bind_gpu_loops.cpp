@@ -21,6 +21,7 @@
 #include "compiler/rewrites/once_only.h"
 #include "compiler/rewrites/plain_affine.h"
 #include "compiler/rewrites/shrinking.h"
+#include "compiler/rewrites/speculation.h"
 
 namespace passmill::compiler::portable {
 namespace {
@@ -205,7 +206,10 @@ class Binder {
   Value blocksFor(const MappedLoop::Dimension& dimension, IndexForms& forms) {
     const Value lower = onHost(dimension.lower, forms);
     const Value upper = onHost(dimension.upper, forms);
-    const Value step = onHost(dimension.step, forms);
+    Value step = onHost(dimension.step, forms);
+    if (step &&
+        Value(dimension.variable).getParentRegion()->getParentRegion() != &kernel_.getBody())
+      step = nonZero(launcher_, step);
     const Value count =
         lower && upper && step ? tripCountOf(launcher_, lower, upper, step) : Value();
     if (count && isPlannable(count)) {
@@ -233,6 +237,9 @@ class Binder {
           }
         });
     if (!known) return failure();
+    for (const auto& [original, copy] : on_host_.getOperationMap()) {
+      if (original->getParentOp() != kernel_) avoidDivisionByZero(copy);
+    }
 
     for (Id id = 0; id < kThreadX; ++id) {
       // What is outside the loops of this id must run even if they do not.

@@ -5,6 +5,7 @@
 //
 // On Vulkan the width is known only to the device. The memory is sized for subgroups of 8, and if
 // there are more subgroups than that allows, they take turns with it.
+#include "compiler/analysis/combiner_laws.h"
 #include "compiler/analysis/index_forms.h"
 #include "compiler/mlir/launch_limits.h"
 #include "compiler/passes/passes.h"
@@ -312,6 +313,19 @@ bool keepsAllBusy(Operation* loop, const MappedLoop::Dimension& dimension) {
          extents.at(dimension.id) > 0 && trips.value_or(1) % extents.at(dimension.id) == 0;
 }
 
+// The tree keeps the order of the threads, which is that of the iterations unless the loop strides.
+LogicalResult checkCombiners(scf::ParallelOp loop, const MappedLoop::Dimension& dimension) {
+  const BrokenLaw broken = lawBrokenBy(loop);
+  if (broken == BrokenLaw::kNone) return success();
+  if (broken == BrokenLaw::kAssociative)
+    return loop.emitOpError("is mapped, and has a combiner that is not associative");
+  const Extents extents = extentsOf(loop->getParentOfType<gpu::GPUFuncOp>());
+  const std::optional<int64_t> trips = IndexForms::ofThreads(extents).tripCount(dimension).first;
+  if (trips && *trips <= extents.at(dimension.id)) return success();
+  return loop.emitOpError(
+      "may have more iterations than threads, and has a combiner that is not commutative");
+}
+
 bool listsValuesOf(Attribute list, TypeRange types) {
   return isa<ArrayAttr>(list) &&
          llvm::all_of_zip(cast<ArrayAttr>(list), types, [](Attribute value, Type type) {
@@ -430,6 +444,8 @@ class LowerGroupReduce : public ModulePass<LowerGroupReduce, kLowerGroupReduce> 
         return op->emitOpError(
             "is shared by the threads of a block, so they must agree on its bounds");
       }
+      if (failed(checkCombiners(cast<scf::ParallelOp>(op), mapped->dimensions.front())))
+        return failure();
       if (holdsBarrier(op) && !keepsAllBusy(op, mapped->dimensions.front())) {
         return op->emitOpError(
             "holds a barrier, so it must have one iteration for each thread, or a multiple of "
@@ -486,7 +502,8 @@ Applies, in a kernel, to gpu.all_reduce and to an scf.parallel that is mapped to
 In the latter, thread j has iteration j, and any beyond the block in strides. Every thread gets the
 result. The values may be numbers or vectors of any size, and several at once. The combiner must be
 associative and commutative, and needs no identity. A barrier stands before and after such a loop
-where another thread may use one of its elements.
+where another thread may use one of its elements. A loop's combiner is tried on a few numbers, and it
+is an error if that shows that the threads would not get the result of running the loop in order.
 
 Values move between lanes as 32-bit words. Workgroup memory holds one value for each subgroup, behind
 one barrier, or two in a loop or on Vulkan. A block may have any size. All of its threads must reach

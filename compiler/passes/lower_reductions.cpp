@@ -6,6 +6,7 @@
 // The iterations of all dimensions are numbered in one sequence. Where that might not fit an index,
 // only those of one tile are, and each number stands for its place in every tile.
 #include "compiler/analysis/accesses.h"
+#include "compiler/analysis/combiner_laws.h"
 #include "compiler/passes/passes.h"
 #include "compiler/rewrites/array_updates.h"
 #include "compiler/rewrites/building.h"
@@ -101,7 +102,7 @@ class LoopLowering {
       if (std::optional<ArrayUpdate> update = matchArrayUpdate(op)) {
         if (failed(add(*std::move(update)))) return failure();
       } else {
-        op->emitRemark("this stays an atomic operation: its combiner may not be commutative");
+        op->emitRemark("this stays an atomic operation: the order of combining may matter");
       }
     }
     return success();
@@ -395,6 +396,14 @@ LogicalResult checkBuffers(scf::ParallelOp loop) {
   return success();
 }
 
+bool canReorder(scf::ParallelOp loop) {
+  const BrokenLaw broken = lawBrokenBy(loop);
+  if (broken == BrokenLaw::kNone) return true;
+  loop.emitWarning("this loop runs on one thread, because a combiner is not ")
+      << (broken == BrokenLaw::kAssociative ? "associative" : "commutative");
+  return false;
+}
+
 LogicalResult lowerFunction(func::FuncOp host, unsigned index_bits) {
   if (host.getNumResults() > 0)
     return host.emitOpError(
@@ -404,7 +413,7 @@ LogicalResult lowerFunction(func::FuncOp host, unsigned index_bits) {
   // Before the first loop, and after each.
   SmallVector<SmallVector<Operation*>> serial(1);
   for (Operation& op : host.front().without_terminator()) {
-    if (auto loop = dyn_cast<scf::ParallelOp>(op)) {
+    if (auto loop = dyn_cast<scf::ParallelOp>(op); loop && canReorder(loop)) {
       if (failed(checkBuffers(loop))) return failure();
       loops.push_back(loop);
       serial.emplace_back();
@@ -471,6 +480,9 @@ commutative. The initial value is folded in once. The order of combining depends
 iterations and the subgroup's width, so a floating-point result is the same on every run. Their product
 need not fit an index. Workgroup or private memory from outside a loop is an error.
 
+Each combiner is tried on a few numbers. If it shows there that it is not associative or not
+commutative, one thread runs the loop in order, with a warning.
+
 The loop's kernel has the function's name. NAME_finish combines its blocks' results and runs what
 follows the loop, and NAME_start runs what precedes it. A second loop's names start with NAME_2. The
 launches and their scratch buffer are in the launch plan.
@@ -482,7 +494,8 @@ passmill.reduce on a memref.atomic_rmw or memref.generic_atomic_rmw in the loop 
 into that array, such as a histogram. The array has a static shape of up to 16,384 elements, holds the
 initial values, and has no other use in the loop. Each thread gets a copy in the scratch buffer, and
 NAME_merge folds those in order. Sums, minima, maxima, and and or of i32 stay atomic operations. So
-does a region that is not provably commutative in the element and one other value, with a remark.
+does a region that is not provably commutative in the element and one other value, or that shows
+that it is not associative, with a remark.
 
 before
   func.func @sum(%x: memref<4096xi32>, %total: memref<i32>) {

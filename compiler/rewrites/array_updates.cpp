@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "compiler/analysis/combiner_laws.h"
 #include "compiler/rewrites/building.h"
 
 namespace passmill::compiler::portable {
@@ -68,6 +69,7 @@ std::optional<ArrayUpdate> matchRegion(memref::GenericAtomicRMWOp atomic) {
   const Value operand = inputs.front();
   if (Shapes shapes; shapes.of(result, element, operand) != shapes.of(result, operand, element))
     return std::nullopt;
+  if (lawBrokenBy(body, element, operand) != BrokenLaw::kNone) return std::nullopt;
   return ArrayUpdate{atomic, atomic.getMemref(), operand, combinerOf(result, element, operand)};
 }
 

@@ -8,6 +8,7 @@
 #include "compiler/rewrites/barriers.h"
 
 #include "compiler/rewrites/building.h"
+#include "compiler/rewrites/speculation.h"
 
 namespace passmill::compiler::portable {
 namespace {
@@ -57,6 +58,7 @@ LogicalResult moveOut(Operation* carrier, scf::IfOp branch) {
                 hoistAbove(loop.getUpperBound(), branch) && hoistAbove(loop.getStep(), branch))) {
     return failure();
   }
+  if (loop) loop.setStep(nonZero(builder, loop.getStep()));
   Block& block = *carrier->getBlock();
   copyViewsToTheirUses(block, carrier);
   SmallVector<Operation*> earlier;

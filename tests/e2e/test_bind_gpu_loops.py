@@ -84,6 +84,27 @@ scf.forall (%u) in (5) {{\n{bump("%x", "%u")}\n}} {Y}""",
     }}
   }}
 }} {Y}""",
+    "a grid that divides by what a branch has checked": f"""%some = arith.cmpi ne, %n, %c0 : index
+scf.if %some {{
+  %all = arith.constant 700 : index
+  %parts = arith.divsi %all, %n : index
+  %more = affine.apply affine_map<(p)[n] -> (p ceildiv n)>(%parts)[%n]
+  scf.for %b = %c0 to %more step %n {{\n{bump("%x", "%b")}\n}} {{passmill.mapping = #gpu.block<x>}}
+}}""",
+    "a loop with barriers, whose step a branch has checked": f"""scf.forall (%u) in (3) {{
+  %some = arith.cmpi ne, %n, %c0 : index
+  scf.if %some {{
+    scf.for %step = %c0 to %c4 step %n {{
+      scf.forall (%t) in (8) {{
+        %i = affine.apply affine_map<(u, t) -> (u * 8 + t)>(%u, %t)
+        {bump("%x", "%i")}
+      }} {X}
+      %row = affine.apply affine_map<(u) -> (u * 8 + 7)>(%u)
+      {bump("%x", "%row")}
+    }}
+  }}
+}} {Y}
+scf.forall (%u) in (5) {{\n{bump("%y", "%u")}\n}} {Y}""",
     "a scratch buffer": f"""%scratch = memref.alloc(%n) : memref<?xi32>
 scf.forall (%b) in (%n) {{\n{bump("%scratch", "%b", "%x", "%b")}\n}} {BLOCKS}
 scf.forall (%b) in (%n) {{\n{bump("%y", "%b", "%scratch", "%b")}\n}} {BLOCKS}

@@ -342,6 +342,52 @@ def test_an_update_that_is_not_commutative_stays_atomic(compiler, device):
     assert list(program("f", np.ones(8, F), F([0, 24]))[1]) == [-1024, -1000]
 
 
+@pytest.mark.parametrize("device", EVERYWHERE)
+def test_an_update_that_is_not_associative_stays_atomic(compiler, device):
+    body = "%sum = arith.addi %cur, %v : i32\n%new = arith.muli %sum, %sum : i32"
+    program = Program(compiler, updating("i32", body, "{passmill.reduce}"), device)
+    expected = [0, 2]
+    for _ in range(1024):
+        expected = [(value + 1) ** 2 % 2**32 for value in expected]
+    assert list(program("f", np.ones(8, I), I([0, 2]))[1].view(np.uint32)) == expected
+
+
+ADD_SQUARE = "%bb = arith.muli %b, %b : i32\n%c = arith.addi %a, %bb : i32"
+LAST_ODD = "%odd = arith.trunci %b : i32 to i1\n%c = arith.select %odd, %b, %a : i32"
+
+
+@pytest.mark.parametrize("device", EVERYWHERE)
+@pytest.mark.parametrize("operation", [ADD_SQUARE, LAST_ODD], ids=["grouping", "order"])
+def test_a_loop_whose_order_matters_runs_in_order(compiler, folder, operation, device):
+    module = reduction("i32", ["addi", operation])
+    program = Program(compiler, module, device)
+    arguments = np.arange(700, dtype=I), numbers(I, 2)
+    assert_same(program("f", *arguments), Sequential(module, folder)("f", *arguments))
+    assert "runs on one thread" in program.compiled.stderr
+
+
+def test_a_mapped_loop_whose_order_matters_is_an_error(compiler):
+    def compiled(operation, trips):
+        module = f"""gpu.module @m {{
+gpu.func @f(%x: memref<i32>, %first: i32) kernel attributes {{known_block_size = array<i32: 64, 1, 1>}} {{
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %n = arith.constant {trips} : index
+  %r = scf.parallel (%i) = (%c0) to (%n) step (%c1) init (%first) -> i32 {{
+    %v = arith.index_cast %i : index to i32
+    scf.reduce(%v : i32) {combiner("i32", operation)}
+  }} {{passmill.mapping = #gpu.thread<x>}}
+  memref.store %r, %x[] : memref<i32>
+  gpu.return
+}}
+}}"""
+        return compiler(module, "vulkan")
+
+    assert "not associative" in compiled(ADD_SQUARE, 64).error
+    assert "not commutative" in compiled(LAST_ODD, 65).error
+    assert compiled(LAST_ODD, 64).launches
+
+
 def test_workgroup_memory_does_not_pass_between_blocks(compiler):
     tile = "memref<900x7xi32, #gpu.address_space<workgroup>>"
     result = compiler(CHAINED.replace("memref<900x7xi32>", tile), "sm_90")
