@@ -395,6 +395,8 @@ class LowerGroupReduce : public ModulePass<LowerGroupReduce, kLowerGroupReduce> 
     for (Operation* op : allocations) {
       if (failed(hoistAllocation(kernel, op, gpu::AddressSpace::Private))) return failure();
     }
+    // Around a chunk of lower-reductions, each thread uses only its own part of the scratch buffer.
+    if (loop->hasAttr(kNoInitialAttribute)) return success();
     const bool synchronized = Reducer(kernel, loop, subgroup_size_, index_bits_).needsBarrier();
     separateFromNeighbours(loop, [&](Operation* op) {
       return synchronized && isMappedLoop(op) && op->getNumResults() > 0;

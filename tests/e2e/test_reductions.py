@@ -148,6 +148,10 @@ def test_a_reduction_into_an_array(compiler, folder, case, device):
         assert_same(program("weigh", *arguments), expected("weigh", *arguments), 1e-3)
 
 
+def test_a_threads_copy_of_an_array_needs_no_barrier(compiler):
+    assert "gpu.barrier" not in compiler(HISTOGRAM, None, "--emit=mlir").text
+
+
 @pytest.mark.parametrize("device", ["lavapipe", "cuda", "hip"])
 def test_floating_point_results_are_the_same_on_every_run(compiler, device):
     x = numbers(F, 1_000_000, low=-1e6, high=1e6)
