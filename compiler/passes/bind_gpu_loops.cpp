@@ -53,6 +53,48 @@ LogicalResult checkLoop(Operation* op) {
   return success();
 }
 
+SmallVector<Access> accessesOf(Value buffer, ArrayRef<Access> accesses) {
+  return llvm::filter_to_vector(accesses, [&](const Access& access) {
+    return overlapOf(access.buffer, buffer) != Overlap::kNever;
+  });
+}
+
+Operation* mappedLoopAround(Operation* op) {
+  op = op->getParentOp();
+  while (op != nullptr && !hasMapping(op)) op = op->getParentOp();
+  return op;
+}
+
+// Whether all iterations of one innermost mapped loop write the same elements, and nothing else
+// uses the buffer. They are independent, so each reads only what it wrote, and needs its own copy.
+bool isTemporaryOfOneLoop(Value buffer, ArrayRef<Access> accesses) {
+  Operation* loop = accesses.empty() ? nullptr : mappedLoopAround(accesses.front().op);
+  Operation* scope = buffer.getDefiningOp()->getParentOp();
+  if (loop == nullptr || !scope->isProperAncestor(loop) ||
+      llvm::any_of(llvm::make_pointer_range(loop->getRegion(0).front()), holdsMappedLoop)) {
+    return false;
+  }
+  // A serial loop could pass values from one run of the mapped one to the next.
+  for (Operation* outer = loop; outer != scope; outer = outer->getParentOp()) {
+    if (!hasMapping(outer) && !isa<scf::IfOp>(outer)) return false;
+  }
+  const auto isPlain = [&](const Access& access) {
+    const bool may_be_atomic = access.writes && access.op->getNumResults() > 0;
+    return access.buffer && !may_be_atomic && mappedLoopAround(access.op) == loop;
+  };
+  const auto isCommon = [](Value index) {
+    const scf::ForOp counted = scf::getForInductionVarOwner(index);
+    return getConstantIntValue(index) || (counted && !hasMapping(counted));
+  };
+  const auto collides = [&](const Access& access) {
+    if (!access.writes || access.buffer != buffer) return false;
+    return llvm::all_of(access.op->getOperands().drop_front(), [&](Value operand) {
+      return !operand.getType().isIndex() || isCommon(operand);
+    });
+  };
+  return llvm::all_of(accesses, isPlain) && !holdsBarrier(loop) && llvm::any_of(accesses, collides);
+}
+
 class Binder {
  public:
   Binder(func::FuncOp host, Vendor vendor)
@@ -263,14 +305,12 @@ class Binder {
     return success();
   }
 
-  // Whether no thread touches an element of the buffer that another does, among those that share
+  // Whether no thread needs an element of the buffer that another touches, among those that share
   // it.
   static bool isThreadOwned(Value buffer, IdSet bound, ArrayRef<Access> accesses,
                             IndexForms& forms) {
-    SmallVector<Access> own;
-    llvm::copy_if(accesses, std::back_inserter(own), [&](const Access& access) {
-      return overlapOf(access.buffer, buffer) != Overlap::kNever;
-    });
+    const SmallVector<Access> own = accessesOf(buffer, accesses);
+    if (isTemporaryOfOneLoop(buffer, own)) return true;
     return llvm::all_of(own, [&](const Access& a) {
       return llvm::all_of(own, [&](const Access& b) {
         return (!a.writes && !b.writes) || sameElementMeansSameIds(a, b, ~bound, bound, forms);
@@ -308,9 +348,12 @@ class Binder {
       const auto type = cast<MemRefType>(op->getResult(0).getType());
       const IdSet bound = enclosingIds(op);
       const std::optional<gpu::AddressSpace> asked = localSpaceOf(type);
-      if (!asked && isa<memref::AllocOp>(op) && bound.none() && op->getParentOp() == kernel_) {
+      const bool plain = type.hasStaticShape() && type.getLayout().isIdentity();
+      if (!asked && isa<memref::AllocOp>(op) && op->getParentOp() == kernel_ &&
+          !(plain &&
+            isTemporaryOfOneLoop(op->getResult(0), accessesOf(op->getResult(0), accesses)))) {
         places.emplace_back(op, std::nullopt);
-      } else if (!type.hasStaticShape() || !type.getLayout().isIdentity()) {
+      } else if (!plain) {
         return op->emitOpError("is in a kernel, so its shape must be static and its layout plain");
       } else {
         places.emplace_back(op, gpu::AddressSpace::Private);
@@ -600,9 +643,10 @@ The launch is legal for any arguments: a loop also strides if it may need more t
 65,535 blocks in y or z, or in x more blocks than the vendor allows. That is amd, nvidia, vulkan, or any
 for the least of those. The default pipeline gives the target's.
 
-An allocation is private if one thread uses each element, and otherwise in workgroup memory, with its
-alignment. Thread loops around such a shared one run one iteration at a time. A memref.alloc in global
-memory at the top of the function becomes a scratch buffer of the launch plan.
+An allocation is private if one thread uses each element, or if it is a temporary that each iteration of
+one innermost loop fills anew. Otherwise it is in workgroup memory, with its alignment. Thread loops
+around such a shared one run one iteration at a time. A memref.alloc in global memory at the top of the
+function, unless it is such a temporary, becomes a scratch buffer of the launch plan.
 
 It is an error if the grid depends on memory, if a mapped loop carries values, or if blocks may depend
 on each other. For that last, different arguments are taken not to overlap, and the launch plan then

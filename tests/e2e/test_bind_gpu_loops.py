@@ -105,6 +105,22 @@ scf.if %some {{
   }}
 }} {Y}
 scf.forall (%u) in (5) {{\n{bump("%y", "%u")}\n}} {Y}""",
+    "a temporary that each iteration fills anew": f"""%pair = memref.alloca() : memref<2xi32>
+%copy = memref.alloc() : memref<2xi32>
+scf.forall (%t) in (%n) {{
+  scf.for %k = %c0 to %c2 step %c1 {{
+    %i = affine.apply affine_map<(t, k) -> ((t + k) mod 700)>(%t, %k)
+    %v = memref.load %x[%i] : memref<?xi32>
+    memref.store %v, %pair[%k] : memref<2xi32>
+    %w = memref.load %pair[%k] : memref<2xi32>
+    memref.store %w, %copy[%k] : memref<2xi32>
+  }}
+  %side = arith.remui %t, %c2 : index
+  %first = memref.load %pair[%side] : memref<2xi32>
+  %second = memref.load %copy[%side] : memref<2xi32>
+  %sum = arith.addi %first, %second : i32
+  memref.store %sum, %y[%t] : memref<?xi32>
+}} {X}""",
     "a scratch buffer": f"""%scratch = memref.alloc(%n) : memref<?xi32>
 scf.forall (%b) in (%n) {{\n{bump("%scratch", "%b", "%x", "%b")}\n}} {BLOCKS}
 scf.forall (%b) in (%n) {{\n{bump("%y", "%b", "%scratch", "%b")}\n}} {BLOCKS}
