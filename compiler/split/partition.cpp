@@ -104,9 +104,9 @@ class Graph {
     std::vector<Part> parts;
     uint64_t copied = 0;
     uint64_t out_of_line = 0;
-    const std::optional<std::vector<std::vector<unsigned>>> groups = findGroups();
-    if (!groups) return {};
-    for (const std::vector<unsigned>& anchors : *groups) {
+    const std::optional<IntEqClasses> classes = bind();
+    if (!classes) return {};
+    for (const std::vector<unsigned>& anchors : findGroups(*classes)) {
       Part part = makePart(anchors, out_of_line);
       copied += part.cost;
       if (part.first_kernel != nullptr || (!standalone_ && !anchors.empty())) {
@@ -273,9 +273,9 @@ class Graph {
     return found;
   }
 
-  // The anchors of each part. The first is the part without kernels, and may be empty. Nothing, if
-  // the parts together would be many times the module's size.
-  std::optional<std::vector<std::vector<unsigned>>> findGroups() const {
+  // Which nodes must be in one part. Nothing, if the parts together would be many times the
+  // module's size.
+  std::optional<IntEqClasses> bind() const {
     const unsigned indirect = nodes_.size();
     const unsigned stateful = indirect + 1;
     IntEqClasses classes(stateful + 1);
@@ -293,7 +293,11 @@ class Graph {
       }
       if (!standalone_ && visited > kMaxCopyFactor * total_cost_) return std::nullopt;
     }
+    return classes;
+  }
 
+  // The anchors of each part. The first is the part without kernels, and may be empty.
+  std::vector<std::vector<unsigned>> findGroups(const IntEqClasses& classes) const {
     MapVector<unsigned, std::vector<unsigned>> by_class;
     for (unsigned id = 0; id < nodes_.size(); ++id) {
       if (isKernel(id)) by_class.try_emplace(classes.findLeader(id));
