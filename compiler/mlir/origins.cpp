@@ -9,6 +9,14 @@
 namespace passmill::compiler::portable {
 namespace {
 
+// The device libraries' names start with two underscores. Any other needs a library of the user's.
+bool callsUsersLibrary(Operation* op, SymbolTableCollection& symbols) {
+  auto call = dyn_cast<CallOpInterface>(op);
+  if (!call) return false;
+  auto callee = dyn_cast_or_null<FunctionOpInterface>(call.resolveCallableInTable(&symbols));
+  return callee && callee.isExternal() && !callee.getName().starts_with("__");
+}
+
 bool mayFail(Operation* op) {
   const StringRef name = op->getName().getStringRef();
   const auto startsWithAny = [&](std::initializer_list<StringRef> prefixes) {
@@ -26,10 +34,12 @@ bool mayFail(Operation* op) {
 }  // namespace
 
 Origins::Origins(Operation* root, StringRef target) : target_(target) {
+  SymbolTableCollection symbols;
   root->walk([&](Operation* op) {
     const auto [entry, added] = names_.try_emplace(op->getLoc(), op->getName());
     if (!added && entry->second != op->getName()) entry->second.reset();
-    if (mayFail(op)) may_fail_.try_emplace(op->getLoc(), op->getName());
+    if (mayFail(op) || callsUsersLibrary(op, symbols))
+      may_fail_.try_emplace(op->getLoc(), op->getName());
   });
 }
 

@@ -18,9 +18,10 @@ class Origins {
   // MLIR's verifier, for IR that our own lowering made.
   LogicalResult verify(Operation* root) const;
 
-  // Only LLVM and ptxas know which of a vendor's operations a chip has. This lets those operations
-  // keep their name and line in LLVM IR, for blame.h. No others do, since a part with lines in it
-  // misses the cache when they move.
+  // Only LLVM and ptxas know which of a vendor's operations a chip has, and only linking knows
+  // whether a function is defined. This lets those operations and calls keep their name and line in
+  // LLVM IR, for blame.h. No others do, since a part with lines in it misses the cache when they
+  // move.
   void keepThoseThatMayFail(gpu::GPUModuleOp kernels) const;
 
  private:

@@ -69,7 +69,19 @@ LogicalResult fit(SmallVector<Constant>& constants, spirv::FuncOp entry) {
          << "pass scalars in a buffer";
 }
 
-void loadConstants(spirv::FuncOp entry, ArrayRef<Constant> constants, Builder& inside) {
+// What the names of a kernel's variables start with, and no other name in the module does.
+std::string freePrefix(spirv::FuncOp entry) {
+  std::string prefix = entry.getName().str() + ".";
+  const auto hasPrefix = [&](Operation& op) {
+    auto symbol = dyn_cast<SymbolOpInterface>(op);
+    return symbol && symbol.getName().starts_with(prefix);
+  };
+  while (llvm::any_of(*entry->getBlock(), hasPrefix)) prefix += ".";
+  return prefix;
+}
+
+void loadConstants(spirv::FuncOp entry, ArrayRef<Constant> constants, const std::string& prefix,
+                   Builder& inside) {
   if (llvm::all_of(constants, [](const Constant& one) { return one.argument.use_empty(); })) return;
   Builder outside(entry.getLoc(), entry);
   const auto members = spirv::StructType::get(
@@ -78,7 +90,7 @@ void loadConstants(spirv::FuncOp entry, ArrayRef<Constant> constants, Builder& i
   const Value block = spirv::AddressOfOp::create(
       inside, spirv::GlobalVariableOp::create(
                   outside, spirv::PointerType::get(members, spirv::StorageClass::PushConstant),
-                  (entry.getName() + ".constants").str(), FlatSymbolRefAttr()));
+                  prefix + "constants", FlatSymbolRefAttr()));
   for (const auto [index, constant] : llvm::enumerate(constants)) {
     const Value member = spirv::ConstantOp::create(
         inside, inside.getI32Type(), inside.getI32IntegerAttr(static_cast<int32_t>(index)));
@@ -133,6 +145,7 @@ LogicalResult lowerInterface(spirv::FuncOp entry, TypeRange declared, v1::Kernel
   Builder inside = Builder::atBlockBegin(entry.getLoc(), &entry.front());
   const bool disjoint = hasDisjointBuffers(kernel.name(), result);
   const bool coherent = storesBeforeBarrier(entry);
+  const std::string prefix = freePrefix(entry);
   SmallVector<Constant> constants;
   uint32_t binding = 0;
   for (BlockArgument argument : entry.getArguments()) {
@@ -150,8 +163,7 @@ LogicalResult lowerInterface(spirv::FuncOp entry, TypeRange declared, v1::Kernel
       continue;
     }
     auto variable = spirv::GlobalVariableOp::create(
-        outside, type, (entry.getName() + ".arg" + Twine(argument.getArgNumber())).str(), 0,
-        binding);
+        outside, type, prefix + "arg" + std::to_string(argument.getArgNumber()), 0, binding);
     // Otherwise a driver takes different bindings not to overlap, and threads not to share them.
     if (!disjoint) variable->setAttr("aliased", outside.getUnitAttr());
     if (coherent) variable->setAttr("coherent", outside.getUnitAttr());
@@ -162,7 +174,7 @@ LogicalResult lowerInterface(spirv::FuncOp entry, TypeRange declared, v1::Kernel
   }
 
   if (failed(fit(constants, entry))) return failure();
-  loadConstants(entry, constants, inside);
+  loadConstants(entry, constants, prefix, inside);
   for (const Constant& constant : constants) {
     const unsigned index = constant.argument.getArgNumber();
     v1::Argument& listed = *kernel.mutable_arguments(static_cast<int>(index));

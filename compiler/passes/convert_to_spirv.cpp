@@ -77,6 +77,7 @@ LogicalResult prepareKernel(gpu::GPUFuncOp kernel) {
   Builder builder = Builder::atBlockBegin(kernel.getLoc(), &entry);
   const size_t arguments = kernel.getArgumentTypes().size();
   for (BlockArgument buffer : entry.getArguments().drop_front(arguments)) {
+    builder.setLoc(buffer.getLoc());
     const auto type = cast<MemRefType>(buffer.getType());
     const bool shared = buffer.getArgNumber() < kernel.getFirstPrivateAttributionIndex();
     const MemRefType own =

@@ -110,6 +110,7 @@ FailureOr<Value> hoistAllocation(gpu::GPUFuncOp kernel, Operation* allocation,
   Value old = allocation->getResult(0);
   const auto type = cast<MemRefType>(old.getType());
   Value buffer = addBuffer(kernel, space, type.getShape(), type.getElementType());
+  buffer.setLoc(allocation->getLoc());
   if (const Attribute alignment = allocation->getAttr("alignment")) {
     setAttributes(
         kernel, buffer,

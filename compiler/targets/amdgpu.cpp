@@ -14,6 +14,7 @@
 #include <llvm/Transforms/IPO/Internalize.h>
 #include <llvm/Transforms/Utils/Local.h>
 
+#include "compiler/blame.h"
 #include "compiler/codegen.h"
 #include "compiler/diagnostics.h"
 #include "compiler/math_modes.h"
@@ -78,6 +79,16 @@ void foldControlConstants(Module& module) {
   }
   for (Function* function : changed) removeUnreachableBlocks(*function);
   if (!changed.empty()) removeUnreachable(module);
+}
+
+// For a chip without clusters, the back end takes a block's place in its cluster to be poison.
+Error refuseClusters(const Module& module, StringRef target) {
+  for (const Function& function : module) {
+    if (!function.getName().starts_with("llvm.amdgcn.cluster.") || function.use_empty()) continue;
+    const auto& call = *cast<Instruction>(*function.user_begin());
+    return compileError(cannotCompile(call, quoted(function), target), locationOf(call));
+  }
+  return Error::success();
 }
 
 class AmdgpuBackend : public Backend {
@@ -306,7 +317,7 @@ class AmdgpuBackend : public Backend {
         }
       }
     }
-    return Error::success();
+    return subtarget.checkFeatures("+clusters") ? Error::success() : refuseClusters(module, chip_);
   }
 
   // lld keeps local names apart, and one text does not. A private function has no symbol, and the

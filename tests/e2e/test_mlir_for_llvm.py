@@ -209,6 +209,7 @@ def test_what_cannot_be_compiled_is_named_with_its_line(compiler, target, name, 
         ("sm_75", "nvvm.redux.sync", "%r = nvvm.redux.sync add %x, %x : i32 -> i32 memref.store %r, %o[] : memref<i32>"),
         ("sm_80", "gpu.cluster_id", "%c = gpu.cluster_id x %r = arith.index_cast %c : index to i32 memref.store %r, %o[] : memref<i32>"),
         ("sm_80", "nvvm.mbarrier.try_wait.parity", "%p = llvm.inttoptr %x : i32 to !llvm.ptr<3> nvvm.mbarrier.try_wait.parity %p, %x, %x : !llvm.ptr<3>, i32, i32"),
+        ("gfx942", "rocdl.cluster.id.x", "%r = rocdl.cluster.id.x : i32 memref.store %r, %o[] : memref<i32>"),
         ("gfx1030", "rocdl.s.wait.dscnt", "rocdl.s.wait.dscnt 0"),
         ("gfx1030", "llvm.call_intrinsic", '%r = llvm.call_intrinsic "llvm.amdgcn.rsq.legacy"(%y) : (f32) -> f32 %b = arith.bitcast %r : f32 to i32 memref.store %b, %o[] : memref<i32>'),
         ("gfx942", "llvm.inline_asm", 'llvm.inline_asm has_side_effects "v_nonsense", "" : () -> ()'),
@@ -225,6 +226,15 @@ def test_what_the_chip_lacks_is_named_with_its_line(compiler, target, name, text
     assert f"'{name}' op cannot be compiled for {target}" in result.error
     assert "Cannot select" not in result.error
     assert (result.diagnostics[0]["line"], result.diagnostics[0].get("file", "")) == (3, "")
+
+
+@pytest.mark.parametrize("target", ["gfx942", "sm_90"])
+def test_a_call_of_an_undefined_function_has_its_line(compiler, target):
+    others = "func.func private @missing(i32)"
+    module = kernel("%x: i32", "func.call @missing(%x) : (i32) -> ()", others=others)
+    result = compiler(module, target)
+    assert "undefined symbol 'missing'" in result.error
+    assert result.diagnostics[0]["line"] == 3
 
 
 @pytest.mark.parametrize(

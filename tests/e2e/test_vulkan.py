@@ -608,3 +608,28 @@ def test_what_vulkan_cannot_do_is_refused_by_name_and_line(compiler, error):
     module, line = REFUSED[error]
     result = compiler(module, "vulkan")
     assert re.search(error, result.error) and result.diagnostics[0]["line"] == line
+
+
+def test_an_error_about_a_hoisted_allocation_has_its_line(compiler):
+    buffer = f"memref<4xf80, {WORKGROUP}>"
+    module = f"""func.func @f(%i: index) {{
+%w = memref.alloc() : {buffer}
+scf.forall (%t) in (4) {{
+  %v = memref.load %w[%t] : {buffer}
+  memref.store %v, %w[%i] : {buffer}
+}} {{mapping = [#gpu.thread<x>]}}
+return
+}}"""
+    result = compiler(module, "vulkan")
+    assert "memref.alloc" in result.error and result.diagnostics[0]["line"] == 2
+
+
+def test_a_kernel_may_have_any_name_beside_another(compiler):
+    names = ["k", "k.arg0", "k.constants", "k."]
+    kernels = "\n".join(
+        f"""gpu.func @"{name}"(%x: memref<f32>, %v: f32) kernel
+attributes {{known_block_size = array<i32: 1, 1, 1>}} {{
+memref.store %v, %x[] : memref<f32> gpu.return }}"""
+        for name in names
+    )
+    assert compiler(f"gpu.module @m {{ {kernels} }}", "vulkan").kernel_names == names
