@@ -140,6 +140,8 @@ add_executable(passmill-worker
   targets/nvidia_chip.cpp
   targets/nvptx.cpp
   targets/nvvm_reflect.cpp
+  targets/opencl_builtins.cpp
+  targets/opencl_vectors.cpp
   targets/ptx_text.cpp
   targets/ptxas.cpp
   targets/spirv.cpp

@@ -1,5 +1,6 @@
 #include "compiler/math/expansions.h"
 
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/PatternMatch.h>
@@ -268,6 +269,12 @@ Term expand(IRBuilderBase& builder, const Operation& operation) {
   if (x.type()->isVectorTy()) return reduce(operation, x);
 
   switch (operation.intrinsic()) {
+    // Only AMD's, for which "v" is a vector register.
+    case Intrinsic::arithmetic_fence: {
+      InlineAsm* nothing = InlineAsm::get(FunctionType::get(x.type(), x.type(), false), "", "=v,0",
+                                          /*hasSideEffects=*/false);
+      return x.with(builder.CreateCall(nothing, x.value()));
+    }
     case Intrinsic::sincos: {
       builder.setFastMathFlags(operation.flags());
       const Term sine = x.call(Intrinsic::sin);

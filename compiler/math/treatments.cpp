@@ -137,6 +137,9 @@ Treatment onAmd(const Operation& operation, unsigned generation) {
     case Intrinsic::minimum:
     case Intrinsic::maximum:
       return type->isBFloatTy() ? kThroughFloat : kLeave;
+    // The back end wants a uniform value in a scalar register, even if it was computed in another.
+    case Intrinsic::arithmetic_fence:
+      return type->is16bitFPTy() ? kThroughFloat : kExpand;
     case Intrinsic::vector_reduce_fminimum:
     case Intrinsic::vector_reduce_fmaximum:
       return expandIf(type->isBFloatTy());
@@ -188,8 +191,18 @@ Treatment onNvidia(const Operation& operation, unsigned generation) {
   }
 }
 
+// SPIR-V has no such vector, and LLVM's own expansion needs a power of two.
+bool reducesOddVector(const Operation& operation) {
+  const auto* call = dyn_cast<IntrinsicInst>(&operation.instruction());
+  const auto* vector = dyn_cast<FixedVectorType>(operation.operand(0)->getType());
+  return call != nullptr && vector != nullptr && vector->getNumElements() > 4 &&
+         !isPowerOf2_32(vector->getNumElements()) &&
+         call->getCalledFunction()->getName().starts_with("llvm.vector.reduce.");
+}
+
 // Where OpenCL and Vulkan agree. Nothing if they do not.
 std::optional<Treatment> onSpirv(const Operation& operation) {
+  if (reducesOddVector(operation)) return kExpand;
   const FastMathFlags flags = operation.flags();
   switch (operation.intrinsic()) {
     // SPIR-V's minimum ignores a NaN, and may take either zero.
@@ -340,6 +353,10 @@ bool returnsTwoVectors(const Operation& operation) {
 }
 
 Treatment treatmentOf(const Operation& operation, const Target& target) {
+  if ((operation.intrinsic() == Intrinsic::set_rounding && target.family != kAmd) ||
+      (operation.intrinsic() == Intrinsic::readcyclecounter && target.isSpirv())) {
+    return kRefuse;
+  }
   if (!computes(operation)) return kLeave;
   if (hasTypeThatTargetLacks(operation, target)) return kRefuse;
   if (returnsTwoVectors(operation)) return kExpand;

@@ -8,6 +8,8 @@
 #include "compiler/codegen.h"
 #include "compiler/diagnostics.h"
 #include "compiler/targets/backend.h"
+#include "compiler/targets/opencl_builtins.h"
+#include "compiler/targets/opencl_vectors.h"
 #include "compiler/targets/spirv_integers.h"
 #include "compiler/targets/spirv_module.h"
 #include "compiler/targets/spirv_preparation.h"
@@ -106,6 +108,7 @@ class SpirvBackend : public Backend {
     if (!module.getModuleInlineAsm().empty()) {
       return compileError("SPIR-V has no assembly language for the module's \"module asm\"");
     }
+    if (!vulkan_) expandMissingAtomics(module);
     if (any_of(module, isPrintf)) {
       std::string extensions = ("+" + kPrintfExtension).str();
       for (StringRef option : job().options.backend_options()) {
@@ -118,7 +121,10 @@ class SpirvBackend : public Backend {
   }
 
   Error prepareCodegen(Module& module) override {
+    if (!vulkan_) PASSMILL_TRY(splitOddVectors(module, machine(), job()));
     job().watch.start(Stage::kCodegen, "prepare-spirv");
+    lowerMissingIntrinsics(module);
+    if (!vulkan_) lowerOpenClBuiltins(module);
     PASSMILL_TRY(widenOddIntegers(module));
     vulkan_ ? prepareForVulkan(module) : prepareForOpenCl(module);
     return Error::success();
@@ -140,9 +146,10 @@ class SpirvBackend : public Backend {
 
   Expected<std::string> link(ArrayRef<StringRef> objects) override {
     job().watch.start(Stage::kValidate, "spirv-val");
-    auto facts =
-        validateSpirv(vulkan_ ? objects.front().str() : withoutHalfArithmetic(objects.front()),
-                      environment_.validation);
+    const bool beyond_core = !vulkan_ && hasWideAtomics(objects.front());
+    auto facts = validateSpirv(
+        vulkan_ || beyond_core ? objects.front().str() : withoutHalfArithmetic(objects.front()),
+        beyond_core ? SPV_ENV_UNIVERSAL_1_2 : environment_.validation);
     if (!facts) return facts.takeError();
     PASSMILL_TRY(completeKernels(*facts, job().result));
     *job().result.mutable_requirements() = requirementsOfSpirv(objects.front(), vulkan_);

@@ -1,11 +1,14 @@
 #include "compiler/targets/spirv_preparation.h"
 
+#include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/IntrinsicsSPIRV.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Support/Endian.h>
+#include <llvm/Transforms/Utils/Local.h>
+#include <llvm/Transforms/Utils/LowerAtomic.h>
 
 #include <spirv/unified1/spirv.hpp>
 
@@ -14,6 +17,8 @@ namespace {
 
 using namespace llvm;
 
+constexpr size_t kHeaderBytes = 20;
+
 // The back end drops NoContraction. It keeps this decoration, and has no use for it.
 constexpr spv::Decoration kStandIn = spv::DecorationRelaxedPrecision;
 
@@ -21,7 +26,6 @@ constexpr spv::Decoration kStandIn = spv::DecorationRelaxedPrecision;
 std::string withLastWord(StringRef module, spv::Op opcode, uint32_t words, uint32_t old,
                          uint32_t replacement) {
   using support::endian::read32le;
-  constexpr size_t kHeaderBytes = 20;
   std::string edited = module.str();
   for (size_t at = kHeaderBytes; at + (size_t{4} * words) <= edited.size();) {
     const uint32_t first = read32le(&edited[at]);
@@ -29,6 +33,28 @@ std::string withLastWord(StringRef module, spv::Op opcode, uint32_t words, uint3
     if (first == ((words << spv::WordCountShift) | opcode) && read32le(last) == old)
       support::endian::write32le(last, replacement);
     at += size_t{4} * std::max(1U, first >> spv::WordCountShift);
+  }
+  return edited;
+}
+
+// The back end writes a zero as OpConstantNull, which may not number the member of a struct.
+std::string withPlainZeros(StringRef module) {
+  using support::endian::read32le;
+  constexpr size_t kBytes = 4;
+  std::string edited = module.take_front(kHeaderBytes).str();
+  uint32_t int32 = 0;
+  for (StringRef rest = module.substr(kHeaderBytes); rest.size() >= kBytes;) {
+    const uint32_t first = read32le(rest.data());
+    std::string instruction =
+        rest.take_front(kBytes * std::max(1U, first >> spv::WordCountShift)).str();
+    rest = rest.drop_front(instruction.size());
+    const auto word = [&](size_t index) { return read32le(&instruction[kBytes * index]); };
+    if (first == ((4U << spv::WordCountShift) | spv::OpTypeInt) && word(2) == 32) int32 = word(1);
+    if (first == ((3U << spv::WordCountShift) | spv::OpConstantNull) && word(1) == int32) {
+      support::endian::write32le(instruction.data(), (4U << spv::WordCountShift) | spv::OpConstant);
+      instruction.append(kBytes, '\0');
+    }
+    edited += instruction;
   }
   return edited;
 }
@@ -48,6 +74,94 @@ void pointAtFirstCharacters(CallBase& call) {
         Intrinsic::spv_ptrcast, {pointer, pointer},
         {argument, character, builder.getInt32(pointer->getPointerAddressSpace())}));
   }
+}
+
+// Calls `visit` with the indices of each scalar or vector in a struct or an array.
+void forEachMember(Type* type, SmallVectorImpl<unsigned>& path, function_ref<void(Type*)> visit) {
+  if (!type->isAggregateType()) {
+    visit(type);
+    return;
+  }
+  const uint64_t count =
+      type->isStructTy() ? type->getStructNumElements() : type->getArrayNumElements();
+  for (unsigned i = 0; i < count; ++i) {
+    path.push_back(i);
+    forEachMember(ExtractValueInst::getIndexedType(type, i), path, visit);
+    path.pop_back();
+  }
+}
+
+// The back end crashes on a select, a freeze or a phi of a whole struct or array.
+void repeatForMembers(Instruction& whole) {
+  auto* phi = dyn_cast<PHINode>(&whole);
+  IRBuilder<> after(phi != nullptr ? &*whole.getParent()->getFirstInsertionPt() : &whole);
+  Value* result = PoisonValue::get(whole.getType());
+  SmallVector<unsigned> path;
+  forEachMember(whole.getType(), path, [&](Type* type) {
+    Instruction* part = whole.clone();
+    part->mutateType(type);
+    for (Use& operand : part->operands()) {
+      if (!operand->getType()->isAggregateType()) continue;
+      BasicBlock* from = phi != nullptr ? phi->getIncomingBlock(operand.getOperandNo()) : nullptr;
+      Value* member = IRBuilder<>(from != nullptr ? from->getTerminator() : &whole)
+                          .CreateExtractValue(operand, path);
+      // The entries of one predecessor must stay the same value.
+      from != nullptr ? cast<PHINode>(part)->setIncomingValueForBlock(from, member)
+                      : operand.set(member);
+    }
+    part->insertBefore(whole.getIterator());
+    result = after.CreateInsertValue(result, part, path);
+  });
+  whole.replaceAllUsesWith(result);
+  whole.eraseFromParent();
+}
+
+void dissolveAggregates(Function& function) {
+  for (Instruction& instruction : make_early_inc_range(instructions(function))) {
+    if (isa<SelectInst, FreezeInst, PHINode>(instruction) &&
+        instruction.getType()->isAggregateType())
+      repeatForMembers(instruction);
+  }
+  // It also crashes on an aggregate that is put into another, and most are only taken apart again.
+  SmallVector<WeakTrackingVH> replaced;
+  for (Instruction& instruction : instructions(function)) {
+    auto* member = dyn_cast<ExtractValueInst>(&instruction);
+    if (member == nullptr || member->getType()->isAggregateType()) continue;
+    if (Value* inserted = FindInsertedValue(member->getAggregateOperand(), member->getIndices())) {
+      member->replaceAllUsesWith(inserted);
+      replaced.emplace_back(member);
+    }
+  }
+  RecursivelyDeleteTriviallyDeadInstructionsPermissive(replaced);
+}
+
+bool lacksInstruction(const AtomicRMWInst& update) {
+  using enum AtomicRMWInst::BinOp;
+  return is_contained({Nand, UIncWrap, UDecWrap, USubCond, USubSat, FMaximum, FMinimum},
+                      update.getOperation());
+}
+
+void retryUntilSwapped(AtomicRMWInst& update) {
+  BasicBlock* before = update.getParent();
+  BasicBlock* loop = before->splitBasicBlock(&update);
+  BasicBlock* after = loop->splitBasicBlock(&update);
+  loop->getTerminator()->eraseFromParent();
+  IRBuilder<> builder(loop);
+  builder.SetCurrentDebugLocation(update.getDebugLoc());
+  Type* bits = builder.getIntNTy(update.getDataLayout().getTypeSizeInBits(update.getType()));
+  PHINode* expected = builder.CreatePHI(bits, 2);
+  Value* old = builder.CreateBitCast(expected, update.getType());
+  Value* wanted = buildAtomicRMWValue(update.getOperation(), builder, old, update.getValOperand());
+  Value* swap = builder.CreateAtomicCmpXchg(
+      update.getPointerOperand(), expected, builder.CreateBitCast(wanted, bits), update.getAlign(),
+      update.getOrdering(), AtomicOrdering::Monotonic, update.getSyncScopeID());
+  Value* found = builder.CreateExtractValue(swap, 0);
+  builder.CreateCondBr(builder.CreateICmpEQ(found, expected), after, loop);
+  // A wrong first guess reads the value, atomically.
+  expected->addIncoming(Constant::getNullValue(bits), before);
+  expected->addIncoming(found, loop);
+  update.replaceAllUsesWith(old);
+  update.eraseFromParent();
 }
 
 // OpOrdered and OpUnordered are OpenCL's.
@@ -105,7 +219,43 @@ bool isPrintf(const Function& function) {
   return function.getName() == "printf" || function.getName().contains("__spirv_ocl_printf");
 }
 
+void lowerMissingIntrinsics(Module& module) {
+  for (Function& function : make_early_inc_range(module)) {
+    const Intrinsic::ID id = function.getIntrinsicID();
+    if (!is_contained({Intrinsic::get_rounding, Intrinsic::prefetch, Intrinsic::ptrmask}, id))
+      continue;
+    for (User* user : make_early_inc_range(function.users())) {
+      auto* call = cast<CallBase>(user);
+      IRBuilder<> builder(call);
+      if (id == Intrinsic::get_rounding) {
+        call->replaceAllUsesWith(
+            builder.getInt32(static_cast<uint32_t>(RoundingMode::NearestTiesToEven)));
+      } else if (id == Intrinsic::ptrmask) {
+        Value* pointer = call->getArgOperand(0);
+        Value* mask = call->getArgOperand(1);
+        Value* address = builder.CreatePtrToInt(pointer, mask->getType());
+        call->replaceAllUsesWith(builder.CreatePtrAdd(
+            pointer, builder.CreateSub(builder.CreateAnd(address, mask), address)));
+      }
+      call->eraseFromParent();
+    }
+    function.eraseFromParent();
+  }
+}
+
+void expandMissingAtomics(Module& module) {
+  SmallVector<AtomicRMWInst*> missing;
+  for (Function& function : module) {
+    for (Instruction& instruction : instructions(function)) {
+      auto* update = dyn_cast<AtomicRMWInst>(&instruction);
+      if (update != nullptr && lacksInstruction(*update)) missing.push_back(update);
+    }
+  }
+  for (AtomicRMWInst* update : missing) retryUntilSwapped(*update);
+}
+
 void prepareForOpenCl(Module& module) {
+  for_each(module, dissolveAggregates);
   for (Function& function : make_filter_range(module, isPrintf)) {
     for (User* user : function.users()) {
       if (auto* call = dyn_cast<CallBase>(user)) pointAtFirstCharacters(*call);
@@ -130,10 +280,10 @@ void prepareForVulkan(Module& module) {
 }
 
 std::string finishForOpenCl(StringRef binary) {
-  std::string finished = binary.str();
-  const size_t name = binary.find(kPrintfExtension);
+  std::string finished = withPlainZeros(binary);
+  const size_t name = finished.find(kPrintfExtension);
   if (name == StringRef::npos) return finished;
-  const uint32_t first = support::endian::read32le(&binary.data()[name - 4]);
+  const uint32_t first = support::endian::read32le(&finished[name - 4]);
   if ((first & spv::OpCodeMask) == spv::OpExtension)
     finished.erase(name - 4, size_t{4} * (first >> spv::WordCountShift));
   return finished;
@@ -141,6 +291,10 @@ std::string finishForOpenCl(StringRef binary) {
 
 std::string finishForVulkan(StringRef binary) {
   return withLastWord(binary, spv::OpDecorate, 3, kStandIn, spv::DecorationNoContraction);
+}
+
+bool hasWideAtomics(StringRef binary) {
+  return binary != withLastWord(binary, spv::OpCapability, 2, spv::CapabilityInt64Atomics, 0);
 }
 
 std::string withoutHalfArithmetic(StringRef binary) {

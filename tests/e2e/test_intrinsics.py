@@ -265,6 +265,13 @@ def test_a_library_that_is_needed_only_after_optimization_is_linked(compiler, em
         ("gfx942", "fp128", "fadd fp128 %x, %y", "'fadd' of fp128"),
         ("sm_90", "fp128", "call fp128 @llvm.sin(fp128 %x)", "'llvm.sin.f128'"),
         ("opencl", "bfloat", "fmul bfloat %x, %y", "'fmul' of bfloat"),
+        (
+            "sm_90",
+            "i32",
+            "add i32 %x, %y call void @llvm.set.rounding(i32 0)",
+            "'llvm.set.rounding'",
+        ),
+        ("opencl", "i64", "call i64 @llvm.readcyclecounter()", "'llvm.readcyclecounter'"),
         ("opencl", "i128", "mul i128 %x, %y", "'mul' of i128"),
         ("opencl", "<4 x i24>", "mul <4 x i24> %x, %y", "'load' of integers of 24 bits"),
         ("sm_75", "i32", "call i32 @llvm.nvvm.redux.sync.add(i32 %x, i32 %y)", "'llvm.nvvm.redux"),
@@ -298,19 +305,25 @@ def test_what_cannot_be_done_is_named_with_its_line(compiler, target, kind, oper
     assert "wide.c:41" in result.stderr
 
 
+def from_opencl_c(folder, text):
+    source, module = folder / "kernel.cl", folder / "kernel.bc"
+    source.write_text(text)
+    flags = ["--target=spirv64", "-cl-std=CL2.0", "-O2", "-Xclang", "-disable-llvm-passes"]
+    tool(LLVM / "clang", *flags, "-c", "-emit-llvm", source, "-o", module)
+    return module
+
+
 @pytest.mark.parametrize("level", ["-O0", "-O3"])
 def test_opencl_c_with_printf_and_sums_in_closed_form(compiler, folder, level):
-    source, module = folder / "sums.cl", folder / "sums.bc"
-    source.write_text("""kernel void sums(int n, global int* out) {
+    text = """kernel void sums(int n, global int* out) {
   int narrow = 0;
   long wide = 0;
   for (int i = 0; i < n; ++i) narrow += i;
   for (long i = 0; i < n; ++i) wide += i * i;
   if (n < 0) printf("%s is %d\\n", "n", n);
   out[0] = narrow, out[1] = wide >> 32;
-}""")
-    flags = ["--target=spirv64", "-cl-std=CL2.0", "-O2", "-Xclang", "-disable-llvm-passes"]
-    tool(LLVM / "clang", *flags, "-c", "-emit-llvm", source, "-o", module)
+}"""
+    module = from_opencl_c(folder, text)
     got = run_on_pocl(folder, compiler(module, "opencl", level).bytes, "sums", 64, 65536, [0, 0])
     assert got == [sum(range(65536)), sum(i * i for i in range(65536)) >> 32]
 
@@ -319,6 +332,9 @@ RARE_OPERATIONS = [
     ("bfloat", "%r = call nnan bfloat @llvm.minimum(bfloat %x, bfloat %y)"),
     ("<4 x bfloat>", "%m = call fast bfloat @llvm.vector.reduce.fmaximum(<4 x bfloat> %x)\n%r = insertelement <4 x bfloat> %y, bfloat %m, i32 0"),
     ("bfloat", f"%r = call bfloat @llvm.experimental.constrained.fadd(bfloat %x, bfloat %y, {STRICT})"),
+    ("half", "%r = call half @llvm.arithmetic.fence(half %x)"),
+    ("<2 x double>", "%s = fadd <2 x double> %x, %y\n%r = call <2 x double> @llvm.arithmetic.fence(<2 x double> %s)"),
+    ("bfloat", "%r = call bfloat @llvm.arithmetic.fence(bfloat %x)"),
     ("i64", "%r = call i64 @llvm.udiv.fix.sat(i64 %x, i64 %y, i32 9)"),
     ("i256", "%n16 = trunc i256 %x to i16\n%h = bitcast i16 %n16 to half\n%r = fptosi half %h to i256"),
     ("<4 x float>", "%r = call <4 x float> @llvm.matrix.multiply(<4 x float> %x, <4 x float> %y, i32 2, i32 2, i32 2)"),
@@ -382,3 +398,145 @@ def test_opencl_computes_in_wide_and_packed_integers(compiler, folder):
     assert np.array(got, np.int32).view(np.uint64)[2:].tolist() == [
         value % 2**64 for value in cases.values()
     ]
+
+
+def run_opencl_body(compiler, folder, body, words, level="-O3"):
+    module = kernel("opencl", body).replace("%out, i32 %n)", "%out)")
+    spirv = compiler(module, "opencl", level).bytes
+    return run_on_pocl(folder, spirv, "probe", 64, words)
+
+
+@pytest.mark.parametrize(("length", "level"), [(1, "-O3"), (5, "-O0"), (7, "-O3"), (32, "-O1")])
+def test_opencl_computes_in_vectors_of_any_length(compiler, folder, length, level):
+    kind = f"<{length} x i32>"
+    body = f"""%slot = alloca {kind}
+%x = load {kind}, ptr addrspace(1) %out, align 4
+store {kind} %x, ptr %slot
+%y = load {kind}, ptr %slot
+%square = mul {kind} %x, %y
+%second = getelementptr {kind}, ptr addrspace(1) %out, i32 1
+store {kind} %square, ptr addrspace(1) %second, align 4
+%sum = call i32 @llvm.vector.reduce.add({kind} %square)
+%last = getelementptr i32, ptr addrspace(1) %out, i32 64
+store i32 %sum, ptr addrspace(1) %last"""
+    words = list(range(2, 67))
+    got = run_opencl_body(compiler, folder, body, words, level)
+    squares, second = [x * x for x in words[:length]], 1 << (length - 1).bit_length()
+    words[second : second + length], words[64] = squares, sum(squares)
+    assert got == words
+
+
+def test_opencl_refuses_a_vector_of_an_odd_length_that_must_stay_whole(compiler):
+    module = """define spir_kernel void @probe(ptr addrspace(1) %out, <5 x i32> %x) {
+  store <5 x i32> %x, ptr addrspace(1) %out
+  ret void
+}"""
+    assert "a vector whose length is not 2, 3, 4, 8 or 16" in compiler(module, "opencl").error
+
+
+def test_opencl_has_every_atomic_update_and_rounds_to_nearest(compiler, folder):
+    updates = [
+        ("add", "i64 4294967297", [1, 2], [65, 66]),
+        ("uinc_wrap", "i32 9", [3], [7]),
+        ("udec_wrap", "i32 9", [3], [9]),
+        ("usub_sat", "i32 2", [1000], [872]),
+        ("usub_cond", "i32 7", [100], [2]),
+        ("nand", "i32 -1", [5], [5]),
+        ("fmaximum", "float 0.0", [-(2**31)], [0]),
+    ]
+    body, words = "", []
+    for name, operand, before, _ in updates:
+        body += f"""%{name} = getelementptr i32, ptr addrspace(1) %out, i32 {len(words)}
+atomicrmw {name} ptr addrspace(1) %{name}, {operand} monotonic\n"""
+        words += before
+    body += f"""%mode = call i32 @llvm.get.rounding()
+%last = getelementptr i32, ptr addrspace(1) %out, i32 {len(words)}
+store i32 %mode, ptr addrspace(1) %last"""
+    got = run_opencl_body(compiler, folder, body, [*words, 7])
+    assert got == [word for *_, after in updates for word in after] + [1]
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O3"])
+def test_opencl_c_with_old_atomics_fences_sign_tests_and_structs(compiler, folder, level):
+    text = """kernel void k(global int* out) {
+  int t = get_global_id(0);
+  atomic_inc(out);
+  atom_dec(out + 1);
+  atomic_min(out + 2, t - 9);
+  atomic_max((global uint*)out + 3, (uint)(t - 9));
+  atomic_xchg((global float*)out + 4, 1.0f);
+  mem_fence(CLK_GLOBAL_MEM_FENCE);
+  read_mem_fence(CLK_LOCAL_MEM_FENCE);
+  write_mem_fence(CLK_GLOBAL_MEM_FENCE);
+  int4 v = (int4)(t) - (int4)(3, 5, 8, 20);
+  atomic_add(out + 5, any(v));
+  atomic_add(out + 6, all(v));
+  atomic_add(out + 7, any(v.y));
+  struct { int a[2]; int b; } s = {{1, 2}, t};
+  s.a[t & 1] = 10;
+  atomic_add(out + 8, s.a[0]);
+}"""
+    module = from_opencl_c(folder, text)
+    got = run_on_pocl(folder, compiler(module, "opencl", level).bytes, "k", 64, [0] * 9)
+    assert got == [64, -64, -9, -1, 0x3F800000, 20, 3, 5, 32 * 11]
+
+
+def test_opencl_masks_prefetches_and_gathers_pointers(compiler, folder):
+    pointer = "ptr addrspace(1)"
+    body = f"""call void @llvm.prefetch.p1({pointer} %out, i32 0, i32 3, i32 1)
+%both = getelementptr i32, {pointer} %out, <2 x i32> <i32 0, i32 5>
+%v = call <2 x i32> @llvm.masked.gather.v2i32.v2p1(<2 x {pointer}> align 4 %both, <2 x i1> splat (i1 1), <2 x i32> poison)
+%odd = getelementptr i8, {pointer} %out, i32 13
+%even = call {pointer} @llvm.ptrmask.p1.i64({pointer} %odd, i64 -8)
+store <2 x i32> %v, {pointer} %even"""
+    assert run_opencl_body(compiler, folder, body, [1, 2, 3, 4, 5, 6], "-O0") == [1, 2, 1, 6, 5, 6]
+
+
+def test_opencl_c_converts_between_all_integers(compiler, folder):
+    kinds = {"char": np.int8, "short": np.int16, "int": np.int32, "long": np.int64}
+    kinds |= {"u" + name: np.dtype(kind).str.replace("i", "u") for name, kind in kinds.items()}
+    inputs = [-7, 100, 200, -40000, 2**31 + 5, -(2**63)]
+
+    def wrapped(value, name):
+        limits = np.iinfo(kinds[name])
+        return (value - limits.min) % 2**limits.bits + limits.min
+
+    calls, expected = [], []
+    for source in kinds:
+        for to, kind in kinds.items():
+            calls += [f"convert_{to}(({source})x)", f"convert_{to}2_sat(({source}2)({source})x).y"]
+            values, limits = [wrapped(x, source) for x in inputs], np.iinfo(kind)
+            expected += [wrapped(value, to) for value in values]
+            expected += [min(max(value, limits.min), limits.max) for value in values]
+    calls.append("ldexp((float2)convert_float((float)(char)x), 3).y")
+    expected += [wrapped(x, "char") * 8 for x in inputs]
+    calls.append("convert_double((uint)x) + convert_double(convert_float((short)x))")
+    expected += [wrapped(x, "uint") + wrapped(x, "short") for x in inputs]
+    stores = "".join(f"out[{len(inputs) * (i + 1)} + t] = {call};" for i, call in enumerate(calls))
+    text = f"""kernel void k(global long* out) {{
+int t = get_global_id(0); if (t >= {len(inputs)}) return; long x = out[t]; {stores} }}"""
+    words = np.array(inputs + [0] * len(expected), np.int64).view(np.int32).tolist()
+    spirv = compiler(from_opencl_c(folder, text), "opencl").bytes
+    got = np.array(run_on_pocl(folder, spirv, "k", 64, words), np.int32).view(np.int64)
+    assert got[len(inputs) :].tolist() == [wrapped(value, "long") for value in expected]
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O3"])
+def test_opencl_chooses_between_whole_structs(compiler, folder, level):
+    kind, pointer = "{i32, [2 x i32]}", "ptr addrspace(1)"
+    body = f"""%second = getelementptr {kind}, {pointer} %out, i32 1
+%third = getelementptr {kind}, {pointer} %out, i32 2
+%a = load {kind}, {pointer} %out
+%b = load {kind}, {pointer} %second
+%first = load i32, {pointer} %out
+%one = icmp eq i32 %first, 1
+%chosen = select i1 %one, {kind} %b, {kind} %a
+br i1 %one, label %then, label %end
+then:
+%frozen = freeze {kind} %chosen
+br label %end
+end:
+%r = phi {kind} [%a, %0], [%frozen, %then]
+store {kind} %r, {pointer} %third"""
+    got = run_opencl_body(compiler, folder, body, [1, 2, 3, 4, 5, 6, 0, 0, 0], level)
+    assert got[6:] == [4, 5, 6]
