@@ -54,6 +54,8 @@ def test_a_job_whose_worker_is_killed_is_tried_once_more(start):
     compiler.wait_until(workers_busy=1)
     # Otherwise the daemon may give the job to the spare just before that is killed too.
     compiler.daemon.process.send_signal(signal.SIGSTOP)
+    # This returns once all its threads have stopped.
+    os.waitpid(compiler.daemon.process.pid, os.WUNTRACED)
     killed = compiler.daemon.workers()
     compiler.daemon.signal_workers(signal.SIGKILL)
     wait_for(lambda: all("State:\tZ" in Path(f"/proc/{pid}/status").read_text() for pid in killed))
