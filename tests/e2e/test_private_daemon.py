@@ -215,12 +215,14 @@ def test_both_clients_tell_the_same_shells_apart(user, folder):
             for name in ("ROCM_PATH", "CUDA_PATH", "CUDA_HOME", "CONDA_PREFIX", "TMPDIR")
         ),
         ["PASSMILL_MAX_NESTING=5"],
-        *([f"ulimit -S{limit} {1 << 43};"] for limit in "dfv"),
+        *([f"ulimit -S{limit} {1 << 43};"] for limit in "df"),
         ["ulimit -St 9000;"],
         ["ulimit -Ss 4000;"],
         ["ulimit -n 500;"],
         ["chrt --batch 0"],
     ]
+    # ThreadSanitizer lifts this limit before the program starts.
+    groups += [[f"ulimit -Sv {1 << 43};"]] * (PROGRAMS.parent.name != "tsan")
     groups += [["nice"]] * (os.getpriority(os.PRIO_PROCESS, 0) < 19)
     groups += [["unshare --mount"]] * (
         subprocess.run(["unshare", "--mount", "true"]).returncode == 0
