@@ -37,6 +37,12 @@ Error checkBlock(const v1::Kernel& kernel, ArrayRef<uint64_t> block, uint64_t dy
                 "of " + target + " is " + Twine(limits.shared_bytes));
 }
 
+StringMap<const v1::Kernel*> kernelsByName(const v1::Result& result) {
+  StringMap<const v1::Kernel*> kernels;
+  for (const v1::Kernel& kernel : result.kernels()) kernels[kernel.name()] = &kernel;
+  return kernels;
+}
+
 uint64_t knownSize(const v1::Size& size) { return std::max<int64_t>(size.constant(), 0); }
 
 }  // namespace
@@ -88,8 +94,7 @@ void listKernels(const Module& module, const Backend& backend, v1::Result& resul
 }
 
 void placeLaunchArguments(v1::Result& result) {
-  StringMap<const v1::Kernel*> kernels;
-  for (const v1::Kernel& kernel : result.kernels()) kernels[kernel.name()] = &kernel;
+  const StringMap<const v1::Kernel*> kernels = kernelsByName(result);
   for (v1::Launch& launch : *result.mutable_launches()) {
     const v1::Kernel* kernel = kernels.lookup(launch.kernel());
     if (kernel == nullptr) continue;
@@ -119,12 +124,11 @@ Error completeKernels(const KernelFacts& facts, v1::Result& result) {
 Error checkLaunchable(const v1::Result& result, const Backend& backend, StringRef target) {
   const std::optional<BlockLimits> limits = backend.blockLimits();
   if (!limits) return Error::success();
-  StringMap<const v1::Kernel*> kernels;
   for (const v1::Kernel& kernel : result.kernels()) {
-    kernels[kernel.name()] = &kernel;
     const SmallVector<uint64_t, 3> block(kernel.block().begin(), kernel.block().end());
     PASSMILL_TRY(checkBlock(kernel, block, 0, *limits, target));
   }
+  const StringMap<const v1::Kernel*> kernels = kernelsByName(result);
   for (const v1::Launch& launch : result.launches()) {
     const v1::Kernel* kernel = kernels.lookup(launch.kernel());
     if (kernel == nullptr) continue;

@@ -127,9 +127,11 @@ void define(const GlobalValue& value, const Part& part, ValueToValueMapTy& map) 
     }
   }
   copy->setLinkage(linkage);
-  if (share == Share::kMergedCopy) makeMergeable(*cast<GlobalVariable>(copy));
-  if (share != Share::kCopy && copy->isDiscardableIfUnused() && keepsName(value, part))
+  if (share == Share::kMergedCopy) {
+    makeMergeable(*cast<GlobalVariable>(copy));
+  } else if (share != Share::kCopy && copy->isDiscardableIfUnused() && keepsName(value, part)) {
     markNameAsKept(*copy);
+  }
 }
 
 // Module::debug_compile_units skips those that only track locations.
