@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "passmill/client.h"
-#include "posix/files.h"
+#include "support/files.h"
 
 int main(int argc, char** argv) {
   using Clock = std::chrono::steady_clock;

@@ -6,14 +6,14 @@ target_include_directories(passmill_client_code PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(passmill_client_code PUBLIC cxx_std_20)
-target_link_libraries(passmill_client_code PUBLIC passmill_services)
+target_link_libraries(passmill_client_code PUBLIC passmill_services passmill_support)
 
 add_library(passmill_client INTERFACE)
 target_link_libraries(passmill_client INTERFACE passmill_client_code passmill_grpc absl::statusor)
 set_target_properties(passmill_client PROPERTIES EXPORT_NAME client)
 add_library(passmill::client ALIAS passmill_client)
 # A runtime may link the library into a shared one.
-set_target_properties(passmill_client_code passmill_services passmill_messages passmill_posix
+set_target_properties(passmill_client_code passmill_services passmill_messages passmill_support
   PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 if(NOT PASSMILL_BUILD_CLI)

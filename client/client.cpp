@@ -6,10 +6,10 @@
 #include "client/connection.h"
 #include "passmill/v1/admin.grpc.pb.h"
 #include "passmill/v1/compiler.grpc.pb.h"
-#include "posix/places.h"
-#include "posix/private_sockets.h"
-#include "posix/unique_fd.h"
-#include "proto/results.h"
+#include "support/places.h"
+#include "support/private_sockets.h"
+#include "support/results.h"
+#include "support/unique_fd.h"
 
 namespace passmill {
 namespace {

@@ -7,9 +7,9 @@
 #include <random>
 #include <utility>
 
-#include "posix/files.h"
-#include "posix/typed_text.h"
-#include "proto/grpc_status.h"
+#include "support/files.h"
+#include "support/grpc_status.h"
+#include "support/typed_text.h"
 
 namespace passmill {
 namespace {

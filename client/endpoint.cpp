@@ -10,10 +10,10 @@
 #include <array>
 #include <random>
 
-#include "posix/files.h"
-#include "posix/places.h"
-#include "posix/typed_text.h"
-#include "proto/spelling.h"
+#include "support/files.h"
+#include "support/places.h"
+#include "support/spelling.h"
+#include "support/typed_text.h"
 
 namespace passmill {
 namespace {

@@ -14,9 +14,9 @@
 #include <thread>
 #include <vector>
 
-#include "posix/files.h"
-#include "posix/places.h"
-#include "posix/unique_fd.h"
+#include "support/files.h"
+#include "support/places.h"
+#include "support/unique_fd.h"
 
 namespace passmill {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <map>
 
-#include "posix/files.h"
-#include "posix/places.h"
+#include "support/files.h"
+#include "support/places.h"
 
 namespace passmill {
 namespace {

@@ -12,9 +12,9 @@
 #include <algorithm>
 #include <array>
 
-#include "posix/cuda_roots.h"
-#include "posix/files.h"
-#include "posix/typed_text.h"
+#include "support/cuda_roots.h"
+#include "support/files.h"
+#include "support/typed_text.h"
 
 namespace passmill {
 namespace {

@@ -4,7 +4,7 @@ set(share ${CMAKE_INSTALL_DATADIR})
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/passmill)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME client)
-install(TARGETS passmill_client passmill_client_code passmill_grpc passmill_messages passmill_posix
+install(TARGETS passmill_client passmill_client_code passmill_grpc passmill_messages passmill_support
   passmill_services EXPORT passmill ARCHIVE COMPONENT client)
 install(EXPORT passmill NAMESPACE passmill:: FILE passmill-targets.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(passmill-config-version.cmake COMPATIBILITY SameMajorVersion)

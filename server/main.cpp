@@ -10,12 +10,12 @@
 
 #include "server/access/reloader.h"
 #include "server/access/tls.h"
-#include "server/admin_service.h"
-#include "server/compiler_service.h"
-#include "server/listener.h"
-#include "server/log.h"
-#include "server/metrics_server.h"
-#include "server/worker_pool.h"
+#include "server/observe/log.h"
+#include "server/observe/metrics_server.h"
+#include "server/rpc/admin_service.h"
+#include "server/rpc/compiler_service.h"
+#include "server/rpc/listener.h"
+#include "server/workers/worker_pool.h"
 
 namespace passmill::server {
 namespace {
@@ -82,9 +82,9 @@ absl::Status serve(const Settings& settings, const sigset_t& stop_signals) {
   Dispatcher dispatcher(cache, settings.verify_cache, queue, metrics);
   const WorkerPool pool(settings, queue, nursery, metrics);
   Admission admission(settings.maxRequests(), settings.limits.queue_bytes());
-  Frontend frontend(settings, admission, nursery, dispatcher, metrics);
+  RequestHandler handler(settings, admission, nursery, dispatcher, metrics);
   const Siblings siblings(settings);
-  CompilerService compiler(gate, frontend, nursery, siblings, metrics);
+  CompilerService compiler(gate, handler, nursery, siblings, metrics);
   AdminService admin(gate, cache, siblings);
 
   std::atomic<bool> listening = false;

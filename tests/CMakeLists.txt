@@ -2,25 +2,11 @@ find_package(GTest REQUIRED CONFIG)
 find_package(rapidcheck REQUIRED CONFIG)
 
 # The worker's parsers that need no LLVM.
-add_library(passmill_text_parsers STATIC ../compiler/input_kind.cpp ../compiler/targets/ptx_text.cpp)
+add_library(passmill_text_parsers STATIC ../compiler/driver/input_kind.cpp ../compiler/targets/nvidia/ptx_text.cpp)
 target_include_directories(passmill_text_parsers PUBLIC ${PROJECT_SOURCE_DIR})
 
-add_executable(unit-tests
-  client/client_test.cpp
-  client/launcher_test.cpp
-  client/saved_request_test.cpp
-  compiler/input_kind_test.cpp
-  compiler/ptx_text_test.cpp
-  proto/frame_test.cpp
-  server/cache_test.cpp
-  server/job_queue_test.cpp
-  server/key_test.cpp
-  server/machine_size_test.cpp
-  server/settings_test.cpp
-  server/shared_cache_test.cpp
-  server/status_page_test.cpp
-  server/target_names_test.cpp
-  server/token_file_test.cpp)
+passmill_sources(sources unit)
+add_executable(unit-tests ${sources})
 target_compile_definitions(unit-tests PRIVATE
   PASSMILL_TEST_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/inputs")
 target_link_libraries(unit-tests PRIVATE
@@ -38,11 +24,11 @@ if(NOT PASSMILL_SANITIZE)
   target_link_libraries(without-landlock PRIVATE PkgConfig::SECCOMP)
 
   add_executable(run-emulated programs/emulated_device.cpp)
-  target_link_libraries(run-emulated PRIVATE example_host passmill_posix)
+  target_link_libraries(run-emulated PRIVATE example_host passmill_support)
   target_link_options(run-emulated PRIVATE -Wl,--export-dynamic-symbol=emulated*)
 
   if(TARGET run-cuda)
-    add_library(mock-cuda MODULE programs/mock_cuda.cpp programs/emulated_device.cpp ../posix/files.cpp)
+    add_library(mock-cuda MODULE programs/mock_cuda.cpp programs/emulated_device.cpp ../support/files.cpp)
     target_include_directories(mock-cuda PRIVATE ${PROJECT_SOURCE_DIR})
     target_include_directories(mock-cuda SYSTEM PRIVATE ${cuda_INCLUDE})
     set_target_properties(mock-cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

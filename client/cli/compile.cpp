@@ -13,9 +13,9 @@
 #include "client/cli/output_files.h"
 #include "client/cli/report.h"
 #include "client/saved_request.h"
-#include "posix/files.h"
-#include "posix/unique_fd.h"
-#include "proto/results.h"
+#include "support/files.h"
+#include "support/results.h"
+#include "support/unique_fd.h"
 
 namespace passmill::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "proto/results.h"
+#include "support/results.h"
 
 namespace passmill::cli {
 namespace {

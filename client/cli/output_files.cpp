@@ -6,9 +6,9 @@
 
 #include <algorithm>
 
-#include "posix/files.h"
-#include "posix/unique_fd.h"
-#include "proto/results.h"
+#include "support/files.h"
+#include "support/results.h"
+#include "support/unique_fd.h"
 
 namespace passmill::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include "client/cli/json.h"
 #include "client/cli/report.h"
 #include "client/launcher/local_runs.h"
-#include "proto/results.h"
+#include "support/results.h"
 
 namespace passmill::cli {
 namespace {

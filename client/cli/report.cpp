@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "client/cli/terminal.h"
-#include "proto/results.h"
+#include "support/results.h"
 
 namespace passmill::cli {
 namespace {

@@ -7,7 +7,7 @@
 #include <array>
 #include <vector>
 
-#include "proto/results.h"
+#include "support/results.h"
 
 namespace passmill::cli {
 

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "posix/places.h"
-#include "proto/results.h"
+#include "support/places.h"
+#include "support/results.h"
 
 namespace passmill::cli {
 namespace {

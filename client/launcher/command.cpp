@@ -10,7 +10,7 @@
 #include <csignal>
 
 #include "client/launcher/local_runs.h"
-#include "posix/files.h"
+#include "support/files.h"
 
 namespace passmill::launcher {
 namespace {

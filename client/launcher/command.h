@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "posix/unique_fd.h"
+#include "support/unique_fd.h"
 
 namespace passmill::launcher {
 

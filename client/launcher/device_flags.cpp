@@ -12,7 +12,7 @@
 #include <set>
 
 #include "client/launcher/local_runs.h"
-#include "proto/results.h"
+#include "support/results.h"
 
 namespace passmill::launcher {
 namespace {

@@ -7,8 +7,8 @@
 #include <charconv>
 
 #include "client/launcher/local_runs.h"
-#include "posix/files.h"
-#include "posix/places.h"
+#include "support/files.h"
+#include "support/places.h"
 
 namespace passmill::launcher {
 namespace {

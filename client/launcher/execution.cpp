@@ -11,7 +11,7 @@
 #include "client/launcher/dependencies.h"
 #include "client/launcher/local_runs.h"
 #include "client/launcher/stable_ir.h"
-#include "posix/files.h"
+#include "support/files.h"
 
 namespace passmill::launcher {
 namespace {

@@ -9,7 +9,7 @@
 #include "client/launcher/execution.h"
 #include "client/launcher/local_runs.h"
 #include "client/launcher/work_folder.h"
-#include "posix/files.h"
+#include "support/files.h"
 
 namespace passmill::launcher {
 namespace {

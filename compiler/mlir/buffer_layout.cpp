@@ -1,6 +1,6 @@
 #include "compiler/mlir/buffer_layout.h"
 
-#include "compiler/rewrites/building.h"
+#include "compiler/mlir/rewrites/building.h"
 
 namespace passmill::compiler::portable {
 

@@ -12,15 +12,15 @@
 
 #include <cstring>
 
-#include "compiler/diagnostics.h"
+#include "compiler/driver/context/diagnostics.h"
 #include "compiler/mlir/kernel_module.h"
 #include "compiler/mlir/lowering.h"
 #include "compiler/mlir/origins.h"
+#include "compiler/mlir/passes/passes.h"
 #include "compiler/mlir/pipeline.h"
+#include "compiler/mlir/rewrites/structured_vectors.h"
 #include "compiler/mlir/specialize.h"
 #include "compiler/mlir/target_attributes.h"
-#include "compiler/passes/passes.h"
-#include "compiler/rewrites/structured_vectors.h"
 
 namespace passmill::compiler::portable {
 namespace {

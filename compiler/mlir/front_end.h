@@ -6,8 +6,9 @@
 #include <memory>
 #include <string>
 
-#include "compiler/parse.h"
-#include "compiler/targets/backend.h"
+#include "compiler/driver/context/job_context.h"
+#include "compiler/llvm/parse.h"
+#include "compiler/mlir/target.h"
 
 namespace passmill::compiler {
 

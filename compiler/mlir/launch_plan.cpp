@@ -4,9 +4,9 @@
 
 #include "compiler/mlir/launch_limits.h"
 #include "compiler/mlir/lowering.h"
+#include "compiler/mlir/passes/passes.h"
 #include "compiler/mlir/plan_expressions.h"
-#include "compiler/passes/passes.h"
-#include "proto/results.h"
+#include "support/results.h"
 
 namespace passmill::compiler::portable {
 namespace {

@@ -7,13 +7,13 @@
 #include "compiler/mlir/kernel_module.h"
 #include "compiler/mlir/launch_plan.h"
 #include "compiler/mlir/pipeline.h"
-#include "compiler/rewrites/building.h"
-#include "compiler/rewrites/chosen_buffers.h"
-#include "compiler/rewrites/combiners.h"
-#include "compiler/rewrites/linear_block.h"
-#include "compiler/rewrites/local_buffers.h"
-#include "compiler/rewrites/small_floats.h"
-#include "compiler/rewrites/structured_vectors.h"
+#include "compiler/mlir/rewrites/building.h"
+#include "compiler/mlir/rewrites/chosen_buffers.h"
+#include "compiler/mlir/rewrites/combiners.h"
+#include "compiler/mlir/rewrites/linear_block.h"
+#include "compiler/mlir/rewrites/local_buffers.h"
+#include "compiler/mlir/rewrites/small_floats.h"
+#include "compiler/mlir/rewrites/structured_vectors.h"
 
 namespace passmill::compiler::portable {
 namespace {

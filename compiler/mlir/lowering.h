@@ -1,8 +1,9 @@
 // From kernels in the gpu dialect to a vendor. Errors are diagnostics.
 #pragma once
 
+#include "compiler/driver/context/job_context.h"
 #include "compiler/mlir/launch_limits.h"
-#include "compiler/targets/backend.h"
+#include "compiler/mlir/target.h"
 
 namespace passmill::compiler::portable {
 

@@ -4,7 +4,7 @@
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/IR/Verifier.h>
 
-#include "compiler/blame.h"
+#include "compiler/llvm/blame.h"
 
 namespace passmill::compiler::portable {
 namespace {

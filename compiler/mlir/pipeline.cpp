@@ -14,10 +14,10 @@
 
 #include <array>
 
-#include "compiler/ir_printer.h"
+#include "compiler/driver/context/ir_printer.h"
 #include "compiler/mlir/front_end.h"
 #include "compiler/mlir/lowering.h"
-#include "compiler/passes/passes.h"
+#include "compiler/mlir/passes/passes.h"
 
 namespace passmill::compiler::portable {
 namespace {

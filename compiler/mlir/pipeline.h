@@ -1,8 +1,8 @@
 #pragma once
 
-#include "compiler/job_context.h"
+#include "compiler/driver/context/job_context.h"
 #include "compiler/mlir/dialects.h"
-#include "compiler/targets/backend.h"
+#include "compiler/mlir/target.h"
 
 namespace passmill::compiler::portable {
 

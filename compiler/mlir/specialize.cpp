@@ -1,9 +1,9 @@
 #include "compiler/mlir/specialize.h"
 
-#include "compiler/diagnostics.h"
+#include "compiler/driver/context/diagnostics.h"
+#include "compiler/llvm/specialize.h"
 #include "compiler/mlir/kernel_module.h"
 #include "compiler/mlir/lowering.h"
-#include "compiler/specialize.h"
 
 namespace passmill::compiler::portable {
 namespace {

@@ -1,7 +1,8 @@
 #pragma once
 
+#include "compiler/driver/context/job_context.h"
 #include "compiler/mlir/dialects.h"
-#include "compiler/targets/backend.h"
+#include "compiler/mlir/target.h"
 
 namespace passmill::compiler::portable {
 

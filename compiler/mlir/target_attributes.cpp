@@ -7,7 +7,7 @@
 #include <mlir/Dialect/LLVMIR/ROCDLDialect.h>
 #include <mlir/Dialect/SPIRV/IR/TargetAndABI.h>
 
-#include "compiler/targets/ptx_version.h"
+#include "compiler/targets/nvidia/ptx_version.h"
 
 namespace passmill::compiler::portable {
 namespace {

@@ -1,8 +1,9 @@
 // What #rocdl.target and #nvvm.target say. The request chooses the chip and the optimization level.
 #pragma once
 
+#include "compiler/driver/context/job_context.h"
 #include "compiler/mlir/dialects.h"
-#include "compiler/targets/backend.h"
+#include "compiler/mlir/target.h"
 
 namespace passmill::compiler::portable {
 

@@ -24,9 +24,9 @@
 #include "compiler/mlir/lowering.h"
 #include "compiler/mlir/origins.h"
 #include "compiler/mlir/pipeline.h"
-#include "compiler/rewrites/flatten_views.h"
-#include "compiler/rewrites/lane_exchanges.h"
-#include "compiler/rewrites/llvm_arithmetic.h"
+#include "compiler/mlir/rewrites/flatten_views.h"
+#include "compiler/mlir/rewrites/lane_exchanges.h"
+#include "compiler/mlir/rewrites/llvm_arithmetic.h"
 
 namespace passmill::compiler::portable {
 namespace {

@@ -26,7 +26,7 @@
 #include <llvm/IR/Instructions.h>
 #include <llvm/Transforms/Utils/GlobalStatus.h>
 
-#include "compiler/operations.h"
+#include "compiler/llvm/operations.h"
 #include "compiler/split/metadata_growth.h"
 
 namespace passmill::compiler {

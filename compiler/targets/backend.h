@@ -12,8 +12,9 @@
 #include <optional>
 #include <string>
 
-#include "compiler/backend_options.h"
-#include "compiler/job_context.h"
+#include "compiler/driver/context/job_context.h"
+#include "compiler/llvm/backend_options.h"
+#include "compiler/mlir/target.h"
 
 namespace llvm {
 class Argument;
@@ -45,15 +46,6 @@ struct BlockLimits {
   std::array<unsigned, 3> extents;
   // Static and dynamic workgroup memory together.
   uint64_t shared_bytes;
-};
-
-// What MLIR is lowered to.
-struct MlirTarget {
-  enum class Dialect : uint8_t { kRocdl, kNvvm, kSpirv };
-  Dialect dialect;
-  llvm::StringRef chip = {};
-  // 0 if only the device knows.
-  unsigned subgroup_size = 0;
 };
 
 class Backend {

@@ -7,10 +7,10 @@
 #include <span>
 #include <utility>
 
-#include "posix/files.h"
 #include "server/access/secret_file.h"
 #include "server/access/unix_acceptor.h"
-#include "server/log.h"
+#include "server/observe/log.h"
+#include "support/files.h"
 
 namespace passmill::server {
 namespace {

@@ -8,8 +8,8 @@
 #include <mutex>
 
 #include "server/access/token_file.h"
-#include "server/metrics.h"
-#include "server/settings.h"
+#include "server/observe/metrics.h"
+#include "server/settings/settings.h"
 
 namespace passmill::server {
 

@@ -4,7 +4,7 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "server/log.h"
+#include "server/observe/log.h"
 
 namespace passmill::server {
 

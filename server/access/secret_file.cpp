@@ -3,8 +3,8 @@
 #include <absl/strings/ascii.h>
 #include <fcntl.h>
 
-#include "posix/files.h"
-#include "posix/unique_fd.h"
+#include "support/files.h"
+#include "support/unique_fd.h"
 
 namespace passmill::server {
 namespace {

@@ -6,9 +6,9 @@
 
 #include <utility>
 
-#include "posix/files.h"
 #include "server/access/secret_file.h"
-#include "server/log.h"
+#include "server/observe/log.h"
+#include "support/files.h"
 
 namespace passmill::server {
 namespace {

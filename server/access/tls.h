@@ -8,7 +8,7 @@
 #include <mutex>
 #include <optional>
 
-#include "server/settings.h"
+#include "server/settings/settings.h"
 
 namespace passmill::server {
 

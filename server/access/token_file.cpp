@@ -6,8 +6,8 @@
 
 #include <algorithm>
 
-#include "posix/files.h"
-#include "proto/spelling.h"
+#include "support/files.h"
+#include "support/spelling.h"
 
 namespace passmill::server {
 namespace {

@@ -13,8 +13,8 @@
 #include <string_view>
 #include <vector>
 
-#include "server/key.h"
-#include "server/tenant.h"
+#include "server/access/tenant.h"
+#include "storage/digest.h"
 
 namespace passmill::server {
 

@@ -10,7 +10,7 @@
 #include <string>
 #include <thread>
 
-#include "posix/unique_fd.h"
+#include "support/unique_fd.h"
 
 namespace passmill::server {
 

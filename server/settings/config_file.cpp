@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <vector>
 
-#include "posix/files.h"
-#include "posix/typed_text.h"
-#include "proto/spelling.h"
+#include "support/files.h"
+#include "support/spelling.h"
+#include "support/typed_text.h"
 
 namespace passmill::server {
 namespace {

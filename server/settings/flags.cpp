@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "posix/typed_text.h"
 #include "server/settings/quantities.h"
+#include "support/typed_text.h"
 
 namespace passmill::server {
 namespace {

@@ -9,9 +9,9 @@
 #include <iostream>
 #include <map>
 
-#include "posix/typed_text.h"
 #include "server/access/secret_file.h"
 #include "server/settings/config_file.h"
+#include "support/typed_text.h"
 
 namespace passmill::server {
 namespace {

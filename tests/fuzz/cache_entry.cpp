@@ -3,8 +3,8 @@
 #include <zstd.h>
 
 #include "cache/entry.pb.h"
-#include "server/cache/entry_format.h"
-#include "server/cache/seal.h"
+#include "storage/entry_format.h"
+#include "storage/seal.h"
 #include "tests/fuzz/fuzzer.h"
 
 using namespace passmill::server;

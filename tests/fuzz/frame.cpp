@@ -1,11 +1,11 @@
-#include "proto/worker/frame.h"
+#include "compiler/worker/frame.h"
 
 #include <sys/socket.h>
 
 #include <array>
 
-#include "posix/files.h"
-#include "posix/unique_fd.h"
+#include "support/files.h"
+#include "support/unique_fd.h"
 #include "tests/fuzz/fuzzer.h"
 #include "worker/worker.pb.h"
 

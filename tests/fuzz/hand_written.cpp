@@ -9,11 +9,11 @@
 #include "client/launcher/dependencies.h"
 #include "client/launcher/driver.h"
 #include "client/launcher/stable_ir.h"
-#include "posix/files.h"
 #include "server/access/token_file.h"
-#include "server/cache/redis.h"
 #include "server/settings/config_file.h"
 #include "server/settings/quantities.h"
+#include "storage/redis.h"
+#include "support/files.h"
 #include "tests/fuzz/fuzzer.h"
 
 using namespace passmill;

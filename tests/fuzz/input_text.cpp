@@ -1,8 +1,8 @@
 #include <array>
 
-#include "compiler/input_kind.h"
-#include "compiler/targets/ptx_text.h"
-#include "proto/results.h"
+#include "compiler/driver/input_kind.h"
+#include "compiler/targets/nvidia/ptx_text.h"
+#include "support/results.h"
 #include "tests/fuzz/fuzzer.h"
 
 using namespace passmill::compiler;

@@ -1,11 +1,11 @@
 // All that the daemon reads of a request itself: targets, options, keys and bundles.
 #include "client/saved_request.h"
-#include "server/bundle.h"
-#include "server/key.h"
-#include "server/options.h"
-#include "server/target_names.h"
+#include "server/request/bundle.h"
+#include "server/request/options.h"
+#include "server/request/target_names.h"
+#include "storage/digest.h"
 #include "tests/fuzz/fuzzer.h"
-#include "tests/server/known_toolchain.h"
+#include "tests/unit/server/known_toolchain.h"
 
 using namespace passmill;
 using namespace passmill::server;

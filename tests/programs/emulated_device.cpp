@@ -13,7 +13,7 @@
 #include <random>
 
 #include "examples/hosts/device.h"
-#include "posix/files.h"
+#include "support/files.h"
 
 namespace {
 

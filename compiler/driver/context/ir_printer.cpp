@@ -1,0 +1,46 @@
+#include "compiler/driver/context/ir_printer.h"
+
+#include "compiler/driver/context/diagnostics.h"
+#include "support/results.h"
+
+namespace passmill::compiler {
+namespace {
+
+constexpr size_t kMaxBytes = size_t{64} << 20;
+
+}  // namespace
+
+IrPrinter::IrPrinter(const v1::Options& options)
+    : raw_ostream(/*unbuffered=*/true), options_(options) {}
+
+bool IrPrinter::wants(llvm::StringRef pass) {
+  if (!llvm::is_contained(options_.print_after(), pass) || written_ > kMaxBytes) return false;
+  ran_.insert(pass);
+  return true;
+}
+
+std::string IrPrinter::heading(llvm::StringRef comment, llvm::StringRef pass) {
+  return (comment + " *** IR after " + pass + " ***").str();
+}
+
+void IrPrinter::write_impl(const char* data, size_t size) {
+  text_.append(data, std::min(size, kMaxBytes - text_.size()));
+  written_ += size;
+}
+
+void IrPrinter::finish(v1::Result& result) {
+  result.set_printed_ir(validUtf8(text_));
+  if (written_ > kMaxBytes) {
+    report(result, v1::SEVERITY_WARNING,
+           "the printed IR is cut off at the limit of " + formatBytes(kMaxBytes));
+    return;
+  }
+  for (const std::string& pass : options_.print_after()) {
+    if (ran_.contains(pass) || result.outcome() != v1::OUTCOME_OK) continue;
+    report(result, v1::SEVERITY_WARNING,
+           "no pass named '" + pass + "' ran, so there is no IR to print after it; " +
+               "--timings shows the names");
+  }
+}
+
+}  // namespace passmill::compiler

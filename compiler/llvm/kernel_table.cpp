@@ -1,0 +1,153 @@
+#include "compiler/llvm/kernel_table.h"
+
+#include <llvm/ADT/SmallVectorExtras.h>
+#include <llvm/IR/Module.h>
+
+#include "compiler/driver/context/diagnostics.h"
+#include "compiler/targets/backend.h"
+#include "support/results.h"
+
+namespace passmill::compiler {
+
+using namespace llvm;
+
+namespace {
+
+// An extent of 0 is one that is not known.
+Error checkBlock(const v1::Kernel& kernel, ArrayRef<uint64_t> block, uint64_t dynamic_bytes,
+                 const BlockLimits& limits, StringRef target) {
+  const auto beyond = [&](const Twine& need, const Twine& limit) {
+    return compileError("kernel '" + kernel.name() + "' cannot be launched: it needs " + need +
+                        ", and the limit " + limit);
+  };
+  uint64_t threads = 1;
+  for (const auto [axis, extent, most] : zip(StringRef("xyz"), block, limits.extents)) {
+    threads = SaturatingMultiply(threads, std::max<uint64_t>(extent, 1));
+    if (extent > most) {
+      return beyond(Twine(extent) + " threads along a block's " + Twine(axis),
+                    "of " + target + " is " + Twine(most));
+    }
+  }
+  if (kernel.has_max_block_threads() && threads > kernel.max_block_threads()) {
+    return beyond("blocks of " + Twine(threads) + " threads",
+                  "for its attributes and registers is " + Twine(kernel.max_block_threads()));
+  }
+  const uint64_t shared = SaturatingAdd(kernel.shared_bytes(), dynamic_bytes);
+  if (shared <= limits.shared_bytes) return Error::success();
+  return beyond(Twine(shared) + " bytes of workgroup memory",
+                "of " + target + " is " + Twine(limits.shared_bytes));
+}
+
+StringMap<const v1::Kernel*> kernelsByName(const v1::Result& result) {
+  StringMap<const v1::Kernel*> kernels;
+  for (const v1::Kernel& kernel : result.kernels()) kernels[kernel.name()] = &kernel;
+  return kernels;
+}
+
+uint64_t knownSize(const v1::Size& size) { return std::max<int64_t>(size.constant(), 0); }
+
+}  // namespace
+
+uint64_t threadsIn(ArrayRef<unsigned> block) {
+  uint64_t threads = 1;
+  for (const uint64_t extent : block) threads = SaturatingMultiply(threads, extent);
+  return threads;
+}
+
+void listKernels(const Module& module, const Backend& backend, v1::Result& result) {
+  const DataLayout& layout = module.getDataLayout();
+  for (const Function& function : module) {
+    if (function.isDeclaration() || !backend.isKernel(function)) continue;
+    v1::Kernel& kernel = *result.add_kernels();
+    kernel.set_name(validUtf8(function.getName()));
+    kernel.set_symbol(validUtf8(backend.symbolFor(function.getName())));
+    for (const unsigned extent : backend.requiredBlock(function)) kernel.add_block(extent);
+    if (const auto most = backend.maxBlockThreads(function)) {
+      const uint64_t required = threadsIn(backend.requiredBlock(function));
+      kernel.set_max_block_threads(kernel.block().empty() ? *most
+                                                          : std::min<uint64_t>(*most, required));
+    }
+
+    uint64_t offset = 0;
+    for (const Argument& parameter : function.args()) {
+      v1::Argument& argument = *kernel.add_arguments();
+      argument.set_name(validUtf8(parameter.getName()));
+      Type* pointee = parameter.getPointeeInMemoryValueType();
+      Type* type = pointee != nullptr ? pointee : parameter.getType();
+      std::string type_name;
+      raw_string_ostream out(type_name);
+      // The names of structures are not part of a part, so they would depend on splitting.
+      if (type->isAggregateType()) {
+        out << "struct";
+      } else {
+        out << *type;
+      }
+      argument.set_type(validUtf8(type_name));
+      if (!type->isSized()) continue;
+      argument.set_size(layout.getTypeAllocSize(type));
+      if (const std::optional<Align> alignment = backend.argumentAlignment(parameter, *type)) {
+        offset = alignTo(offset, *alignment);
+        argument.set_offset(offset);
+        offset += argument.size();
+      }
+    }
+  }
+}
+
+void placeLaunchArguments(v1::Result& result) {
+  const StringMap<const v1::Kernel*> kernels = kernelsByName(result);
+  for (v1::Launch& launch : *result.mutable_launches()) {
+    const v1::Kernel* kernel = kernels.lookup(launch.kernel());
+    if (kernel == nullptr) continue;
+    for (auto [given, taken] : zip(*launch.mutable_arguments(), kernel->arguments()))
+      given.MergeFrom(taken);
+  }
+}
+
+Error completeKernels(const KernelFacts& facts, v1::Result& result) {
+  for (v1::Kernel& kernel : *result.mutable_kernels()) {
+    const auto found = facts.find(kernel.symbol());
+    if (found == facts.end()) {
+      return compileError("kernel '" + kernel.name() + "' is missing from the output");
+    }
+    v1::Kernel facts_only = found->second;
+    // What the front end knows of these is more exact.
+    if (!kernel.block().empty()) facts_only.clear_block();
+    if (!result.launches().empty()) facts_only.clear_arguments();
+    if (kernel.has_max_block_threads() &&
+        facts_only.max_block_threads() > kernel.max_block_threads())
+      facts_only.clear_max_block_threads();
+    kernel.MergeFrom(facts_only);
+  }
+  return Error::success();
+}
+
+Error checkLaunchable(const v1::Result& result, const Backend& backend, StringRef target) {
+  const std::optional<BlockLimits> limits = backend.blockLimits();
+  if (!limits) return Error::success();
+  for (const v1::Kernel& kernel : result.kernels()) {
+    const SmallVector<uint64_t, 3> block(kernel.block().begin(), kernel.block().end());
+    PASSMILL_TRY(checkBlock(kernel, block, 0, *limits, target));
+  }
+  const StringMap<const v1::Kernel*> kernels = kernelsByName(result);
+  for (const v1::Launch& launch : result.launches()) {
+    const v1::Kernel* kernel = kernels.lookup(launch.kernel());
+    if (kernel == nullptr) continue;
+    PASSMILL_TRY(checkBlock(*kernel, map_to_vector(launch.block(), knownSize),
+                            knownSize(launch.shared_bytes()), *limits, target));
+  }
+  return Error::success();
+}
+
+void placeKernelsInOneBinary(v1::Result& result) {
+  for (v1::Kernel& kernel : *result.mutable_kernels()) {
+    kernel.mutable_binary()->set_size(result.output().size());
+  }
+  if (result.kernels_size() < 2) return;
+  report(result, v1::SEVERITY_WARNING,
+         "kernel '" + result.kernels(0).name() + "' cannot be parted from " +
+             Twine(result.kernels_size() - 1) +
+             " more, so they have the same binary; load it once if they share variables");
+}
+
+}  // namespace passmill::compiler

@@ -1,0 +1,133 @@
+// Landlock decides which files can be opened, and seccomp which system calls can be made.
+//
+// Only the rights of Landlock's first ABI (Linux 5.13) are used, on every kernel, so there is one
+// sandbox to reason about and to test. What later ABIs added (truncation, sockets, signals, ioctl)
+// is denied by leaving those calls off the seccomp list.
+#include "compiler/worker/sandbox.h"
+
+#include <fcntl.h>
+#include <linux/landlock.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include <array>
+#include <csignal>
+#include <initializer_list>
+#include <map>
+#include <memory>
+
+#include "support/files.h"
+#include "support/unique_fd.h"
+
+namespace passmill::compiler {
+namespace {
+
+constexpr uint64_t kFirstAbiRights = (LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1;
+
+// What the dynamic loader needs to start ptxas.
+constexpr std::array kLoaderPaths = {"/etc/ld.so.cache", "/lib64", "/usr/lib64",
+                                     "/lib/" PASSMILL_MULTIARCH, "/usr/lib/" PASSMILL_MULTIARCH};
+
+// A name that this architecture lacks is skipped.
+constexpr std::array kAllowedCalls = {
+    // Descriptors that the process holds, and memory files.
+    "close", "dup", "dup2", "dup3", "fstat", "fstatfs", "ftruncate", "lseek", "memfd_create",
+    "pread64", "pwrite64", "read", "readv", "recvfrom", "sendto", "write", "writev",
+    // The loader and the C library look at paths.
+    "access", "getcwd", "newfstatat", "readlink", "readlinkat", "stat", "statx",
+    // Landlock keeps these to the scratch folder.
+    "unlink", "unlinkat",
+    // Memory.
+    "brk", "madvise", "mmap", "mprotect", "mremap", "munmap",
+    // Threads and children.
+    "arch_prctl", "execve", "exit", "exit_group", "futex", "restart_syscall", "rseq",
+    "rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sched_get_priority_max",
+    "sched_get_priority_min", "sched_getaffinity", "sched_yield", "set_robust_list",
+    "set_tid_address", "sigaltstack", "vfork", "wait4",
+    // The time, and facts about this process.
+    "clock_gettime", "clock_nanosleep", "getcpu", "getegid", "geteuid", "getgid", "getpid",
+    "getppid", "getrandom", "getrusage", "gettid", "gettimeofday", "getuid", "sysinfo", "uname"};
+
+llvm::Error failure(const char* what) {
+  return llvm::createStringError(llvm::Twine(what) + ": " + lastError());
+}
+
+llvm::Error restrictFiles(llvm::ArrayRef<std::string> programs, const std::string& scratch_folder) {
+  landlock_ruleset_attr attributes{};
+  attributes.handled_access_fs = kFirstAbiRights;
+  const UniqueFd ruleset(
+      static_cast<int>(syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0)));
+  if (!ruleset) return failure("Landlock is not available (it needs Linux 5.13 or newer)");
+
+  constexpr uint64_t kRun = LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_EXECUTE;
+  std::map<std::string, uint64_t> rights = {
+      {scratch_folder, LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE |
+                           LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_REMOVE_FILE}};
+  for (const std::string& program : programs) {
+    rights[program] = kRun;
+    for (const char* path : kLoaderPaths) rights[path] = kRun;
+  }
+  for (const auto& [path, access] : rights) {
+    const UniqueFd place(open(path.c_str(), O_PATH | O_CLOEXEC));
+    if (!place) continue;
+    const landlock_path_beneath_attr rule{.allowed_access = access, .parent_fd = place.get()};
+    if (syscall(SYS_landlock_add_rule, ruleset.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0) != 0) {
+      return failure("Landlock refused a rule");
+    }
+  }
+  if (syscall(SYS_landlock_restrict_self, ruleset.get(), 0) != 0) {
+    return failure("Landlock refused the rules");
+  }
+  return llvm::Error::success();
+}
+
+llvm::Error restrictCalls() {
+  const std::unique_ptr<void, decltype(&seccomp_release)> filter(
+      seccomp_init(SCMP_ACT_ERRNO(EPERM)), &seccomp_release);
+  int status = filter ? 0 : -ENOMEM;
+  const auto rule = [&](uint32_t action, const char* name,
+                        std::initializer_list<scmp_arg_cmp> conditions) {
+    const int call = seccomp_syscall_resolve_name(name);
+    if (status == 0 && call >= 0) {
+      status =
+          seccomp_rule_add_array(filter.get(), action, call, conditions.size(), conditions.begin());
+    }
+  };
+  const auto allowIf = [&](const char* name, unsigned argument, uint64_t mask, uint64_t value) {
+    rule(SCMP_ACT_ALLOW, name, {{argument, SCMP_CMP_MASKED_EQ, mask, value}});
+  };
+  constexpr uint64_t kInt = 0xFFFFFFFF;
+
+  for (const char* name : kAllowedCalls) rule(SCMP_ACT_ALLOW, name, {});
+  // O_TRUNC empties a file that is opened for reading only, which the first ABI lets pass.
+  allowIf("openat", 2, O_ACCMODE | O_TRUNC, O_RDONLY);
+  allowIf("openat", 2, O_ACCMODE, O_WRONLY);
+  allowIf("openat", 2, O_ACCMODE, O_RDWR);
+  // Not F_SETOWN, which sends signals.
+  for (const int command : {F_GETFD, F_SETFD, F_GETFL}) allowIf("fcntl", 1, kInt, command);
+  for (const int option : {PR_SET_PDEATHSIG, PR_SET_NAME}) allowIf("prctl", 0, kInt, option);
+  // Threads only. The flags of clone3 are out of seccomp's sight; on ENOSYS, libc uses clone.
+  allowIf("clone", 0, CLONE_THREAD, CLONE_THREAD);
+  rule(SCMP_ACT_ERRNO(ENOSYS), "clone3", {});
+  // vfork, where the architecture has no call of that name.
+  allowIf("clone", 0, kInt, CLONE_VM | CLONE_VFORK | SIGCHLD);
+  // Reading this process's own limits.
+  rule(SCMP_ACT_ALLOW, "prlimit64", {{0, SCMP_CMP_EQ, 0, 0}, {2, SCMP_CMP_EQ, 0, 0}});
+
+  if (status == 0) status = seccomp_load(filter.get());
+  errno = -status;
+  return status == 0 ? llvm::Error::success() : failure("seccomp is not available");
+}
+
+}  // namespace
+
+llvm::Error enterSandbox(llvm::ArrayRef<std::string> programs, const std::string& scratch_folder) {
+  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return failure("cannot drop privileges");
+  // Half a sandbox is better than none, for a private daemon.
+  llvm::Error files = restrictFiles(programs, scratch_folder);
+  return llvm::joinErrors(std::move(files), restrictCalls());
+}
+
+}  // namespace passmill::compiler

@@ -1,0 +1,70 @@
+#include "server/rpc/compiler_service.h"
+
+#include "server/access/unix_acceptor.h"
+#include "server/request/bundle.h"
+#include "support/grpc_status.h"
+
+namespace passmill::server {
+
+grpc::Status CompilerService::Compile(grpc::ServerContext* context,
+                                      const v1::CompileRequest* request,
+                                      v1::CompileResponse* response) {
+  const absl::StatusOr<Tenant> tenant = gate_.admit(*context);
+  if (!tenant.ok()) return toGrpc(tenant.status());
+  const Caller caller{.peer = peerOf(*context),
+                      .tenant = *tenant,
+                      .has_left = [context] { return context->IsCancelled(); },
+                      .on_progress = {}};
+  const RequestHandler::Arrival arrival =
+      handler_.arrive(*tenant, *request, request->module().size());
+  // gRPC made the request for this call alone, and the module may be too large to copy.
+  auto& owned = const_cast<v1::CompileRequest&>(*request);
+  Reply reply;
+  const absl::Status status = handler_.compile(arrival, std::move(owned), caller, reply);
+  *response = std::move(reply).forTheWire();
+  if (absl::IsResourceExhausted(status)) {
+    context->AddTrailingMetadata(kRetryDelayTrailer, std::to_string(handler_.retryDelayMillis()));
+  }
+  return toGrpc(status);
+}
+
+grpc::Status CompilerService::CompileStream(grpc::ServerContext* context,
+                                            server::CompileStream* stream) {
+  return toGrpc(serveCompileStream(handler_, gate_, *context, *stream));
+}
+
+grpc::Status CompilerService::Bundle(grpc::ServerContext* context, const v1::BundleRequest* request,
+                                     v1::BundleResponse* response) {
+  const absl::StatusOr<Tenant> tenant = gate_.admit(*context);
+  if (!tenant.ok()) return toGrpc(tenant.status());
+  const auto toolchain = nursery_.toolchain();
+  if (!toolchain.ok()) return toGrpc(toolchain.status());
+  absl::StatusOr<std::string> bundle = makeBundle(*request, (*toolchain)->description);
+  if (!bundle.ok()) return toGrpc(bundle.status());
+  response->set_bundle(*std::move(bundle));
+  return grpc::Status::OK;
+}
+
+grpc::Status CompilerService::Describe(grpc::ServerContext* context,
+                                       const v1::DescribeRequest* /*request*/,
+                                       v1::DescribeResponse* response) {
+  const absl::StatusOr<Tenant> tenant = gate_.admit(*context);
+  if (!tenant.ok()) return toGrpc(tenant.status());
+  const auto toolchain = nursery_.toolchain();
+  if (toolchain.ok()) *response = (*toolchain)->description;
+  return toGrpc(toolchain.status());
+}
+
+grpc::Status CompilerService::GetStats(grpc::ServerContext* context,
+                                       const v1::GetStatsRequest* /*request*/,
+                                       v1::GetStatsResponse* response) {
+  const absl::StatusOr<Tenant> tenant = gate_.admit(*context);
+  if (!tenant.ok()) return toGrpc(tenant.status());
+  // Without authentication there is one space, and it has no name.
+  *response =
+      tenant->admin || tenant->space.empty() ? metrics_.stats() : metrics_.statsOf(tenant->space);
+  if (!Siblings::sent(*context)) siblings_.addStats(*response);
+  return grpc::Status::OK;
+}
+
+}  // namespace passmill::server

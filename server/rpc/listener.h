@@ -1,0 +1,50 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <sys/types.h>
+
+#include <filesystem>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "server/access/unix_acceptor.h"
+#include "server/settings/settings.h"
+
+namespace passmill::server {
+
+// The gRPC server, on the address of --listen.
+class Listener {
+ public:
+  // INVALID_ARGUMENT if the settings would let others in, or leave the wire in the clear.
+  static absl::Status checkSettings(const Settings& settings);
+  static absl::StatusOr<std::unique_ptr<Listener>> start(
+      const Settings& settings, std::shared_ptr<grpc::ServerCredentials> credentials,
+      std::initializer_list<grpc::Service*> services);
+
+  // With the port that was chosen, if it was 0.
+  [[nodiscard]] const std::string& address() const { return address_; }
+  // False if its socket was removed or replaced.
+  [[nodiscard]] bool reachable() const;
+
+  // Reports itself unhealthy, and gives up its socket's name so that a successor can start.
+  void withdraw();
+  // Gives replies a moment to go out, and then ends all calls.
+  void shutDown();
+
+ private:
+  Listener() = default;
+  // False, with errno, on failure.
+  bool openSocket();
+
+  std::unique_ptr<grpc::Server> server_;
+  std::optional<UnixAcceptor> acceptor_;
+  std::string address_;
+  std::filesystem::path socket_;
+  ino_t socket_inode_ = 0;
+};
+
+}  // namespace passmill::server

@@ -1,0 +1,131 @@
+#include "server/settings/settings.h"
+
+#include <algorithm>
+#include <climits>
+#include <vector>
+
+#include "server/settings/sources.h"
+#include "server/workers/machine_size.h"
+#include "support/places.h"
+
+namespace passmill::server {
+namespace {
+
+constexpr uint64_t kMiB = uint64_t{1} << 20;
+constexpr uint64_t kGiB = uint64_t{1} << 30;
+// A module or an output must fit in a protobuf message, with room to spare.
+constexpr uint64_t kMaxMessagePayload = kGiB + (kGiB / 2);
+constexpr uint64_t kMemoryForOneWorker = 256 * kMiB;
+constexpr double kPrivateIdleSeconds = 600;
+constexpr double kYearSeconds = 365.0 * 24 * 3600;
+
+struct LimitFlags {
+  uint64_t input_bytes = 512 * kMiB;
+  unsigned nesting = 1000;
+  uint64_t output_bytes = 512 * kMiB;
+  double job_seconds = 600;
+  uint64_t job_memory_bytes = 16 * kGiB;
+  unsigned queue_length = 2048;
+  uint64_t queue_bytes = 2 * kGiB;
+};
+
+std::vector<Flag> flagsOf(Settings& settings, LimitFlags& limits) {
+  return {
+      textFlag("listen", settings.listen, "unix:PATH or HOST:PORT (127.0.0.1:7455)"),
+      textFlag("metrics-listen", settings.metrics_listen,
+               "HOST:PORT for the status page, /metrics, /healthz and /readyz (off)"),
+      pathFlag("log-file", settings.log_file, "Log to this file, not to standard error"),
+      secondsFlag("idle-exit", settings.idle_exit_seconds, 0, kYearSeconds,
+                  "Exit after this many seconds without a request (never)"),
+      secondsFlag("drain-delay", settings.drain_delay_seconds, 0, kYearSeconds,
+                  "Seconds between turning unhealthy and refusing requests, when stopping (0)"),
+
+      pathFlag("token-file", settings.token_file, "Lines of TENANT TOKEN [admin] [namespace=NAME]"),
+      pathFlag("tls-cert", settings.tls_cert, "The daemon's certificate chain, as PEM"),
+      pathFlag("tls-key", settings.tls_key, "Its private key, as PEM"),
+      pathFlag("tls-ca", settings.tls_ca, "Whoever has a certificate from this CA is a tenant"),
+
+      textFlag("shared-cache", settings.shared_cache,
+               "redis://[USER[:PASSWORD]@]HOST[:PORT][/DB] (none)"),
+      pathFlag("shared-cache-password-file", settings.shared_cache_password_file,
+               "The password for Redis"),
+      pathFlag("shared-cache-secret-file", settings.shared_cache_secret_file,
+               "The fleet's secret, which seals the entries"),
+      wholeSecondsFlag("shared-cache-ttl", settings.shared_cache_ttl_seconds, 1, INT_MAX,
+                       "Seconds after its last use that an entry expires (7 days)"),
+      secondsFlag("shared-cache-timeout", settings.shared_cache_timeout_seconds, 0.001, 60,
+                  "Seconds to wait for Redis, for each MiB of an entry (0.25)"),
+
+      pathFlag("cache-dir", settings.cache_dir, "The disk cache (~/.cache/passmill)"),
+      sizeFlag("cache-size", settings.cache_size, 0, UINT64_MAX,
+               "The disk cache's limit; 0 turns it off (10G)"),
+      sizeFlag("memory-cache-size", settings.memory_cache_size, 0, UINT64_MAX,
+               "The memory cache's limit (256M)"),
+      shareFlag("verify-cache", settings.verify_cache,
+                "Recompile this share of the hits, from 0 to 1, and count mismatches (0)"),
+
+      existingFolderFlag("rocm-device-libs", settings.rocm_device_libs, "The folder of ocml.bc"),
+      existingFolderFlag("cuda-path", settings.cuda_path,
+                         "The folder of bin/ptxas and nvvm/libdevice"),
+
+      countFlag("workers", settings.workers, 1, 1024, "Jobs that run at once (one for each CPU)"),
+      sizeFlag("memory-budget", settings.memory_budget, 0, UINT64_MAX,
+               "Memory for all running jobs (three quarters of the machine's or the cgroup's)"),
+      sizeFlag("max-job-memory", limits.job_memory_bytes, 0, UINT64_MAX,
+               "Memory for one job (16G, or the budget)"),
+      secondsFlag("max-job-seconds", limits.job_seconds, 0.001, kYearSeconds,
+                  "Time for one job (600)"),
+      sizeFlag("max-input-size", limits.input_bytes, 1, kMaxMessagePayload,
+               "A module with its libraries (512M)"),
+      sizeFlag("max-output-size", limits.output_bytes, 1, kMaxMessagePayload, "One output (512M)"),
+      countFlag("max-nesting", limits.nesting, 0, UINT_MAX,
+                "Depth of brackets in a module's text (1000)"),
+      countFlag("max-queue-length", limits.queue_length, 1, 1'000'000,
+                "Jobs that wait for a worker (2048)"),
+      sizeFlag("max-queue-bytes", limits.queue_bytes, 0, UINT64_MAX,
+               "Inputs of all unanswered requests (2G)"),
+  };
+}
+
+void fillDefaults(Settings& settings, const LimitFlags& flags) {
+  const MachineSize machine = machineSize();
+  if (settings.memory_budget == 0) {
+    const uint64_t share = machine.memory_bytes / 4 * 3;
+    settings.memory_cache_size = std::min(settings.memory_cache_size, machine.memory_bytes / 8);
+    settings.memory_budget = share;
+  }
+  if (settings.workers == 0) {
+    settings.workers = static_cast<unsigned>(
+        std::clamp<uint64_t>(settings.memory_budget / kMemoryForOneWorker, 1, machine.cpus));
+  }
+  if (settings.cache_dir.empty()) settings.cache_dir = defaultCacheFolder();
+  if (settings.is_private) {
+    // Its user's shell may have the variables of a fleet, but only that user can reach it.
+    settings.metrics_listen.clear();
+    settings.token_file = settings.tls_cert = settings.tls_key = settings.tls_ca = "";
+    if (settings.idle_exit_seconds == 0) settings.idle_exit_seconds = kPrivateIdleSeconds;
+  }
+
+  v1::Limits& limits = settings.limits;
+  limits.set_input_bytes(std::min(flags.input_bytes, flags.queue_bytes));
+  limits.set_nesting(flags.nesting);
+  limits.set_output_bytes(flags.output_bytes);
+  limits.set_job_seconds(flags.job_seconds);
+  limits.set_job_memory_bytes(std::min(flags.job_memory_bytes, settings.memory_budget));
+  limits.set_queue_length(flags.queue_length);
+  limits.set_queue_bytes(flags.queue_bytes);
+}
+
+}  // namespace
+
+std::variant<Settings, int> parseSettings(int argc, const char* const* argv) {
+  Settings settings;
+  LimitFlags limits;
+  if (const auto status = readFlags(flagsOf(settings, limits), settings.is_private, argc, argv)) {
+    return *status;
+  }
+  fillDefaults(settings, limits);
+  return settings;
+}
+
+}  // namespace passmill::server

@@ -1,0 +1,84 @@
+#include "server/workers/nursery.h"
+
+#include <algorithm>
+
+#include "server/observe/log.h"
+
+namespace passmill::server {
+namespace {
+
+constexpr auto kLookInterval = std::chrono::milliseconds(20);
+constexpr auto kLooksSavedUp = 50 * kLookInterval;
+// A spare may have been killed, or be from before a change of the toolchain.
+constexpr int kAttempts = 6;
+
+}  // namespace
+
+Nursery::Nursery(const Settings& settings, Metrics& metrics)
+    : settings_(settings),
+      metrics_(metrics),
+      launcher_([this](const std::stop_token& stop) { keepOneSpare(stop); }) {}
+
+// All workers are children of this thread, since the kernel kills them when their parent thread
+// ends.
+void Nursery::keepOneSpare(const std::stop_token& stop) {
+  ScratchFolder::removeAbandoned();
+  std::unique_lock lock(mutex_);
+  while (changed_.wait(lock, stop, [&] { return !spare_; }) && !stop.stop_requested()) {
+    lock.unlock();
+    Launch launch = WorkerProcess::launch(findToolchainFiles(settings_));
+    lock.lock();
+    spare_ = std::move(launch);
+    changed_.notify_all();
+  }
+}
+
+Nursery::Launch Nursery::takeSpare() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return returned_ || spare_; });
+  if (returned_) return std::move(returned_);
+  changed_.notify_all();
+  return std::exchange(spare_, std::nullopt).value_or(absl::UnknownError(""));
+}
+
+absl::StatusOr<std::unique_ptr<WorkerProcess>> Nursery::take() {
+  absl::Status status;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    Launch process = takeSpare();
+    status = process.ok() ? (*process)->greet() : process.status();
+    if (!status.ok()) continue;
+    if (const std::string& error = (*process)->hello().sandbox_error();
+        !error.empty() && !settings_.is_private) {
+      return absl::UnavailableError(
+          "cannot set up the workers' sandbox, and only a private daemon runs without it: " +
+          error);
+    }
+    if ((*process)->alive() && (*process)->stamp() == findToolchainFiles(settings_).stamp) {
+      return process;
+    }
+    status = absl::UnavailableError("the toolchain keeps changing, or the workers keep dying");
+  }
+  return status;
+}
+
+absl::StatusOr<std::shared_ptr<const Toolchain>> Nursery::toolchain(Freshness freshness) {
+  const std::scoped_lock lock(toolchain_mutex_);
+  const Clock::time_point now = Clock::now();
+  if (toolchain_ && freshness == Freshness::kRecent && now < next_look_) return toolchain_;
+  if (!toolchain_ || toolchain_->stamp != findToolchainFiles(settings_).stamp) {
+    Launch process = take();
+    if (!process.ok()) return process.status();
+    auto fresh =
+        std::make_shared<Toolchain>((*process)->hello().description(), (*process)->stamp());
+    *fresh->description.mutable_limits() = settings_.limits;
+    toolchain_ = fresh;
+    metrics_.setToolchain(fresh->fingerprint());
+    logInfo("toolchain", {{"fingerprint", fresh->fingerprint()}});
+    const std::scoped_lock spare_lock(mutex_);
+    returned_ = *std::move(process);
+  }
+  next_look_ = std::clamp(next_look_, now - kLooksSavedUp, now) + kLookInterval;
+  return toolchain_;
+}
+
+}  // namespace passmill::server

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <chrono>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "server/observe/metrics.h"
+#include "server/settings/settings.h"
+#include "server/workers/worker_process.h"
+
+namespace passmill::server {
+
+struct Toolchain {
+  // What a worker reported, and the daemon's limits.
+  v1::DescribeResponse description;
+  std::string stamp;
+
+  [[nodiscard]] const std::string& fingerprint() const { return description.toolchain(); }
+};
+
+// Starts worker processes, always one ahead of need, and knows the toolchain that they have.
+// It must outlive them.
+class Nursery {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  Nursery(const Settings& settings, Metrics& metrics);
+
+  enum class Freshness : uint8_t {
+    kNow,
+    // The same, unless it is asked for hundreds of times a second: looking at the files costs more
+    // than a hit does. It is then at most some milliseconds old.
+    kRecent,
+  };
+
+  // The toolchain that is on disk. When its files have changed, this waits for a new worker to
+  // describe it.
+  absl::StatusOr<std::shared_ptr<const Toolchain>> toolchain(
+      Freshness freshness = Freshness::kRecent);
+
+  // A ready process, with the toolchain that is on disk.
+  absl::StatusOr<std::unique_ptr<WorkerProcess>> take();
+
+ private:
+  using Launch = absl::StatusOr<std::unique_ptr<WorkerProcess>>;
+
+  void keepOneSpare(const std::stop_token& stop);
+  Launch takeSpare();
+
+  const Settings& settings_;
+  Metrics& metrics_;
+
+  std::mutex toolchain_mutex_;
+  std::shared_ptr<const Toolchain> toolchain_;
+  // Each look at the files moves this on by one interval.
+  Clock::time_point next_look_;
+
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::optional<Launch> spare_;
+  // The process that described the toolchain.
+  std::unique_ptr<WorkerProcess> returned_;
+  std::jthread launcher_;
+};
+
+}  // namespace passmill::server

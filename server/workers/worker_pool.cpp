@@ -1,0 +1,213 @@
+#include "server/workers/worker_pool.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <future>
+#include <optional>
+
+#include "server/observe/log.h"
+#include "support/results.h"
+
+namespace passmill::server {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// LLVM's allocations leave a process large after a large job.
+constexpr uint64_t kMaxIdleBytes = uint64_t{190} << 20;
+// For the rare job that meets one change of the toolchain after another.
+constexpr int kMaxAttempts = 4;
+
+// Why a running job was stopped.
+enum class Stop : uint8_t { kNone, kCancelled, kTime, kMemory, kPressure };
+
+worker::JobResult failure(v1::Outcome outcome, std::string_view message) {
+  worker::JobResult reply;
+  *reply.mutable_result() = failedResult(outcome, message);
+  return reply;
+}
+
+// They must fit in a third of the budget, which is the memory that the budget leaves.
+size_t maxIdleWorkers(const Settings& settings) {
+  constexpr uint64_t kEnough = 32;
+  return std::min<uint64_t>(settings.memory_budget / 3 / kMaxIdleBytes, kEnough + settings.workers);
+}
+
+class Worker {
+ public:
+  Worker(unsigned index, const Settings& settings, JobQueue& queue, Nursery& nursery,
+         IdleWorkers& idle, Metrics& metrics)
+      : index_(index),
+        settings_(settings),
+        queue_(queue),
+        nursery_(nursery),
+        idle_(idle),
+        metrics_(metrics) {}
+
+  void serve(const std::stop_token& stop) {
+    // A private daemon on a large machine may never need most of its workers.
+    if (!settings_.is_private) prepare().IgnoreError();
+    while (const std::shared_ptr<JobQueue::Entry> entry = queue_.pop(stop)) {
+      std::optional<absl::StatusOr<worker::JobResult>> reply = execute(*entry, stop);
+      queue_.release(entry, /*requeue=*/!reply);
+      if (reply) deliver(entry, *std::move(reply));
+      if (stop.stop_requested()) return;
+      if (process_ && process_->residentBytes() > kMaxIdleBytes) discard(Restart::kMemory);
+      if (!process_) prepare().IgnoreError();
+    }
+  }
+
+ private:
+  // Storing a result takes milliseconds, in which the process could be on its next job.
+  void deliver(const std::shared_ptr<JobQueue::Entry>& entry,
+               absl::StatusOr<worker::JobResult> reply) {
+    if (metrics_.queue_depth.Value() == 0) {
+      entry->done(std::move(reply));
+      return;
+    }
+    // This waits for the one before, so they do not pile up.
+    delivery_ = std::async(std::launch::async, [entry = entry, reply = std::move(reply)]() mutable {
+      std::exchange(entry, nullptr)->done(std::move(reply));
+    });
+  }
+
+  void discard(Restart reason) {
+    process_.reset();
+    metrics_.countRestart(reason);
+  }
+
+  // Makes sure of a live process with the current toolchain.
+  absl::Status prepare() {
+    const auto toolchain = nursery_.toolchain();
+    if (!toolchain.ok()) return toolchain.status();
+    if (process_ && !process_->alive()) discard(Restart::kKilled);
+    if (process_ && process_->stamp() != (*toolchain)->stamp) discard(Restart::kToolchain);
+    if (process_) return absl::OkStatus();
+    auto process = nursery_.take();
+    if (!process.ok()) return process.status();
+    process_ = *std::move(process);
+    space_.reset();
+    return absl::OkStatus();
+  }
+
+  // Makes sure that the process has seen no other namespace's code.
+  absl::Status prepareFor(const std::string& space) {
+    if (process_ && space_ && space_ != space) {
+      process_ = idle_.exchange(*space_, std::move(process_), space);
+    }
+    absl::Status status = prepare();
+    space_ = space;
+    return status;
+  }
+
+  // Nothing, if the job is to go back to the queue.
+  std::optional<absl::StatusOr<worker::JobResult>> execute(JobQueue::Entry& entry,
+                                                           const std::stop_token& stop) {
+    bool killed_before = false;
+    for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
+      if (absl::Status status = prepareFor(entry.task.tenant.space); !status.ok()) return status;
+      if (process_->hello().description().toolchain() != entry.task.toolchain) break;
+
+      Stop stopped = Stop::kNone;
+      std::optional<worker::JobResult> reply = run(entry, stop, stopped);
+      if (reply) {
+        // The worker runs ptxas from the disk, where it may have changed meanwhile.
+        const auto toolchain = nursery_.toolchain(Nursery::Freshness::kNow);
+        if (!toolchain.ok()) return toolchain.status();
+        if ((*toolchain)->stamp != process_->stamp()) continue;
+        metrics_.countJob(entry.task.tenant.space, reply->result());
+        if (reply->retire()) discard(Restart::kBackendError);
+        return *std::move(reply);
+      }
+      if (stopped != Stop::kNone) return afterStop(stopped);
+
+      const WorkerProcess::Death death = process_->reap();
+      const std::string place = process_->breadcrumb()->describe();
+      logWarning("worker died",
+                 {{"worker", int64_t{index_}},
+                  {"cause", std::string_view(death.cause).substr(0, death.cause.find(';'))}});
+      discard(death.killed ? Restart::kKilled : Restart::kCrash);
+      if (death.killed && !std::exchange(killed_before, true)) continue;
+      return failure(v1::OUTCOME_CRASH, absl::StrCat(death.killed ? "the worker was killed twice "
+                                                                  : "the compiler crashed ",
+                                                     place, " (", death.cause, ")"));
+    }
+    return absl::AbortedError("the toolchain changed");
+  }
+
+  std::optional<worker::JobResult> run(JobQueue::Entry& entry, const std::stop_token& stop,
+                                       Stop& stopped) {
+    queue_.attach(entry, process_->breadcrumb());
+    const auto wall_start = std::chrono::system_clock::now();
+    const Clock::time_point start = Clock::now();
+    const auto elapsed = [&] {
+      return std::chrono::duration<double>(Clock::now() - start).count();
+    };
+    auto reply = process_->run(entry.task.job, *entry.task.input, [&] {
+      const uint64_t resident = process_->residentBytes();
+      if (entry.cancelled || stop.stop_requested()) {
+        stopped = Stop::kCancelled;
+      } else if (elapsed() > settings_.limits.job_seconds()) {
+        stopped = Stop::kTime;
+      } else if (resident > settings_.limits.job_memory_bytes()) {
+        stopped = Stop::kMemory;
+      } else if (!queue_.admitMemory(entry, resident)) {
+        stopped = Stop::kPressure;
+      }
+      return stopped == Stop::kNone;
+    });
+    if (reply && entry.task.trace) {
+      v1::JobTrace& trace = *reply->mutable_result()->add_jobs();
+      trace.set_name(reply->parts().empty() ? entry.task.name : "split");
+      trace.set_worker(index_);
+      trace.set_start_unix_micros(
+          std::chrono::duration_cast<std::chrono::microseconds>(wall_start.time_since_epoch())
+              .count());
+      trace.set_seconds(reply->result().seconds());
+      *trace.mutable_passes() = reply->result().passes();
+    }
+    return reply;
+  }
+
+  std::optional<absl::StatusOr<worker::JobResult>> afterStop(Stop stopped) {
+    const std::string place = process_->breadcrumb()->describe();
+    if (stopped == Stop::kTime) {
+      discard(Restart::kTimeout);
+      return failure(v1::OUTCOME_TIMEOUT,
+                     absl::StrCat("timed out ", place, ": the daemon's limit for a job is ",
+                                  settings_.limits.job_seconds(), " s (--max-job-seconds)"));
+    }
+    discard(stopped == Stop::kCancelled ? Restart::kCancelled : Restart::kMemory);
+    if (stopped != Stop::kMemory) return std::nullopt;
+    return failure(
+        v1::OUTCOME_LIMIT,
+        absl::StrCat("out of memory ", place, ": the daemon's limit for a job is ",
+                     formatBytes(settings_.limits.job_memory_bytes()), " (--max-job-memory)"));
+  }
+
+  const unsigned index_;
+  const Settings& settings_;
+  JobQueue& queue_;
+  Nursery& nursery_;
+  IdleWorkers& idle_;
+  Metrics& metrics_;
+  std::unique_ptr<WorkerProcess> process_;
+  // Whom it has served, if anyone.
+  std::optional<std::string> space_;
+  std::future<void> delivery_;
+};
+
+}  // namespace
+
+WorkerPool::WorkerPool(const Settings& settings, JobQueue& queue, Nursery& nursery,
+                       Metrics& metrics)
+    : idle_(maxIdleWorkers(settings)) {
+  metrics.workers.Set(settings.workers);
+  for (unsigned index = 0; index < settings.workers; ++index) {
+    threads_.emplace_back([&, index](const std::stop_token& stop) {
+      Worker(index, settings, queue, nursery, idle_, metrics).serve(stop);
+    });
+  }
+}
+
+}  // namespace passmill::server

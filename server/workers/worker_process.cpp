@@ -1,0 +1,187 @@
+#include "server/workers/worker_process.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <chrono>
+#include <csignal>
+#include <cstring>
+#include <fstream>
+
+#include "support/files.h"
+
+namespace passmill::server {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr timeval kTick = {.tv_sec = 0, .tv_usec = 10'000};
+constexpr auto kStartTimeout = std::chrono::seconds(60);
+
+// Above the numbers that the worker's descriptors get, so that putting one in place cannot
+// overwrite another.
+UniqueFd highFd(const UniqueFd& fd) {
+  return UniqueFd(fcntl(fd.get(), F_DUPFD_CLOEXEC, worker::kBreadcrumbFd + 1));
+}
+
+// The worker has a process group of its own, no environment, and no descriptor but these.
+int spawn(pid_t& pid, std::string program, int socket, int page, int output) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, socket, worker::kSocketFd);
+  posix_spawn_file_actions_adddup2(&actions, page, worker::kBreadcrumbFd);
+  posix_spawn_file_actions_addclosefrom_np(&actions, worker::kBreadcrumbFd + 1);
+  posix_spawn_file_actions_addchdir_np(&actions, "/");
+
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t signals;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  sigfillset(&signals);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
+  posix_spawnattr_setflags(&attributes,
+                           POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+
+  std::array<char*, 2> argv = {program.data(), nullptr};
+  const int error = posix_spawn(&pid, argv[0], &actions, &attributes, argv.data(), &argv[1]);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  return error;
+}
+
+uint64_t residentBytesOf(pid_t pid) {
+  uint64_t total_pages = 0;
+  uint64_t resident_pages = 0;
+  std::ifstream(absl::StrCat("/proc/", pid, "/statm")) >> total_pages >> resident_pages;
+  return resident_pages * static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::launch(const ToolchainFiles& files) {
+  const auto failure = [&] {
+    return absl::UnavailableError("cannot start " + files.worker.native() + ": " + lastError());
+  };
+  std::unique_ptr<WorkerProcess> process(new WorkerProcess);
+  process->stamp_ = files.stamp;
+
+  std::array<int, 2> pair{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair.data()) != 0) return failure();
+  process->socket_ = UniqueFd(pair[0]);
+  const UniqueFd their_socket = highFd(UniqueFd(pair[1]));
+  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
+    setsockopt(pair[0], SOL_SOCKET, option, &kTick, sizeof kTick);
+  }
+  process->output_ = highFd(UniqueFd(memfd_create("worker output", MFD_CLOEXEC)));
+
+  // Sealed, because reading a page that the worker had cut off would kill the daemon.
+  const UniqueFd page =
+      highFd(UniqueFd(memfd_create("breadcrumb", MFD_CLOEXEC | MFD_ALLOW_SEALING)));
+  constexpr size_t kPageBytes = sizeof(worker::Breadcrumb);
+  if (!their_socket || !process->output_ || ftruncate(page.get(), kPageBytes) != 0 ||
+      fcntl(page.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0) {
+    return failure();
+  }
+  void* mapped = mmap(nullptr, kPageBytes, PROT_READ, MAP_SHARED, page.get(), 0);
+  if (mapped == MAP_FAILED) return failure();
+  process->breadcrumb_.reset(static_cast<worker::Breadcrumb*>(mapped),
+                             [](void* address) { munmap(address, kPageBytes); });
+
+  errno =
+      spawn(process->pid_, files.worker, their_socket.get(), page.get(), process->output_.get());
+  if (errno != 0) return failure();
+  worker::Setup setup = files.setup;
+  setup.set_scratch_folder(process->scratch_.path());
+  // A failure here shows in greet.
+  worker::writeFrame(pair[0], setup.SerializeAsString());
+  return process;
+}
+
+WorkerProcess::~WorkerProcess() {
+  if (pid_ <= 0) return;
+  kill(-pid_, SIGKILL);
+  TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
+}
+
+absl::Status WorkerProcess::greet() {
+  if (hello_.has_description()) return absl::OkStatus();
+  const Clock::time_point deadline = Clock::now() + kStartTimeout;
+  const auto frame = worker::readFrame(socket_.get(), [&] { return Clock::now() < deadline; });
+  if (!frame || !hello_.ParseFromString(*frame)) {
+    return absl::UnavailableError("passmill-worker did not start: " + reap().cause);
+  }
+  if (hello_.description().version() != PASSMILL_VERSION) {
+    return absl::UnavailableError("passmill-worker is version " + hello_.description().version() +
+                                  " and passmilld " PASSMILL_VERSION "; restart the daemon");
+  }
+  return absl::OkStatus();
+}
+
+std::optional<worker::JobResult> WorkerProcess::run(const worker::Job& job, std::string_view input,
+                                                    const worker::KeepWaiting& keep_waiting) {
+  if (!worker::writeFrame(socket_.get(), job.SerializeAsString(), keep_waiting) ||
+      !worker::writeFrame(socket_.get(), input, keep_waiting)) {
+    return std::nullopt;
+  }
+  const std::optional<std::string> frame = worker::readFrame(socket_.get(), keep_waiting);
+  worker::JobResult result;
+  if (!frame || !result.ParseFromString(*frame)) return std::nullopt;
+  return result;
+}
+
+bool WorkerProcess::alive() const {
+  // Something may be cleaning old files out of /tmp.
+  if (!scratch_.path().empty() && access(scratch_.path().c_str(), F_OK) != 0) return false;
+  // An idle worker says nothing, so anything to read is the end of the stream.
+  pollfd events{.fd = socket_.get(), .events = POLLIN, .revents = 0};
+  return poll(&events, 1, 0) <= 0;
+}
+
+uint64_t WorkerProcess::residentBytes() const {
+  const pid_t child = breadcrumb_->child_pid;
+  return residentBytesOf(pid_) + (child > 0 ? residentBytesOf(child) : 0);
+}
+
+WorkerProcess::Death WorkerProcess::reap() {
+  // A process that is on its way out keeps its own status.
+  const bool was_alive = alive();
+  kill(-pid_, SIGKILL);
+  int status = 0;
+  TEMP_FAILURE_RETRY(waitpid(std::exchange(pid_, 0), &status, 0));
+
+  Death death;
+  if (was_alive) {
+    death.cause = "it stopped making sense";
+  } else if (WIFSIGNALED(status)) {
+    const int signal = WTERMSIG(status);
+    death.killed = signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
+    const char* description = sigdescr_np(signal);
+    death.cause = absl::StrCat("signal ", signal, ", ", description ? description : "unknown");
+  } else {
+    death.killed = WEXITSTATUS(status) == worker::kExitKilledFromOutside;
+    death.cause =
+        death.killed ? "ptxas was killed" : absl::StrCat("exit status ", WEXITSTATUS(status));
+  }
+
+  constexpr off_t kTailBytes = 1000;
+  std::string tail(kTailBytes, '\0');
+  const off_t start = std::max<off_t>(lseek(output_.get(), 0, SEEK_END) - kTailBytes, 0);
+  tail.resize(static_cast<size_t>(
+      std::max<ssize_t>(pread(output_.get(), tail.data(), tail.size(), start), 0)));
+  absl::StripAsciiWhitespace(&tail);
+  if (!tail.empty()) absl::StrAppend(&death.cause, "; it said: ", tail);
+  return death;
+}
+
+}  // namespace passmill::server

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <sys/types.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "compiler/driver/context/breadcrumb.h"
+#include "compiler/worker/frame.h"
+#include "server/workers/scratch_folder.h"
+#include "server/workers/toolchain_files.h"
+#include "support/unique_fd.h"
+
+namespace passmill::server {
+
+// One passmill-worker. Destroying this kills it, and the tool that it may be running.
+class WorkerProcess {
+ public:
+  struct Death {
+    // By a signal that the worker cannot have caused itself.
+    bool killed = false;
+    // Such as "Segmentation fault".
+    std::string cause;
+  };
+
+  // Returns before the process is ready. The process dies when the calling thread ends.
+  static absl::StatusOr<std::unique_ptr<WorkerProcess>> launch(const ToolchainFiles& files);
+  WorkerProcess(const WorkerProcess&) = delete;
+  WorkerProcess& operator=(const WorkerProcess&) = delete;
+  ~WorkerProcess();
+
+  // Waits for the process to be ready.
+  absl::Status greet();
+  [[nodiscard]] const worker::Hello& hello() const { return hello_; }
+  [[nodiscard]] const std::string& stamp() const { return stamp_; }
+
+  // Asks `keep_waiting` every few milliseconds. After a failure the process is of no more use.
+  std::optional<worker::JobResult> run(const worker::Job& job, std::string_view input,
+                                       const worker::KeepWaiting& keep_waiting);
+
+  // Whether an idle process is still there, and its folder.
+  [[nodiscard]] bool alive() const;
+  // Of the process and its tool.
+  [[nodiscard]] uint64_t residentBytes() const;
+  [[nodiscard]] std::shared_ptr<const worker::Breadcrumb> breadcrumb() const { return breadcrumb_; }
+
+  // Collects a process that has closed its socket.
+  Death reap();
+
+ private:
+  WorkerProcess() = default;
+
+  ScratchFolder scratch_;
+  pid_t pid_ = 0;
+  UniqueFd socket_;
+  // Its standard output and standard error.
+  UniqueFd output_;
+  std::shared_ptr<const worker::Breadcrumb> breadcrumb_;
+  worker::Hello hello_;
+  std::string stamp_;
+};
+
+}  // namespace passmill::server
