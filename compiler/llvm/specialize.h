@@ -6,8 +6,9 @@
 #include "passmill/v1/compiler.pb.h"
 
 namespace llvm {
+class Function;
 class Module;
-}
+}  // namespace llvm
 
 namespace passmill::compiler {
 
