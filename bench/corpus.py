@@ -3,10 +3,11 @@
 import statistics
 from pathlib import Path
 
-from kit.binaries import code_size, tool
-from kit.daemon import Daemon, status_bytes, wait_for
-from kit.inputs import modules_in, target_of
-from kit.measure import (
+from harness.binaries import code_size, tool
+from harness.daemon import Daemon, status_bytes, wait_for
+from harness.inputs import modules_in, target_of
+from harness.places import PROGRAMS
+from measure import (
     medians,
     megabytes,
     milliseconds,
@@ -15,7 +16,6 @@ from kit.measure import (
     timed_passmill,
     timed_stock,
 )
-from kit.places import PROGRAMS
 
 
 def _compare(daemon: Daemon, inputs: Path, runs: int) -> None:

@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import passmill
-from kit.daemon import Daemon, clean_environment, wait_for
-from kit.fleet import Authority, Redis, token_of, write_tokens
-from kit.inputs import target_of
-from kit.measure import medians, print_header, print_row
-from kit.places import ROOT
+from harness.daemon import Daemon, clean_environment, wait_for
+from harness.fleet import Authority, Redis, token_of, write_tokens
+from harness.inputs import target_of
+from harness.places import ROOT
+from measure import medians, print_header, print_row
 
 SMALL, MEDIUM, LARGE = "hip_saxpy.gfx942", "hip_matmul.gfx942", "hip_templates.gfx942"
 LOAD_SECONDS = 20

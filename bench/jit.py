@@ -8,14 +8,13 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from kit.binaries import code_size, tool
-from kit.daemon import Daemon
-from kit.hosts import LAVAPIPE, installed_gpu
-from kit.inputs import run_front_end
-from kit.measure import medians, milliseconds, print_header, print_row
-from kit.places import PROGRAMS, ROOT
+from harness.binaries import code_size, tool
+from harness.daemon import Daemon
+from harness.hosts import LAVAPIPE, installed_gpu
+from harness.inputs import SOURCES, run_front_end
+from harness.places import PROGRAMS, ROOT
+from measure import medians, milliseconds, print_header, print_row
 
-SOURCES = ROOT / "bench" / "sources"
 ELEMENTS = 1 << 24
 # Vulkan promises only 65,535 blocks along x.
 BLOCK = 512
@@ -85,7 +84,7 @@ def _fusion(daemon: Daemon, gpu: str | None, runs: int) -> None:
 
 def _group_reduction(daemon: Daemon) -> None:
     print_header("A pair over 256 threads, sm_90", "Barriers", "Workgroup bytes")
-    module = SOURCES / "pair_reduction.mlir"
+    module = ROOT / "bench/sources/pair_reduction.mlir"
     bodies = _assembly(daemon, module, "sm_90").split(".entry ")[1:]
     for kernel in _compile(daemon, module, "sm_90")["kernels"]:
         body = next(body for body in bodies if body.startswith(kernel["name"]))

@@ -7,11 +7,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from kit.daemon import Daemon, clean_environment
-from kit.inputs import SOURCES
-from kit.measure import print_header, print_row
-from kit.places import PROGRAMS
-from kit.projects import EXAMPLE, cmake_environment, configure
+from harness.daemon import Daemon, clean_environment
+from harness.inputs import SOURCES
+from harness.places import PROGRAMS
+from harness.projects import ARCHITECTURES, CMAKE, EXAMPLE, cmake_environment
+from measure import print_header, print_row
 
 LAUNCHERS = {"Clang": "", "ccache": "ccache", "passmill": f"{PROGRAMS / 'passmill'};cc"}
 CHAINED = "ccache, then passmill"
@@ -23,6 +23,18 @@ EDITS: dict[str, Edit] = {
     "host code edited": lambda text: text.replace("blocks = 2", "blocks = 3"),
     "one kernel edited": lambda text: text.replace("= 1.0f", "= 2.0f"),
 }
+
+
+def configure(source: Path, build: Path, language: str, environment: dict[str, str]) -> None:
+    name = language.upper()
+    chips = ";".join(chip.removeprefix("sm_") for chip in ARCHITECTURES[language])
+    settings = [f"-DGPU_LANGUAGE={name}", f"-DCMAKE_{name}_ARCHITECTURES={chips}"]
+    subprocess.run(
+        [CMAKE, "-GNinja", "-S", source, "-B", build, "-DCMAKE_BUILD_TYPE=Release", *settings],
+        env=environment,
+        stdout=subprocess.DEVNULL,
+        check=True,
+    )
 
 
 def _own_templates(project: Path) -> None:

@@ -12,7 +12,7 @@ import mlir
 import soak
 import splitting
 import triton_stages
-from kit.inputs import own_inputs
+from harness.inputs import own_inputs
 
 BENCHMARKS = {
     "corpus": corpus.run,
@@ -33,7 +33,7 @@ def main() -> None:
     parser.add_argument(
         "--inputs",
         type=Path,
-        help="a folder of NAME.TARGET.ll and NAME.TARGET.bc (made by Clang from bench/sources)",
+        help="a folder of NAME.TARGET.ll and NAME.TARGET.bc (made by Clang from tests/sources)",
     )
     parser.add_argument("--runs", type=int, default=5, help="for each median (5)")
     arguments = parser.parse_args()

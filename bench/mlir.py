@@ -5,13 +5,14 @@ from the example.
 """
 
 import re
+import shlex
 import statistics
 from pathlib import Path
 
-from kit.daemon import Daemon
-from kit.measure import medians, milliseconds, print_header, print_row, timed
-from kit.places import ROOT
-from kit.stock import stock_environment, stock_mlir_command
+from harness.daemon import Daemon
+from harness.places import ROOT
+from harness.stock import amd_steps, nvidia_steps, stock_environment
+from measure import medians, milliseconds, print_header, print_row, timed
 
 TARGETS = ("gfx942", "sm_90", "vulkan")
 # Those for which the stock tools need no step that is passmill's own, on any target.
@@ -19,6 +20,34 @@ EXAMPLES = ("bind-saxpy", "bind-uneven", "bind-barrier", "shrink-shared", "outli
 TO_SPIRV = (
     "bind-gpu-loops,shrink-gpu-buffers,canonicalize,cse,convert-to-spirv{convert-gpu-modules=true}"
 )
+
+
+def stock_mlir_command(module: Path, target: str, output: Path) -> list[str]:
+    """For a module that holds one gpu.module, or for Vulkan one spirv.module."""
+    source, out = shlex.quote(str(module)), shlex.quote(str(output))
+    if target == "vulkan":
+        passes = "builtin.module(spirv.module(spirv-lower-abi-attrs,spirv-update-vce))"
+        steps = [
+            f"mlir-opt --pass-pipeline='{passes}' {source}"
+            f" | sed -n '/^  spirv.module/,/^  }}/p' > {out}.mlir",
+            f"mlir-translate --no-implicit-module --serialize-spirv {out}.mlir -o {out}",
+            f"spirv-val --target-env vulkan1.3 {out}",
+        ]
+        return ["bash", "-o", "pipefail", "-ec", "\n".join(steps)]
+    amd = target.startswith("gfx")
+    convert = f"convert-gpu-to-rocdl{{chipset={target} " if amd else "convert-gpu-to-nvvm{"
+    convert += "use-bare-ptr-memref-call-conv=true}"
+    passes = f"lower-affine,convert-scf-to-cf,gpu.module({convert})"
+    triple = "amdgcn-amd-amdhsa" if amd else "nvptx64-nvidia-cuda"
+    header = f'module attributes {{llvm.target_triple = "{triple}"}} {{'
+    steps = [
+        f"mlir-opt --pass-pipeline='builtin.module({passes},reconcile-unrealized-casts)' {source}"
+        f" | sed '1d;$d;s/^  gpu.module @[^ ]* .*{{$/{header}/'"
+        f" | sed '$d' > {out}.mlir",
+        f"mlir-translate --mlir-to-llvmir {out}.mlir -o {out}.ll",
+        *(amd_steps if amd else nvidia_steps)(Path(f"{output}.ll"), target, out),
+    ]
+    return ["bash", "-o", "pipefail", "-ec", "\n".join(steps)]
 
 
 def _after_own_passes(daemon: Daemon, example: Path, target: str) -> Path:

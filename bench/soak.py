@@ -11,11 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from kit.api import Api, pb
-from kit.daemon import Daemon, status_bytes
-from kit.inputs import modules_in, target_of
-from kit.measure import megabytes, print_header, print_row
-from kit.places import ROOT
+from harness.api import Api, pb
+from harness.daemon import Daemon, status_bytes
+from harness.inputs import modules_in, target_of
+from harness.places import ROOT
+from measure import megabytes, print_header, print_row
 
 REQUESTS = 10_000
 CLIENTS = 64

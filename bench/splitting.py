@@ -8,9 +8,10 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from kit.daemon import Daemon, children_of, status_bytes
-from kit.inputs import many_templates
-from kit.measure import (
+from harness.daemon import Daemon, children_of, status_bytes
+from harness.inputs import SOURCES, run_front_end
+from harness.stock import stock_command, stock_environment
+from measure import (
     compile_arguments,
     medians,
     megabytes,
@@ -20,7 +21,15 @@ from kit.measure import (
     timed_passmill,
     timed_stock,
 )
-from kit.stock import stock_command, stock_environment
+
+
+def many_templates(folder: Path, target: str, copies: int) -> Path:
+    """A module of 48 kernels for each copy of templates.cu."""
+    body = (SOURCES / "templates.cu").read_text().replace('#include "gpu.h"', "")
+    source = folder / f"templates_x{copies}.cu"
+    spaces = [f"namespace copy{i} {{\n{body}\n}}\n" for i in range(copies)]
+    source.write_text('#include "gpu.h"\n' + "".join(spaces))
+    return run_front_end(source, target, folder / f"templates_x{copies}.{target}.bc")
 
 
 def _result(daemon: Daemon, module: Path, *flags: str) -> dict[str, Any]:

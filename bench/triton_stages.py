@@ -5,24 +5,13 @@ import statistics
 import subprocess
 from pathlib import Path
 
-from kit.daemon import Daemon, clean_environment
-from kit.measure import milliseconds, print_header, print_row
-from kit.places import BUILD, PROGRAMS, ROOT
+from harness.daemon import Daemon
+from harness.places import PROGRAMS, ROOT
+from harness.triton import TRITON, triton_environment
+from measure import milliseconds, print_header, print_row
 
-TRITON = BUILD / "tools/triton"
+TIMER = ROOT / "bench/sources/triton_times.py"
 TARGETS = ("gfx942", "sm_80", "sm_90")
-
-
-def triton_environment(folder: Path) -> dict[str, str]:
-    """For the Python of TRITON, with its ptxas, our package and the kernels."""
-    environment = {
-        name: value for name, value in clean_environment().items() if not name.startswith("TRITON_")
-    }
-    return environment | {
-        "PATH": f"{TRITON / 'bin'}:{environment['PATH']}",
-        "PYTHONPATH": f"{ROOT / 'client/python'}:{ROOT / 'bench/sources'}",
-        "TRITON_CACHE_DIR": str(folder / "triton"),
-    }
 
 
 def run(_inputs: Path, folder: Path, runs: int) -> None:
@@ -30,7 +19,7 @@ def run(_inputs: Path, folder: Path, runs: int) -> None:
         print("\nTriton is not installed, so it is skipped. scripts/setup --tests installs it.")
         return
     with Daemon(folder) as daemon:
-        command = [TRITON / "bin/python", "-m", "triton_times", PROGRAMS / "passmill"]
+        command: list[object] = [TRITON / "bin/python", TIMER, PROGRAMS / "passmill"]
         command += [daemon.address, runs, *TARGETS]
         output = subprocess.check_output(list(map(str, command)), env=triton_environment(folder))
     rows = [json.loads(line) for line in output.splitlines()]

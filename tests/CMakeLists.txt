@@ -12,7 +12,7 @@ target_compile_definitions(unit-tests PRIVATE
 target_link_libraries(unit-tests PRIVATE
   passmill_server passmill_launcher passmill::client passmill_text_parsers absl::cord GTest::gmock_main rapidcheck)
 
-# So that clang-tidy sees it. tests/e2e/test_packages.py builds it as a project of its own.
+# So that clang-tidy sees it. tests/e2e/deploy/test_packages.py builds it as a project of its own.
 add_library(library_example OBJECT ../examples/library/compile_all.cpp)
 target_link_libraries(library_example PRIVATE passmill::client)
 

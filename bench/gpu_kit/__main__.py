@@ -10,8 +10,8 @@ from pathlib import Path
 from gpu_kit import manifest
 from gpu_kit.contents import write_kit
 from gpu_kit.programs import TOOLS
-from kit.daemon import Daemon
-from kit.places import BUILD
+from harness.daemon import Daemon
+from harness.places import BUILD
 
 TARGETS = "sm_75,sm_80,sm_89,sm_90,sm_100,sm_120,vulkan"
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from gpu_kit.cases import Buffer, Case
 from gpu_kit.manifest import Word
-from kit.daemon import Daemon
+from harness.daemon import Daemon
 
 Result = dict[str, Any]
 

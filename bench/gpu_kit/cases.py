@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 
-from kit.places import ROOT
+from harness.places import ROOT
 
 SOURCES = Path(__file__).parent / "sources"
 EXAMPLES = ROOT / "examples"

@@ -11,8 +11,8 @@ from gpu_kit.binaries import Binaries, Form, was_split
 from gpu_kit.cases import EXAMPLES, SOURCES, Case
 from gpu_kit.manifest import Manifest
 from gpu_kit.programs import Programs
-from kit.daemon import Daemon
-from kit.inputs import run_front_end
+from harness.daemon import Daemon
+from harness.inputs import run_front_end
 
 OPTIMIZED, UNOPTIMIZED = Form("O3"), Form("O0", flags=("-O0",))
 FATBIN, PTX, KERNELS = Form("fatbin", "bundle"), Form("PTX", "asm"), Form("kernels", "kernels")

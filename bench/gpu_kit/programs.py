@@ -11,9 +11,9 @@ from os import cpu_count
 from pathlib import Path
 
 from gpu_kit.cases import EXAMPLES, SOURCES
-from kit.daemon import Daemon, clean_environment
-from kit.places import BUILD, PROGRAMS, ROOT
-from kit.projects import CLANG
+from harness.daemon import Daemon, clean_environment
+from harness.places import BUILD, PROGRAMS, ROOT
+from harness.projects import CLANG
 
 TOOLS = BUILD / "tools/gpu-kit"
 _CUDA = TOOLS / "targets/x86_64-linux"

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from kit.daemon import Daemon, clean_environment
-from kit.inputs import own_inputs
-from support import Compiler, run_passmill
+from harness.commands import run_passmill
+from harness.compiler import Compiler
+from harness.daemon import Daemon, clean_environment
+from harness.inputs import own_inputs
 
 
 def _scratch():

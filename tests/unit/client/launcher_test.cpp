@@ -1,4 +1,4 @@
-// The launcher's readers of text. tests/e2e/test_launcher.py runs it whole.
+// The launcher's readers of text. tests/e2e/launcher/test_launcher.py runs it whole.
 #include <gmock/gmock.h>
 
 #include <array>

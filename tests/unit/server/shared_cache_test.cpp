@@ -1,4 +1,4 @@
-// tests/e2e/test_shared_cache.py has the tests with a real Redis.
+// tests/e2e/fleet/test_shared_cache.py has the tests with a real Redis.
 #include <gmock/gmock.h>
 #include <rapidcheck/gtest.h>
 

@@ -1,0 +1,1 @@
+"""End-to-end tests, which run the real programs. Each folder is one subject."""

@@ -1,0 +1,1 @@
+"""The command line, the Python library and the Triton hook."""

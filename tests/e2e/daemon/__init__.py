@@ -1,0 +1,1 @@
+"""One daemon: its API, cache, workers, sandbox and metrics."""

@@ -1,0 +1,1 @@
+"""The packages, the image, the compose file, the chart and the dashboard."""

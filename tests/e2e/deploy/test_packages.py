@@ -1,0 +1,167 @@
+"""What is installed works away from the checkout and the build."""
+
+import configparser
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from harness.daemon import wait_for
+from harness.guides import code_blocks, run_shell
+from harness.modules import AMD_SAXPY, EXAMPLES
+from harness.places import BUILD, LLVM, ROOT
+from harness.requirements import require_rocm
+
+
+@pytest.fixture(scope="module")
+def unpacked(session_folder):
+    """Both Debian packages, unpacked into one folder."""
+    folder = session_folder / "packages"
+    subprocess.run(["cpack", "--config", BUILD / "CPackConfig.cmake", "-B", folder], check=True)
+    for package in folder.glob("*.deb"):
+        subprocess.run(["dpkg-deb", "-x", package, folder / "root"], check=True)
+    session_folder.chmod(0o755)
+    return folder / "root"
+
+
+def output(*command, **options):
+    return subprocess.check_output(list(map(str, command)), text=True, **options)
+
+
+def check_dependencies(unpacked):
+    client, server = (
+        output("dpkg-deb", "-f", path, "Package", "Depends")
+        for path in sorted(unpacked.parent.glob("*.deb"))
+    )
+    assert "passmill-client" in client and "libc6" in client and "grpc" not in client
+    assert "passmill-server" in server and "libgrpc" in server and "llvm" not in server
+
+
+def check_main_job(unpacked, folder, user, inputs):
+    require_rocm()
+    program = unpacked / "usr/bin/passmill"
+    module = shutil.copy(inputs / "hip_math.gfx1100.bc", folder)
+    output(program, "compile", module, "-o", folder / "out", env=user)
+    assert (folder / "out").read_bytes().startswith(b"\x7fELF")
+    assert str(ROOT) not in output(program, "doctor", env=user)
+    for name in ("passmill", "passmilld", "passmill-worker"):
+        assert str(ROOT) not in output(LLVM / "llvm-readelf", "-d", program.with_name(name))
+
+
+def check_unit(unpacked, folder):
+    unit = unpacked / "usr/lib/systemd/system/passmilld.service"
+    text = unit.read_text().replace("ExecStart=", f"ExecStart={unpacked}/usr/bin/")
+    (folder / unit.name).write_text(text)
+    assert not output("systemd-analyze", "verify", folder / unit.name, stderr=subprocess.STDOUT)
+
+    settings = configparser.ConfigParser()
+    settings.read_string(text)
+    service = settings["Service"]
+    assert service.getboolean("DynamicUser")
+    home = folder / "service"
+    for place in ("run/passmill", "var/cache/passmill"):
+        (home / place).mkdir(parents=True)
+        (home / place).chmod(0o777)
+    folder.chmod(0o755)
+    variables = service["Environment"].replace("=/", f"={home}/").replace(":/", f":{home}/")
+    nobody = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
+    environment = dict(word.split("=") for word in variables.split())
+    with subprocess.Popen([service["ExecStart"]], env=environment, cwd="/", **nobody) as daemon:
+        try:
+            wait_for(lambda: (home / "run/passmill/socket").exists() or daemon.poll() is not None)
+            server = ["--server", environment["PASSMILL_LISTEN"]]
+            output(
+                unpacked / "usr/bin/passmill",
+                "compile",
+                AMD_SAXPY,
+                "-tgfx942",
+                "-o",
+                folder / "out",
+                *server,
+            )
+        finally:
+            daemon.terminate()
+    assert list((home / "var/cache/passmill").glob("v1/*/*"))
+
+
+def check_completion(unpacked, user):
+    share = unpacked / "usr/share"
+    bash = f'. {share}/bash-completion/completions/passmill; COMP_WORDS=("$0" "$@"); COMP_CWORD=$#; _passmill; echo "${{COMPREPLY[@]}}"'
+    # compadd exists only in a line editor.
+    zsh = f'fpath=({share}/zsh/vendor-completions); autoload _passmill; compadd() {{ print -- ${{(M)choices:#$words[-1]*}} }}; words=("$0" "$@"); CURRENT=$#words; _passmill'
+    for words, expected in [
+        (["c"], "compile cc cache"),
+        (["cache", ""], "clear evict"),
+        (["compile", "--print"], "--print-after"),
+        (["compile", "-t", "gfx94"], "gfx942"),
+        (["compile", "--emit", "b"], "binary bundle"),
+        (["passes", "fuse-"], "fuse-kernels"),
+        (["compile", "a"], ""),
+    ]:
+        for shell in (["bash", "-c", bash], ["zsh", "-fc", zsh]):
+            assert (
+                output(*shell, unpacked / "usr/bin/passmill", *words, env=user).strip() == expected
+            )
+
+
+def check_library(unpacked, folder, user):
+    shutil.copytree(EXAMPLES, folder / "examples")
+    # CMake looks beside the PATH.
+    environment = user | {"PATH": f"{unpacked}/usr/bin:{user['PATH']}"}
+    assert "saxpy in " in run_shell(code_blocks("cpp.md", "sh")[0], folder, environment)
+
+
+# One test, because each process that runs one would make the packages anew.
+def test_the_packages_work_on_their_own(unpacked, folder, user, inputs):
+    check_dependencies(unpacked)
+    check_main_job(unpacked, folder, user, inputs)
+    check_unit(unpacked, folder)
+    check_completion(unpacked, user)
+    check_library(unpacked, folder, user)
+
+
+@pytest.fixture
+def source(folder):
+    """A repository of the working tree."""
+    source = folder / "source"
+    for name in output("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).splitlines():
+        if (ROOT / name).exists():
+            (source / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, source / name)
+    commit = "git -c user.name=test -c user.email=test@localhost commit -qm All"
+    run_shell(f"git init -qb main && git add . && {commit}", source, dict(os.environ))
+    return source
+
+
+def plain_build_environment(compiler):
+    """The machine's own C++ compiler, not optimizing, which is quicker."""
+    cache = {
+        "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
+        "CCACHE_BASEDIR": str(compiler.folder),
+        "CCACHE_NOHASHDIR": "1",
+    }
+    quick = {
+        "CMAKE_BUILD_TYPE": "None",
+        "CXXFLAGS": "-Werror",
+        "PASSMILL_SERVER": compiler.daemon.address,
+    }
+    return dict(os.environ) | cache | quick
+
+
+def test_a_project_fetches_the_library_and_needs_no_llvm(source, compiler):
+    environment = plain_build_environment(compiler) | {"PASSMILL_GIT_URL": source.as_uri()}
+    assert "saxpy in " in run_shell(code_blocks("cpp.md", "sh")[1], source, environment)
+    found = (source / "fetched/CMakeCache.txt").read_text()
+    assert "LLVM_DIR" not in found and "CLI11_DIR" not in found
+
+
+def test_the_client_builds_and_installs_alone(source, compiler):
+    environment = plain_build_environment(compiler)
+    run_shell(code_blocks("installing.md", "sh")[1], source, environment)
+    assert "LLVM_DIR" not in (source / "client-build/CMakeCache.txt").read_text()
+    prefix = compiler.folder / "prefix"
+    output("cmake", "--install", source / "client-build", "--prefix", prefix)
+    shutil.rmtree(source)
+    assert [path.name for path in (prefix / "bin").iterdir()] == ["passmill"]
+    assert "gfx942" in output(prefix / "bin/passmill", "targets", env=environment)

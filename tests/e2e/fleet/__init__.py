@@ -1,0 +1,1 @@
+"""Daemons that many share: tenants, fairness, replicas and the shared cache."""

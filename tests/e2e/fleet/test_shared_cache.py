@@ -1,0 +1,249 @@
+"""The third tier, on a real Redis."""
+
+import random
+import signal
+import subprocess
+
+import pytest
+
+from harness.callers import Caller
+from harness.daemon import wait_for
+from harness.fleet import PASSWORD, Authority, Redis, free_port, token_of, write_tokens
+from harness.guides import code_blocks
+from harness.modules import AMD_SAXPY, kernel
+from harness.prometheus import fetch
+
+pytestmark = pytest.mark.daemon
+
+
+@pytest.fixture
+def redis(folder):
+    with Redis(folder) as server:
+        yield server
+
+
+@pytest.fixture
+def replica(start, redis):
+    """Starts a daemon. One that is `bare` has no tier but Redis."""
+    names = iter("abcdef")
+
+    def start_replica(*flags, bare=False):
+        # A busy test machine must not pass for a slow Redis.
+        common = ["--metrics-listen", "127.0.0.1:0", "--shared-cache-timeout", 10]
+        common += ["--cache-size", 0, "--memory-cache-size", 0] * bare
+        return start(*redis.flags(), *common, *flags, name=next(names))
+
+    return start_replica
+
+
+def metric(compiler, name):
+    lines = fetch(compiler.daemon.started["metrics_port"], "/metrics")[1].splitlines()
+    return next(float(line.split()[-1]) for line in lines if line.startswith(f"passmill_{name}"))
+
+
+def errors(compiler, kind):
+    return metric(compiler, f'shared_cache_errors_total{{kind="{kind}"}}')
+
+
+def compile_and_share(compiler, redis, module):
+    before = set(redis.names())
+    done = compiler(module, "gfx942")
+    assert not done.cached
+    return done, wait_for(
+        lambda: [name for name in redis.names() if name not in before and name.count(":") == 2]
+    )[0]
+
+
+def test_one_replicas_compile_is_anothers_hit(replica, redis):
+    first, second = replica(), replica()
+    made, name = compile_and_share(first, redis, kernel("gfx942", name="secret_kernel"))
+    for _ in range(2):
+        hit = second(kernel("gfx942", name="secret_kernel"), "gfx942")
+        assert (hit.cached, hit.bytes, hit.passes) == (True, made.bytes, made.passes)
+    assert {
+        "hits": 2,
+        "shared_hits": 1,
+        "memory_hits": 1,
+        "misses": 0,
+    }.items() <= second.stats().items()
+    assert metric(second, 'cache_hits_total{tier="shared"}') == 1
+    assert len(list(second.daemon.cache.glob("v1/*/*"))) == 1
+
+    stored = redis.ask("GET", name)
+    assert made.key not in name
+    assert not any(
+        telltale in stored
+        for telltale in (b"ELF", b"secret_kernel", b"passmill", b"\x28\xb5\x2f\xfd")
+    )
+    assert PASSWORD not in first.daemon.log_file.read_text()
+
+
+def test_kernels_of_a_split_module_are_shared_one_by_one(replica, redis):
+    body = "\n".join(f"store volatile i32 {i}, ptr addrspace(1) %out" for i in range(20))
+    kernels = [kernel("gfx942", body, f"k{i}") for i in range(9)]
+    assert replica()("".join(kernels[:8]), "gfx942").was_split
+    wait_for(lambda: len(redis.names()) == 10)
+    assert replica()("".join(kernels), "gfx942").compiled_kernels == ["k8"]
+
+
+def test_tenants_and_other_fleets_get_no_hits(replica, redis, folder):
+    tokens = ["--token-file", write_tokens(folder / "tokens", "a", "b")]
+    first, second = (replica(*tokens).daemon.address for _ in range(2))
+    Caller(folder, first, "a").compile()
+    wait_for(redis.names)
+    assert [Caller(folder, second, tenant).compile().cached for tenant in "ab"] == [True, False]
+    # However the same secret is saved.
+    (folder / "secret").write_bytes("the secret of this fleet\r\n".encode("utf-16"))
+    assert Caller(folder, replica(*tokens).daemon.address, "a").compile().cached
+    (folder / "secret").write_text("the secret of another fleet")
+    assert not Caller(folder, replica(*tokens).daemon.address, token=token_of("a")).compile().cached
+
+
+@pytest.mark.parametrize("harm", ["flipped", "cut", "short", "swapped", "huge", "many pieces"])
+def test_an_entry_that_does_not_open_is_a_counted_miss_and_is_mended(replica, redis, harm):
+    compiler = replica(bare=True)
+    right, name = compile_and_share(compiler, redis, AMD_SAXPY)
+    _, other = compile_and_share(compiler, redis, kernel("gfx942"))
+    value = redis.ask("GET", name)
+    harmed = {
+        "flipped": value[:99] + bytes([value[99] ^ 1]) + value[100:],
+        "cut": value[:-1],
+        "short": b"x",
+        "swapped": redis.ask("GET", other),
+        "huge": value + bytes(20 << 20),
+        "many pieces": b"\xff" * 4 + value[4:],
+    }[harm]
+    redis.ask("SET", name, last=harmed)
+    again = compiler(AMD_SAXPY, "gfx942")
+    assert (again.cached, again.bytes) == (False, right.bytes)
+    assert errors(compiler, "corrupt") == compiler.stats()["cache_faults"] == 1
+    wait_for(lambda: redis.ask("GET", name) != harmed)
+    assert compiler(AMD_SAXPY, "gfx942").cached
+
+
+def test_entries_expire_unless_they_are_used(replica, redis):
+    compiler = replica("--shared-cache-ttl", 1000, bare=True)
+    _, name = compile_and_share(compiler, redis, AMD_SAXPY)
+    assert 500 < int(redis.ask("TTL", name)) <= 1000
+    redis.ask("EXPIRE", name, 400)
+    assert compiler(AMD_SAXPY, "gfx942").cached
+    wait_for(lambda: int(redis.ask("TTL", name)) > 500)
+
+
+def test_a_large_entry_goes_in_pieces(replica, redis):
+    noise = "".join(f"\\{byte:02X}" for byte in random.Random(1).randbytes(3 << 20))
+    module = f'@noise = addrspace(1) global [{3 << 20} x i8] c"{noise}"\n' + kernel("gfx942")
+    compiler = replica(bare=True)
+    made, _ = compile_and_share(compiler, redis, module)
+    names = redis.names()
+    assert len(names) == 4 and all(int(redis.ask("TTL", name)) > 0 for name in names)
+    hit = compiler(module, "gfx942")
+    assert hit.cached and hit.bytes == made.bytes
+    redis.ask("DEL", names[2])
+    again = compiler(module, "gfx942")
+    assert not again.cached and again.bytes == made.bytes
+
+
+@pytest.mark.parametrize("fault", ["gone", "frozen", "another password"])
+def test_an_absent_redis_costs_hits_alone_and_the_daemon_reconnects(replica, redis, fault):
+    compiler = replica("--shared-cache-timeout", 1, bare=True)
+    right, _ = compile_and_share(compiler, redis, AMD_SAXPY)
+    if fault == "gone":
+        redis.kill()
+    elif fault == "frozen":
+        redis.process.send_signal(signal.SIGSTOP)
+    else:
+        commands = "ACL SETUSER default resetpass >other\nCLIENT KILL TYPE normal\n"
+        subprocess.run(
+            ["redis-cli", "-p", str(redis.port), "-a", PASSWORD],
+            input=commands.encode(),
+            capture_output=True,
+        )
+    for _ in range(3):
+        again = compiler(AMD_SAXPY, "gfx942")
+        assert (again.cached, again.bytes) == (False, right.bytes)
+    assert metric(compiler, "shared_cache_up") == 0 < errors(compiler, "unreachable")
+    assert "shared cache" in compiler.daemon.run("cache", "clear").stderr
+
+    redis.kill()
+    redis.start()
+    wait_for(lambda: metric(compiler, "shared_cache_up") == 1)
+    wait_for(lambda: compiler(AMD_SAXPY, "gfx942").cached)
+
+
+def test_a_daemon_starts_before_its_redis(replica, redis):
+    redis.kill()
+    compiler = replica(bare=True)
+    assert compiler(AMD_SAXPY, "gfx942").status == 0
+    redis.start()
+    wait_for(lambda: compiler(AMD_SAXPY, "gfx942").cached)
+
+
+def test_a_full_redis_still_serves_what_it_has(replica, redis):
+    compiler = replica(bare=True)
+    compile_and_share(compiler, redis, AMD_SAXPY)
+    redis.ask("CONFIG", "SET", "maxmemory", 1)
+    assert compiler(kernel("gfx942"), "gfx942").status == 0
+    wait_for(lambda: errors(compiler, "refused") == 1)
+    assert compiler(AMD_SAXPY, "gfx942").cached
+
+
+def test_evicting_and_clearing_reach_redis_and_only_our_entries(replica, redis):
+    first, second = replica(), replica()
+    redis.ask("SET", "another program's", 1)
+    made, name = compile_and_share(first, redis, AMD_SAXPY)
+    compile_and_share(first, redis, kernel("gfx942"))
+    assert second.daemon.run("cache", "evict", made.key).stdout == "evicted\n"
+    wait_for(lambda: name not in redis.names())
+    assert second.daemon.run("cache", "clear").returncode == 0
+    assert redis.ask("KEYS", "*") == b"another program's"
+
+
+def test_it_needs_a_secret_and_never_quotes_the_url(start, redis, folder):
+    url = f"redis://:SECRET@127.0.0.1:{redis.port}"
+    for flags, words in [
+        ([url], "secret-file"),
+        ([url + "/x"], "takes redis://"),
+        (["rediss" + url[5:]], "stunnel"),
+    ]:
+        with pytest.raises(RuntimeError, match=words) as refused:
+            start("--shared-cache", *flags)
+        assert "SECRET" not in str(refused.value)
+    url = f"redis://default:{PASSWORD.replace('@', '%40')}@localhost:{redis.port}/2"
+    start("--shared-cache", url, "--shared-cache-secret-file", folder / "secret")(
+        AMD_SAXPY, "gfx942"
+    )
+    wait_for(lambda: redis.ask("-n", 2, "DBSIZE") == b"1")
+
+
+def test_the_guide_reaches_a_redis_that_demands_tls(start, folder):
+    authority, secure, plain = Authority(folder), free_port(), free_port()
+    certificate, key = authority.issue("redis")
+    tls = [
+        "--tls-port",
+        secure,
+        "--tls-cert-file",
+        certificate,
+        "--tls-key-file",
+        key,
+        "--tls-auth-clients",
+        "no",
+    ]
+    settings = (
+        code_blocks("fleet.md", "ini")[0]
+        .replace(":6379", f":{plain}")
+        .replace(":6380", f":{secure}")
+    )
+    settings = settings.replace("redis.example.com", "localhost").replace(
+        "/etc/passmill/redis-ca.pem", str(authority.certificate)
+    )
+    (folder / "stunnel.conf").write_text(settings)
+    with (
+        Redis(folder, *tls) as redis,
+        subprocess.Popen(["stunnel4", folder / "stunnel.conf"]) as tunnel,
+    ):
+        try:
+            compiler = start(*redis.flags(plain), "--cache-size", 0, "--memory-cache-size", 0)
+            wait_for(lambda: compiler(AMD_SAXPY, "gfx942").cached)
+        finally:
+            tunnel.terminate()

@@ -1,0 +1,1 @@
+"""passmill cc, the compiler launcher."""

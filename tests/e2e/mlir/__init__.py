@@ -1,0 +1,1 @@
+"""MLIR in: our passes and the lowerings, run beside the sequential meaning."""

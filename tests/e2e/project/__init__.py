@@ -1,0 +1,1 @@
+"""The repository itself: its layers and its tools."""

@@ -1,0 +1,1 @@
+"""Modules that are compiled kernel by kernel."""

@@ -1,0 +1,18 @@
+"""Running a command to its end."""
+
+import subprocess
+
+from harness.places import PROGRAMS
+
+
+def output(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done.stdout
+
+
+def run_passmill(environment, *arguments, **options):
+    command = list(map(str, [PROGRAMS / "passmill", *arguments]))
+    return subprocess.run(
+        command, env=environment, capture_output=True, text=True, timeout=300, **options
+    )
