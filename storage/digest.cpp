@@ -9,9 +9,9 @@
 #include <cstdlib>
 #include <memory>
 
-namespace passmill::server {
+namespace passmill::storage {
 
-Key hashFields(std::initializer_list<std::string_view> fields) {
+Digest hashFields(std::initializer_list<std::string_view> fields) {
   // Looking the algorithm up takes longer than hashing a small module.
   static const EVP_MD* const sha256 = EVP_MD_fetch(nullptr, "SHA256", nullptr);
   const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> hash(EVP_MD_CTX_new(),
@@ -22,30 +22,26 @@ Key hashFields(std::initializer_list<std::string_view> fields) {
     ok = ok && EVP_DigestUpdate(hash.get(), &length, sizeof length) == 1 &&
          EVP_DigestUpdate(hash.get(), field.data(), field.size()) == 1;
   }
-  Key key{};
-  // With keys that are all the same, the cache would return wrong binaries.
-  if (!ok ||
-      EVP_DigestFinal_ex(hash.get(), reinterpret_cast<unsigned char*>(key.data()), nullptr) != 1) {
+  Digest digest{};
+  // With digests that are all the same, the cache would return wrong binaries.
+  if (!ok || EVP_DigestFinal_ex(hash.get(), reinterpret_cast<unsigned char*>(digest.data()),
+                                nullptr) != 1) {
     std::abort();
   }
-  return key;
+  return digest;
 }
 
-Key jobKey(std::string_view space, std::string_view toolchain, const worker::Job& job,
-           const Key& input) {
-  // The daemon's version stands for how it joins parts.
-  return hashFields({PASSMILL_VERSION, space, toolchain, job.SerializeAsString(), bytesOf(input)});
+std::string toHex(const Digest& digest) {
+  return absl::BytesToHexString({digest.data(), digest.size()});
 }
 
-std::string toHex(const Key& key) { return absl::BytesToHexString({key.data(), key.size()}); }
-
-std::optional<Key> keyFromHex(std::string_view hex) {
-  Key key{};
-  if (hex.size() != 2 * key.size() || !std::ranges::all_of(hex, absl::ascii_isxdigit)) {
+std::optional<Digest> digestFromHex(std::string_view hex) {
+  Digest digest{};
+  if (hex.size() != 2 * digest.size() || !std::ranges::all_of(hex, absl::ascii_isxdigit)) {
     return std::nullopt;
   }
-  absl::HexStringToBytes({hex.data(), hex.size()}).copy(key.data(), key.size());
-  return key;
+  absl::HexStringToBytes({hex.data(), hex.size()}).copy(digest.data(), digest.size());
+  return digest;
 }
 
-}  // namespace passmill::server
+}  // namespace passmill::storage

@@ -6,23 +6,17 @@
 #include <string>
 #include <string_view>
 
-#include "worker/worker.pb.h"
-
-namespace passmill::server {
+namespace passmill::storage {
 
 // A SHA-256.
-using Key = std::array<char, 32>;
+using Digest = std::array<char, 32>;
 
-inline std::string_view bytesOf(const Key& key) { return {key.data(), key.size()}; }
+inline std::string_view bytesOf(const Digest& digest) { return {digest.data(), digest.size()}; }
 
 // Each field is preceded by its length, so two lists of fields never hash the same bytes.
-Key hashFields(std::initializer_list<std::string_view> fields);
+Digest hashFields(std::initializer_list<std::string_view> fields);
 
-// `job` must be resolved: equal jobs are then equal messages. `input` is the hash of its input.
-Key jobKey(std::string_view space, std::string_view toolchain, const worker::Job& job,
-           const Key& input);
+std::string toHex(const Digest& digest);
+std::optional<Digest> digestFromHex(std::string_view hex);
 
-std::string toHex(const Key& key);
-std::optional<Key> keyFromHex(std::string_view hex);
-
-}  // namespace passmill::server
+}  // namespace passmill::storage

@@ -34,7 +34,7 @@ void markUsed(const fs::path& file) {
 }
 
 struct Stored {
-  Key key;
+  storage::Digest key;
   int64_t used_nanos;
   uint64_t bytes;
 };
@@ -48,7 +48,7 @@ std::vector<Stored> scan(const fs::path& root) {
       struct stat status{};
       if (lstat(file->path().c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
       const std::string name = file->path().filename();
-      if (const std::optional<Key> key = keyFromHex(name)) {
+      if (const std::optional<storage::Digest> key = storage::digestFromHex(name)) {
         entries.push_back(
             {.key = *key,
              .used_nanos = (status.st_mtim.tv_sec * 1'000'000'000) + status.st_mtim.tv_nsec,
@@ -71,8 +71,8 @@ DiskCache::DiskCache(const fs::path& folder, uint64_t capacity, Metrics& metrics
   }
 }
 
-fs::path DiskCache::pathOf(const Key& key) const {
-  const std::string name = toHex(key);
+fs::path DiskCache::pathOf(const storage::Digest& key) const {
+  const std::string name = storage::toHex(key);
   return root_ / name.substr(0, 2) / name;
 }
 
@@ -85,7 +85,7 @@ void DiskCache::fault(std::string_view what) {
   logWarning("disk cache fault", {{"folder", root_.native()}, {"cause", what}});
 }
 
-std::optional<std::string> DiskCache::find(const Key& key) {
+std::optional<std::string> DiskCache::find(const storage::Digest& key) {
   if (capacity_ == 0) return std::nullopt;
   const fs::path path = pathOf(key);
   // Without O_NONBLOCK, a pipe in an entry's place would hang the request.
@@ -105,13 +105,13 @@ std::optional<std::string> DiskCache::find(const Key& key) {
   return payload;
 }
 
-void DiskCache::touch(const Key& key) {
+void DiskCache::touch(const storage::Digest& key) {
   if (capacity_ > 0) markUsed(pathOf(key));
 }
 
 // There is no fsync. After a power cut the checksum turns a torn entry into a miss, which is
 // cheaper than making every compile wait for the disk.
-void DiskCache::store(const Key& key, std::string_view payload) {
+void DiskCache::store(const storage::Digest& key, std::string_view payload) {
   if (capacity_ == 0) return;
   const std::string file = encodeEntry(key, payload);
   if (diskBytes(file.size()) > capacity_ / 2) return;
@@ -135,7 +135,7 @@ void DiskCache::store(const Key& key, std::string_view payload) {
   written_.notify_one();
 }
 
-bool DiskCache::erase(const Key& key) { return unlink(pathOf(key).c_str()) == 0; }
+bool DiskCache::erase(const storage::Digest& key) { return unlink(pathOf(key).c_str()) == 0; }
 
 bool DiskCache::clear() { return trim(0) == 0; }
 

@@ -22,16 +22,16 @@ class DiskCache {
  public:
   DiskCache(const std::filesystem::path& folder, uint64_t capacity, Metrics& metrics);
 
-  std::optional<std::string> find(const Key& key);
+  std::optional<std::string> find(const storage::Digest& key);
   // Notes a use that another tier served.
-  void touch(const Key& key);
-  void store(const Key& key, std::string_view payload);
-  bool erase(const Key& key);
+  void touch(const storage::Digest& key);
+  void store(const storage::Digest& key, std::string_view payload);
+  bool erase(const storage::Digest& key);
   // False if some entry could not be removed.
   bool clear();
 
  private:
-  [[nodiscard]] std::filesystem::path pathOf(const Key& key) const;
+  [[nodiscard]] std::filesystem::path pathOf(const storage::Digest& key) const;
   void fault(std::string_view what);
   void trimWhenNeeded(const std::stop_token& stop);
   // Returns what remains.

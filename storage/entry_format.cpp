@@ -8,17 +8,18 @@ namespace passmill::server {
 namespace {
 
 constexpr std::string_view kMagic = "passmill\x01";
-constexpr size_t kHeaderBytes = kMagic.size() + sizeof(Key);
+constexpr size_t kHeaderBytes = kMagic.size() + sizeof(storage::Digest);
 // The entry is written before the reply is sent.
 constexpr int kCompressionLevel = 1;
 
-std::string headerFor(const Key& key, std::string_view frame) {
-  return std::string(kMagic).append(bytesOf(hashFields({bytesOf(key), frame})));
+std::string headerFor(const storage::Digest& key, std::string_view frame) {
+  return std::string(kMagic).append(
+      storage::bytesOf(storage::hashFields({storage::bytesOf(key), frame})));
 }
 
 }  // namespace
 
-std::string encodeEntry(const Key& key, std::string_view payload) {
+std::string encodeEntry(const storage::Digest& key, std::string_view payload) {
   std::string frame(ZSTD_compressBound(payload.size()), '\0');
   const size_t size =
       ZSTD_compress(frame.data(), frame.size(), payload.data(), payload.size(), kCompressionLevel);
@@ -26,7 +27,7 @@ std::string encodeEntry(const Key& key, std::string_view payload) {
   return headerFor(key, frame) + frame;
 }
 
-std::optional<std::string> decodeEntry(const Key& key, std::string_view file) {
+std::optional<std::string> decodeEntry(const storage::Digest& key, std::string_view file) {
   if (file.size() < kHeaderBytes) return std::nullopt;
   const std::string_view frame = file.substr(kHeaderBytes);
   if (!file.starts_with(headerFor(key, frame))) return std::nullopt;

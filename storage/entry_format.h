@@ -16,9 +16,9 @@
 
 namespace passmill::server {
 
-std::string encodeEntry(const Key& key, std::string_view payload);
+std::string encodeEntry(const storage::Digest& key, std::string_view payload);
 
 // Nothing, unless `file` is exactly what encodeEntry made for this key.
-std::optional<std::string> decodeEntry(const Key& key, std::string_view file);
+std::optional<std::string> decodeEntry(const storage::Digest& key, std::string_view file);
 
 }  // namespace passmill::server

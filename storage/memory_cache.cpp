@@ -10,7 +10,7 @@ uint64_t costOf(const std::string& payload) {
 
 }  // namespace
 
-MemoryCache::Payload MemoryCache::find(const Key& key) {
+MemoryCache::Payload MemoryCache::find(const storage::Digest& key) {
   const std::scoped_lock lock(mutex_);
   const auto place = places_.find(key);
   if (place == places_.end()) return nullptr;
@@ -18,29 +18,29 @@ MemoryCache::Payload MemoryCache::find(const Key& key) {
   return place->second->second;
 }
 
-void MemoryCache::store(const Key& key, Payload payload) {
+void MemoryCache::store(const storage::Digest& key, Payload payload) {
   const uint64_t cost = costOf(*payload);
   const std::scoped_lock lock(mutex_);
   eraseLocked(key);
   if (cost > capacity_ / 2) return;
-  while (bytes_ + cost > capacity_) eraseLocked(Key(entries_.back().first));
+  while (bytes_ + cost > capacity_) eraseLocked(storage::Digest(entries_.back().first));
   entries_.emplace_front(key, std::move(payload));
   places_[key] = entries_.begin();
   bytes_ += cost;
   gauge_.Set(static_cast<double>(bytes_));
 }
 
-bool MemoryCache::erase(const Key& key) {
+bool MemoryCache::erase(const storage::Digest& key) {
   const std::scoped_lock lock(mutex_);
   return eraseLocked(key);
 }
 
 void MemoryCache::clear() {
   const std::scoped_lock lock(mutex_);
-  while (!entries_.empty()) eraseLocked(Key(entries_.back().first));
+  while (!entries_.empty()) eraseLocked(storage::Digest(entries_.back().first));
 }
 
-bool MemoryCache::eraseLocked(const Key& key) {
+bool MemoryCache::eraseLocked(const storage::Digest& key) {
   const auto place = places_.find(key);
   if (place == places_.end()) return false;
   bytes_ -= costOf(*place->second->second);

@@ -21,21 +21,21 @@ class MemoryCache {
   MemoryCache(uint64_t capacity, prometheus::Gauge& size) : capacity_(capacity), gauge_(size) {}
 
   // Null if absent.
-  Payload find(const Key& key);
+  Payload find(const storage::Digest& key);
   // An entry that would push out more than half of the others is not kept.
-  void store(const Key& key, Payload payload);
-  bool erase(const Key& key);
+  void store(const storage::Digest& key, Payload payload);
+  bool erase(const storage::Digest& key);
   void clear();
 
  private:
-  bool eraseLocked(const Key& key);
+  bool eraseLocked(const storage::Digest& key);
 
   const uint64_t capacity_;
   prometheus::Gauge& gauge_;
   std::mutex mutex_;
   // Most recent first.
-  std::list<std::pair<Key, Payload>> entries_;
-  absl::flat_hash_map<Key, decltype(entries_)::iterator> places_;
+  std::list<std::pair<storage::Digest, Payload>> entries_;
+  absl::flat_hash_map<storage::Digest, decltype(entries_)::iterator> places_;
   uint64_t bytes_ = 0;
 };
 

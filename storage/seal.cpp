@@ -20,7 +20,7 @@ const unsigned char* raw(const char* bytes) {
 }
 
 // Works in place on nonce, text and tag. Encrypting writes the tag, and decrypting checks it.
-bool gcm(bool encrypt, const Key& cipher_key, std::string& whole) {
+bool gcm(bool encrypt, const storage::Digest& cipher_key, std::string& whole) {
   static const EVP_CIPHER* const aes = EVP_CIPHER_fetch(nullptr, "AES-256-GCM", nullptr);
   const std::unique_ptr<EVP_CIPHER_CTX, decltype(&EVP_CIPHER_CTX_free)> cipher(EVP_CIPHER_CTX_new(),
                                                                                EVP_CIPHER_CTX_free);
@@ -41,9 +41,9 @@ bool gcm(bool encrypt, const Key& cipher_key, std::string& whole) {
 
 }  // namespace
 
-Key Seal::derive(const char* purpose, const Key& key) const {
-  const std::string message = std::string(purpose).append(bytesOf(key));
-  Key derived{};
+storage::Digest Seal::derive(const char* purpose, const storage::Digest& key) const {
+  const std::string message = std::string(purpose).append(storage::bytesOf(key));
+  storage::Digest derived{};
   // A key of zeros would seal nothing.
   if (HMAC(EVP_sha256(), secret_.data(), static_cast<int>(secret_.size()), raw(message.data()),
            message.size(), raw(derived.data()), nullptr) == nullptr) {
@@ -52,9 +52,11 @@ Key Seal::derive(const char* purpose, const Key& key) const {
   return derived;
 }
 
-std::string Seal::nameOf(const Key& key) const { return kPrefix + toHex(derive("name", key)); }
+std::string Seal::nameOf(const storage::Digest& key) const {
+  return kPrefix + storage::toHex(derive("name", key));
+}
 
-std::string Seal::close(const Key& key, std::string_view payload) const {
+std::string Seal::close(const storage::Digest& key, std::string_view payload) const {
   std::string sealed =
       std::string(kNonceBytes, '\0') + encodeEntry(key, payload) + std::string(kTagBytes, '\0');
   const bool done = RAND_bytes(raw(sealed.data()), kNonceBytes) == 1 &&
@@ -62,7 +64,7 @@ std::string Seal::close(const Key& key, std::string_view payload) const {
   return done ? sealed : "";
 }
 
-std::optional<std::string> Seal::open(const Key& key, std::string_view sealed) const {
+std::optional<std::string> Seal::open(const storage::Digest& key, std::string_view sealed) const {
   std::string opened(sealed);
   if (!gcm(/*encrypt=*/false, derive("seal", key), opened)) return std::nullopt;
   return decodeEntry(

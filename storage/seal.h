@@ -23,13 +23,14 @@ class Seal {
 
   explicit Seal(std::string secret) : secret_(std::move(secret)) {}
 
-  [[nodiscard]] std::string nameOf(const Key& key) const;
-  [[nodiscard]] std::string close(const Key& key, std::string_view payload) const;
+  [[nodiscard]] std::string nameOf(const storage::Digest& key) const;
+  [[nodiscard]] std::string close(const storage::Digest& key, std::string_view payload) const;
   // Nothing, unless `sealed` is exactly what close made for this key, with this secret.
-  [[nodiscard]] std::optional<std::string> open(const Key& key, std::string_view sealed) const;
+  [[nodiscard]] std::optional<std::string> open(const storage::Digest& key,
+                                                std::string_view sealed) const;
 
  private:
-  [[nodiscard]] Key derive(const char* purpose, const Key& key) const;
+  [[nodiscard]] storage::Digest derive(const char* purpose, const storage::Digest& key) const;
 
   std::string secret_;
 };

@@ -133,7 +133,7 @@ absl::StatusOr<std::string> SharedCache::read(const std::string& name) {
   return reply->empty() ? "" : std::move(reply->front());
 }
 
-std::optional<std::string> SharedCache::find(const Key& key) {
+std::optional<std::string> SharedCache::find(const storage::Digest& key) {
   if (!up_) return std::nullopt;
   std::vector<std::string> names = {seal_.nameOf(key)};
   std::string sealed = read(names.front()).value_or("");
@@ -172,7 +172,7 @@ void SharedCache::keepAlive(std::vector<std::string> names) {
       Clock::now() + kWriteDeadline);
 }
 
-void SharedCache::store(const Key& key, std::shared_ptr<const std::string> payload) {
+void SharedCache::store(const storage::Digest& key, std::shared_ptr<const std::string> payload) {
   if (!up_ || unwritten_bytes_ > kMaxUnwrittenBytes) return;
   const size_t bytes = payload->size();
   unwritten_bytes_ += bytes;
@@ -184,7 +184,8 @@ void SharedCache::store(const Key& key, std::shared_ptr<const std::string> paylo
   writers_.submit(work, Clock::now() + kWriteDeadline).wait_for(kWaitForWrite);
 }
 
-RedisPool::Reply SharedCache::write(Redis& redis, const Key& key, const std::string& payload) {
+RedisPool::Reply SharedCache::write(Redis& redis, const storage::Digest& key,
+                                    const std::string& payload) {
   const std::string name = seal_.nameOf(key);
   const std::string sealed = seal_.close(key, payload);
   const size_t pieces = (sealed.size() + kPieceBytes - 1) / kPieceBytes;
@@ -203,9 +204,9 @@ RedisPool::Reply SharedCache::write(Redis& redis, const Key& key, const std::str
 }
 
 // The other pieces are of no use without the first, and expire.
-absl::Status SharedCache::erase(std::span<const Key> keys) {
+absl::Status SharedCache::erase(std::span<const storage::Digest> keys) {
   std::vector<std::string> command = {"UNLINK"};
-  for (const Key& key : keys) command.push_back(seal_.nameOf(key));
+  for (const storage::Digest& key : keys) command.push_back(seal_.nameOf(key));
   const absl::Status status = ask(std::move(command)).status();
   return status.ok() ? status : cannotChange(status);
 }

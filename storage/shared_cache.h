@@ -24,10 +24,10 @@ class SharedCache {
   static absl::StatusOr<std::unique_ptr<SharedCache>> open(const Settings& settings,
                                                            Metrics& metrics);
 
-  std::optional<std::string> find(const Key& key);
+  std::optional<std::string> find(const storage::Digest& key);
   // Waits a few milliseconds at most.
-  void store(const Key& key, std::shared_ptr<const std::string> payload);
-  absl::Status erase(std::span<const Key> keys);
+  void store(const storage::Digest& key, std::shared_ptr<const std::string> payload);
+  absl::Status erase(std::span<const storage::Digest> keys);
   absl::Status clear();
 
  private:
@@ -38,7 +38,7 @@ class SharedCache {
   RedisPool::Reply ask(std::vector<std::string> command);
   // Empty if there is none.
   absl::StatusOr<std::string> read(const std::string& name);
-  RedisPool::Reply write(Redis& redis, const Key& key, const std::string& payload);
+  RedisPool::Reply write(Redis& redis, const storage::Digest& key, const std::string& payload);
   void keepAlive(std::vector<std::string> names);
   void note(const absl::Status& fault);
   void ping();

@@ -61,7 +61,7 @@ std::string TokenFile::addLine(const std::vector<std::string>& words) {
   if (words[1].size() < kMinTokenBytes || !isMadeOf(words[1], kTokenPunctuation)) {
     return "a token is 16 or more letters, digits and ._~+/=-";
   }
-  const Key digest = hashFields({words[1]});
+  const storage::Digest digest = storage::hashFields({words[1]});
   if (std::ranges::count(tokens_, digest, &Token::digest) > 0)
     return "an earlier line has this token";
   if (spaces_of_tokens_.try_emplace(name, tenant.space).first->second != tenant.space) {
@@ -72,7 +72,7 @@ std::string TokenFile::addLine(const std::vector<std::string>& words) {
 }
 
 std::optional<Tenant> TokenFile::byToken(std::string_view token) const {
-  const Key digest = hashFields({token});
+  const storage::Digest digest = storage::hashFields({token});
   const Token* match = nullptr;
   for (const Token& known : tokens_) {
     if (CRYPTO_memcmp(known.digest.data(), digest.data(), digest.size()) == 0) match = &known;

@@ -37,7 +37,7 @@ class TokenFile {
   std::string addLine(const std::vector<std::string>& words);
 
   struct Token {
-    Key digest;
+    storage::Digest digest;
     Tenant tenant;
   };
   std::vector<Token> tokens_;

@@ -144,7 +144,7 @@ class RequestHandler::Request {
     if (!result.ok()) return result;
     result->set_target(target.spelling);
     result->set_vendor(target.resolved.vendor);
-    result->set_key(toHex(target.claim.flight->key()));
+    result->set_key(storage::toHex(target.claim.flight->key()));
     result->set_toolchain(toolchain_.fingerprint());
     result->set_cached(target.claim.source != Source::kCompiled &&
                        result->outcome() == v1::OUTCOME_OK);
@@ -241,7 +241,7 @@ absl::Status RequestHandler::compile(const Arrival& arrival, v1::CompileRequest 
                                      const Caller& caller, Reply& reply) {
   Task task;
   task.input = std::make_shared<const std::string>(std::move(*request.mutable_module()));
-  if (arrival.wanted()) task.input_hash = hashFields({*task.input});
+  if (arrival.wanted()) task.input_hash = storage::hashFields({*task.input});
   task.tenant = caller.tenant;
   task.interactive = request.priority() != v1::PRIORITY_BATCH;
   task.use_cache = !request.no_cache();

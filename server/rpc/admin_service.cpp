@@ -34,7 +34,7 @@ grpc::Status AdminService::EvictCache(grpc::ServerContext* context,
                                       v1::EvictCacheResponse* response) {
   const absl::StatusOr<Tenant> admin = gate_.admit(*context, /*needs_admin=*/true);
   if (!admin.ok()) return toGrpc(admin.status());
-  const std::optional<Key> key = keyFromHex(request->key());
+  const std::optional<storage::Digest> key = storage::digestFromHex(request->key());
   if (!key) return {grpc::INVALID_ARGUMENT, "a key is 64 hexadecimal digits, as --json prints it"};
   const bool passed_on = Siblings::sent(*context);
   const auto own =

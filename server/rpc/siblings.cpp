@@ -92,13 +92,13 @@ absl::Status Siblings::clearCache() const {
   return status;
 }
 
-absl::StatusOr<bool> Siblings::evict(std::span<const Key> keys) const {
+absl::StatusOr<bool> Siblings::evict(std::span<const storage::Digest> keys) const {
   bool found = false;
   for (const fs::path& socket : running()) {
     const Sibling sibling(socket, kAdminPatience);
-    for (const Key& key : keys) {
+    for (const storage::Digest& key : keys) {
       v1::EvictCacheRequest request;
-      request.set_key(toHex(key));
+      request.set_key(storage::toHex(key));
       const auto response = sibling.call<v1::Admin>(&v1::Admin::Stub::EvictCache, request);
       if (!response.ok()) return response.status();
       found = found || (response->found() && key == keys.front());

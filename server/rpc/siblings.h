@@ -26,7 +26,7 @@ class Siblings {
   void addStats(v1::GetStatsResponse& stats) const;
   [[nodiscard]] absl::Status clearCache() const;
   // Whether any of them had the first key.
-  [[nodiscard]] absl::StatusOr<bool> evict(std::span<const Key> keys) const;
+  [[nodiscard]] absl::StatusOr<bool> evict(std::span<const storage::Digest> keys) const;
 
   // Whether so many have started since this one that it should not stay around idle.
   [[nodiscard]] bool crowdOut() const;

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "server/schedule/job_key.h"
 #include "server/schedule/parts.h"
 
 namespace passmill::server {
@@ -32,7 +33,7 @@ struct Dispatcher::Split {
       next.job.mutable_options()->clear_keep_ptx();
     }
     next.name = std::move(name);
-    next.input_hash = hashFields({input});
+    next.input_hash = storage::hashFields({input});
     next.input = std::make_shared<const std::string>(std::move(input));
     return next;
   }
@@ -46,7 +47,8 @@ void unpackPasses(cache::Entry& entry) {
 }
 
 // Borrows what it can of `result`, whose output may be large.
-void store(Cache& cache, const Key& key, v1::Result& result, std::span<const Claim> sources) {
+void store(Cache& cache, const storage::Digest& key, v1::Result& result,
+           std::span<const Claim> sources) {
   // A trace says what ran for one request.
   auto jobs = std::move(*result.mutable_jobs());
   v1::Result passes;
@@ -54,7 +56,8 @@ void store(Cache& cache, const Key& key, v1::Result& result, std::span<const Cla
   cache::Entry entry;
   entry.mutable_result()->Swap(&result);
   entry.set_passes(passes.SerializeAsString());
-  for (const Claim& source : sources) entry.add_sources(std::string(bytesOf(source.flight->key())));
+  for (const Claim& source : sources)
+    entry.add_sources(std::string(storage::bytesOf(source.flight->key())));
   cache.store(key, entry);
   entry.mutable_result()->Swap(&result);
   passes.mutable_passes()->Swap(result.mutable_passes());
@@ -70,7 +73,7 @@ absl::Status firstRefusal(std::span<const Claim> claims) {
 }  // namespace
 
 Claim Dispatcher::submit(Task task) {
-  const Key key = jobKey(task.tenant.space, task.toolchain, task.job, task.input_hash);
+  const storage::Digest key = jobKey(task.tenant.space, task.toolchain, task.job, task.input_hash);
   if (!task.use_cache) {
     auto flight = std::make_shared<Flight>(key, queue_);
     run(flight, std::move(task));
@@ -102,7 +105,7 @@ Claim Dispatcher::submit(Task task) {
   return {.flight = flight, .source = Source::kCompiled};
 }
 
-std::pair<std::shared_ptr<Flight>, bool> Dispatcher::board(const Key& key) {
+std::pair<std::shared_ptr<Flight>, bool> Dispatcher::board(const storage::Digest& key) {
   const std::scoped_lock lock(mutex_);
   std::weak_ptr<Flight>& listed = flights_[key];
   if (std::shared_ptr<Flight> flight = listed.lock()) return {std::move(flight), false};

@@ -33,7 +33,7 @@ class Dispatcher {
   struct Split;
 
   // The flight for the key, and whether it is new.
-  std::pair<std::shared_ptr<Flight>, bool> board(const Key& key);
+  std::pair<std::shared_ptr<Flight>, bool> board(const storage::Digest& key);
   void run(const std::shared_ptr<Flight>& flight, Task task);
   // The finished dependencies, with each hit that was being verified kept or replaced.
   std::vector<Claim> verifiedDependencies(Flight& flight);
@@ -47,7 +47,7 @@ class Dispatcher {
   JobQueue& queue_;
   Metrics& metrics_;
   std::mutex mutex_;
-  absl::flat_hash_map<Key, std::weak_ptr<Flight>> flights_;
+  absl::flat_hash_map<storage::Digest, std::weak_ptr<Flight>> flights_;
 };
 
 }  // namespace passmill::server

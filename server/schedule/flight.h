@@ -42,12 +42,12 @@ class Flight {
     unsigned total = 0;
   };
 
-  Flight(const Key& key, JobQueue& queue) : key_(key), queue_(queue) {}
+  Flight(const storage::Digest& key, JobQueue& queue) : key_(key), queue_(queue) {}
   Flight(const Flight&) = delete;
   Flight& operator=(const Flight&) = delete;
   ~Flight();
 
-  [[nodiscard]] const Key& key() const { return key_; }
+  [[nodiscard]] const storage::Digest& key() const { return key_; }
 
   // Whether it has finished by then.
   bool waitUntil(std::chrono::steady_clock::time_point deadline);
@@ -72,7 +72,7 @@ class Flight {
   void finish(Value value);
 
  private:
-  const Key key_;
+  const storage::Digest key_;
   JobQueue& queue_;
 
   std::mutex mutex_;

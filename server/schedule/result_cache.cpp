@@ -16,14 +16,14 @@ Cache::Cache(const Settings& settings, std::unique_ptr<SharedCache> shared, Metr
       disk_(settings.cache_dir, settings.cache_size, metrics),
       shared_(std::move(shared)) {}
 
-std::optional<Cache::Hit> Cache::findInMemory(const Key& key) {
+std::optional<Cache::Hit> Cache::findInMemory(const storage::Digest& key) {
   const MemoryCache::Payload payload = memory_.find(key);
   if (!payload) return std::nullopt;
   disk_.touch(key);
   return parse(*payload, Source::kMemory);
 }
 
-std::optional<Cache::Hit> Cache::find(const Key& key) {
+std::optional<Cache::Hit> Cache::find(const storage::Digest& key) {
   if (std::optional<Hit> hit = findInMemory(key)) return hit;
   std::optional<std::string> payload = disk_.find(key);
   const Source source = payload ? Source::kDisk : Source::kShared;
@@ -35,24 +35,30 @@ std::optional<Cache::Hit> Cache::find(const Key& key) {
   return hit;
 }
 
-void Cache::store(const Key& key, const cache::Entry& entry) {
+std::vector<std::optional<Cache::Hit>> Cache::find(std::span<const storage::Digest> keys) {
+  std::vector<std::optional<Hit>> hits;
+  for (const storage::Digest& key : keys) hits.push_back(find(key));
+  return hits;
+}
+
+void Cache::store(const storage::Digest& key, const cache::Entry& entry) {
   auto payload = std::make_shared<const std::string>(entry.SerializeAsString());
   disk_.store(key, *payload);
   if (shared_) shared_->store(key, payload);
   memory_.store(key, std::move(payload));
 }
 
-absl::StatusOr<Cache::Evicted> Cache::evict(const Key& key, Reach reach) {
+absl::StatusOr<Cache::Evicted> Cache::evict(const storage::Digest& key, Reach reach) {
   const std::optional<Hit> hit = find(key);
-  std::vector<Key> doomed = {key};
+  std::vector<storage::Digest> doomed = {key};
   if (hit) {
     for (const std::string& source : hit->entry.sources()) {
-      source.copy(doomed.emplace_back().data(), sizeof(Key));
+      source.copy(doomed.emplace_back().data(), sizeof(storage::Digest));
     }
   }
   absl::Status status =
       shared_ && reach == Reach::kAllTiers ? shared_->erase(doomed) : absl::OkStatus();
-  for (const Key& each : doomed) {
+  for (const storage::Digest& each : doomed) {
     disk_.erase(each);
     memory_.erase(each);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "cache/entry.pb.h"
@@ -22,7 +23,7 @@ class Cache {
   struct Evicted {
     bool found;
     // The entry's, and then its sources'.
-    std::vector<Key> keys;
+    std::vector<storage::Digest> keys;
   };
   enum class Reach : uint8_t { kThisMachine, kAllTiers };
 
@@ -30,11 +31,13 @@ class Cache {
   Cache(const Settings& settings, std::unique_ptr<SharedCache> shared, Metrics& metrics);
 
   // Quick enough to try before anything else.
-  std::optional<Hit> findInMemory(const Key& key);
-  std::optional<Hit> find(const Key& key);
-  void store(const Key& key, const cache::Entry& entry);
+  std::optional<Hit> findInMemory(const storage::Digest& key);
+  std::optional<Hit> find(const storage::Digest& key);
+  // One answer for each key, in their order. Each tier is asked once.
+  std::vector<std::optional<Hit>> find(std::span<const storage::Digest> keys);
+  void store(const storage::Digest& key, const cache::Entry& entry);
   // Also removes the entry's sources, from which it would come back unchanged.
-  absl::StatusOr<Evicted> evict(const Key& key, Reach reach = Reach::kAllTiers);
+  absl::StatusOr<Evicted> evict(const storage::Digest& key, Reach reach = Reach::kAllTiers);
   absl::Status clear(Reach reach = Reach::kAllTiers);
 
  private:

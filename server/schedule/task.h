@@ -14,7 +14,7 @@ namespace passmill::server {
 struct Task {
   worker::Job job;
   std::shared_ptr<const std::string> input;
-  Key input_hash{};
+  storage::Digest input_hash{};
   // The fingerprint of the toolchain that must compile it.
   std::string toolchain;
   Tenant tenant;

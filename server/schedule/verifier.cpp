@@ -30,7 +30,7 @@ bool Verifier::choose() const {
   return std::bernoulli_distribution(share_)(random);
 }
 
-bool Verifier::refutes(const Key& key, const v1::Result& hit,
+bool Verifier::refutes(const storage::Digest& key, const v1::Result& hit,
                        const absl::StatusOr<v1::Result>& recompile) {
   if (!recompile.ok() ||
       (recompile->outcome() != v1::OUTCOME_OK && recompile->outcome() != v1::OUTCOME_ERROR)) {
@@ -39,7 +39,7 @@ bool Verifier::refutes(const Key& key, const v1::Result& hit,
   metrics_.verified_hits.Increment();
   if (sayTheSame(hit, *recompile)) return false;
   metrics_.verify_mismatches.Increment();
-  logWarning("cache mismatch", {{"key", toHex(key)}});
+  logWarning("cache mismatch", {{"key", storage::toHex(key)}});
   cache_.evict(key).IgnoreError();
   return true;
 }

@@ -17,7 +17,8 @@ class Verifier {
 
   // Whether the hit is wrong, in which case it is counted, logged and evicted. A recompile that was
   // refused, crashed or met a limit proves nothing.
-  bool refutes(const Key& key, const v1::Result& hit, const absl::StatusOr<v1::Result>& recompile);
+  bool refutes(const storage::Digest& key, const v1::Result& hit,
+               const absl::StatusOr<v1::Result>& recompile);
 
  private:
   const double share_;

@@ -8,11 +8,12 @@
 #include "tests/fuzz/fuzzer.h"
 
 using namespace passmill::server;
+using namespace passmill::storage;
 
 namespace {
 
 constexpr std::string_view kMagic = "passmill\x01";
-constexpr size_t kHeaderBytes = kMagic.size() + sizeof(Key);
+constexpr size_t kHeaderBytes = kMagic.size() + sizeof(Digest);
 
 // Flips bits of one byte, or cuts the end off, as the first three bytes of `choice` say.
 std::string damaged(std::string bytes, std::string_view choice) {
@@ -24,11 +25,11 @@ std::string damaged(std::string bytes, std::string_view choice) {
 }
 
 // Behind a right checksum, the frame reaches the decompressor, and what it holds the parser.
-void decodeFrame(const Key& key, std::string_view frame) {
+void decodeFrame(const Digest& key, std::string_view frame) {
   const unsigned long long size = ZSTD_getFrameContentSize(frame.data(), frame.size());
   // The daemon would allocate that much, which is more than the fuzzer allows.
   if (size > (1 << 20) && size < (1ULL << 32)) return;
-  const Key checksum = hashFields({bytesOf(key), frame});
+  const Digest checksum = hashFields({bytesOf(key), frame});
   const auto payload =
       decodeEntry(key, std::string(kMagic).append(bytesOf(checksum)).append(frame));
   if (!payload) return;
@@ -41,8 +42,8 @@ void decodeFrame(const Key& key, std::string_view frame) {
 }  // namespace
 
 void fuzz(std::string_view input) {
-  const Key key = hashFields({"key"});
-  const Key other = hashFields({"other"});
+  const Digest key = hashFields({"key"});
+  const Digest other = hashFields({"other"});
   const Seal seal("the secret of a fleet");
   const std::string file = encodeEntry(key, input);
   const std::string sealed = seal.close(key, input);

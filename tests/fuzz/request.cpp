@@ -9,13 +9,14 @@
 
 using namespace passmill;
 using namespace passmill::server;
+using namespace passmill::storage;
 
 void fuzz(std::string_view input) {
   const std::string text(input);
   if (const auto target = resolveTarget(input, knownToolchain()); target.ok()) {
     require(resolveTarget(target->name, knownToolchain()).value().name == target->name);
   }
-  (void)keyFromHex(input);
+  (void)digestFromHex(input);
 
   v1::BundleRequest bundle;
   bundle.add_entries()->set_target("sm_100a");

@@ -11,7 +11,9 @@
 namespace passmill::server {
 namespace {
 
-Key key(std::string_view name) { return hashFields({name}); }
+using namespace storage;
+
+Digest key(std::string_view name) { return hashFields({name}); }
 
 RC_GTEST_PROP(EntryFormat, OpensToWhatWasStored,
               (const std::string& name, const std::string& payload)) {

@@ -6,13 +6,15 @@
 #include <set>
 
 #include "server/request/options.h"
-#include "storage/digest.h"
+#include "server/schedule/job_key.h"
 #include "tests/unit/server/known_toolchain.h"
 
 namespace passmill::server {
 namespace {
 
-Key keyOf(const v1::Options& options, v1::Vendor vendor = v1::VENDOR_NVIDIA) {
+using namespace storage;
+
+Digest keyOf(const v1::Options& options, v1::Vendor vendor = v1::VENDOR_NVIDIA) {
   worker::Job job;
   *job.mutable_options() = resolveOptions(options, vendor, knownToolchain()).value();
   return jobKey("", "toolchain", job, hashFields({"module"}));
@@ -45,7 +47,7 @@ RC_GTEST_PROP(Key, DependsOnTheToolchainTheLibrariesAndTheModule,
   with_a.mutable_options()->add_libraries(a);
   worker::Job with_b;
   with_b.mutable_options()->add_libraries(b);
-  const Key key = jobKey("", a, with_a, hashFields({a}));
+  const Digest key = jobKey("", a, with_a, hashFields({a}));
   RC_ASSERT(key == jobKey("", a, with_a, hashFields({a})));
   RC_ASSERT(jobKey(a, "", with_a, hashFields({a})) != jobKey(b, "", with_a, hashFields({a})));
   RC_ASSERT(key != jobKey("", b, with_a, hashFields({a})));
@@ -54,9 +56,9 @@ RC_GTEST_PROP(Key, DependsOnTheToolchainTheLibrariesAndTheModule,
 }
 
 RC_GTEST_PROP(Key, SurvivesHexadecimal, (const std::string& text)) {
-  const Key key = hashFields({text});
-  RC_ASSERT(keyFromHex(toHex(key)) == key);
-  RC_ASSERT(!keyFromHex(toHex(key).substr(1) + "g"));
+  const Digest key = hashFields({text});
+  RC_ASSERT(digestFromHex(toHex(key)) == key);
+  RC_ASSERT(!digestFromHex(toHex(key).substr(1) + "g"));
 }
 
 TEST(Key, IsSharedBySpellingsThatMeanTheSame) {
@@ -89,7 +91,7 @@ TEST(Key, DiffersForEachOption) {
       {"ptx_version", {"80", "88"}}};
 
   const v1::Options defaults = resolveOptions({}, v1::VENDOR_AMD, knownToolchain()).value();
-  std::set<std::pair<Key, Key>> keys = {{keyOf({}, v1::VENDOR_AMD), keyOf({})}};
+  std::set<std::pair<Digest, Digest>> keys = {{keyOf({}, v1::VENDOR_AMD), keyOf({})}};
   for (int i = 0; i < v1::Options::descriptor()->field_count(); ++i) {
     const google::protobuf::FieldDescriptor& field = *v1::Options::descriptor()->field(i);
     std::vector<std::string> tried;

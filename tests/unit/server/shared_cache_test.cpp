@@ -9,11 +9,13 @@
 namespace passmill::server {
 namespace {
 
+using namespace storage;
+
 constexpr const char* kSecret = "the fleet's secret";
 
 RC_GTEST_PROP(Seal, OpensOnlyWholeAndUnderItsKeyAndSecret, (const std::string& payload)) {
   const Seal seal(kSecret);
-  const Key key = hashFields({"key"});
+  const Digest key = hashFields({"key"});
   std::string sealed = seal.close(key, payload);
   RC_ASSERT(seal.open(key, sealed) == std::optional(payload));
   RC_ASSERT(sealed != seal.close(key, payload));

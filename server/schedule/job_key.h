@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string_view>
+
+#include "storage/digest.h"
+#include "worker/worker.pb.h"
+
+namespace passmill::server {
+
+// What a job's result is cached under. `job` must be resolved: equal jobs are then equal messages.
+// `input` is the digest of its input.
+inline storage::Digest jobKey(std::string_view space, std::string_view toolchain,
+                              const worker::Job& job, const storage::Digest& input) {
+  // The daemon's version stands for how it joins parts.
+  return storage::hashFields(
+      {PASSMILL_VERSION, space, toolchain, job.SerializeAsString(), storage::bytesOf(input)});
+}
+
+}  // namespace passmill::server
