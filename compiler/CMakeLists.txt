@@ -39,13 +39,26 @@ target_link_libraries(passmill_mlir PRIVATE passmill_support)
 # Their imported targets ask for the shared LLVM, too. The linker takes only what is used.
 file(GLOB mlir_archives ${LLVM_LIBRARY_DIR}/libMLIR*.a)
 
-passmill_sources(sources driver llvm split targets tools worker)
-list(REMOVE_ITEM sources ${mlir_sources} worker/frame.cpp)
+# The compiler. It links neither LLVM, MLIR nor protobuf: each program chooses the static or the
+# shared ones.
+passmill_sources(sources driver llvm split targets tools)
+list(REMOVE_ITEM sources ${mlir_sources})
+add_library(passmill_compiler STATIC ${sources})
+target_include_directories(passmill_compiler SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS})
+target_link_libraries(passmill_compiler PUBLIC passmill_worker_protocol
+  PRIVATE passmill_mlir SPIRV-Tools-static $<TARGET_FILE:lldELF> $<TARGET_FILE:lldCommon>)
+
+passmill_sources(sources worker)
+list(REMOVE_ITEM sources worker/frame.cpp)
 add_executable(passmill-worker ${sources})
-target_include_directories(passmill-worker SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_compile_definitions(passmill-worker PRIVATE
   PASSMILL_MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE}")
 target_link_libraries(passmill-worker PRIVATE
-  mimalloc passmill_mlir passmill_worker_protocol -l:libprotobuf.a PkgConfig::SECCOMP SPIRV-Tools-static
-  $<TARGET_FILE:lldELF> $<TARGET_FILE:lldCommon> ${mlir_archives} ${llvm_archives})
+  mimalloc passmill_compiler -l:libprotobuf.a PkgConfig::SECCOMP ${mlir_archives} ${llvm_archives})
 target_link_options(passmill-worker PRIVATE -no-pie)
+
+# It has all of upstream's dialects and passes, so it takes them from the shared libraries, which
+# keeps it small and quick to link. It is not packaged, since the server would then need them too.
+add_executable(passmill-opt opt/main.cpp)
+target_include_directories(passmill-opt SYSTEM PRIVATE ${MLIR_INCLUDE_DIRS})
+target_link_libraries(passmill-opt PRIVATE passmill_compiler protobuf::libprotobuf MLIR LLVM)
