@@ -6,8 +6,10 @@ from harness.places import PROGRAMS
 
 
 def output(*command, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    """What it printed. It must succeed."""
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+    done = subprocess.run(list(map(str, command)), text=True, **options)
+    assert done.returncode == 0, done.stdout[-3000:] + (done.stderr or "")[-3000:]
     return done.stdout
 
 

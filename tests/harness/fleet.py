@@ -2,12 +2,14 @@
 
 import socket
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
 from harness.daemon import wait_for
 
 PASSWORD = "redis-p@ssword"
+_REDIS_SERVER = ("redis-server", "--save", "", "--requirepass", PASSWORD)
 
 
 def free_port() -> int:
@@ -17,10 +19,18 @@ def free_port() -> int:
 
 
 class Redis:
-    """A real redis-server on loopback, with a password."""
+    """A real redis-server on loopback, with PASSWORD unless a deployment's `command` starts it."""
 
-    def __init__(self, folder: Path, *flags: object) -> None:
-        self.folder, self.port, self._flags = folder, free_port(), flags
+    def __init__(
+        self,
+        folder: Path,
+        *flags: object,
+        command: Sequence[object] = _REDIS_SERVER,
+        port: int | None = None,
+    ) -> None:
+        self.folder, self.port = folder, port or free_port()
+        place = ["--bind", "127.0.0.1", "--port", self.port, "--dir", folder]
+        self._command = list(map(str, [*command, *place, *flags]))
         (folder / "password").write_text(PASSWORD + "\n")
         (folder / "secret").write_text("the secret of this fleet\n")
         self.start()
@@ -32,10 +42,14 @@ class Redis:
         self.kill()
 
     def start(self) -> None:
-        place = ["--bind", "127.0.0.1", "--port", self.port, "--dir", self.folder, "--save", ""]
-        command = ["redis-server", *place, "--requirepass", PASSWORD, *self._flags]
-        self.process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
-        wait_for(lambda: self.ask("PING") == b"PONG")
+        log = self.folder / "redis.log"
+        with log.open("wb") as sink:
+            self.process = subprocess.Popen(
+                self._command, stdin=subprocess.DEVNULL, stdout=sink, stderr=sink
+            )
+        wait_for(lambda: "Ready to accept" in log.read_text() or self.process.poll() is not None)
+        if self.process.poll() is not None:
+            raise RuntimeError(log.read_text())
 
     def kill(self) -> None:
         self.process.kill()

@@ -7,8 +7,7 @@ import subprocess
 from pathlib import Path
 
 from harness.commands import output, run_passmill
-from harness.daemon import Daemon, clean_environment, wait_for
-from harness.fleet import free_port
+from harness.daemon import Daemon, clean_environment
 from harness.modules import AMD_SAXPY
 from harness.places import BUILD, ROOT
 from harness.requirements import require
@@ -35,15 +34,6 @@ def running(log, *command):
     finally:
         process.kill()
         process.wait()
-
-
-@contextlib.contextmanager
-def redis(folder, *command, port=None):
-    """Yields its port."""
-    port, log = port or free_port(), folder / "redis.log"
-    with running(log, *command, "--bind", "127.0.0.1", "--port", port, "--dir", folder):
-        wait_for(lambda: "Ready to accept" in log.read_text())
-        yield port
 
 
 def compose_services(**variables):

@@ -7,9 +7,10 @@ import pytest
 import yaml
 
 from e2e.deploy.charts import EVERYTHING, one, render, run_pod, secrets_in
-from e2e.deploy.deployed import CHART, DASHBOARD, compile_through, redis, tool
+from e2e.deploy.deployed import CHART, DASHBOARD, compile_through, tool
 from harness.commands import output
 from harness.daemon import wait_for
+from harness.fleet import PASSWORD, Redis
 from harness.places import PROGRAMS
 from harness.prometheus import fetch
 
@@ -46,10 +47,13 @@ def test_two_pods_share_results_between_a_token_and_a_certificate(folder):
         *["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=ci"],
         *["-keyout", key, "-out", certificate],
     )
-    with redis(folder, "redis-server", "--requirepass", "open-sesame") as port:
+    with Redis(folder) as redis:
         objects = render(
             {
-                "sharedCache": {"url": f"redis://127.0.0.1:{port}", "passwordSecret": "redis"},
+                "sharedCache": {
+                    "url": f"redis://127.0.0.1:{redis.port}",
+                    "passwordSecret": "redis",
+                },
                 "tls": {"clientCaSecret": "clients"},
                 "tenants": {
                     "default": {"namespace": "team"},
@@ -59,13 +63,13 @@ def test_two_pods_share_results_between_a_token_and_a_certificate(folder):
             }
         )
         secrets = secrets_in(objects)
-        secrets["redis"] = {"password": "open-sesame"}
+        secrets["redis"] = {"password": PASSWORD}
         secrets["clients"] = {"ca.crt": certificate.read_text()}
         (ca := folder / "ca.crt").write_text(secrets["passmill-tls"]["ca.crt"])
         with run_pod(pod_in(objects), secrets, folder / "first") as daemon:
             token = secrets["passmill-tokens"]["default.token"]
             assert not compile_through(daemon, SERVER_CA=ca, TOKEN=token)[1]["cached"]
-            count = ["redis-cli", "-p", port, "-a", "open-sesame", "dbsize"]
+            count = ["redis-cli", "-p", redis.port, "-a", PASSWORD, "dbsize"]
             wait_for(lambda: int(output(*count)))
         with run_pod(pod_in(objects), secrets, folder / "second") as daemon:
             _, result = compile_through(

@@ -15,10 +15,10 @@ from e2e.deploy.deployed import (
     mounts_of,
     moved,
     place,
-    redis,
 )
 from harness.commands import output
 from harness.daemon import wait_for
+from harness.fleet import Redis
 
 
 class Stack:
@@ -43,9 +43,10 @@ def stack(folder):
 
 def test_the_daemon_serves_its_tenants_and_fills_redis(stack, folder):
     (ca := folder / "ca.crt").write_text(stack.secrets("ca"))
-    with redis(folder, *moved(stack.services["redis"]["command"], stack.root("redis"))) as port:
+    command = moved(stack.services["redis"]["command"], stack.root("redis"))
+    with Redis(folder, command=command) as redis:
         flags = [
-            flag.replace("//redis:6379", f"//127.0.0.1:{port}")
+            flag.replace("//redis:6379", f"//127.0.0.1:{redis.port}")
             for flag in stack.services["passmill"]["command"]
         ]
         with daemon_in(stack.root("passmill"), ["--listen=0.0.0.0:7455", *flags]) as daemon:
@@ -61,7 +62,7 @@ def test_the_daemon_serves_its_tenants_and_fills_redis(stack, folder):
             wait_for(lambda: status(added) == 3)
             assert status(stack.secrets("token")) == 0
 
-        count = ["redis-cli", "-p", port, "dbsize"]
+        count = ["redis-cli", "-p", redis.port, "dbsize"]
         assert "NOAUTH" in output(*count)
         password = (stack.root("passmill") / "etc/passmill/redis-password").read_text().strip()
         assert int(output(*count, env=os.environ | {"REDISCLI_AUTH": password})) > 0

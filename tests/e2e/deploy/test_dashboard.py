@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from e2e.deploy.deployed import ALERTS, CHART, DASHBOARD, redis
+from e2e.deploy.deployed import ALERTS, CHART, DASHBOARD
 from harness.commands import output
 from harness.compiler import Compiler
 from harness.daemon import Daemon, wait_for
+from harness.fleet import Redis
 from harness.modules import kernel
 from harness.prometheus import Prometheus
 
@@ -44,10 +45,8 @@ def load(first, second, turn):
 @pytest.fixture
 def scraped(folder):
     """A Prometheus that watched two daemons with one Redis, and when their load began and ended."""
-    (folder / "secret").write_text("a secret of the two daemons")
-    with redis(folder, "redis-server") as port:
-        flags = ["--metrics-listen=127.0.0.1:0", f"--shared-cache=redis://127.0.0.1:{port}"]
-        flags += [f"--shared-cache-secret-file={folder}/secret"]
+    with Redis(folder) as redis:
+        flags = ["--metrics-listen=127.0.0.1:0", *redis.flags()]
         with (
             Daemon(folder / "first", *flags) as first,
             Daemon(folder / "second", *flags, "--memory-cache-size=0") as second,

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from e2e.deploy.deployed import compose_services, mounts_of, moved, place, redis, running
+from e2e.deploy.deployed import compose_services, mounts_of, moved, place, running
 from harness.commands import output
 from harness.daemon import children_of, wait_for
+from harness.fleet import Redis
 from harness.modules import EXAMPLES
 from harness.places import BUILD, ROOT
 from harness.requirements import require, require_cuda
@@ -107,7 +108,7 @@ def test_the_compose_files_daemon_compiles_for_every_vendor(build, work, folder)
     daemon = [*config["Entrypoint"], *services["passmill"]["command"]]
     daemon = container.command(*daemon, mounts=mounts["passmill"])
     with (
-        redis(folder, *container.network, *store, port=6379),
+        Redis(folder, command=[*container.network, *store], port=6379),
         running(folder / "daemon.log", *daemon) as process,
     ):
         wait_for(is_healthy)

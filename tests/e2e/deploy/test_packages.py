@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from harness.commands import output
 from harness.daemon import wait_for
 from harness.guides import code_blocks, run_shell
 from harness.modules import AMD_SAXPY, EXAMPLES
@@ -23,10 +24,6 @@ def unpacked(session_folder):
         subprocess.run(["dpkg-deb", "-x", package, folder / "root"], check=True)
     session_folder.chmod(0o755)
     return folder / "root"
-
-
-def output(*command, **options):
-    return subprocess.check_output(list(map(str, command)), text=True, **options)
 
 
 def check_dependencies(unpacked):
