@@ -6,9 +6,10 @@
 #include "client/connection.h"
 #include "passmill/v1/admin.grpc.pb.h"
 #include "passmill/v1/compiler.grpc.pb.h"
-#include "support/places.h"
+#include "support/addresses.h"
 #include "support/private_sockets.h"
 #include "support/results.h"
+#include "support/text.h"
 #include "support/unique_fd.h"
 
 namespace passmill {

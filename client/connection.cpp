@@ -7,9 +7,9 @@
 #include <random>
 #include <utility>
 
-#include "support/files.h"
+#include "support/environment.h"
 #include "support/grpc_status.h"
-#include "support/typed_text.h"
+#include "support/text.h"
 
 namespace passmill {
 namespace {

@@ -10,10 +10,10 @@
 #include <array>
 #include <random>
 
+#include "support/addresses.h"
+#include "support/environment.h"
 #include "support/files.h"
-#include "support/places.h"
-#include "support/spelling.h"
-#include "support/typed_text.h"
+#include "support/text.h"
 
 namespace passmill {
 namespace {

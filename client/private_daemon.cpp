@@ -14,6 +14,8 @@
 #include <thread>
 #include <vector>
 
+#include "support/addresses.h"
+#include "support/environment.h"
 #include "support/files.h"
 #include "support/places.h"
 #include "support/unique_fd.h"

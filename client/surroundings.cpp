@@ -13,8 +13,9 @@
 #include <array>
 
 #include "support/cuda_roots.h"
+#include "support/environment.h"
 #include "support/files.h"
-#include "support/typed_text.h"
+#include "support/text.h"
 
 namespace passmill {
 namespace {

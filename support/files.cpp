@@ -13,32 +13,6 @@
 #include "support/unique_fd.h"
 
 namespace passmill {
-namespace {
-
-// A surrogate without its partner is kept, so nothing is lost of bytes that only look like UTF-16.
-std::string fromUtf16(std::string_view bytes) {
-  const size_t low = bytes.front() == '\xFF' ? 0 : 1;
-  std::string text;
-  const auto add = [&](unsigned byte) { text += static_cast<char>(byte); };
-  const auto unit = [&](size_t at) {
-    return static_cast<uint8_t>(bytes[at + low]) +
-           (256U * static_cast<uint8_t>(bytes[at + 1 - low]));
-  };
-  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    unsigned code = unit(at);
-    if (at + 3 < bytes.size() && (code & 0xFC00) == 0xD800 && (unit(at + 2) & 0xFC00) == 0xDC00) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10) + (unit(at) & 0x3FF);
-      add(0xF0 | (code >> 18));
-    }
-    if (code >= 0x800) add((code >= 0x10000 ? 0x80 : 0xE0) | ((code >> 12) & 0x3F));
-    if (code >= 0x80) add((code >= 0x800 ? 0x80 : 0xC0) | ((code >> 6) & 0x3F));
-    add(code >= 0x80 ? 0x80 | (code & 0x3F) : code);
-  }
-  return text;
-}
-
-}  // namespace
 
 bool readAll(int fd, std::string& contents, size_t limit) {
   struct stat status{};
@@ -86,17 +60,6 @@ bool replaceFile(const std::filesystem::path& path, std::string_view contents, m
   unlink(partial.c_str());
   errno = cause;
   return false;
-}
-
-std::string plainText(std::string_view contents) {
-  const bool utf16 = contents.starts_with("\xFF\xFE") || contents.starts_with("\xFE\xFF");
-  std::string text = utf16 ? fromUtf16(contents) : std::string(contents);
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-  std::string plain;
-  for (size_t at = 0; at < text.size(); ++at) {
-    if (text[at] != '\r' || text[at + 1] != '\n') plain += text[at] == '\r' ? '\n' : text[at];
-  }
-  return plain;
 }
 
 std::string lastError() { return std::generic_category().message(errno); }

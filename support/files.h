@@ -25,9 +25,6 @@ inline constexpr std::string_view kPartialFilePrefix = ".passmill-partial-";
 // Others see the old file or the whole new one, never a part.
 bool replaceFile(const std::filesystem::path& path, std::string_view contents, mode_t mode);
 
-// Text without its editor's marks: a byte order mark, UTF-16, and line ends other than '\n'.
-std::string plainText(std::string_view contents);
-
 // The message for errno.
 std::string lastError();
 

@@ -9,18 +9,6 @@
 
 namespace passmill {
 
-// Replaces what is not UTF-8 with U+FFFD. A protobuf string that holds raw bytes does not parse.
-std::string validUtf8(std::string_view text);
-
-// Such as "512 B" or "1.5 MiB".
-std::string formatBytes(uint64_t bytes);
-
-// Such as "12.30 ms".
-std::string formatSeconds(double seconds);
-
-// The share of results that took no compile of their own, such as "97.5%".
-std::string formatHitRate(const v1::GetStatsResponse& stats);
-
 v1::Diagnostic& addDiagnostic(v1::Result& result, v1::Severity severity, std::string_view message);
 
 v1::Result failedResult(v1::Outcome outcome, std::string_view message);

@@ -14,7 +14,7 @@
 #include "client/cli/queries.h"
 #include "client/cli/specializations.h"
 #include "client/launcher/launcher.h"
-#include "support/results.h"
+#include "support/text.h"
 
 namespace passmill::cli {
 namespace {

@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "support/files.h"
-#include "support/results.h"
+#include "support/text.h"
 #include "support/unique_fd.h"
 
 namespace passmill::cli {

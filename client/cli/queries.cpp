@@ -6,6 +6,7 @@
 #include "client/cli/json.h"
 #include "client/cli/report.h"
 #include "client/launcher/local_runs.h"
+#include "support/formatting.h"
 #include "support/results.h"
 
 namespace passmill::cli {

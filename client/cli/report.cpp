@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "client/cli/terminal.h"
+#include "support/formatting.h"
 #include "support/results.h"
 
 namespace passmill::cli {

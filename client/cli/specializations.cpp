@@ -7,7 +7,7 @@
 #include <array>
 #include <vector>
 
-#include "support/results.h"
+#include "support/text.h"
 
 namespace passmill::cli {
 

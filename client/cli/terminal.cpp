@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "support/places.h"
-#include "support/results.h"
+#include "support/environment.h"
+#include "support/text.h"
 
 namespace passmill::cli {
 namespace {

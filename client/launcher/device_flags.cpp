@@ -12,7 +12,7 @@
 #include <set>
 
 #include "client/launcher/local_runs.h"
-#include "support/results.h"
+#include "support/text.h"
 
 namespace passmill::launcher {
 namespace {

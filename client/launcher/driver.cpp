@@ -7,8 +7,9 @@
 #include <charconv>
 
 #include "client/launcher/local_runs.h"
+#include "support/environment.h"
 #include "support/files.h"
-#include "support/places.h"
+#include "support/text.h"
 
 namespace passmill::launcher {
 namespace {

@@ -23,7 +23,7 @@
 #include "compiler/split/isolate.h"
 #include "compiler/split/partition.h"
 #include "compiler/targets/nvidia/nvvm_reflect.h"
-#include "support/results.h"
+#include "support/text.h"
 
 namespace passmill::compiler {
 

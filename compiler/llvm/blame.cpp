@@ -8,7 +8,7 @@
 #include <llvm/Support/Regex.h>
 
 #include "compiler/driver/context/diagnostics.h"
-#include "support/results.h"
+#include "support/text.h"
 
 namespace passmill::compiler {
 namespace {

@@ -6,7 +6,7 @@
 #include "compiler/driver/context/diagnostics.h"
 #include "compiler/llvm/operations.h"
 #include "compiler/split/isolate.h"
-#include "support/results.h"
+#include "support/formatting.h"
 
 namespace passmill::compiler {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "compiler/driver/context/diagnostics.h"
 #include "compiler/targets/backend.h"
-#include "support/results.h"
+#include "support/text.h"
 
 namespace passmill::compiler {
 

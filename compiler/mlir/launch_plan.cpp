@@ -6,7 +6,7 @@
 #include "compiler/mlir/lowering.h"
 #include "compiler/mlir/passes/passes.h"
 #include "compiler/mlir/plan_expressions.h"
-#include "support/results.h"
+#include "support/text.h"
 
 namespace passmill::compiler::portable {
 namespace {

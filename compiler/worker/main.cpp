@@ -17,7 +17,7 @@
 #include "compiler/worker/frame.h"
 #include "compiler/worker/sandbox.h"
 #include "support/files.h"
-#include "support/results.h"
+#include "support/text.h"
 #include "support/unique_fd.h"
 
 namespace passmill::compiler {

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "support/files.h"
+#include "support/text.h"
 #include "support/unique_fd.h"
 
 namespace passmill::server {

@@ -8,7 +8,7 @@
 
 #include "server/access/secret_file.h"
 #include "server/observe/log.h"
-#include "support/files.h"
+#include "support/text.h"
 
 namespace passmill::server {
 namespace {

@@ -6,8 +6,7 @@
 
 #include <algorithm>
 
-#include "support/files.h"
-#include "support/spelling.h"
+#include "support/text.h"
 
 namespace passmill::server {
 namespace {

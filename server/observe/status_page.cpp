@@ -4,7 +4,8 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
 
-#include "support/results.h"
+#include "support/formatting.h"
+#include "support/text.h"
 
 namespace passmill::server {
 namespace {

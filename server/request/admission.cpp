@@ -1,6 +1,6 @@
 #include "server/request/admission.h"
 
-#include "support/results.h"
+#include "support/formatting.h"
 
 namespace passmill::server {
 

@@ -7,7 +7,7 @@
 #include <map>
 
 #include "server/request/target_names.h"
-#include "support/spelling.h"
+#include "support/text.h"
 
 namespace passmill::server {
 namespace {

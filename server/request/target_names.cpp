@@ -9,7 +9,7 @@
 #include <map>
 #include <numeric>
 
-#include "support/results.h"
+#include "support/text.h"
 
 namespace passmill::server {
 namespace {

@@ -11,8 +11,8 @@
 
 #include <random>
 
+#include "support/addresses.h"
 #include "support/files.h"
-#include "support/places.h"
 
 namespace passmill::server {
 namespace {

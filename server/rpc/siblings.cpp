@@ -9,7 +9,7 @@
 #include "passmill/v1/admin.grpc.pb.h"
 #include "passmill/v1/compiler.grpc.pb.h"
 #include "server/observe/usage.h"
-#include "support/places.h"
+#include "support/addresses.h"
 #include "support/private_sockets.h"
 
 namespace passmill::server {

@@ -7,9 +7,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "support/files.h"
-#include "support/spelling.h"
-#include "support/typed_text.h"
+#include "support/text.h"
 
 namespace passmill::server {
 namespace {

@@ -6,7 +6,8 @@
 #include <algorithm>
 
 #include "server/settings/quantities.h"
-#include "support/typed_text.h"
+#include "support/environment.h"
+#include "support/text.h"
 
 namespace passmill::server {
 namespace {

@@ -11,7 +11,8 @@
 
 #include "server/access/secret_file.h"
 #include "server/settings/config_file.h"
-#include "support/typed_text.h"
+#include "support/environment.h"
+#include "support/text.h"
 
 namespace passmill::server {
 namespace {

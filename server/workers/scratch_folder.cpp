@@ -8,7 +8,7 @@
 #include <ctime>
 #include <string>
 
-#include "support/places.h"
+#include "support/environment.h"
 
 namespace passmill::server {
 namespace {

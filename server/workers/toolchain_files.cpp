@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "support/cuda_roots.h"
+#include "support/environment.h"
 #include "support/places.h"
-#include "support/typed_text.h"
 
 namespace passmill::server {
 namespace {

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "server/observe/log.h"
+#include "support/formatting.h"
 #include "support/results.h"
 
 namespace passmill::server {

@@ -13,7 +13,7 @@
 #include "server/settings/config_file.h"
 #include "server/settings/quantities.h"
 #include "storage/redis.h"
-#include "support/files.h"
+#include "support/text.h"
 #include "tests/fuzz/fuzzer.h"
 
 using namespace passmill;

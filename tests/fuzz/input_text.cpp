@@ -2,7 +2,7 @@
 
 #include "compiler/driver/input_kind.h"
 #include "compiler/targets/nvidia/ptx_text.h"
-#include "support/results.h"
+#include "support/text.h"
 #include "tests/fuzz/fuzzer.h"
 
 using namespace passmill::compiler;

@@ -11,7 +11,9 @@
 #include <cstring>
 #include <utility>
 
+#include "support/formatting.h"
 #include "support/results.h"
+#include "support/text.h"
 
 namespace passmill::compiler {
 namespace {

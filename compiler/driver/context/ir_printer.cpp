@@ -1,7 +1,8 @@
 #include "compiler/driver/context/ir_printer.h"
 
 #include "compiler/driver/context/diagnostics.h"
-#include "support/results.h"
+#include "support/formatting.h"
+#include "support/text.h"
 
 namespace passmill::compiler {
 namespace {

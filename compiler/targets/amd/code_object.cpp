@@ -8,7 +8,7 @@
 
 #include "compiler/driver/context/diagnostics.h"
 #include "compiler/tools/memory_file.h"
-#include "support/results.h"
+#include "support/text.h"
 
 LLD_HAS_DRIVER(elf)
 

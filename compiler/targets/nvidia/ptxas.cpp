@@ -11,7 +11,7 @@
 #include "compiler/targets/nvidia/ptx_text.h"
 #include "compiler/tools/memory_file.h"
 #include "compiler/tools/subprocess.h"
-#include "support/results.h"
+#include "support/text.h"
 
 namespace passmill::compiler {
 namespace {

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "compiler/driver/context/diagnostics.h"
-#include "support/results.h"
+#include "support/text.h"
 
 namespace passmill::compiler {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "server/settings/config_file.h"
 #include "server/settings/quantities.h"
-#include "support/typed_text.h"
+#include "support/environment.h"
 #include "tests/unit/scratch_folder.h"
 
 namespace passmill::server {

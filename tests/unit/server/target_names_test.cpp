@@ -6,7 +6,7 @@
 #include <rapidcheck.h>
 #include <rapidcheck/gtest.h>
 
-#include "support/results.h"
+#include "support/text.h"
 #include "tests/unit/server/known_toolchain.h"
 
 namespace passmill::server {

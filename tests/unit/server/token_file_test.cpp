@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 
 #include "support/files.h"
+#include "support/text.h"
 
 namespace passmill::server {
 namespace {

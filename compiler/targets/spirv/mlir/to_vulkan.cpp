@@ -14,7 +14,7 @@
 #include "compiler/targets/spirv/mlir/vulkan_declarations.h"
 #include "compiler/targets/spirv/mlir/vulkan_interface.h"
 #include "compiler/targets/spirv/mlir/vulkan_limits.h"
-#include "support/results.h"
+#include "support/text.h"
 
 namespace passmill::compiler::portable {
 namespace {

@@ -3,7 +3,7 @@
 #include <mlir/Dialect/SPIRV/IR/TargetAndABI.h>
 
 #include "compiler/mlir/launch_limits.h"
-#include "support/results.h"
+#include "support/text.h"
 
 namespace passmill::compiler::portable {
 namespace {
