@@ -2,38 +2,38 @@
 
 #include <zstd.h>
 
-#include "compiler/worker/frame.h"
+#include "storage/store.h"
 
-namespace passmill::server {
+namespace passmill::storage {
 namespace {
 
 constexpr std::string_view kMagic = "passmill\x01";
-constexpr size_t kHeaderBytes = kMagic.size() + sizeof(storage::Digest);
-// The entry is written before the reply is sent.
+constexpr size_t kHeaderBytes = kMagic.size() + sizeof(Digest);
+// A compile waits while its entry is written.
 constexpr int kCompressionLevel = 1;
 
-std::string headerFor(const storage::Digest& key, std::string_view frame) {
-  return std::string(kMagic).append(
-      storage::bytesOf(storage::hashFields({storage::bytesOf(key), frame})));
+std::string headerFor(const Digest& key, std::string_view frame) {
+  return std::string(kMagic).append(bytesOf(hashFields({bytesOf(key), frame})));
 }
 
 }  // namespace
 
-std::string encodeEntry(const storage::Digest& key, std::string_view payload) {
-  std::string frame(ZSTD_compressBound(payload.size()), '\0');
-  const size_t size =
-      ZSTD_compress(frame.data(), frame.size(), payload.data(), payload.size(), kCompressionLevel);
-  frame.resize(ZSTD_isError(size) != 0 ? 0 : size);
-  return headerFor(key, frame) + frame;
+std::string encodeEntry(const Digest& key, std::string_view payload) {
+  std::string entry(kHeaderBytes + ZSTD_compressBound(payload.size()), '\0');
+  const size_t size = ZSTD_compress(&entry[kHeaderBytes], entry.size() - kHeaderBytes,
+                                    payload.data(), payload.size(), kCompressionLevel);
+  entry.resize(kHeaderBytes + (ZSTD_isError(size) != 0 ? 0 : size));
+  headerFor(key, std::string_view(entry).substr(kHeaderBytes)).copy(entry.data(), kHeaderBytes);
+  return entry;
 }
 
-std::optional<std::string> decodeEntry(const storage::Digest& key, std::string_view file) {
-  if (file.size() < kHeaderBytes) return std::nullopt;
-  const std::string_view frame = file.substr(kHeaderBytes);
-  if (!file.starts_with(headerFor(key, frame))) return std::nullopt;
+std::optional<std::string> decodeEntry(const Digest& key, std::string_view entry) {
+  if (entry.size() < kHeaderBytes) return std::nullopt;
+  const std::string_view frame = entry.substr(kHeaderBytes);
+  if (!entry.starts_with(headerFor(key, frame))) return std::nullopt;
   // The two error values are larger than this, too.
   const unsigned long long size = ZSTD_getFrameContentSize(frame.data(), frame.size());
-  if (size > worker::kMaxFrameBytes) return std::nullopt;
+  if (size > kMaxEntryBytes) return std::nullopt;
   std::string payload(size, '\0');
   if (ZSTD_decompress(payload.data(), payload.size(), frame.data(), frame.size()) != size) {
     return std::nullopt;
@@ -41,4 +41,4 @@ std::optional<std::string> decodeEntry(const storage::Digest& key, std::string_v
   return payload;
 }
 
-}  // namespace passmill::server
+}  // namespace passmill::storage

@@ -1,11 +1,11 @@
-// A cache entry as a file. Format version 1:
+// A packed entry: compressed and checksummed, as it is kept outside the process. Format version 1:
 //
-//   file     = magic checksum frame
+//   entry    = magic checksum frame
 //   magic    = "passmill" 0x01
-//   checksum = SHA-256 of (length key length frame), 32 bytes; each length is 64 bits,
-//   little-endian frame    = one zstd frame that states its size, holding a passmill.cache.Entry
+//   checksum = SHA-256 of (length key length frame); each length is 64 bits, little-endian
+//   frame    = one zstd frame that states its size, and holds the payload
 //
-// The checksum covers the key, so a file under another's name does not open.
+// The checksum covers the key, so an entry under another's name does not open.
 #pragma once
 
 #include <optional>
@@ -14,11 +14,11 @@
 
 #include "storage/digest.h"
 
-namespace passmill::server {
+namespace passmill::storage {
 
-std::string encodeEntry(const storage::Digest& key, std::string_view payload);
+std::string encodeEntry(const Digest& key, std::string_view payload);
 
-// Nothing, unless `file` is exactly what encodeEntry made for this key.
-std::optional<std::string> decodeEntry(const storage::Digest& key, std::string_view file);
+// Nothing, unless `entry` is exactly what encodeEntry made for this key.
+std::optional<std::string> decodeEntry(const Digest& key, std::string_view entry);
 
-}  // namespace passmill::server
+}  // namespace passmill::storage

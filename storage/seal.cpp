@@ -6,12 +6,12 @@
 
 #include <climits>
 #include <memory>
+#include <span>
 
-#include "storage/entry_format.h"
-
-namespace passmill::server {
+namespace passmill::storage {
 namespace {
 
+constexpr size_t kNonceBytes = 12;
 constexpr size_t kTagBytes = 16;
 
 unsigned char* raw(char* bytes) { return reinterpret_cast<unsigned char*>(bytes); }
@@ -19,31 +19,31 @@ const unsigned char* raw(const char* bytes) {
   return reinterpret_cast<const unsigned char*>(bytes);
 }
 
-// Works in place on nonce, text and tag. Encrypting writes the tag, and decrypting checks it.
-bool gcm(bool encrypt, const storage::Digest& cipher_key, std::string& whole) {
+// `out` has the size of `in`. Encrypting writes the tag, and decrypting checks it.
+bool gcm(bool encrypt, const Digest& cipher_key, const char* nonce, std::span<const char> in,
+         char* out, char* tag) {
   static const EVP_CIPHER* const aes = EVP_CIPHER_fetch(nullptr, "AES-256-GCM", nullptr);
   const std::unique_ptr<EVP_CIPHER_CTX, decltype(&EVP_CIPHER_CTX_free)> cipher(EVP_CIPHER_CTX_new(),
                                                                                EVP_CIPHER_CTX_free);
-  if (whole.size() < Seal::kNonceBytes + kTagBytes || whole.size() > INT_MAX) return false;
-  unsigned char* text = raw(whole.data()) + Seal::kNonceBytes;
-  const auto size = static_cast<int>(whole.size() - Seal::kNonceBytes - kTagBytes);
-  const auto tag = [&](int action) {
-    return EVP_CIPHER_CTX_ctrl(cipher.get(), action, kTagBytes, text + size) == 1;
+  const auto pass_tag = [&](int action) {
+    return EVP_CIPHER_CTX_ctrl(cipher.get(), action, kTagBytes, tag) == 1;
   };
   int written = 0;
-  return EVP_CipherInit_ex2(cipher.get(), aes, raw(cipher_key.data()), raw(whole.data()),
-                            encrypt ? 1 : 0, nullptr) == 1 &&
-         EVP_CipherUpdate(cipher.get(), text, &written, text, size) == 1 &&
-         (encrypt || tag(EVP_CTRL_GCM_SET_TAG)) &&
-         EVP_CipherFinal_ex(cipher.get(), text + written, &written) == 1 &&
-         (!encrypt || tag(EVP_CTRL_GCM_GET_TAG));
+  return in.size() <= INT_MAX &&
+         EVP_CipherInit_ex2(cipher.get(), aes, raw(cipher_key.data()), raw(nonce), encrypt ? 1 : 0,
+                            nullptr) == 1 &&
+         EVP_CipherUpdate(cipher.get(), raw(out), &written, raw(in.data()),
+                          static_cast<int>(in.size())) == 1 &&
+         (encrypt || pass_tag(EVP_CTRL_GCM_SET_TAG)) &&
+         EVP_CipherFinal_ex(cipher.get(), raw(out) + written, &written) == 1 &&
+         (!encrypt || pass_tag(EVP_CTRL_GCM_GET_TAG));
 }
 
 }  // namespace
 
-storage::Digest Seal::derive(const char* purpose, const storage::Digest& key) const {
-  const std::string message = std::string(purpose).append(storage::bytesOf(key));
-  storage::Digest derived{};
+Digest Seal::derive(const char* purpose, const Digest& key) const {
+  const std::string message = std::string(purpose).append(bytesOf(key));
+  Digest derived{};
   // A key of zeros would seal nothing.
   if (HMAC(EVP_sha256(), secret_.data(), static_cast<int>(secret_.size()), raw(message.data()),
            message.size(), raw(derived.data()), nullptr) == nullptr) {
@@ -52,23 +52,27 @@ storage::Digest Seal::derive(const char* purpose, const storage::Digest& key) co
   return derived;
 }
 
-std::string Seal::nameOf(const storage::Digest& key) const {
-  return kPrefix + storage::toHex(derive("name", key));
+std::string Seal::close(const Digest& key, std::string_view bytes) const {
+  std::string sealed(kNonceBytes + bytes.size() + kTagBytes, '\0');
+  char* nonce = sealed.data();
+  char* text = nonce + kNonceBytes;
+  if (RAND_bytes(raw(nonce), kNonceBytes) != 1 ||
+      !gcm(/*encrypt=*/true, derive("seal", key), nonce, bytes, text, text + bytes.size())) {
+    sealed.clear();
+  }
+  return sealed;
 }
 
-std::string Seal::close(const storage::Digest& key, std::string_view payload) const {
-  std::string sealed =
-      std::string(kNonceBytes, '\0') + encodeEntry(key, payload) + std::string(kTagBytes, '\0');
-  const bool done = RAND_bytes(raw(sealed.data()), kNonceBytes) == 1 &&
-                    gcm(/*encrypt=*/true, derive("seal", key), sealed);
-  return done ? sealed : "";
+std::optional<std::string> Seal::open(const Digest& key, std::string_view sealed) const {
+  if (sealed.size() < kNonceBytes + kTagBytes) return std::nullopt;
+  std::string bytes(sealed.size() - kNonceBytes - kTagBytes, '\0');
+  const char* nonce = &sealed.front();
+  const std::string_view text = sealed.substr(kNonceBytes, bytes.size());
+  std::string tag(sealed.substr(kNonceBytes + bytes.size()));
+  if (!gcm(/*encrypt=*/false, derive("seal", key), nonce, text, bytes.data(), tag.data())) {
+    return std::nullopt;
+  }
+  return bytes;
 }
 
-std::optional<std::string> Seal::open(const storage::Digest& key, std::string_view sealed) const {
-  std::string opened(sealed);
-  if (!gcm(/*encrypt=*/false, derive("seal", key), opened)) return std::nullopt;
-  return decodeEntry(
-      key, std::string_view(opened).substr(kNonceBytes, opened.size() - kNonceBytes - kTagBytes));
-}
-
-}  // namespace passmill::server
+}  // namespace passmill::storage

@@ -5,14 +5,14 @@
 #include <vector>
 
 #include "cache/entry.pb.h"
-#include "server/settings/settings.h"
-#include "storage/disk_cache.h"
-#include "storage/memory_cache.h"
-#include "storage/shared_cache.h"
+#include "server/schedule/shared_cache.h"
+#include "storage/disk_store.h"
+#include "storage/memory_store.h"
 
 namespace passmill::server {
 
-// The tiers together: memory, then disk, then the shared one.
+// The daemon's results, in three tiers: memory, then disk, then the shared one. A hit is copied
+// into the tiers before the one that had it. Every fault is counted, and is a miss.
 class Cache {
  public:
   struct Hit {
@@ -41,9 +41,29 @@ class Cache {
   absl::Status clear(Reach reach = Reach::kAllTiers);
 
  private:
-  MemoryCache memory_;
-  DiskCache disk_;
+  // A tier after memory. These all hold the same packed bytes (storage/entry_format.h).
+  struct Tier {
+    storage::Store* store;
+    Source source;
+    std::function<void(const storage::Digest&, const absl::Status&)> on_fault;
+  };
+
+  // Asks one tier for the keys that have no hit yet.
+  void findIn(size_t tier, std::span<const storage::Digest> keys,
+              std::span<std::optional<Hit>> hits);
+  std::optional<Hit> unpack(size_t tier, const storage::Digest& key, const storage::Lookup& found);
+  // Stores in memory, and in the first `tiers` after it.
+  void fill(size_t tiers, const storage::Digest& key, std::string payload,
+            const storage::Bytes& packed);
+  void onDiskFault(const storage::Digest& key, const absl::Status& fault);
+
+  prometheus::Counter& faults_;
+  std::atomic<std::chrono::steady_clock::time_point> next_disk_warning_;
+  storage::MemoryStore memory_;
+  storage::DiskStore disk_;
   std::unique_ptr<SharedCache> shared_;
+  // Those that are turned on, in order.
+  std::vector<Tier> tiers_;
 };
 
 }  // namespace passmill::server

@@ -7,7 +7,6 @@
 #include "storage/seal.h"
 #include "tests/fuzz/fuzzer.h"
 
-using namespace passmill::server;
 using namespace passmill::storage;
 
 namespace {

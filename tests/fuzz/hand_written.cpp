@@ -12,7 +12,7 @@
 #include "server/access/token_file.h"
 #include "server/settings/config_file.h"
 #include "server/settings/quantities.h"
-#include "storage/redis.h"
+#include "storage/redis/address.h"
 #include "support/text.h"
 #include "tests/fuzz/fuzzer.h"
 
@@ -85,7 +85,7 @@ void fuzz(std::string_view input) {
   checkTokens(text);
   checkConfig(text);
   checkQuantities(text);
-  RedisAddress::parse("redis://" + text).IgnoreError();
+  passmill::storage::RedisAddress::parse("redis://" + text).IgnoreError();
 
   (void)launcher::parseDriverOutput(input);
   require(launcher::stableIr(input).size() <= input.size());

@@ -1,0 +1,144 @@
+#include "storage/redis/redis_store.h"
+
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_cat.h>
+#include <endian.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace passmill::storage {
+namespace {
+
+constexpr size_t kPieceBytes = size_t{1} << 20;
+constexpr uint32_t kMaxPieces = 256;
+constexpr size_t kStartBytes = 12;
+// Redis holds the replies to a pipeline in its memory until they are read.
+constexpr size_t kKeysPerRoundTrip = 512;
+
+std::string pieceName(const std::string& name, const std::string& entry, size_t index) {
+  return absl::StrCat(name, ":", absl::BytesToHexString(entry.substr(0, kStartBytes)), ":", index);
+}
+
+std::vector<std::string> namesOf(std::span<const Digest> keys) {
+  std::vector<std::string> names;
+  names.reserve(keys.size());
+  for (const Digest& key : keys) names.push_back(RedisStore::nameOf(key));
+  return names;
+}
+
+}  // namespace
+
+std::vector<Lookup> RedisStore::get(std::span<const Digest> keys) {
+  std::vector<Lookup> found;
+  found.reserve(keys.size());
+  absl::Status lost;
+  while (found.size() < keys.size() && lost.ok()) {
+    const std::vector<std::string> names = namesOf(
+        keys.subspan(found.size(), std::min(kKeysPerRoundTrip, keys.size() - found.size())));
+    absl::StatusOr<std::vector<Value>> values = read(names);
+    lost = values.status();
+    for (size_t i = 0; i < names.size() && lost.ok(); ++i) {
+      const absl::Status& status =
+          found.emplace_back(assemble(names[i], std::move((*values)[i]))).status();
+      if (absl::IsUnavailable(status) || absl::IsCancelled(status)) lost = status;
+    }
+  }
+  while (found.size() < keys.size()) found.emplace_back(lost);
+  return found;
+}
+
+absl::StatusOr<std::vector<RedisStore::Value>> RedisStore::read(
+    std::span<const std::string> names) {
+  // GET and MGET would bring in whatever size someone has put there.
+  const std::string last_byte = std::to_string(sizeof(uint32_t) + kPieceBytes);
+  std::vector<RedisClient::Command> commands;
+  for (const std::string& name : names) {
+    commands.push_back({"GETRANGE", name, "0", last_byte});
+    // A Redis that refuses this, such as a read-only replica, still gives hits.
+    commands.push_back({"EXPIRE", name, ttl_});
+  }
+  auto replies = redis_.pipeline(commands);
+  if (!replies.ok()) return replies.status();
+  std::vector<Value> values;
+  for (size_t i = 0; i < replies->size(); i += 2) {
+    RedisClient::Reply& reply = (*replies)[i];
+    if (!reply.ok()) {
+      values.emplace_back(reply.status());
+    } else {
+      values.emplace_back(reply->empty() ? std::string() : std::move(reply->front()));
+    }
+  }
+  return values;
+}
+
+Lookup RedisStore::assemble(const std::string& name, Value first) {
+  if (!first.ok()) return first.status();
+  std::string entry = *std::move(first);
+  if (entry.empty()) return Bytes();
+  uint32_t pieces = 0;
+  if (entry.size() < sizeof pieces) return damagedEntry();
+  std::memcpy(&pieces, entry.data(), sizeof pieces);
+  pieces = le32toh(pieces);
+  entry.erase(0, sizeof pieces);
+  if (pieces == 0 || pieces > kMaxPieces) return damagedEntry();
+
+  for (size_t index = 1; index < pieces; ++index) {
+    if (entry.size() != index * kPieceBytes) return damagedEntry();
+    const std::string piece_name = pieceName(name, entry, index);
+    const absl::StatusOr<std::vector<Value>> values = read({&piece_name, 1});
+    if (!values.ok()) return values.status();
+    const Value& piece = values->front();
+    if (!piece.ok()) return piece.status();
+    // Redis evicts pieces one by one.
+    if (piece->empty()) return Bytes();
+    entry += *piece;
+  }
+  if (entry.size() > pieces * kPieceBytes) return damagedEntry();
+  return share(std::move(entry));
+}
+
+absl::Status RedisStore::put(const Digest& key, Bytes bytes) {
+  const size_t pieces = std::max<size_t>(1, (bytes->size() + kPieceBytes - 1) / kPieceBytes);
+  if (pieces > kMaxPieces) return absl::OkStatus();
+  const auto set = [&](const std::string& name, std::string_view value) {
+    return redis_.run({"SET", name, value, "EX", ttl_}).status();
+  };
+  const auto piece = [&](size_t index) {
+    return std::string_view(*bytes).substr(index * kPieceBytes, kPieceBytes);
+  };
+  const std::string name = nameOf(key);
+  for (size_t index = pieces - 1; index > 0; --index) {
+    absl::Status status = set(pieceName(name, *bytes, index), piece(index));
+    if (!status.ok()) return status;
+  }
+  const uint32_t count = htole32(pieces);
+  return set(name,
+             std::string(reinterpret_cast<const char*>(&count), sizeof count).append(piece(0)));
+}
+
+absl::Status RedisStore::unlink(std::span<const std::string> names) {
+  if (names.empty()) return absl::OkStatus();
+  RedisClient::Command command = {"UNLINK"};
+  command.insert(command.end(), names.begin(), names.end());
+  return redis_.run(command).status();
+}
+
+// The other pieces are of no use without the first, and expire.
+absl::Status RedisStore::remove(std::span<const Digest> keys) { return unlink(namesOf(keys)); }
+
+absl::Status RedisStore::clear() {
+  const std::string pattern = absl::StrCat(kPrefix, "*");
+  std::string cursor = "0";
+  do {
+    const RedisClient::Reply found =
+        redis_.run({"SCAN", cursor, "MATCH", pattern, "COUNT", "1000"});
+    if (!found.ok()) return found.status();
+    if (found->empty()) return absl::FailedPreconditionError("SCAN gave no cursor");
+    cursor = found->front();
+    if (absl::Status status = unlink(std::span(*found).subspan(1)); !status.ok()) return status;
+  } while (cursor != "0");
+  return absl::OkStatus();
+}
+
+}  // namespace passmill::storage

@@ -1,0 +1,106 @@
+#include "storage/remote_store.h"
+
+namespace passmill::storage {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr uint64_t kMaxUnwrittenBytes = uint64_t{256} << 20;
+// A reader is busy for a whole batch, and a get that finds none free in time begins an outage.
+constexpr unsigned kMaxReaders = 32;
+constexpr unsigned kMaxWriters = 2;
+constexpr auto kPingInterval = std::chrono::seconds(1);
+// Enough for a server nearby, so that another machine finds the entry as soon as put returns.
+constexpr auto kWaitForWrite = std::chrono::milliseconds(5);
+constexpr auto kWriteDeadline = std::chrono::seconds(10);
+
+}  // namespace
+
+RemoteStore::RemoteStore(const Connect& connect, std::chrono::microseconds timeout,
+                         Observer observer)
+    : timeout_(timeout),
+      observer_(std::move(observer)),
+      readers_(connect, kMaxReaders),
+      writers_(connect, kMaxWriters) {
+  ping();
+  pinger_ = std::jthread([this](const std::stop_token& stop) { keepPinging(stop); });
+}
+
+void RemoteStore::ping() {
+  if (ask(&Connection::ping).ok()) observer_.on_ping(/*ends_outage=*/!up_.exchange(true));
+}
+
+void RemoteStore::keepPinging(const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any never;
+  while (!never.wait_for(lock, stop, kPingInterval, [&] { return stop.stop_requested(); })) ping();
+}
+
+void RemoteStore::report(const absl::Status& fault) {
+  if (isOutage(fault)) up_ = false;
+  observer_.on_fault(fault);
+}
+
+absl::Status RemoteStore::ask(ConnectionPool::Work work) {
+  const auto deadline = std::make_shared<std::atomic<Clock::time_point>>(Clock::now() + timeout_);
+  const auto extend = [this, deadline] {
+    const Clock::time_point now = Clock::now();
+    if (now > deadline->load()) return false;
+    *deadline = now + timeout_;
+    return true;
+  };
+  std::future<absl::Status> done = readers_.submit(std::move(work), *deadline, extend);
+  bool ready = false;
+  do {
+    ready = done.wait_until(deadline->load()) == std::future_status::ready;
+  } while (!ready && Clock::now() < deadline->load());
+
+  absl::Status status = ready ? done.get() : absl::CancelledError();
+  if (absl::IsCancelled(status)) status = absl::DeadlineExceededError("no answer in time");
+  if (!status.ok()) report(status);
+  return status;
+}
+
+std::vector<Lookup> RemoteStore::get(std::span<const Digest> keys) {
+  const auto found = std::make_shared<std::vector<Lookup>>();
+  const auto work = [found, keys = std::vector(keys.begin(), keys.end())](Connection& connection) {
+    *found = connection.get(keys);
+    // An outage is one fault, however many lookups it fails.
+    for (const Lookup& lookup : *found) {
+      if (isOutage(lookup.status()) || absl::IsCancelled(lookup.status())) return lookup.status();
+    }
+    return absl::OkStatus();
+  };
+  if (keys.empty() || !up_ || !ask(work).ok()) return std::vector<Lookup>(keys.size(), Bytes());
+  for (Lookup& lookup : *found) {
+    if (!lookup.ok()) report(std::exchange(lookup, Bytes()).status());
+  }
+  return std::move(*found);
+}
+
+absl::Status RemoteStore::put(const Digest& key, Bytes bytes) {
+  if (!up_ || unwritten_bytes_ > kMaxUnwrittenBytes) return absl::OkStatus();
+  const size_t size = bytes->size();
+  unwritten_bytes_ += size;
+  // It ends with the work, whether that runs or is dropped.
+  const std::shared_ptr<void> counted(nullptr, [this, size](void*) { unwritten_bytes_ -= size; });
+  const auto work = [this, key, bytes = std::move(bytes), counted](Connection& connection) {
+    absl::Status status = up_ ? connection.put(key, bytes) : absl::CancelledError();
+    if (!status.ok() && !absl::IsCancelled(status)) report(status);
+    return status;
+  };
+  writers_.submit(work, Clock::now() + kWriteDeadline, [this] { return up_.load(); })
+      .wait_for(kWaitForWrite);
+  return absl::OkStatus();
+}
+
+absl::Status RemoteStore::remove(std::span<const Digest> keys) {
+  return ask([keys = std::vector(keys.begin(), keys.end())](Connection& connection) {
+    return connection.remove(keys);
+  });
+}
+
+absl::Status RemoteStore::clear() { return ask(&Connection::clear); }
+
+}  // namespace passmill::storage

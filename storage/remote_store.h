@@ -1,0 +1,61 @@
+// A store on a server, which may be slow or gone without holding a caller up.
+//
+// - A caller waits for as long as answers keep coming, and at most the timeout for each. So a
+//   large entry or batch is not mistaken for a slow server.
+// - An outage begins when the server cannot be reached or misses the timeout. Until it answers a
+//   ping, which is tried every second, every get is a miss and every put is dropped, at once.
+// - Puts are queued, up to a bound, and written by connections of their own, so that no get waits
+//   behind a large entry.
+//
+// A fault often comes when nobody waits any more. So all of them go to the observer, and get and
+// put return none.
+#pragma once
+
+#include <atomic>
+
+#include "storage/connection_pool.h"
+
+namespace passmill::storage {
+
+// Whether a fault is the server's absence, and not its answer to one call.
+inline bool isOutage(const absl::Status& fault) {
+  return absl::IsUnavailable(fault) || absl::IsDeadlineExceeded(fault);
+}
+
+class RemoteStore final : public Store {
+ public:
+  // Called on any thread, from the constructor on.
+  struct Observer {
+    // The connection's fault, or DEADLINE_EXCEEDED.
+    std::function<void(const absl::Status&)> on_fault;
+    // The server answered a ping.
+    std::function<void(bool ends_outage)> on_ping;
+  };
+
+  // Waits for the first ping.
+  RemoteStore(const Connect& connect, std::chrono::microseconds timeout, Observer observer);
+
+  std::vector<Lookup> get(std::span<const Digest> keys) override;
+  // Waits a few milliseconds at most.
+  absl::Status put(const Digest& key, Bytes bytes) override;
+  // These two try the server even in an outage, and return their fault as well.
+  absl::Status remove(std::span<const Digest> keys) override;
+  absl::Status clear() override;
+
+ private:
+  // `work` may outlive the call, so it must own what it uses.
+  absl::Status ask(ConnectionPool::Work work);
+  void report(const absl::Status& fault);
+  void ping();
+  void keepPinging(const std::stop_token& stop);
+
+  const std::chrono::microseconds timeout_;
+  const Observer observer_;
+  std::atomic<bool> up_ = true;
+  std::atomic<uint64_t> unwritten_bytes_ = 0;
+  ConnectionPool readers_;
+  ConnectionPool writers_;
+  std::jthread pinger_;
+};
+
+}  // namespace passmill::storage

@@ -1,0 +1,76 @@
+#include "tests/unit/storage/redis_server.h"
+
+#include <netinet/in.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "support/unique_fd.h"
+#include "tests/unit/storage/entries.h"
+
+namespace passmill::storage {
+namespace {
+
+int freePort() {
+  const UniqueFd probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  sockaddr_in address{};
+  address.sin_family = AF_INET;
+  address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+  socklen_t size = sizeof address;
+  EXPECT_EQ(bind(probe.get(), reinterpret_cast<sockaddr*>(&address), size), 0);
+  EXPECT_EQ(getsockname(probe.get(), reinterpret_cast<sockaddr*>(&address), &size), 0);
+  return ntohs(address.sin_port);
+}
+
+bool always() { return true; }
+
+}  // namespace
+
+void WithRedis::startRedis() {
+  // hiredis writes to sockets that a test has had closed.
+  std::signal(SIGPIPE, SIG_IGN);
+  if (address_.host.empty()) {
+    address_.host = "127.0.0.1";
+    address_.port = freePort();
+    // With a password of its own, a test cannot reach another's server that took the port first.
+    address_.password = "password of " + std::to_string(getpid());
+  }
+  std::vector<std::string> words = {
+      "redis-server",  "--bind",          address_.host, "--port", std::to_string(address_.port),
+      "--requirepass", address_.password, "--save",      "",       "--logfile",
+      "/dev/null"};
+  std::vector<char*> argv;
+  for (std::string& word : words) argv.push_back(word.data());
+  argv.push_back(nullptr);
+  pid_t pid = 0;
+  if (posix_spawnp(&pid, argv[0], nullptr, nullptr, argv.data(), environ) != 0) {
+    ASSERT_EQ(std::getenv("CI"), nullptr) << "redis-server is missing";
+    GTEST_SKIP() << "redis-server is missing";
+  }
+  server_ = pid;
+  ASSERT_TRUE(eventually([&] { return connect()->ping().ok(); }));
+}
+
+void WithRedis::killRedis() {
+  if (!server_) return;
+  kill(*server_, SIGKILL);
+  waitpid(*server_, nullptr, 0);
+  server_.reset();
+}
+
+void WithRedis::freezeRedis() const { kill(server_.value(), SIGSTOP); }
+
+Connect WithRedis::connector(std::chrono::microseconds timeout) const {
+  return [address = address_, timeout](KeepGoing keep_going) {
+    return std::make_unique<RedisStore>(address, kTtl, timeout, std::move(keep_going));
+  };
+}
+
+std::unique_ptr<Connection> WithRedis::connect() const { return connector()(always); }
+
+std::vector<std::string> WithRedis::ask(const RedisClient::Command& command) const {
+  return RedisClient(address_, kPatience, always).run(command).value();
+}
+
+}  // namespace passmill::storage
