@@ -7,6 +7,7 @@
 #include <llvm/Support/BLAKE3.h>
 #include <llvm/Target/TargetMachine.h>
 
+#include "compiler/driver/bundle.h"
 #include "compiler/driver/context/diagnostics.h"
 #include "compiler/driver/toolchain.h"
 #include "compiler/llvm/allowed_passes.h"
@@ -19,8 +20,10 @@
 #include "compiler/llvm/math_modes.h"
 #include "compiler/llvm/optimize.h"
 #include "compiler/llvm/specialize.h"
+#include "compiler/split/continuation.h"
 #include "compiler/split/extract.h"
 #include "compiler/split/isolate.h"
+#include "compiler/split/join.h"
 #include "compiler/split/partition.h"
 #include "compiler/targets/nvidia/nvvm_reflect.h"
 #include "support/text.h"
@@ -33,6 +36,7 @@ Compilation::Compilation(const worker::Job& job, Toolchain& toolchain,
                          worker::Breadcrumb& breadcrumb)
     : watch_(breadcrumb),
       printer_(job.options()),
+      message_(job),
       kind_(job.kind()),
       job_{.toolchain = toolchain,
            .limits = toolchain.setup.limits(),
@@ -47,7 +51,8 @@ Compilation::Compilation(const worker::Job& job, Toolchain& toolchain,
 Compilation::~Compilation() = default;
 
 const worker::JobResult& Compilation::run(const std::string& input) {
-  watch_.start(kind_ == worker::Job::KIND_LINK ? Stage::kLink : Stage::kParse, "read-job");
+  const bool joins = kind_ == worker::Job::KIND_LINK || kind_ == worker::Job::KIND_BUNDLE;
+  watch_.start(joins ? Stage::kLink : Stage::kParse, "read-job");
   conclude(job_.result, dispatch(input));
   blame();
   printer_.finish(job_.result);
@@ -61,7 +66,7 @@ const worker::JobResult& Compilation::abandon(v1::Outcome outcome, StringRef rea
   blame();
   printer_.finish(job_.result);
   watch_.finish(job_.result);
-  reply_.clear_parts();
+  reply_.clear_continuation();
   reply_.set_retire(true);
   return reply_;
 }
@@ -72,6 +77,10 @@ void Compilation::blame() {
 }
 
 Error Compilation::dispatch(const std::string& input) {
+  if (kind_ == worker::Job::KIND_BUNDLE) {
+    watch_.start(Stage::kLink, "bundle");
+    return makeBundle(message_.bundle(), input).moveInto(*job_.result.mutable_output());
+  }
   // That upgrade aborts on a broken module. verify() does its work instead.
   PASSMILL_TRY(llvm_options_.set("disable-auto-upgrade-debug-info", "true"));
   if (kind_ == worker::Job::KIND_IDENTIFY) return identify(input);
@@ -250,13 +259,15 @@ bool Compilation::split() {
 
   watch_.start(Stage::kSplit, "write-parts");
   const PartWriter writer(*module_);
+  std::vector<PartText> texts;
+  texts.reserve(parts.size());
   for (const Part& part : parts) {
-    worker::Part& written = *reply_.add_parts();
-    written.set_name(part.first_kernel != nullptr ? validUtf8(part.first_kernel->getName())
-                                                  : "variables");
-    written.set_module(writer.write(part));
-    written.set_cost(part.likely_work);
+    texts.push_back(
+        {.name = part.first_kernel != nullptr ? part.first_kernel->getName().str() : "variables",
+         .module = writer.write(part),
+         .likely_work = part.likely_work});
   }
+  *reply_.mutable_continuation() = continuationOf(message_, std::move(texts));
   return true;
 }
 
@@ -308,11 +319,14 @@ Error Compilation::emit(const std::string& input) {
 }
 
 Error Compilation::linkParts(const std::string& input) {
-  worker::LinkInput parts;
+  worker::StepInput parts;
   if (!parts.ParseFromString(input)) return compileError("malformed link job");
-  job_.result.mutable_kernels()->Swap(parts.mutable_kernels());
-  return setOutput(
-      backend_->link(std::vector<StringRef>(parts.objects().begin(), parts.objects().end())));
+  if (emits(v1::EMIT_KERNELS)) {
+    concatenateBinaries(parts, job_.result);
+    return Error::success();
+  }
+  *job_.result.mutable_kernels() = kernelsOf(parts);
+  return setOutput(backend_->link(objectsOf(parts)));
 }
 
 Error Compilation::setOutput(Expected<std::string> output) {

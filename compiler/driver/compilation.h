@@ -62,6 +62,7 @@ class Compilation {
   worker::JobResult reply_;
   Stopwatch watch_;
   IrPrinter printer_;
+  const worker::Job& message_;
   worker::Job::Kind kind_;
   JobContext job_;
   // The request's pipeline, unless that is for MLIR.

@@ -1,12 +1,11 @@
+// RequestHandler::answer is a compile request's whole way through the daemon.
 #include "server/request/handler.h"
-
-#include <absl/strings/str_cat.h>
 
 #include <algorithm>
 
 #include "server/observe/log.h"
-#include "server/request/options.h"
-#include "server/request/target_names.h"
+#include "server/request/resolution.h"
+#include "server/request/waiter.h"
 #include "support/results.h"
 
 namespace passmill::server {
@@ -14,11 +13,50 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr int kMaxTargets = 64;
-constexpr double kMaxTimeoutSeconds = 1e8;
-// How soon a caller that has left is noticed.
-constexpr auto kPollInterval = std::chrono::milliseconds(50);
-constexpr int kMaxToolchainChanges = 3;
+// A job that meets another toolchain than its request was resolved for is ABORTED. The request then
+// starts again.
+template <class Attempt>
+auto retryIfToolchainChanges(const Attempt& attempt) {
+  constexpr int kMaxChanges = 3;
+  auto answer = attempt(Nursery::Freshness::kRecent);
+  for (int changes = 0; changes < kMaxChanges && absl::IsAborted(answer.status()); ++changes) {
+    answer = attempt(Nursery::Freshness::kNow);
+  }
+  if (absl::IsAborted(answer.status())) {
+    answer = absl::UnavailableError("the toolchain keeps changing");
+  }
+  return answer;
+}
+
+Task identifyTask(Task task, const v1::CompileRequest& request) {
+  task.job = identifyJob(request);
+  task.verifiable = false;
+  return task;
+}
+
+// Takes the targets' jobs.
+std::vector<Task> compileTasks(const Task& common, std::vector<Target>& targets) {
+  std::vector<Task> tasks;
+  tasks.reserve(targets.size());
+  for (Target& target : targets) tasks.emplace_back(common).job = std::move(target.job);
+  return tasks;
+}
+
+// The Bundle RPC has no outcomes, only statuses.
+absl::StatusOr<std::string> bundleOf(v1::Result& result) {
+  if (result.outcome() == v1::OUTCOME_OK) return std::move(*result.mutable_output());
+  const std::string message = result.diagnostics().empty() ? "" : result.diagnostics(0).message();
+  switch (result.outcome()) {
+    case v1::OUTCOME_ERROR:
+      return absl::InvalidArgumentError(message);
+    case v1::OUTCOME_TIMEOUT:
+      return absl::DeadlineExceededError(message);
+    case v1::OUTCOME_LIMIT:
+      return absl::OutOfRangeError(message);
+    default:
+      return absl::InternalError(message);
+  }
+}
 
 std::string refusalName(absl::StatusCode code) {
   if (code == absl::StatusCode::kInvalidArgument) return "invalid";
@@ -29,193 +67,45 @@ std::string refusalName(absl::StatusCode code) {
 
 }  // namespace
 
-// One attempt at a request, with one toolchain.
-class RequestHandler::Request {
- public:
-  Request(RequestHandler& handler, const Arrival& arrival, const v1::CompileRequest& request,
-          const Caller& caller, const Toolchain& toolchain, Task task)
-      : handler_(handler),
-        arrival_(arrival),
-        request_(request),
-        caller_(caller),
-        toolchain_(toolchain),
-        task_(std::move(task)) {
-    task_.toolchain = toolchain.fingerprint();
+absl::StatusOr<Reply> RequestHandler::answer(const Arrival& arrival,
+                                             const v1::CompileRequest& request,
+                                             const Caller& caller, Task common,
+                                             Nursery::Freshness freshness) {
+  // 1. Admit. The place was asked for when the request's first bytes arrived.
+  if (!arrival.pass.ok()) return arrival.pass.status();
+
+  // 2. Resolve the targets and the options to one job for each target.
+  const auto toolchain = nursery_.toolchain(freshness);
+  if (!toolchain.ok()) return toolchain.status();
+  const v1::DescribeResponse& known = (*toolchain)->description;
+  absl::StatusOr<std::vector<Target>> targets = resolveRequest(request, known);
+  if (!targets.ok()) return targets.status();
+  common.toolchain = known.toolchain();
+  Reply reply(known.toolchain(), request.trace());
+  if (arrival.too_large) {
+    return std::move(reply).failed(request, entryOf(inputTooLarge(known.limits().input_bytes())));
+  }
+  const Waiter waiter(dispatcher_, caller, arrival.time, request.timeout_seconds());
+  if (targets->empty()) {
+    // Only a worker may read the module, to see which target it names.
+    Claim claim = dispatcher_.submit(identifyTask(common, request));
+    Flight::Value named = waiter.wait(claim);
+    if (!named.ok()) return named.status();
+    const absl::Status added = addNamedTarget(request, known, *named->mutable_result(), *targets);
+    if (!added.ok()) return added;
+    if (targets->empty()) return std::move(reply).failed(request, *named);
   }
 
-  absl::Status answer(Reply& reply) {
-    v1::CompileResponse& response = reply.response;
-    if (request_.targets_size() > kMaxTargets) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("a request can have ", kMaxTargets, " targets"));
-    }
-    if (!(request_.timeout_seconds() >= 0)) {
-      return absl::InvalidArgumentError("the timeout must be 0 or more");
-    }
-    if (!v1::Priority_IsValid(request_.priority())) {
-      return absl::InvalidArgumentError("the priority is unknown");
-    }
-    if (const std::string& required = request_.require_toolchain();
-        !required.empty() && required != toolchain_.fingerprint()) {
-      return absl::FailedPreconditionError(
-          "the daemon has the toolchain " + toolchain_.fingerprint() +
-          ", and the request requires '" + excerpt(required) + "'");
-    }
-    for (const std::string& spelling : request_.targets()) {
-      if (absl::Status status = resolve(spelling); !status.ok()) return status;
-    }
-    if (arrival_.too_large)
-      return fail(inputTooLarge(handler_.settings_.limits.input_bytes()), response);
-    if (targets_.empty()) {
-      absl::StatusOr<v1::Result> named = identify();
-      if (!named.ok()) return named.status();
-      if (named->outcome() != v1::OUTCOME_OK) return fail(*named, response);
-    }
+  // 3. Look the jobs up. The dispatcher runs those that miss, and stores their results.
+  std::vector<Claim> claims = dispatcher_.submit(compileTasks(common, *targets));
 
-    for (Target& target : targets_) submit(target);
-    for (Target& target : targets_) {
-      absl::StatusOr<v1::Result> result = collect(target);
-      if (!result.ok()) return result.status();
-      *response.add_results() = *std::move(result);
-      reply.packed_passes.push_back(std::move(target.claim.packed_passes));
-    }
-    for (size_t i = 0; i < targets_.size(); ++i) {
-      handler_.metrics_.countResult(caller_.tenant.space, targets_[i].resolved.chip,
-                                    response.results(static_cast<int>(i)),
-                                    targets_[i].claim.source);
-    }
-    return absl::OkStatus();
+  // 4. Reply.
+  for (size_t i = 0; i < claims.size(); ++i) {
+    Flight::Value result = waiter.wait(claims[i], claims);
+    if (!result.ok()) return result.status();
+    reply.add((*targets)[i], claims[i], *std::move(result));
   }
-
- private:
-  struct Target {
-    std::string spelling;
-    ResolvedTarget resolved;
-    v1::Options options;
-    Claim claim;
-  };
-
-  absl::Status resolve(const std::string& spelling) {
-    auto resolved = resolveTarget(spelling, toolchain_.description);
-    if (!resolved.ok()) return resolved.status();
-    auto options = resolveOptions(request_.options(), resolved->vendor, toolchain_.description);
-    if (!options.ok()) return options.status();
-    targets_.push_back({spelling, *std::move(resolved), *std::move(options), {}});
-    return absl::OkStatus();
-  }
-
-  // Adds the target that the module names.
-  absl::StatusOr<v1::Result> identify() {
-    Task task = task_;
-    task.job.set_kind(worker::Job::KIND_IDENTIFY);
-    if (request_.options().emit() == v1::EMIT_MLIR)
-      task.job.mutable_options()->set_emit(v1::EMIT_MLIR);
-    absl::StatusOr<v1::Result> named = await(handler_.dispatcher_.submit(std::move(task)));
-    if (!named.ok() || named->outcome() != v1::OUTCOME_OK) return named;
-    if (const auto known = resolveTarget(named->target(), toolchain_.description); !known.ok()) {
-      return failedResult(v1::OUTCOME_ERROR,
-                          absl::StrCat("the module names an ", known.status().message()));
-    }
-    if (absl::Status status = resolve(named->target()); !status.ok()) return status;
-    return named;
-  }
-
-  absl::Status fail(const v1::Result& failure, v1::CompileResponse& response) {
-    response = failedResponse(request_, failure);
-    for (v1::Result& result : *response.mutable_results()) {
-      result.set_toolchain(toolchain_.fingerprint());
-      handler_.metrics_.countRefusal(caller_.tenant.space,
-                                     enumWord(v1::Outcome_Name(failure.outcome())));
-    }
-    return absl::OkStatus();
-  }
-
-  void submit(Target& target) {
-    Task task = task_;
-    task.job.set_kind(worker::Job::KIND_COMPILE);
-    task.job.set_target(target.resolved.name);
-    *task.job.mutable_options() = std::move(target.options);
-    target.claim = handler_.dispatcher_.submitAndVerify(std::move(task));
-  }
-
-  absl::StatusOr<v1::Result> collect(Target& target) {
-    absl::StatusOr<v1::Result> result = await(target.claim);
-    if (handler_.dispatcher_.settle(target.claim, result)) result = await(target.claim);
-    if (!result.ok()) return result;
-    result->set_target(target.spelling);
-    result->set_vendor(target.resolved.vendor);
-    result->set_key(storage::toHex(target.claim.flight->key()));
-    result->set_toolchain(toolchain_.fingerprint());
-    result->set_cached(target.claim.source != Source::kCompiled &&
-                       result->outcome() == v1::OUTCOME_OK);
-    if (result->cached()) {
-      for (v1::Kernel& kernel : *result->mutable_kernels()) kernel.set_cached(true);
-    }
-    if (!request_.trace()) result->clear_jobs();
-    return result;
-  }
-
-  absl::StatusOr<v1::Result> await(const Claim& claim) {
-    const double timeout = request_.timeout_seconds();
-    const Clock::time_point deadline =
-        arrival_.time +
-        std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(
-            timeout > 0 ? std::min(timeout, kMaxTimeoutSeconds) : kMaxTimeoutSeconds));
-    while (!claim.flight->waitUntil(std::min(deadline, Clock::now() + kPollInterval))) {
-      if (caller_.has_left()) return absl::CancelledError("the caller left");
-      if (Clock::now() >= deadline) {
-        const std::string activity = claim.flight->activity();
-        return failedResult(
-            v1::OUTCOME_TIMEOUT,
-            absl::StrCat("timed out after ", timeout, " s ",
-                         activity.empty() ? "while waiting for a worker" : activity));
-      }
-      reportProgress();
-    }
-    if (claim.exclusive) return std::move(claim.flight->value());
-    return claim.flight->value();
-  }
-
-  void reportProgress() {
-    if (!caller_.on_progress) return;
-    Flight::Progress sum;
-    for (const Target& target : targets_) {
-      const Flight::Progress progress = target.claim.flight->progress();
-      sum.done += progress.done;
-      sum.total += progress.total;
-    }
-    caller_.on_progress(sum);
-  }
-
-  RequestHandler& handler_;
-  const Arrival& arrival_;
-  const v1::CompileRequest& request_;
-  const Caller& caller_;
-  const Toolchain& toolchain_;
-  // What all the request's tasks have in common.
-  Task task_;
-  std::vector<Target> targets_;
-};
-
-v1::CompileResponse Reply::unpacked() && {
-  auto result = response.mutable_results()->begin();
-  for (const std::string& passes : packed_passes) (result++)->MergeFromString(passes);
-  return std::move(response);
-}
-
-// On the wire, two messages end to end are their merger, and an unknown field is like any other.
-v1::CompileResponse Reply::forTheWire() && {
-  if (std::ranges::all_of(packed_passes, &std::string::empty)) return std::move(response);
-  v1::CompileResponse wire;
-  auto& fields = *v1::CompileResponse::GetReflection()->MutableUnknownFields(&wire);
-  auto result = response.results().begin();
-  for (const std::string& passes : packed_passes) {
-    std::string& bytes = *fields.AddLengthDelimited(v1::CompileResponse::kResultsFieldNumber);
-    bytes.reserve(result->ByteSizeLong() + passes.size());
-    (result++)->AppendToString(&bytes);
-    bytes += passes;
-  }
-  return wire;
+  return reply;
 }
 
 RequestHandler::Arrival RequestHandler::arrive(const Tenant& tenant,
@@ -230,47 +120,88 @@ RequestHandler::Arrival RequestHandler::arrive(const Tenant& tenant,
           .too_large = bytes > limit};
 }
 
+absl::StatusOr<Reply> RequestHandler::compile(const Arrival& arrival, v1::CompileRequest request,
+                                              const Caller& caller) {
+  Task common;
+  common.tenant = caller.tenant;
+  common.interactive = request.priority() != v1::PRIORITY_BATCH;
+  common.use_cache = !request.no_cache();
+  common.trace = request.trace();
+  common.lane = ++lanes_;
+  common.name = "compile";
+  common.input = std::make_shared<const std::string>(std::move(*request.mutable_module()));
+  if (arrival.wanted()) common.input_hash = storage::hashFields({*common.input});
+  // Bitcode is denser than text.
+  if (common.input->starts_with("BC")) common.memory_per_input_byte *= 5;
+
+  absl::StatusOr<Reply> reply = retryIfToolchainChanges([&](Nursery::Freshness freshness) {
+    return answer(arrival, request, caller, common, freshness);
+  });
+  record(arrival, caller, reply);
+  return reply;
+}
+
+void RequestHandler::record(const Arrival& arrival, const Caller& caller,
+                            const absl::StatusOr<Reply>& reply) {
+  const std::string& space = caller.tenant.space;
+  const v1::CompileResponse& response =
+      reply.ok() ? reply->summary() : v1::CompileResponse::default_instance();
+  for (int i = 0; i < response.results_size(); ++i) {
+    const v1::Result& result = response.results(i);
+    if (reply->lookups().empty()) {
+      metrics_.countRefusal(space, enumWord(v1::Outcome_Name(result.outcome())));
+    } else {
+      metrics_.countResult(space, reply->lookups()[i].chip, result, reply->lookups()[i].source);
+    }
+  }
+  const double seconds = std::chrono::duration<double>(Clock::now() - arrival.time).count();
+  if (reply.ok()) {
+    metrics_.countLatency(std::ranges::all_of(response.results(), &v1::Result::cached), seconds);
+  } else {
+    metrics_.countRefusal(space, refusalName(reply.status().code()));
+  }
+  if (arrival.wanted()) metrics_.received_bytes.Increment(static_cast<double>(arrival.input_bytes));
+  logRequest(caller.peer, caller.tenant.name, arrival.input_bytes, seconds, reply.status(),
+             response);
+}
+
+absl::StatusOr<std::string> RequestHandler::bundle(const v1::BundleRequest& request,
+                                                   const Caller& caller) {
+  std::string binaries;
+  binaries.reserve(request.ByteSizeLong());
+  for (const v1::BundleRequest::Entry& entry : request.entries()) binaries += entry.binary();
+  // gRPC takes a message that is a little over the limit, and the queue may hold no more than that.
+  const auto pass = admission_.enter(
+      caller.tenant.name, std::min<uint64_t>(binaries.size(), settings_.limits.input_bytes()));
+  if (!pass.ok()) return pass.status();
+
+  Task task;
+  task.tenant = caller.tenant;
+  task.use_cache = false;
+  task.lane = ++lanes_;
+  task.input = std::make_shared<const std::string>(std::move(binaries));
+  // The input, the bundle and the frame that carries it.
+  task.memory_per_input_byte = 3;
+  const Waiter waiter(dispatcher_, caller, Clock::now(), /*timeout_seconds=*/0);
+  return retryIfToolchainChanges([&](Nursery::Freshness freshness) -> absl::StatusOr<std::string> {
+    const auto toolchain = nursery_.toolchain(freshness);
+    if (!toolchain.ok()) return toolchain.status();
+    absl::StatusOr<worker::Job> job = bundleJob(request, (*toolchain)->description);
+    if (!job.ok()) return job.status();
+    task.job = *std::move(job);
+    task.toolchain = (*toolchain)->fingerprint();
+    Claim claim = dispatcher_.submit(task);
+    Flight::Value made = waiter.wait(claim);
+    if (!made.ok()) return made.status();
+    return bundleOf(*made->mutable_result());
+  });
+}
+
 // About the time in which a tenth of the queue is done.
 uint32_t RequestHandler::retryDelayMillis() const {
   const double seconds =
       metrics_.meanJobSeconds() * metrics_.queue_depth.Value() / settings_.workers / 10;
   return static_cast<uint32_t>(1000 * std::clamp(seconds, 0.1, 10.0));
-}
-
-absl::Status RequestHandler::compile(const Arrival& arrival, v1::CompileRequest request,
-                                     const Caller& caller, Reply& reply) {
-  Task task;
-  task.input = std::make_shared<const std::string>(std::move(*request.mutable_module()));
-  if (arrival.wanted()) task.input_hash = storage::hashFields({*task.input});
-  task.tenant = caller.tenant;
-  task.interactive = request.priority() != v1::PRIORITY_BATCH;
-  task.use_cache = !request.no_cache();
-  task.trace = request.trace();
-  task.lane = ++lanes_;
-  task.name = "compile";
-
-  absl::Status status = arrival.pass.status();
-  for (int attempt = 0; status.ok() ? attempt == 0 : absl::IsAborted(status); ++attempt) {
-    const auto toolchain =
-        nursery_.toolchain(attempt == 0 ? Nursery::Freshness::kRecent : Nursery::Freshness::kNow);
-    status = attempt <= kMaxToolchainChanges
-                 ? toolchain.status()
-                 : absl::UnavailableError("the toolchain keeps changing");
-    if (status.ok())
-      status = Request(*this, arrival, request, caller, **toolchain, task).answer(reply);
-    if (!status.ok()) reply = {};
-  }
-
-  const v1::CompileResponse& response = reply.response;
-  const double seconds = std::chrono::duration<double>(Clock::now() - arrival.time).count();
-  if (status.ok()) {
-    metrics_.countLatency(std::ranges::all_of(response.results(), &v1::Result::cached), seconds);
-  } else {
-    metrics_.countRefusal(caller.tenant.space, refusalName(status.code()));
-  }
-  if (arrival.wanted()) metrics_.received_bytes.Increment(static_cast<double>(arrival.input_bytes));
-  logRequest(caller.peer, caller.tenant.name, arrival.input_bytes, seconds, status, response);
-  return status;
 }
 
 }  // namespace passmill::server

@@ -3,37 +3,18 @@
 #include <absl/status/statusor.h>
 
 #include <atomic>
-#include <functional>
+#include <chrono>
 #include <string>
-#include <vector>
 
 #include "server/request/admission.h"
+#include "server/request/caller.h"
+#include "server/request/reply.h"
 #include "server/schedule/dispatcher.h"
 #include "server/workers/nursery.h"
 
 namespace passmill::server {
 
-// The other end of a request.
-struct Caller {
-  std::string peer;
-  Tenant tenant;
-  std::function<bool()> has_left;
-  // May be empty.
-  std::function<void(Flight::Progress)> on_progress;
-};
-
-// A response whose results may have their passes apart, still serialized.
-struct Reply {
-  v1::CompileResponse response;
-  // By result; see Claim::packed_passes. It may be shorter.
-  std::vector<std::string> packed_passes;
-
-  v1::CompileResponse unpacked() &&;
-  // A message that serializes to the same bytes as that, and is good for nothing else.
-  v1::CompileResponse forTheWire() &&;
-};
-
-// Answers compile requests, whichever RPC they came by.
+// Answers the requests that need a worker, whichever RPC they came by.
 class RequestHandler {
  public:
   RequestHandler(const Settings& settings, Admission& admission, Nursery& nursery,
@@ -58,14 +39,21 @@ class RequestHandler {
   Arrival arrive(const Tenant& tenant, const v1::CompileRequest& request, uint64_t module_bytes);
 
   // Blocks until the request is answered, and counts and logs it.
-  absl::Status compile(const Arrival& arrival, v1::CompileRequest request, const Caller& caller,
-                       Reply& reply);
+  absl::StatusOr<Reply> compile(const Arrival& arrival, v1::CompileRequest request,
+                                const Caller& caller);
+
+  // Blocks until a worker has made the bundle. It is not cached, since that would hold every binary
+  // a second time to save copying it. So it is neither a hit nor a miss.
+  absl::StatusOr<std::string> bundle(const v1::BundleRequest& request, const Caller& caller);
 
   // How long a caller that met overload should wait.
   [[nodiscard]] uint32_t retryDelayMillis() const;
 
  private:
-  class Request;
+  // `common` is what all the request's tasks share.
+  absl::StatusOr<Reply> answer(const Arrival& arrival, const v1::CompileRequest& request,
+                               const Caller& caller, Task common, Nursery::Freshness freshness);
+  void record(const Arrival& arrival, const Caller& caller, const absl::StatusOr<Reply>& reply);
 
   const Settings& settings_;
   Admission& admission_;

@@ -131,9 +131,8 @@ class Session {
                               said.set_jobs_total(now.total);
                               write(message);
                             }};
-    Reply reply;
-    if (const absl::Status status = handler_.compile(arrival, std::move(request), caller, reply);
-        !status.ok()) {
+    absl::StatusOr<Reply> reply = handler_.compile(arrival, std::move(request), caller);
+    if (const absl::Status& status = reply.status(); !status.ok()) {
       message.mutable_refusal()->set_code(status.raw_code());
       message.mutable_refusal()->set_message(std::string(status.message()));
       if (absl::IsResourceExhausted(status)) {
@@ -142,7 +141,7 @@ class Session {
       write(message);
       return;
     }
-    v1::CompileResponse response = std::move(reply).unpacked();
+    v1::CompileResponse response = std::move(*reply).unpacked();
     for (int index = 0; index < response.results_size(); ++index) {
       const std::string output =
           std::exchange(*response.mutable_results(index)->mutable_output(), {});

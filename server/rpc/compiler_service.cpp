@@ -1,31 +1,41 @@
 #include "server/rpc/compiler_service.h"
 
 #include "server/access/unix_acceptor.h"
-#include "server/request/bundle.h"
 #include "support/grpc_status.h"
 
 namespace passmill::server {
+namespace {
+
+Caller unaryCaller(grpc::ServerContext& context, const Tenant& tenant) {
+  return {.peer = peerOf(context),
+          .tenant = tenant,
+          .has_left = [&context] { return context.IsCancelled(); },
+          .on_progress = {}};
+}
+
+grpc::Status withRetryDelay(const absl::Status& status, grpc::ServerContext& context,
+                            const RequestHandler& handler) {
+  if (absl::IsResourceExhausted(status)) {
+    context.AddTrailingMetadata(kRetryDelayTrailer, std::to_string(handler.retryDelayMillis()));
+  }
+  return toGrpc(status);
+}
+
+}  // namespace
 
 grpc::Status CompilerService::Compile(grpc::ServerContext* context,
                                       const v1::CompileRequest* request,
                                       v1::CompileResponse* response) {
   const absl::StatusOr<Tenant> tenant = gate_.admit(*context);
   if (!tenant.ok()) return toGrpc(tenant.status());
-  const Caller caller{.peer = peerOf(*context),
-                      .tenant = *tenant,
-                      .has_left = [context] { return context->IsCancelled(); },
-                      .on_progress = {}};
   const RequestHandler::Arrival arrival =
       handler_.arrive(*tenant, *request, request->module().size());
   // gRPC made the request for this call alone, and the module may be too large to copy.
   auto& owned = const_cast<v1::CompileRequest&>(*request);
-  Reply reply;
-  const absl::Status status = handler_.compile(arrival, std::move(owned), caller, reply);
-  *response = std::move(reply).forTheWire();
-  if (absl::IsResourceExhausted(status)) {
-    context->AddTrailingMetadata(kRetryDelayTrailer, std::to_string(handler_.retryDelayMillis()));
-  }
-  return toGrpc(status);
+  const absl::StatusOr<Reply> reply =
+      handler_.compile(arrival, std::move(owned), unaryCaller(*context, *tenant));
+  if (reply.ok()) *response = reply->forTheWire();
+  return withRetryDelay(reply.status(), *context, handler_);
 }
 
 grpc::Status CompilerService::CompileStream(grpc::ServerContext* context,
@@ -37,12 +47,9 @@ grpc::Status CompilerService::Bundle(grpc::ServerContext* context, const v1::Bun
                                      v1::BundleResponse* response) {
   const absl::StatusOr<Tenant> tenant = gate_.admit(*context);
   if (!tenant.ok()) return toGrpc(tenant.status());
-  const auto toolchain = nursery_.toolchain();
-  if (!toolchain.ok()) return toGrpc(toolchain.status());
-  absl::StatusOr<std::string> bundle = makeBundle(*request, (*toolchain)->description);
-  if (!bundle.ok()) return toGrpc(bundle.status());
-  response->set_bundle(*std::move(bundle));
-  return grpc::Status::OK;
+  absl::StatusOr<std::string> bundle = handler_.bundle(*request, unaryCaller(*context, *tenant));
+  if (bundle.ok()) response->set_bundle(std::move(*bundle));
+  return withRetryDelay(bundle.status(), *context, handler_);
 }
 
 grpc::Status CompilerService::Describe(grpc::ServerContext* context,

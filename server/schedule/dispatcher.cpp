@@ -1,253 +1,213 @@
+// Terms:
+//
+//   key           The digest of all that a job's result depends on. The cache stores it under that.
+//   flight        One key's result in the making. All who want the key meanwhile share the flight,
+//                 so the job runs once. This is known as single-flight, and the metrics say
+//                 "merged".
+//   claim         A reference to a flight. When the last one goes, the job is cancelled.
+//   continuation  A worker's answer that is not yet a result, but a graph of further jobs.
+//   step          One job of a continuation. It may need the results of earlier steps.
+//
+// For example, a module has the kernels a and b, and b has been edited since it was last compiled:
+//
+//   request ─claim─▶ module    a miss; its worker answers with three steps
+//                    ├─claim─▶ step 0, "a"                      a hit
+//                    ├─claim─▶ step 1, "b"                      a miss, so it is queued
+//                    └─claim─▶ step 2, "link", needs 0 and 1    submitted when b has finished
+//
+// The result of the last step is stored under its own key, and as the module's. If the request
+// leaves first, the module's flight goes, and with it the claims on the steps.
+//
+// Every task takes the same way, a request's own or a step:
+//
+//   1. Look in memory. Most hits end here.
+//   2. Join the key's flight, if there is one. Otherwise start one.
+//   3. Look on the disk and in the shared cache, for the whole batch at once.
+//   4. Queue the job.
+//   5. Run the worker's continuation, if it answers with one.
+//   6. Store the result, and then finish the flight.
+//
+// No thread waits for a step. The one that finishes a step submits those that can now start, so a
+// single worker can finish any graph. The dispatcher never looks inside a job.
 #include "server/schedule/dispatcher.h"
 
-#include <algorithm>
-#include <atomic>
-#include <numeric>
 #include <utility>
 
 #include "server/schedule/job_key.h"
-#include "server/schedule/parts.h"
+#include "server/schedule/mailbox.h"
+#include "server/schedule/step_graph.h"
 
 namespace passmill::server {
 
-// A module between its split and its result. Only the module's flight holds claims on the parts,
-// so they are cancelled with it.
-struct Dispatcher::Split {
-  std::weak_ptr<Flight> flight;
-  // Without its input.
+struct Dispatcher::Submission {
   Task task;
-  v1::Result whole;
-  std::atomic<size_t> unfinished = 0;
+  storage::Digest key{};
+  // If it is a hit, it is to be compared with a recompile.
+  bool verify = false;
+  std::optional<Cache::Hit> hit = {};
+  Claim claim = {};
 
-  [[nodiscard]] Task continuation(worker::Job::Kind kind, std::string name,
-                                  std::string input) const {
-    Task next = task;
-    next.job.set_kind(kind);
-    // If a module with a pipeline was split, the pipeline was for its MLIR.
-    next.job.mutable_options()->clear_passes();
-    // They are folded in, so only the parts that they changed have new keys.
-    next.job.mutable_options()->clear_specializations();
-    if (kind == worker::Job::KIND_PART && task.job.options().emit() == v1::EMIT_BINARY) {
-      // Only the link runs ptxas.
-      next.job.mutable_options()->clear_ptxas_options();
-      next.job.mutable_options()->clear_keep_ptx();
-    }
-    next.name = std::move(name);
-    next.input_hash = storage::hashFields({input});
-    next.input = std::make_shared<const std::string>(std::move(input));
-    return next;
-  }
+  [[nodiscard]] bool isMiss() const { return !hit && claim.source != Source::kMerged; }
 };
 
-namespace {
+struct Dispatcher::Continuation {
+  Continuation(const Origin& origin, worker::JobResult reply)
+      : origin(origin), graph(origin, std::move(reply)) {}
 
-void unpackPasses(cache::Entry& entry) {
-  entry.mutable_result()->MergeFromString(entry.passes());
-  entry.clear_passes();
-}
+  const Origin origin;
+  // Only for the reader of `finished`.
+  StepGraph graph;
+  // Steps, by their index.
+  Mailbox<std::pair<size_t, Claim>> finished;
+};
 
-// Borrows what it can of `result`, whose output may be large.
-void store(Cache& cache, const storage::Digest& key, v1::Result& result,
-           std::span<const Claim> sources) {
-  // A trace says what ran for one request.
-  auto jobs = std::move(*result.mutable_jobs());
-  v1::Result passes;
-  passes.mutable_passes()->Swap(result.mutable_passes());
-  cache::Entry entry;
-  entry.mutable_result()->Swap(&result);
-  entry.set_passes(passes.SerializeAsString());
-  for (const Claim& source : sources)
-    entry.add_sources(std::string(storage::bytesOf(source.flight->key())));
-  cache.store(key, entry);
-  entry.mutable_result()->Swap(&result);
-  passes.mutable_passes()->Swap(result.mutable_passes());
-  *result.mutable_jobs() = std::move(jobs);
-}
-
-absl::Status firstRefusal(std::span<const Claim> claims) {
-  absl::Status status;
-  for (const Claim& claim : claims) status.Update(claim.flight->value().status());
-  return status;
-}
-
-}  // namespace
-
-Claim Dispatcher::submit(Task task) {
-  const storage::Digest key = jobKey(task.tenant.space, task.toolchain, task.job, task.input_hash);
-  if (!task.use_cache) {
-    auto flight = std::make_shared<Flight>(key, queue_);
-    run(flight, std::move(task));
-    return {.flight = flight, .source = Source::kCompiled};
+std::vector<Claim> Dispatcher::submit(std::vector<Task> tasks) {
+  std::vector<Submission> batch;
+  batch.reserve(tasks.size());
+  for (Task& task : tasks) {
+    const storage::Digest key =
+        jobKey(task.tenant.space, task.toolchain, task.job, task.input_hash);
+    const bool verify = task.use_cache && task.verifiable && verifier_.choose();
+    batch.push_back({.task = std::move(task), .key = key, .verify = verify});
   }
   // Merging with a flight that is reading the disk would hide a hit from verification.
-  if (std::optional<Cache::Hit> hit = task.verify ? cache_.find(key) : cache_.findInMemory(key)) {
-    auto flight = std::make_shared<Flight>(key, queue_);
-    if (task.isContinuation()) unpackPasses(hit->entry);
-    flight->finish(std::move(*hit->entry.mutable_result()));
-    return {.flight = flight,
-            .source = hit->source,
-            .exclusive = true,
-            .packed_passes = std::move(*hit->entry.mutable_passes())};
-  }
+  lookUp(batch, [](const Submission& each) { return each.verify; });
+  for (Submission& each : batch) each.claim = claimFor(each);
+  // A result is stored before its flight leaves the table, so this finds any that just finished.
+  lookUp(batch, [](const Submission& each) { return each.isMiss() && each.task.use_cache; });
 
-  const auto [flight, is_new] = board(key);
-  if (!is_new) {
-    if (task.interactive) flight->promote();
-    return {.flight = flight, .source = Source::kMerged};
+  for (Submission& each : batch) {
+    if (each.isMiss()) run(each.claim.flight, std::move(each.task));
   }
-  // A result is stored before its flight leaves the table, so this finds any that just landed.
-  if (std::optional<Cache::Hit> hit = cache_.find(key)) {
-    unpackPasses(hit->entry);
-    land(*flight, /*keep=*/false, std::move(*hit->entry.mutable_result()));
-    return {.flight = flight, .source = hit->source};
+  std::vector<Claim> claims;
+  claims.reserve(batch.size());
+  for (Submission& each : batch) {
+    if (each.hit) serveHit(each, *std::move(each.hit));
+    claims.push_back(std::move(each.claim));
   }
-  run(flight, std::move(task));
-  return {.flight = flight, .source = Source::kCompiled};
+  return claims;
 }
 
-std::pair<std::shared_ptr<Flight>, bool> Dispatcher::board(const storage::Digest& key) {
-  const std::scoped_lock lock(mutex_);
-  std::weak_ptr<Flight>& listed = flights_[key];
-  if (std::shared_ptr<Flight> flight = listed.lock()) return {std::move(flight), false};
-  std::shared_ptr<Flight> flight(new Flight(key, queue_), [this](Flight* abandoned) {
-    {
-      const std::scoped_lock deleter_lock(mutex_);
-      const auto found = flights_.find(abandoned->key());
-      if (found != flights_.end() && found->second.expired()) flights_.erase(found);
-    }
-    delete abandoned;
-  });
-  listed = flight;
-  return {std::move(flight), true};
+Claim Dispatcher::submit(Task task) {
+  std::vector<Task> tasks;
+  tasks.push_back(std::move(task));
+  return std::move(submit(std::move(tasks)).front());
 }
 
-void Dispatcher::run(const std::shared_ptr<Flight>& flight, Task task) {
-  auto split = std::make_shared<Split>();
-  split->flight = flight;
-  // The libraries are in the parts.
-  auto libraries = std::move(*task.job.mutable_options()->mutable_libraries());
-  split->task = task;
-  split->task.input.reset();
-  *task.job.mutable_options()->mutable_libraries() = std::move(libraries);
-
-  auto job = queue_.push(std::move(task), [this, split](absl::StatusOr<worker::JobResult> reply) {
-    const std::shared_ptr<Flight> waiting = split->flight.lock();
-    if (!waiting) return;
-    if (!reply.ok()) {
-      land(*waiting, /*keep=*/false, reply.status());
-    } else if (reply->parts().empty()) {
-      land(*waiting, split->task.use_cache, std::move(*reply->mutable_result()));
-    } else {
-      submitParts(split, *std::move(reply));
-    }
-  });
-  if (job.ok()) {
-    flight->runAs(*std::move(job));
-  } else {
-    land(*flight, /*keep=*/false, job.status());
+void Dispatcher::lookUp(std::span<Submission> batch, bool (*wanted)(const Submission&)) {
+  std::vector<Submission*> askers;
+  std::vector<storage::Digest> keys;
+  for (Submission& each : batch) {
+    if (!wanted(each)) continue;
+    askers.push_back(&each);
+    keys.push_back(each.key);
   }
+  if (keys.empty()) return;
+  std::vector<std::optional<Cache::Hit>> hits = cache_.find(keys);
+  for (size_t i = 0; i < askers.size(); ++i) askers[i]->hit = std::move(hits[i]);
 }
 
-Claim Dispatcher::submitAndVerify(Task task) {
-  task.verify = verifier_.choose();
-  if (!task.verify) return submit(std::move(task));
-  Claim claim = submit(task);
-  task.use_cache = false;
-  if (claim.isHit()) claim.unverified = std::exchange(claim.flight, submit(std::move(task)).flight);
+Claim Dispatcher::claimFor(Submission& submission) {
+  const Task& task = submission.task;
+  if (task.use_cache && !submission.hit) submission.hit = cache_.findInMemory(submission.key);
+  if (!task.use_cache || submission.hit) return exclusiveClaim(submission.key);
+  Claim claim = flights_.join(submission.key, task.depth);
+  if (claim.source == Source::kMerged && task.interactive) claim.flight->promote();
   return claim;
+}
+
+Claim Dispatcher::exclusiveClaim(const storage::Digest& key) {
+  return {.flight = std::make_shared<Flight>(key, queue_), .exclusive = true};
+}
+
+void Dispatcher::serveHit(Submission& submission, Cache::Hit hit) {
+  Claim& claim = submission.claim;
+  claim.source = hit.source;
+  if (!claim.exclusive) flights_.remove(*claim.flight, submission.task.depth);
+  claim.flight->finish(std::move(hit.entry));
+  if (!submission.verify) return;
+  claim.unverified = std::exchange(claim.flight, exclusiveClaim(submission.key).flight);
+  submission.task.use_cache = false;
+  run(claim.flight, std::move(submission.task));
 }
 
 bool Dispatcher::settle(Claim& claim, const Flight::Value& recompile) {
   const std::shared_ptr<Flight> hit = std::exchange(claim.unverified, nullptr);
   if (!hit) return false;
-  if (verifier_.refutes(hit->key(), *hit->value(), recompile)) {
-    claim = {.flight = claim.flight, .source = Source::kCompiled};
+  if (recompile.ok() &&
+      verifier_.refutes(hit->key(), hit->value()->result(), recompile->result())) {
+    claim.source = Source::kCompiled;
     return false;
   }
   claim.flight = hit;
   return true;
 }
 
-std::vector<Claim> Dispatcher::verifiedDependencies(Flight& flight) {
-  std::vector<Claim> claims = flight.dependencies();
-  for (Claim& claim : claims) settle(claim, claim.flight->value());
-  return claims;
-}
-
-void Dispatcher::submitParts(const std::shared_ptr<Split>& split, worker::JobResult reply) {
-  split->whole = std::move(*reply.mutable_result());
-  // The largest go first, so that the workers finish together.
-  std::vector<int> order(static_cast<size_t>(reply.parts_size()));
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, std::greater(), [&](int i) { return reply.parts(i).cost(); });
-  std::vector<Claim> parts(order.size());
-  for (const int i : order) {
-    worker::Part& part = *reply.mutable_parts(i);
-    parts[static_cast<size_t>(i)] = submitAndVerify(split->continuation(
-        worker::Job::KIND_PART, part.name(), std::move(*part.mutable_module())));
-  }
-
-  if (const auto flight = split->flight.lock()) flight->dependOn(parts);
-  split->unfinished = parts.size();
-  for (const Claim& part : parts) {
-    part.flight->then([this, split] {
-      if (--split->unfinished == 0) afterParts(split);
-    });
+void Dispatcher::run(const std::shared_ptr<Flight>& flight, Task task) {
+  const Origin origin = static_cast<const Origin&>(task);
+  auto job = queue_.push(std::move(task), [this, origin, weak = std::weak_ptr(flight)](
+                                              absl::StatusOr<worker::JobResult> reply) {
+    if (const std::shared_ptr<Flight> claimed = weak.lock()) {
+      receive(*claimed, origin, std::move(reply));
+    }
+  });
+  if (job.ok()) {
+    flight->runAs(*std::move(job));
+  } else {
+    storeAndFinish(*flight, origin, job.status());
   }
 }
 
-// All parts run to their end even if one fails, so that the others are cached for the next try.
-void Dispatcher::afterParts(const std::shared_ptr<Split>& split) {
-  const std::shared_ptr<Flight> flight = split->flight.lock();
-  if (!flight) return;
-  std::vector<Claim> parts = verifiedDependencies(*flight);
-  if (const absl::Status refusal = firstRefusal(parts); !refusal.ok()) {
-    land(*flight, /*keep=*/false, refusal);
-    return;
+void Dispatcher::receive(Flight& flight, const Origin& origin,
+                         absl::StatusOr<worker::JobResult> reply) {
+  if (!reply.ok()) {
+    storeAndFinish(flight, origin, reply.status());
+  } else if (!reply->has_continuation() || reply->result().outcome() != v1::OUTCOME_OK) {
+    storeAndFinish(flight, origin, entryOf(std::move(*reply->mutable_result())));
+  } else {
+    readMailbox(flight, std::make_shared<Continuation>(origin, *std::move(reply)));
   }
-  for (const Claim& part : parts)
-    metrics_.countPart(split->task.tenant.space, *part.flight->value(), part.source);
-  addJobs(split->whole, parts);
-  const bool ok = split->whole.outcome() == v1::OUTCOME_OK;
-  if (!ok || split->task.job.options().emit() == v1::EMIT_KERNELS) {
-    if (ok) takeBinaries(split->whole, parts);
-    land(*flight, split->task.use_cache, std::move(split->whole), parts);
-    return;
-  }
-  const Claim link =
-      submitAndVerify(split->continuation(worker::Job::KIND_LINK, "link", linkInput(parts)));
-  parts.push_back(link);
-  flight->dependOn(std::move(parts));
-  link.flight->then([this, split] { afterLink(*split); });
 }
 
-void Dispatcher::afterLink(Split& split) {
-  const std::shared_ptr<Flight> flight = split.flight.lock();
-  if (!flight) return;
-  const std::vector<Claim> jobs = verifiedDependencies(*flight);
-  const Flight::Value& linked = jobs.back().flight->value();
-  if (!linked.ok()) {
-    land(*flight, /*keep=*/false, linked.status());
-    return;
+// Each round takes all the steps that have finished, so those that follow a batch of hits are again
+// one batch.
+void Dispatcher::readMailbox(Flight& flight, const std::shared_ptr<Continuation>& continuation) {
+  StepGraph& graph = continuation->graph;
+  for (startSteps(flight, continuation); !graph.done(); startSteps(flight, continuation)) {
+    auto finished = continuation->finished.take();
+    if (finished.empty()) return;
+    for (auto& [step, claim] : finished) {
+      settle(claim, claim.flight->value());
+      graph.finish(step, std::move(claim));
+    }
   }
-  addJobs(split.whole, std::span(jobs).last(1));
-  takeLinked(split.whole, *linked, std::span(jobs).first(jobs.size() - 1));
-  land(*flight, split.task.use_cache, std::move(split.whole), jobs);
+  for (const Claim& part : graph.parts()) {
+    metrics_.countPart(continuation->origin.tenant.space, part.flight->value()->result(),
+                       part.source);
+  }
+  storeAndFinish(flight, continuation->origin, graph.takeResult());
 }
 
-void Dispatcher::land(Flight& flight, bool keep, Flight::Value value,
-                      std::span<const Claim> sources) {
-  if (keep && value.ok() && value->outcome() == v1::OUTCOME_OK) {
-    store(cache_, flight.key(), *value, sources);
+void Dispatcher::startSteps(Flight& flight, const std::shared_ptr<Continuation>& continuation) {
+  StepGraph::Wave wave = continuation->graph.start();
+  std::vector<Claim> claims = submit(std::move(wave.tasks));
+  for (size_t i = 0; i < claims.size(); ++i) {
+    flight.dependOn(std::move(claims[i]),
+                    [this, continuation, step = wave.steps[i]](Flight& own, Claim claim) {
+                      if (continuation->finished.post({step, std::move(claim)}))
+                        readMailbox(own, continuation);
+                    });
   }
-  // Declared before the lock, in case it is the last hold on some other flight.
-  std::shared_ptr<Flight> listed;
-  {
-    const std::scoped_lock lock(mutex_);
-    const auto found = flights_.find(flight.key());
-    if (found != flights_.end()) listed = found->second.lock();
-    if (listed.get() == &flight) flights_.erase(found);
+}
+
+void Dispatcher::storeAndFinish(Flight& flight, const Origin& origin, Flight::Value value) {
+  if (origin.use_cache && value.ok() && value->result().outcome() == v1::OUTCOME_OK) {
+    // A trace says what ran for one request.
+    auto traces = std::move(*value->mutable_result()->mutable_jobs());
+    cache_.store(flight.key(), *value);
+    *value->mutable_result()->mutable_jobs() = std::move(traces);
   }
+  flights_.remove(flight, origin.depth);
   flight.finish(std::move(value));
 }
 

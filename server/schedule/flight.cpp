@@ -13,22 +13,11 @@ bool Flight::waitUntil(std::chrono::steady_clock::time_point deadline) {
   return finished_changed_.wait_until(lock, deadline, [&] { return finished_; });
 }
 
-void Flight::then(std::function<void()> continuation) {
-  std::unique_lock lock(mutex_);
-  if (!finished_) {
-    continuations_.push_back(std::move(continuation));
-    return;
-  }
-  lock.unlock();
-  continuation();
-}
-
-// This, progress and promote lock a flight and then its dependencies, which never look back.
 std::string Flight::activity() {
   const std::scoped_lock lock(mutex_);
   std::string activity = job_ ? queue_.activity(*job_) : "";
-  for (const Claim& dependency : dependencies_) {
-    if (activity.empty()) activity = dependency.flight->activity();
+  for (const Claim& step : steps_) {
+    if (activity.empty()) activity = step.flight->activity();
   }
   return activity;
 }
@@ -36,10 +25,7 @@ std::string Flight::activity() {
 Flight::Progress Flight::progress() {
   const std::scoped_lock lock(mutex_);
   Progress progress{.done = finished_ ? 1U : 0U, .total = 1};
-  for (const Claim& dependency : dependencies_) {
-    progress.done += dependency.flight->progress().done;
-    ++progress.total;
-  }
+  for (const Claim& step : steps_) progress += step.flight->progress();
   return progress;
 }
 
@@ -47,7 +33,7 @@ void Flight::promote() {
   const std::scoped_lock lock(mutex_);
   if (std::exchange(promoted_, true)) return;
   if (job_) queue_.promote(job_);
-  for (const Claim& dependency : dependencies_) dependency.flight->promote();
+  for (const Claim& step : steps_) step.flight->promote();
 }
 
 void Flight::runAs(std::shared_ptr<JobQueue::Entry> job) {
@@ -56,16 +42,32 @@ void Flight::runAs(std::shared_ptr<JobQueue::Entry> job) {
   if (job_ && promoted_) queue_.promote(job_);
 }
 
-void Flight::dependOn(std::vector<Claim> claims) {
-  const std::scoped_lock lock(mutex_);
-  dependencies_.swap(claims);
-  if (!promoted_) return;
-  for (const Claim& dependency : dependencies_) dependency.flight->promote();
+void Flight::dependOn(Claim step, std::function<void(Flight&, Claim)> then) {
+  Flight& awaited = *step.flight;
+  std::unique_lock lock(mutex_);
+  if (promoted_) awaited.promote();
+  const size_t index = steps_.size();
+  steps_.push_back(std::move(step));
+  lock.unlock();
+  // If the step held this flight or its own claim, neither could ever be cancelled.
+  awaited.whenFinished([weak = weak_from_this(), index, then = std::move(then)] {
+    if (const std::shared_ptr<Flight> self = weak.lock()) then(*self, self->claimOnStep(index));
+  });
 }
 
-std::vector<Claim> Flight::dependencies() {
+Claim Flight::claimOnStep(size_t index) {
   const std::scoped_lock lock(mutex_);
-  return dependencies_;
+  return steps_[index];
+}
+
+void Flight::whenFinished(std::function<void()> callback) {
+  std::unique_lock lock(mutex_);
+  if (!finished_) {
+    callbacks_.push_back(std::move(callback));
+    return;
+  }
+  lock.unlock();
+  callback();
 }
 
 void Flight::finish(Value value) {
@@ -73,10 +75,19 @@ void Flight::finish(Value value) {
   value_ = std::move(value);
   finished_ = true;
   job_.reset();
-  const auto continuations = std::move(continuations_);
+  const auto callbacks = std::move(callbacks_);
   lock.unlock();
   finished_changed_.notify_all();
-  for (const auto& continuation : continuations) continuation();
+  for (const auto& callback : callbacks) callback();
+}
+
+cache::Entry entryOf(v1::Result result) {
+  v1::Result passes;
+  passes.mutable_passes()->Swap(result.mutable_passes());
+  cache::Entry entry;
+  entry.set_passes(passes.SerializeAsString());
+  *entry.mutable_result() = std::move(result);
+  return entry;
 }
 
 }  // namespace passmill::server

@@ -1,3 +1,5 @@
+// A flight is one job's result in the making, and a claim is someone's interest in it.
+// dispatcher.cpp shows how they are used.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -9,37 +11,40 @@
 #include <mutex>
 #include <vector>
 
+#include "cache/entry.pb.h"
 #include "server/schedule/job_queue.h"
 
 namespace passmill::server {
 
 class Flight;
 
-// An interest in a result. When the last claim on an unfinished flight goes, its work is cancelled.
-// So each waiter keeps its own deadline, and the work runs until the latest.
+// When the last claim on an unfinished flight goes, its work is cancelled. So each waiter keeps its
+// own deadline, and the work runs until the latest.
 struct Claim {
   std::shared_ptr<Flight> flight;
   Source source = Source::kCompiled;
   // Nobody else can have a claim on this flight.
   bool exclusive = false;
-  // If not empty, the flight's result lacks its passes, and this is a Result that has only those.
-  std::string packed_passes = {};
   // A hit that is being verified, which `source` is about. `flight` is then its recompile.
   std::shared_ptr<Flight> unverified = {};
-
-  [[nodiscard]] bool isHit() const {
-    return source != Source::kCompiled && source != Source::kMerged;
-  }
 };
 
-// The result for one key, while it is being made and for as long as anyone has a claim on it.
-class Flight {
+// Lives for as long as anyone has a claim on it. Any thread may call it.
+class Flight : public std::enable_shared_from_this<Flight> {
  public:
-  using Value = absl::StatusOr<v1::Result>;
+  // A result in the form that the cache holds, with its timing rows serialized. A job that fails is
+  // a result too: a status means that the job could not be run.
+  using Value = absl::StatusOr<cache::Entry>;
 
   struct Progress {
     unsigned done = 0;
     unsigned total = 0;
+
+    Progress& operator+=(const Progress& other) {
+      done += other.done;
+      total += other.total;
+      return *this;
+    }
   };
 
   Flight(const storage::Digest& key, JobQueue& queue) : key_(key), queue_(queue) {}
@@ -51,13 +56,12 @@ class Flight {
 
   // Whether it has finished by then.
   bool waitUntil(std::chrono::steady_clock::time_point deadline);
-  // Calls `continuation` when it has finished, at once if it has.
-  void then(std::function<void()> continuation);
   // Once it has finished. Only an exclusive claim may change it.
   [[nodiscard]] Value& value() { return value_; }
 
   // What some worker is doing for it. Empty if none is.
   std::string activity();
+  // Of its own job, and of the steps that have started.
   Progress progress();
 
   // From now on its jobs are interactive.
@@ -66,23 +70,30 @@ class Flight {
   // For whoever makes the result.
 
   void runAs(std::shared_ptr<JobQueue::Entry> job);
-  // Keeps other flights going for as long as this one is, in place of any that it had.
-  void dependOn(std::vector<Claim> claims);
-  std::vector<Claim> dependencies();
+  // Holds the claim on a step for as long as this flight lives. When the step has finished, which
+  // may be at once, calls `then` with this flight and the claim, unless this flight is gone.
+  void dependOn(Claim step, std::function<void(Flight&, Claim)> then);
   void finish(Value value);
 
  private:
+  void whenFinished(std::function<void()> callback);
+  Claim claimOnStep(size_t index);
+
   const storage::Digest key_;
   JobQueue& queue_;
 
+  // Taken before a step's, and before the queue's.
   std::mutex mutex_;
   std::condition_variable finished_changed_;
   bool finished_ = false;
   bool promoted_ = false;
   Value value_;
-  std::vector<std::function<void()>> continuations_;
+  std::vector<std::function<void()>> callbacks_;
   std::shared_ptr<JobQueue::Entry> job_;
-  std::vector<Claim> dependencies_;
+  std::vector<Claim> steps_;
 };
+
+// Moves the timing rows out of the result, as the cache has them.
+cache::Entry entryOf(v1::Result result);
 
 }  // namespace passmill::server

@@ -6,11 +6,9 @@
 namespace passmill::server {
 namespace {
 
-// Bitcode is denser than text.
 uint64_t likelyMemory(const Task& task) {
   constexpr uint64_t kWorkerBytes = uint64_t{96} << 20;
-  const uint64_t factor = task.input->starts_with("BC") ? 100 : 20;
-  return kWorkerBytes + (factor * task.input->size());
+  return kWorkerBytes + (task.memory_per_input_byte * task.input->size());
 }
 
 }  // namespace
@@ -23,8 +21,7 @@ absl::StatusOr<std::shared_ptr<JobQueue::Entry>> JobQueue::push(Task task, Done 
   // A guess must not keep a job from running beside small ones.
   entry->reserved_bytes_ = std::min(likelyMemory(entry->task), memory_budget_ / 2);
   const std::scoped_lock lock(mutex_);
-  if (!entry->task.isContinuation() &&
-      !turns_.admitted().allows(entry->task.tenant.name, 1, max_length_)) {
+  if (!entry->task.isStep() && !turns_.admitted().allows(entry->task.tenant.name, 1, max_length_)) {
     return absl::ResourceExhaustedError("the daemon is overloaded: its queue is at the limit of " +
                                         std::to_string(max_length_) + " jobs (--max-queue-length)");
   }

@@ -46,8 +46,8 @@ class JobQueue {
 
   JobQueue(unsigned max_length, uint64_t memory_budget, Metrics& metrics);
 
-  // RESOURCE_EXHAUSTED if the queue is full and the tenant has its share of it. Continuations
-  // always get in.
+  // RESOURCE_EXHAUSTED if the queue is full and the tenant has its share of it. The steps of a
+  // continuation always get in, since their job was admitted.
   absl::StatusOr<std::shared_ptr<Entry>> push(Task task, Done done);
   // Takes the job out of the queue, or tells its worker to stop.
   void cancel(const std::shared_ptr<Entry>& entry);

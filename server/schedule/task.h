@@ -10,29 +10,40 @@
 
 namespace passmill::server {
 
-// A job, and how the daemon is to treat it.
-struct Task {
-  worker::Job job;
-  std::shared_ptr<const std::string> input;
-  storage::Digest input_hash{};
-  // The fingerprint of the toolchain that must compile it.
+// Who wants a job, and on what terms. The steps of the job's continuation inherit this.
+struct Origin {
+  // The fingerprint of the toolchain that must run it.
   std::string toolchain;
   Tenant tenant;
   // As its request has it. A more urgent request may join it later.
   bool interactive = true;
   bool use_cache = true;
-  // A hit will be compared with a recompile.
-  bool verify = false;
+  // Whether --verify-cache may choose a hit.
+  bool verifiable = true;
   bool trace = false;
   // The same for all the jobs of one request. A tenant's lanes take turns.
   uint64_t lane = 0;
+  // 0 for a request's own job, 1 for a step of that job's continuation, and so on.
+  unsigned depth = 0;
+  // The most steps that the job's continuation may have, those of nested ones included.
+  uint32_t max_steps = uint32_t{1} << 20;
+
+  [[nodiscard]] bool isStep() const { return depth > 0; }
+};
+
+// A job, and how the daemon is to treat it.
+struct Task : Origin {
+  worker::Job job;
+  std::shared_ptr<const std::string> input;
+  // Only the key needs it.
+  storage::Digest input_hash{};
+  // For the queue's guess at the worker's memory. This suits text.
+  uint64_t memory_per_input_byte = 20;
   // In traces.
   std::string name;
 
-  // Whether it comes from a job that was already admitted.
-  [[nodiscard]] bool isContinuation() const {
-    return job.kind() == worker::Job::KIND_PART || job.kind() == worker::Job::KIND_LINK;
-  }
+  Task() = default;
+  explicit Task(Origin origin) : Origin(std::move(origin)) {}
 };
 
 }  // namespace passmill::server

@@ -16,7 +16,7 @@ void Turns::add(const std::shared_ptr<Job>& job, bool first) {
       own != lanes.rend() ? std::prev(own.base()) : lanes.insert(lanes.end(), {job->task.lane, {}});
   lane->jobs.insert(first ? lane->jobs.begin() : lane->jobs.end(), job);
   if (first) lanes.splice(lanes.begin(), lanes, lane);
-  if (!job->task.isContinuation()) admitted_.take(job->task.tenant.name, 1);
+  if (!job->task.isStep()) admitted_.take(job->task.tenant.name, 1);
 }
 
 bool Turns::remove(const std::shared_ptr<Job>& job) {
@@ -30,7 +30,7 @@ bool Turns::remove(const std::shared_ptr<Job>& job) {
   if (place == lane->jobs.end()) return false;
   lane->jobs.erase(place);
   if (lane->jobs.empty()) lanes.erase(lane);
-  if (!job->task.isContinuation()) admitted_.giveBack(tenant, 1);
+  if (!job->task.isStep()) admitted_.giveBack(tenant, 1);
   forgetIfIdle(tenant);
   return true;
 }

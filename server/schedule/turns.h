@@ -45,7 +45,7 @@ class Turns {
   std::shared_ptr<Job> start();
   void finish(const Job& job);
 
-  // The waiting jobs that are no continuations.
+  // The waiting jobs that are no steps of a continuation.
   [[nodiscard]] const Shares& admitted() const { return admitted_; }
 
  private:

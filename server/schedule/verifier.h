@@ -1,7 +1,5 @@
 #pragma once
 
-#include <absl/status/statusor.h>
-
 #include "server/schedule/result_cache.h"
 
 namespace passmill::server {
@@ -15,10 +13,9 @@ class Verifier {
   // Whether to verify the next hit.
   [[nodiscard]] bool choose() const;
 
-  // Whether the hit is wrong, in which case it is counted, logged and evicted. A recompile that was
-  // refused, crashed or met a limit proves nothing.
-  bool refutes(const storage::Digest& key, const v1::Result& hit,
-               const absl::StatusOr<v1::Result>& recompile);
+  // Whether the hit is wrong, in which case it is counted, logged and evicted. A recompile that
+  // crashed or met a limit proves nothing.
+  bool refutes(const storage::Digest& key, const v1::Result& hit, const v1::Result& recompile);
 
  private:
   const double share_;

@@ -112,7 +112,7 @@ class Worker {
       Stop stopped = Stop::kNone;
       std::optional<worker::JobResult> reply = run(entry, stop, stopped);
       if (reply) {
-        // The worker runs ptxas from the disk, where it may have changed meanwhile.
+        // The worker runs its tools from the disk, where they may have changed meanwhile.
         const auto toolchain = nursery_.toolchain(Nursery::Freshness::kNow);
         if (!toolchain.ok()) return toolchain.status();
         if ((*toolchain)->stamp != process_->stamp()) continue;
@@ -159,7 +159,7 @@ class Worker {
     });
     if (reply && entry.task.trace) {
       v1::JobTrace& trace = *reply->mutable_result()->add_jobs();
-      trace.set_name(reply->parts().empty() ? entry.task.name : "split");
+      trace.set_name(reply->has_continuation() ? reply->continuation().name() : entry.task.name);
       trace.set_worker(index_);
       trace.set_start_unix_micros(
           std::chrono::duration_cast<std::chrono::microseconds>(wall_start.time_since_epoch())

@@ -1,6 +1,5 @@
-// All that the daemon reads of a request itself: targets, options, keys and bundles.
+// All that the daemon reads of a request itself: targets, options and keys.
 #include "client/saved_request.h"
-#include "server/request/bundle.h"
 #include "server/request/options.h"
 #include "server/request/target_names.h"
 #include "storage/digest.h"
@@ -17,11 +16,6 @@ void fuzz(std::string_view input) {
     require(resolveTarget(target->name, knownToolchain()).value().name == target->name);
   }
   (void)digestFromHex(input);
-
-  v1::BundleRequest bundle;
-  bundle.add_entries()->set_target("sm_100a");
-  bundle.mutable_entries(0)->set_binary("\177ELF" + text);
-  makeBundle(bundle, knownToolchain()).IgnoreError();
 
   v1::Options options =
       decodeRequest("passmill request 1\n" + text).value_or(v1::CompileRequest()).options();

@@ -47,15 +47,17 @@ class BareWorker:
     def run(self, kind, target, module, **options):
         job = self.protocol.Job(kind=kind, target=target, options=options)
         reply = self.exchange(self.protocol.JobResult, job.SerializeToString(), module)
-        assert not reply.result.diagnostics or reply.result.output or reply.parts, reply.result
+        assert not reply.result.diagnostics or reply.result.output or reply.continuation.steps, (
+            reply.result
+        )
         return reply
 
     def optimized_parts(self, module, target, **options):
         """The IR of each part, as it goes to the back end."""
         split = self.run("KIND_COMPILE", target, module.encode(), emit="EMIT_BINARY", **options)
         return [
-            self.run("KIND_PART", target, part.module, emit="EMIT_LLVM", **options).result.output
-            for part in split.parts
+            self.run("KIND_PART", target, part.input, emit="EMIT_LLVM", **options).result.output
+            for part in split.continuation.steps[:-1]
         ]
 
     def stop(self):

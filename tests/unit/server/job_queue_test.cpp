@@ -15,6 +15,7 @@ class JobQueueTest : public testing::Test {
       const std::string& name, uint64_t lane, worker::Job::Kind kind = worker::Job::KIND_COMPILE) {
     Task task;
     task.job.set_kind(kind);
+    task.depth = kind == worker::Job::KIND_PART ? 1 : 0;
     task.input = std::make_shared<const std::string>();
     task.name = name;
     task.lane = lane;
@@ -24,7 +25,7 @@ class JobQueueTest : public testing::Test {
   void pushMany(const std::string& tenant, int count, bool interactive) {
     for (int i = 0; i < count; ++i) {
       Task task;
-      task.job.set_kind(worker::Job::KIND_PART);
+      task.depth = 1;
       task.input = std::make_shared<const std::string>();
       task.name = task.tenant.name = tenant;
       if (interactive) task.name = absl::AsciiStrToUpper(tenant);

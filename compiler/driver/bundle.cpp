@@ -1,0 +1,61 @@
+#include "compiler/driver/bundle.h"
+
+#include <llvm/BinaryFormat/ELF.h>
+
+#include <vector>
+
+#include "compiler/driver/context/diagnostics.h"
+#include "compiler/targets/amd/bundle.h"
+#include "compiler/targets/nvidia/bundle.h"
+
+namespace passmill::compiler {
+
+using namespace llvm;
+
+namespace {
+
+// Null if the vendor has no bundles.
+BundleWriter writerFor(v1::Vendor vendor) {
+  if (vendor == v1::VENDOR_AMD) return writeOffloadBundle;
+  return vendor == v1::VENDOR_NVIDIA ? writeFatbin : nullptr;
+}
+
+// Whether a runtime could match both to one device. A feature that a target leaves out may be on or
+// off, so two targets of one chip are apart only if they name the same features and differ in one.
+bool overlap(StringRef a, StringRef b) {
+  if (a.split(':').first != b.split(':').first) return false;
+  const auto withoutSigns = [](std::string name) {
+    std::erase_if(name, [](char c) { return c == '+' || c == '-'; });
+    return name;
+  };
+  return a == b || withoutSigns(a.str()) != withoutSigns(b.str());
+}
+
+}  // namespace
+
+Expected<std::string> makeBundle(const worker::Bundle& bundle, StringRef binaries) {
+  if (bundle.members().empty()) return compileError("there is nothing to bundle");
+  const v1::Vendor vendor = bundle.members(0).vendor();
+  const BundleWriter write = writerFor(vendor);
+  std::vector<BundleMember> members;
+  for (const worker::Bundle::Member& member : bundle.members()) {
+    const StringRef binary = binaries.take_front(member.size());
+    binaries = binaries.drop_front(binary.size());
+    if (write == nullptr || member.vendor() != vendor) {
+      return compileError("a bundle is for AMD targets or for NVIDIA targets, so " +
+                          member.target() + " cannot be in this one");
+    }
+    if (!binary.starts_with(ELF::ElfMagic) || binary.size() < sizeof(ELF::Elf64_Ehdr)) {
+      return compileError("the entry for " + member.target() + " is not a binary");
+    }
+    for (const BundleMember& other : members) {
+      if (!overlap(other.target, member.target())) continue;
+      return compileError("a bundle holds one binary for each device, and both " + other.target +
+                          " and " + member.target() + " fit one");
+    }
+    members.push_back({.target = member.target(), .binary = binary});
+  }
+  return write(members, bundle.compress());
+}
+
+}  // namespace passmill::compiler

@@ -1,0 +1,22 @@
+// The jobs that compile a split module: one for each part, and a last one that joins them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "worker/worker.pb.h"
+
+namespace passmill::compiler {
+
+struct PartText {
+  // For traces. Any bytes.
+  std::string name;
+  std::string module;
+  uint64_t likely_work = 0;
+};
+
+// `job` is the one that split the module.
+worker::Continuation continuationOf(const worker::Job& job, std::vector<PartText> parts);
+
+}  // namespace passmill::compiler

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "compiler/targets/bundle_member.h"
+
+namespace passmill::compiler {
+
+// A Clang offload bundle of code objects, which the HIP runtime loads.
+llvm::Expected<std::string> writeOffloadBundle(llvm::ArrayRef<BundleMember> members, bool compress);
+
+}  // namespace passmill::compiler

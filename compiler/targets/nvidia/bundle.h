@@ -1,0 +1,10 @@
+#pragma once
+
+#include "compiler/targets/bundle_member.h"
+
+namespace passmill::compiler {
+
+// A fatbin of cubins, byte for byte as NVIDIA's fatbinary writes it. It cannot be compressed.
+llvm::Expected<std::string> writeFatbin(llvm::ArrayRef<BundleMember> members, bool compress);
+
+}  // namespace passmill::compiler
