@@ -71,7 +71,9 @@ def stable(printed):
     return printed
 
 
-@pytest.mark.parametrize("name", ["getting-started.md", "command-line.md", "cmake.md"])
+@pytest.mark.parametrize(
+    "name", ["getting-started.md", "command-line.md", "cmake.md", "loading.md", "vulkan.md"]
+)
 def test_the_transcript_is_what_its_commands_print(name, folder, user):
     require(CMAKE.exists(), "CMake 4")
     require_rocm()
