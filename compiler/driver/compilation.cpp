@@ -96,9 +96,9 @@ Error Compilation::dispatch(const std::string& input) {
 Error Compilation::identify(const std::string& input) {
   const DecodedInput decoded(input);
   if (decoded.isMlir()) {
-    mlir_ = makeMlirFrontEnd(job_);
-    PASSMILL_TRY(mlir_->parse(decoded));
-    job_.result.set_target(validUtf8(mlir_->namedTarget()));
+    auto parsed = parseMlir(decoded, mlir_.emplace(job_));
+    if (!parsed) return parsed.takeError();
+    job_.result.set_target(validUtf8(targetNamedBy(*parsed)));
     // Before a vendor's lowering, the targets differ little.
     if (job_.result.target().empty() && emits(v1::EMIT_MLIR)) job_.result.set_target("vulkan");
     if (!job_.result.target().empty()) return Error::success();
@@ -132,20 +132,28 @@ Error Compilation::compileMlir(const DecodedInput& decoded, const std::string& i
     return compileError("MLIR does not compile for " + job_.target +
                         "; its targets are AMD's, NVIDIA's and Vulkan");
   }
-  mlir_ = makeMlirFrontEnd(job_);
-  PASSMILL_TRY(mlir_->parse(decoded));
-  for (const v1::Specialization& fact : job_.options.specializations()) {
-    Expected<bool> done = mlir_->specialize(fact, *target);
-    if (!done) return done.takeError();
-    if (!*done) llvm_facts_.push_back(fact);
+  auto parsed = parseMlir(decoded, mlir_.emplace(job_));
+  if (!parsed) return parsed.takeError();
+  PASSMILL_TRY(specializeMlir(*parsed, *target).moveInto(llvm_facts_));
+  auto kernels = makeKernels(std::move(*parsed), *target);
+  if (!kernels) return kernels.takeError();
+  if (emits(v1::EMIT_MLIR)) return setOutput(printMlir(*kernels));
+  const auto take = [&](KernelTable& table) {
+    job_.result.mutable_kernels()->Swap(&table.kernels);
+    job_.result.mutable_functions()->Swap(&table.functions);
+    job_.result.mutable_launches()->Swap(&table.launches);
+  };
+  if (!goesThroughLlvm(*target->vendor)) {
+    auto binary = lowerToBinary(std::move(*kernels));
+    if (!binary) return binary.takeError();
+    take(binary->table);
+    placeLaunchArguments(job_.result);
+    return finishSpirv(binary->object);
   }
-  PASSMILL_TRY(mlir_->transform(*target));
-  if (emits(v1::EMIT_MLIR)) return setOutput(mlir_->print());
-  if (target->dialect == MlirTarget::Dialect::kSpirv) {
-    auto module = mlir_->lowerToSpirv();
-    return module ? finishSpirv(*module) : module.takeError();
-  }
-  PASSMILL_TRY(mlir_->lowerToLlvm(*target, context_).moveInto(module_));
+  auto lowered = lowerToLlvm(std::move(*kernels), context_);
+  if (!lowered) return lowered.takeError();
+  take(lowered->table);
+  module_ = std::move(lowered->module);
   module_->setTargetTriple(backend_->triple());
   module_->setDataLayout(backend_->defaultLayout());
   PASSMILL_TRY(verify(*module_, job_));

@@ -69,7 +69,7 @@ class Compilation {
   llvm::StringRef llvm_passes_;
   // The specializations that are not MLIR's to apply.
   std::vector<v1::Specialization> llvm_facts_;
-  std::unique_ptr<MlirFrontEnd> mlir_;
+  std::optional<MlirWorkspace> mlir_;
   ScopedLlvmOptions llvm_options_;
   llvm::LLVMContext context_;
   std::unique_ptr<llvm::Module> module_;

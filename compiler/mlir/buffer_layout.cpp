@@ -1,7 +1,5 @@
 #include "compiler/mlir/buffer_layout.h"
 
-#include "compiler/mlir/rewrites/building.h"
-
 namespace passmill::compiler::portable {
 
 SmallVector<Unknown> unknownsOf(MemRefType type) {
@@ -19,26 +17,17 @@ SmallVector<Unknown> unknownsOf(MemRefType type) {
   return unknowns;
 }
 
-Value viewAs(Builder& builder, Value base, MemRefType type, ValueRange unknowns) {
-  const auto [known_strides, known_offset] = type.getStridesAndOffset();
-  SmallVector<OpFoldResult> sizes = getAsIndexOpFoldResult(type.getContext(), type.getShape());
-  SmallVector<OpFoldResult> strides = getAsIndexOpFoldResult(type.getContext(), known_strides);
-  OpFoldResult offset = builder.getIndexAttr(known_offset);
-  for (const auto [unknown, value] : llvm::zip_equal(unknownsOf(type), unknowns)) {
-    if (unknown.kind == Unknown::Kind::kOffset) {
-      offset = value;
-    } else {
-      (unknown.kind == Unknown::Kind::kSize ? sizes : strides)[unknown.dimension] = value;
-    }
+unsigned bytesOf(Type type, unsigned index_bits) {
+  if (const auto vector = dyn_cast<VectorType>(type)) {
+    // Each row is padded by itself.
+    const int64_t row = vector.getRank() == 0 ? 1 : vector.getShape().back();
+    return vector.getNumElements() / row * llvm::PowerOf2Ceil(row) *
+           bytesOf(vector.getElementType(), index_bits);
   }
-  for (int64_t dimension = type.getRank() - 2; type.getLayout().isIdentity() && dimension >= 0;
-       --dimension) {
-    if (!ShapedType::isDynamic(known_strides[dimension])) continue;
-    const Value inner = asIndex(builder, strides[dimension + 1]);
-    strides[dimension] =
-        arith::MulIOp::create(builder, inner, asIndex(builder, sizes[dimension + 1])).getResult();
-  }
-  return memref::ReinterpretCastOp::create(builder, type, base, offset, sizes, strides);
+  if (const auto pair = dyn_cast<ComplexType>(type))
+    return 2 * bytesOf(pair.getElementType(), index_bits);
+  if (!type.isIntOrFloat()) return index_bits / 8;
+  return llvm::PowerOf2Ceil(llvm::divideCeil(type.getIntOrFloatBitWidth(), 8));
 }
 
 }  // namespace passmill::compiler::portable

@@ -1,4 +1,4 @@
-// The numbers that a buffer's type leaves open.
+// How a buffer lies in memory: the size of an element, and the numbers that its type leaves open.
 #pragma once
 
 #include "compiler/mlir/dialects.h"
@@ -14,7 +14,7 @@ struct Unknown {
 // Sizes, then strides, then the offset. The type must be strided.
 SmallVector<Unknown> unknownsOf(MemRefType type);
 
-// A view of `base` as `type`, with an index for each of that type's unknowns.
-Value viewAs(Builder& builder, Value base, MemRefType type, ValueRange unknowns);
+// Of a number or a vector, in memory.
+unsigned bytesOf(Type type, unsigned index_bits);
 
 }  // namespace passmill::compiler::portable

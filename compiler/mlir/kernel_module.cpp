@@ -4,6 +4,8 @@
 
 #include <set>
 
+#include "compiler/mlir/vendor.h"
+
 namespace passmill::compiler::portable {
 namespace {
 
@@ -48,6 +50,13 @@ class Inliner {
   SetVector<Operation*> inlined_;
 };
 
+bool shapesLaunch(StringRef attribute) {
+  return anyVendorDialect([&](const VendorDialect& dialect) {
+    return llvm::any_of(dialect.launch_attributes,
+                        [&](StringRef word) { return attribute.contains(word); });
+  });
+}
+
 }  // namespace
 
 void inlineCalls(ModuleOp module) {
@@ -73,9 +82,7 @@ gpu::GPUFuncOp createKernel(func::FuncOp host, StringRef name, TypeRange argumen
   kernel.setKnownBlockSize(SmallVector<int32_t>(block.begin(), block.end()));
   for (const NamedAttribute setting : settingsOf(host)) {
     // The launch is not the host's to choose.
-    const StringRef key = setting.getName();
-    if (!key.contains("ntid") && !key.contains("work_group_size") && !key.contains("cluster"))
-      kernel->setAttr(key, setting.getValue());
+    if (!shapesLaunch(setting.getName())) kernel->setAttr(setting.getName(), setting.getValue());
   }
   return kernel;
 }
@@ -99,7 +106,9 @@ void identifyVariables(Operation* module) {
 SmallVector<NamedAttribute> settingsOf(Operation* function) {
   return llvm::filter_to_vector(function->getDiscardableAttrs(), [](NamedAttribute attribute) {
     const StringRef name = attribute.getName();
-    const bool vendors = name.starts_with("nvvm.") || name.starts_with("rocdl.");
+    const bool vendors = anyVendorDialect([&](const VendorDialect& dialect) {
+      return dialect.wraps_llvm && name.contains('.') && name.split('.').first == dialect.name;
+    });
     // A gpu.func hands on the attributes of an llvm.func, too.
     return (vendors && !name.ends_with(".kernel")) ||
            llvm::is_contained({"passthrough", "denormal_fp_math", "denormal_fp_math_f32",
@@ -122,6 +131,14 @@ void importSymbols(gpu::GPUFuncOp kernel, Operation* source) {
       });
     });
   }
+}
+
+bool usesDialect(Operation* root, StringRef dialect) {
+  const WalkResult search = root->walk([&](Operation* op) {
+    return op->getName().getDialectNamespace() == dialect ? WalkResult::interrupt()
+                                                          : WalkResult::advance();
+  });
+  return search.wasInterrupted();
 }
 
 gpu::GPUFuncOp kernelOf(gpu::LaunchFuncOp launch) {
@@ -160,7 +177,7 @@ std::optional<gpu::AddressSpace> localSpaceOf(Type buffer) {
   if (const auto named = dyn_cast_or_null<gpu::AddressSpaceAttr>(space)) {
     if (named.getValue() != gpu::AddressSpace::Global) return named.getValue();
   }
-  // The numbers that both AMD and NVIDIA use.
+  // The numbers that LLVM's GPU back ends use.
   if (const auto numbered = dyn_cast_or_null<IntegerAttr>(space)) {
     if (numbered.getInt() == 3) return gpu::AddressSpace::Workgroup;
     if (numbered.getInt() == 5) return gpu::AddressSpace::Private;

@@ -1,11 +1,9 @@
 // Kernels, their modules and their launches.
 #pragma once
 
-#include "compiler/mlir/dialects.h"
+#include "compiler/mlir/launch_limits.h"
 
 namespace passmill::compiler::portable {
-
-using BlockSize = std::array<int64_t, 3>;
 
 // Inlines every call of a function of one block that is private or among kernels, unless it
 // recurses. MLIR's inliner would canonicalize, and would pull a public function's loops into its
@@ -32,6 +30,8 @@ SmallVector<NamedAttribute> settingsOf(Operation* function);
 
 // Copies the functions and globals that `kernel` refers to from `source` into its module.
 void importSymbols(gpu::GPUFuncOp kernel, Operation* source);
+
+bool usesDialect(Operation* root, StringRef dialect);
 
 // Null if the launch is of something else, such as a kernel in the llvm dialect.
 gpu::GPUFuncOp kernelOf(gpu::LaunchFuncOp launch);

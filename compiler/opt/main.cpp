@@ -7,7 +7,7 @@
 #include <mlir/Target/LLVMIR/Dialect/All.h>
 #include <mlir/Tools/mlir-opt/MlirOptMain.h>
 
-#include "compiler/mlir/pipeline.h"
+#include "compiler/mlir/passes/registry.h"
 
 int main(int argc, char** argv) {
   mlir::registerAllPasses();

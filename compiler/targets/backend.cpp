@@ -7,6 +7,10 @@
 
 #include <array>
 
+#include "compiler/targets/amd/mlir/vendor.h"
+#include "compiler/targets/nvidia/mlir/vendor.h"
+#include "compiler/targets/spirv/mlir/vendor.h"
+
 namespace passmill::compiler {
 
 using namespace llvm;
@@ -14,6 +18,11 @@ using namespace llvm;
 ArrayRef<const Vendor*> vendors() {
   static const std::array all = {&kAmdgpu, &kNvptx, &kSpirv};
   return all;
+}
+
+ArrayRef<const MlirVendor*> mlirVendors() {
+  static constexpr std::array kAll = {&kAmdMlir, &kNvidiaMlir, &kSpirvMlir};
+  return kAll;
 }
 
 StringRef namedCpu(const Module& module) {

@@ -1,6 +1,7 @@
 #include "compiler/mlir/analysis/divergence.h"
 
 #include "compiler/mlir/analysis/accesses.h"
+#include "compiler/mlir/vendor.h"
 
 namespace passmill::compiler::portable {
 namespace {
@@ -11,10 +12,10 @@ bool isSourceOfDivergence(Operation* op) {
     return true;
   }
   if (op->getNumRegions() > 0) return isa<memref::GenericAtomicRMWOp>(op);
-  const StringRef dialect = op->getName().getDialectNamespace();
+  const VendorDialect* dialect = vendorDialectOf(op);
   const auto mayBeOwn = [](Value root) { return isThreadPrivate(root) || !isKnownRoot(root); };
-  return dialect == "nvvm" || dialect == "rocdl" || hasSideEffect(op) || isa<CallOpInterface>(op) ||
-         op->getName().getStringRef() == "llvm.inline_asm" ||
+  return (dialect != nullptr && dialect->wraps_llvm) || hasSideEffect(op) ||
+         isa<CallOpInterface>(op) || op->getName().getStringRef() == "llvm.inline_asm" ||
          llvm::any_of(accessesIn(op), [&](const Access& access) {
            return !access.buffer || llvm::any_of(rootsOf(access.buffer), mayBeOwn);
          });

@@ -1,6 +1,6 @@
 #include "compiler/mlir/analysis/mapped_loops.h"
 
-#include "compiler/mlir/passes/passes.h"
+#include "compiler/mlir/attributes.h"
 
 namespace passmill::compiler::portable {
 namespace {

@@ -12,16 +12,17 @@
 // i + width and so on. Until then an id counts iterations. All loops of one id have one width, so
 // the same iteration still means the same thread.
 #include "compiler/mlir/analysis/accesses.h"
-#include "compiler/mlir/launch_limits.h"
+#include "compiler/mlir/analysis/plan_expressions.h"
+#include "compiler/mlir/kernel_module.h"
 #include "compiler/mlir/passes/passes.h"
-#include "compiler/mlir/plan_expressions.h"
-#include "compiler/mlir/rewrites/barriers.h"
+#include "compiler/mlir/rewrites/buffers/local_buffers.h"
+#include "compiler/mlir/rewrites/buffers/shrinking.h"
 #include "compiler/mlir/rewrites/building.h"
-#include "compiler/mlir/rewrites/local_buffers.h"
-#include "compiler/mlir/rewrites/once_only.h"
 #include "compiler/mlir/rewrites/plain_affine.h"
-#include "compiler/mlir/rewrites/shrinking.h"
-#include "compiler/mlir/rewrites/speculation.h"
+#include "compiler/mlir/rewrites/threads/barriers.h"
+#include "compiler/mlir/rewrites/threads/once_only.h"
+#include "compiler/mlir/rewrites/threads/speculation.h"
+#include "compiler/mlir/vendor.h"
 
 namespace passmill::compiler::portable {
 namespace {
@@ -95,10 +96,32 @@ bool isTemporaryOfOneLoop(Value buffer, ArrayRef<Access> accesses) {
   return llvm::all_of(accesses, isPlain) && !holdsBarrier(loop) && llvm::any_of(accesses, collides);
 }
 
+struct LaunchRules {
+  LaunchLimits limits;
+  unsigned index_bits;
+};
+
+std::optional<LaunchRules> rulesOf(StringRef name) {
+  if (name == "any") return LaunchRules{.limits = kPortableLaunch, .index_bits = 64};
+  for (const MlirVendor* vendor : mlirVendors()) {
+    const VendorFacts& facts = vendor->facts;
+    if (facts.name == name)
+      return LaunchRules{.limits = facts.launch_limits, .index_bits = facts.index_bits};
+  }
+  return std::nullopt;
+}
+
+std::string vendorChoices() {
+  std::string choices = "any";
+  for (const MlirVendor* vendor : mlirVendors())
+    choices += (vendor == mlirVendors().back() ? " or " : ", ") + vendor->facts.name.str();
+  return choices;
+}
+
 class Binder {
  public:
-  Binder(func::FuncOp host, Vendor vendor)
-      : host_(host), vendor_(vendor), launcher_(host.getLoc(), host.getContext()) {}
+  Binder(func::FuncOp host, const LaunchRules& rules)
+      : host_(host), rules_(rules), launcher_(host.getLoc(), host.getContext()) {}
 
   LogicalResult run() {
     if (host_.getNumResults() > 0 || !host_.getBody().hasOneBlock()) {
@@ -194,7 +217,8 @@ class Binder {
       }
     }
     for (Id id = 0; id < kThreadX; ++id)
-      most_blocks_.at(id) = maxGridExtent(id == 0 ? vendor_ : Vendor::kAny, id, block_.at(id));
+      most_blocks_.at(id) =
+          (id == 0 ? rules_.limits : kPortableLaunch).maxGridExtent(id, block_.at(id));
   }
 
   // The most values that the launch can give an id.
@@ -241,7 +265,7 @@ class Binder {
   }
 
   [[nodiscard]] bool isPlannable(Value value) const {
-    return PlanExpressions(vendor_ == Vendor::kVulkan ? 32 : 64).canState(value);
+    return PlanExpressions(rules_.index_bits).canState(value);
   }
 
   // The blocks that a loop asks for, on the host. Null if that is not known before the launch.
@@ -564,7 +588,7 @@ class Binder {
   }
 
   func::FuncOp host_;
-  Vendor vendor_;
+  LaunchRules rules_;
   gpu::GPUFuncOp kernel_;
   // Builds the host's side, before its return.
   Builder launcher_;
@@ -597,8 +621,8 @@ class BindGpuLoops : public ModulePass<BindGpuLoops, kBindGpuLoops> {
   BindGpuLoops(const BindGpuLoops& other) : ModulePass(other) {}
 
   LogicalResult transform(ModuleOp module) {
-    const std::optional<Vendor> vendor = parseVendor(vendor_);
-    if (!vendor) return module.emitError("vendor must be any, amd, nvidia or vulkan");
+    const std::optional<LaunchRules> rules = rulesOf(vendor_);
+    if (!rules) return module.emitError("vendor must be ") << vendorChoices();
     inlineCalls(module);
     SmallVector<func::FuncOp> functions;
     module.walk([&](func::FuncOp function) {
@@ -608,7 +632,7 @@ class BindGpuLoops : public ModulePass<BindGpuLoops, kBindGpuLoops> {
       }
     });
     for (const func::FuncOp function : functions) {
-      if (failed(Binder(function, *vendor).run())) return failure();
+      if (failed(Binder(function, *rules).run())) return failure();
     }
     const WalkResult left = module.walk([](Operation* op) -> WalkResult {
       const bool group_reduction =

@@ -3,10 +3,11 @@
 #include "compiler/mlir/analysis/accesses.h"
 #include "compiler/mlir/kernel_module.h"
 #include "compiler/mlir/passes/passes.h"
+#include "compiler/mlir/rewrites/buffers/internalize.h"
+#include "compiler/mlir/rewrites/buffers/local_buffers.h"
 #include "compiler/mlir/rewrites/building.h"
-#include "compiler/mlir/rewrites/internalize.h"
-#include "compiler/mlir/rewrites/local_buffers.h"
 #include "compiler/mlir/rewrites/plain_affine.h"
+#include "compiler/mlir/vendor.h"
 
 namespace passmill::compiler::portable {
 namespace {
@@ -20,8 +21,8 @@ std::array<Value, 3> gridOf(gpu::LaunchFuncOp launch) {
 // Whether all that it does, and all that it can learn of its launch, is in plain sight.
 bool isTransparent(gpu::GPUFuncOp kernel) {
   const WalkResult walked = kernel.walk([](Operation* op) {
-    const bool portable = !llvm::is_contained({"llvm", "nvvm", "rocdl", "spirv"},
-                                              op->getName().getDialectNamespace());
+    const bool portable =
+        op->getName().getDialectNamespace() != "llvm" && vendorDialectOf(op) == nullptr;
     auto call = dyn_cast<CallOpInterface>(op);
     auto callee = dyn_cast_or_null<FunctionOpInterface>(call ? call.resolveCallable() : nullptr);
     return WalkResult(

@@ -7,15 +7,15 @@
 // there are more subgroups than that allows, they take turns with it.
 #include "compiler/mlir/analysis/combiner_laws.h"
 #include "compiler/mlir/analysis/index_forms.h"
-#include "compiler/mlir/launch_limits.h"
+#include "compiler/mlir/kernel_module.h"
 #include "compiler/mlir/passes/passes.h"
-#include "compiler/mlir/rewrites/barriers.h"
+#include "compiler/mlir/rewrites/buffers/local_buffers.h"
 #include "compiler/mlir/rewrites/building.h"
-#include "compiler/mlir/rewrites/combiners.h"
-#include "compiler/mlir/rewrites/local_buffers.h"
-#include "compiler/mlir/rewrites/loop_barriers.h"
-#include "compiler/mlir/rewrites/once_only.h"
-#include "compiler/mlir/rewrites/words.h"
+#include "compiler/mlir/rewrites/numbers/words.h"
+#include "compiler/mlir/rewrites/reductions/combiners.h"
+#include "compiler/mlir/rewrites/threads/barriers.h"
+#include "compiler/mlir/rewrites/threads/loop_barriers.h"
+#include "compiler/mlir/rewrites/threads/once_only.h"
 
 namespace passmill::compiler::portable {
 namespace {

@@ -8,9 +8,9 @@
 #include "compiler/mlir/analysis/accesses.h"
 #include "compiler/mlir/analysis/combiner_laws.h"
 #include "compiler/mlir/passes/passes.h"
-#include "compiler/mlir/rewrites/array_updates.h"
 #include "compiler/mlir/rewrites/building.h"
-#include "compiler/mlir/rewrites/kernel_sequence.h"
+#include "compiler/mlir/rewrites/reductions/array_updates.h"
+#include "compiler/mlir/rewrites/reductions/kernel_sequence.h"
 
 namespace passmill::compiler::portable {
 namespace {

@@ -1,7 +1,7 @@
 // passmill's own MLIR passes.
 #pragma once
 
-#include "compiler/mlir/dialects.h"
+#include "compiler/mlir/attributes.h"
 
 namespace passmill::compiler::portable {
 
@@ -17,7 +17,6 @@ struct OwnPass {
 };
 
 extern const OwnPass kBindGpuLoops;
-extern const OwnPass kConvertToSpirv;
 extern const OwnPass kFuseKernels;
 extern const OwnPass kLowerGroupReduce;
 extern const OwnPass kLowerReductions;
@@ -50,15 +49,5 @@ class ModulePass : public PassWrapper<Self, OperationPass<ModuleOp>> {
   ModulePass(const ModulePass&) = default;
   friend Self;
 };
-
-// The attributes that passmill reads and writes.
-inline constexpr StringLiteral kMappingAttribute = "passmill.mapping";
-inline constexpr StringLiteral kOutAttribute = "passmill.out";
-inline constexpr StringLiteral kPlaceholderAttribute = "passmill.placeholder_result";
-inline constexpr StringLiteral kFuseAttribute = "passmill.fuse";
-// On a mapped scf.parallel that has at least one iteration: its initial values are to be ignored.
-inline constexpr StringLiteral kNoInitialAttribute = "passmill.no_initial";
-// On a host function: its code relies on its buffers not overlapping.
-inline constexpr StringLiteral kDisjointAttribute = "passmill.disjoint_buffers";
 
 }  // namespace passmill::compiler::portable

@@ -1,6 +1,6 @@
 #include "compiler/mlir/passes/passes.h"
-#include "compiler/mlir/rewrites/once_only.h"
-#include "compiler/mlir/rewrites/shrinking.h"
+#include "compiler/mlir/rewrites/buffers/shrinking.h"
+#include "compiler/mlir/rewrites/threads/once_only.h"
 
 namespace passmill::compiler::portable {
 namespace {

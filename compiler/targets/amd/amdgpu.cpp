@@ -25,6 +25,7 @@
 #include "compiler/targets/amd/code_object.h"
 #include "compiler/targets/amd/code_object_version.h"
 #include "compiler/targets/amd/isa_text.h"
+#include "compiler/targets/amd/mlir/vendor.h"
 #include "compiler/targets/backend.h"
 
 namespace passmill::compiler {
@@ -201,8 +202,7 @@ class AmdgpuBackend : public Backend {
   }
 
   [[nodiscard]] std::optional<MlirTarget> mlirTarget() const override {
-    return MlirTarget{
-        .dialect = MlirTarget::Dialect::kRocdl, .chip = chip_, .subgroup_size = usualWaveSize()};
+    return MlirTarget{.vendor = &kAmdMlir, .chip = chip_, .subgroup_size = usualWaveSize()};
   }
 
   // The schedulers behind this intrinsic count instructions in static variables.

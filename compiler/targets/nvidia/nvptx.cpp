@@ -17,6 +17,7 @@
 #include "compiler/split/isolate.h"
 #include "compiler/targets/backend.h"
 #include "compiler/targets/nvidia/chip.h"
+#include "compiler/targets/nvidia/mlir/vendor.h"
 #include "compiler/targets/nvidia/nvvm_reflect.h"
 #include "compiler/targets/nvidia/ptx_text.h"
 #include "compiler/targets/nvidia/ptx_version.h"
@@ -166,8 +167,7 @@ class NvptxBackend : public Backend {
   }
 
   [[nodiscard]] std::optional<MlirTarget> mlirTarget() const override {
-    return MlirTarget{
-        .dialect = MlirTarget::Dialect::kNvvm, .chip = job().target, .subgroup_size = 32};
+    return MlirTarget{.vendor = &kNvidiaMlir, .chip = job().target, .subgroup_size = 32};
   }
 
   Error adopt(Module& module) override {

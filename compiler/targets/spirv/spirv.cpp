@@ -10,6 +10,7 @@
 #include "compiler/targets/backend.h"
 #include "compiler/targets/spirv/binary.h"
 #include "compiler/targets/spirv/integers.h"
+#include "compiler/targets/spirv/mlir/vendor.h"
 #include "compiler/targets/spirv/opencl_builtins.h"
 #include "compiler/targets/spirv/opencl_vectors.h"
 #include "compiler/targets/spirv/preparation.h"
@@ -94,7 +95,7 @@ class SpirvBackend : public Backend {
 
   [[nodiscard]] std::optional<MlirTarget> mlirTarget() const override {
     if (!vulkan_) return std::nullopt;
-    return MlirTarget{.dialect = MlirTarget::Dialect::kSpirv};
+    return MlirTarget{.vendor = &kSpirvMlir};
   }
 
   // Vulkan has no pointers to resources, so the objects that hold them must dissolve.

@@ -1,3 +1,5 @@
+#include "compiler/targets/spirv/mlir/convert_to_spirv.h"
+
 #include <mlir/Conversion/AffineToStandard/AffineToStandard.h>
 #include <mlir/Conversion/ArithToSPIRV/ArithToSPIRV.h>
 #include <mlir/Conversion/FuncToSPIRV/FuncToSPIRV.h>
@@ -15,18 +17,19 @@
 #include <mlir/Dialect/SPIRV/Transforms/SPIRVConversion.h>
 
 #include "compiler/mlir/kernel_module.h"
-#include "compiler/mlir/origins.h"
-#include "compiler/mlir/passes/passes.h"
-#include "compiler/mlir/rewrites/emulated_types.h"
-#include "compiler/mlir/rewrites/flatten_views.h"
-#include "compiler/mlir/rewrites/vector_accesses.h"
-#include "compiler/mlir/rewrites/wide_vectors.h"
-#include "compiler/targets/spirv/mlir/spirv_arithmetic.h"
-#include "compiler/targets/spirv/mlir/spirv_buffers.h"
-#include "compiler/targets/spirv/mlir/spirv_control_flow.h"
-#include "compiler/targets/spirv/mlir/spirv_patterns.h"
-#include "compiler/targets/spirv/mlir/spirv_subgroups.h"
-#include "compiler/targets/spirv/mlir/vulkan_limits.h"
+#include "compiler/mlir/lowering/origins.h"
+#include "compiler/mlir/rewrites/buffers/copies.h"
+#include "compiler/mlir/rewrites/vectors/accesses.h"
+#include "compiler/mlir/rewrites/vectors/scalars.h"
+#include "compiler/targets/spirv/mlir/arithmetic.h"
+#include "compiler/targets/spirv/mlir/buffers.h"
+#include "compiler/targets/spirv/mlir/control_flow.h"
+#include "compiler/targets/spirv/mlir/emulated_types.h"
+#include "compiler/targets/spirv/mlir/flatten_views.h"
+#include "compiler/targets/spirv/mlir/limits.h"
+#include "compiler/targets/spirv/mlir/patterns.h"
+#include "compiler/targets/spirv/mlir/subgroups.h"
+#include "compiler/targets/spirv/mlir/wide_vectors.h"
 
 namespace passmill::compiler::portable {
 namespace {

@@ -1,19 +1,23 @@
-// MLIR for Vulkan: convert-to-spirv, what the module declares, and serialization.
+#include "compiler/targets/spirv/mlir/to_vulkan.h"
+
 #include <mlir/Dialect/ControlFlow/IR/ControlFlowOps.h>
 #include <mlir/Dialect/Math/Transforms/Passes.h>
 #include <mlir/Dialect/SPIRV/IR/TargetAndABI.h>
 #include <mlir/IR/Verifier.h>
 #include <mlir/Target/SPIRV/Serialization.h>
 
+#include "compiler/driver/context/job_context.h"
 #include "compiler/mlir/kernel_module.h"
-#include "compiler/mlir/lowering.h"
-#include "compiler/mlir/pipeline.h"
+#include "compiler/mlir/lowering/prepare_kernels.h"
+#include "compiler/mlir/passes/pipeline.h"
 #include "compiler/targets/spirv/binary.h"
-#include "compiler/targets/spirv/mlir/spirv_control_flow.h"
-#include "compiler/targets/spirv/mlir/spirv_patterns.h"
-#include "compiler/targets/spirv/mlir/vulkan_declarations.h"
-#include "compiler/targets/spirv/mlir/vulkan_interface.h"
-#include "compiler/targets/spirv/mlir/vulkan_limits.h"
+#include "compiler/targets/spirv/mlir/chosen_buffers.h"
+#include "compiler/targets/spirv/mlir/control_flow.h"
+#include "compiler/targets/spirv/mlir/declarations.h"
+#include "compiler/targets/spirv/mlir/interface.h"
+#include "compiler/targets/spirv/mlir/limits.h"
+#include "compiler/targets/spirv/mlir/linear_block.h"
+#include "compiler/targets/spirv/mlir/patterns.h"
 #include "support/text.h"
 
 namespace passmill::compiler::portable {
@@ -86,8 +90,37 @@ void applyContraction(gpu::GPUModuleOp kernels, v1::FpContract mode) {
   (void)applyOpPatternsGreedily(sums, std::move(patterns));
 }
 
-LogicalResult convertKernels(ModuleOp module, const JobContext& job, Sources& sources) {
-  gpu::GPUModuleOp kernels = prepareKernels(module, {.dialect = MlirTarget::Dialect::kSpirv}, job);
+// On Vulkan, a kernel's entry point ABI is what fixes its block.
+LogicalResult adoptEntryPointBlock(gpu::GPUFuncOp kernel) {
+  const spirv::EntryPointABIAttr abi = spirv::lookupEntryPointABI(kernel);
+  if (!abi || !abi.getWorkgroupSize() || abi.getWorkgroupSize().size() != 3) return success();
+  const std::optional<BlockSize> block = blockSizeOf(kernel);
+  if (block && !llvm::equal(*block, abi.getWorkgroupSize().asArrayRef()))
+    return kernel.emitOpError("has another block size in its spirv.entry_point_abi");
+  kernel.setKnownBlockSizeAttr(abi.getWorkgroupSize());
+  return success();
+}
+
+bool holdsBuffers(Type type) { return isa<BaseMemRefType>(getElementTypeOrSelf(type)); }
+
+LogicalResult simplifyForVulkan(gpu::GPUFuncOp kernel) {
+  const WalkResult walked = kernel.walk([](Operation* op) -> WalkResult {
+    if (llvm::none_of(op->getOperandTypes(), holdsBuffers)) return WalkResult::advance();
+    return op->emitOpError("uses a buffer of buffers, which Vulkan does not have");
+  });
+  if (walked.wasInterrupted()) return failure();
+  // Their alignments mean nothing where there are no addresses.
+  kernel.removeWorkgroupAttribAttrsAttr();
+  kernel.removePrivateAttribAttrsAttr();
+  numberChosenBuffers(kernel);
+  return makeBlockLinear(kernel);
+}
+
+LogicalResult convertKernels(ModuleOp module, const VendorFacts& vendor, const JobContext& job,
+                             KernelTable& table, Sources& sources) {
+  gpu::GPUModuleOp kernels = prepareKernels(
+      module, vendor,
+      {.before_planning = adoptEntryPointBlock, .simplify_kernel = simplifyForVulkan}, job, table);
   if (!kernels) return failure();
   for (Operation& op : llvm::make_early_inc_range(*kernels.getBody())) {
     if (auto kernel = dyn_cast<gpu::GPUFuncOp>(op); kernel && kernel.isKernel()) {
@@ -102,14 +135,15 @@ LogicalResult convertKernels(ModuleOp module, const JobContext& job, Sources& so
 }
 
 // The one spirv.module, which the input may have brought itself.
-spirv::ModuleOp convert(ModuleOp module, const JobContext& job, Sources& sources) {
+spirv::ModuleOp convert(ModuleOp module, const VendorFacts& vendor, const JobContext& job,
+                        KernelTable& table, Sources& sources) {
   SmallVector<spirv::ModuleOp> converted;
   const auto find = [&] {
     module.walk([&](spirv::ModuleOp found) { converted.push_back(found); });
   };
   find();
   if (converted.empty()) {
-    if (failed(convertKernels(module, job, sources))) return {};
+    if (failed(convertKernels(module, vendor, job, table, sources))) return {};
     find();
   }
   if (converted.size() != 1)
@@ -117,8 +151,8 @@ spirv::ModuleOp convert(ModuleOp module, const JobContext& job, Sources& sources
   return converted.size() == 1 ? converted.front() : spirv::ModuleOp();
 }
 
-v1::Kernel& addKernel(StringRef name, v1::Result& result) {
-  v1::Kernel& kernel = *result.add_kernels();
+v1::Kernel& addKernel(StringRef name, KernelTable& table) {
+  v1::Kernel& kernel = *table.kernels.Add();
   kernel.set_name(validUtf8(name));
   kernel.set_symbol(kernel.name());
   return kernel;
@@ -126,24 +160,24 @@ v1::Kernel& addKernel(StringRef name, v1::Result& result) {
 
 }  // namespace
 
-LogicalResult lowerToVulkan(ModuleOp module, const JobContext& job, std::string& binary) {
+LogicalResult lowerToVulkan(ModuleOp module, const MlirTarget& target, const JobContext& job,
+                            KernelTable& table, std::string& binary) {
   job.watch.start(Stage::kMlir, "inline-calls");
   if (failed(inlineEverything(module))) return failure();
   Sources sources;
-  spirv::ModuleOp spirv = convert(module, job, sources);
+  spirv::ModuleOp spirv = convert(module, target.vendor->facts, job, table, sources);
   if (!spirv) return failure();
 
   job.watch.start(Stage::kMlir, "lower-interface");
   for (spirv::EntryPointOp entry : spirv.getOps<spirv::EntryPointOp>())
-    addKernel(entry.getFn(), job.result);
+    addKernel(entry.getFn(), table);
   for (spirv::FuncOp function : spirv.getOps<spirv::FuncOp>()) {
     if (!function->hasAttr(spirv::getEntryPointABIAttrName())) continue;
     const Source& source = sources[function.getName()];
-    v1::Kernel& kernel = addKernel(function.getName(), job.result);
-    if (failed(lowerInterface(function, source.arguments, kernel, job.result))) return failure();
+    v1::Kernel& kernel = addKernel(function.getName(), table);
+    if (failed(lowerInterface(function, source.arguments, kernel, table))) return failure();
     requestFloatModes(function, source.ordinary_numbers);
   }
-  placeLaunchArguments(job.result);
   if (job.options.fp_contract() == v1::FP_CONTRACT_OFF) {
     spirv.walk([](Operation* op) {
       if (isa<spirv::FAddOp, spirv::FSubOp, spirv::FMulOp>(op))

@@ -1,0 +1,27 @@
+#include "compiler/mlir/vendor.h"
+
+namespace passmill::compiler {
+
+bool goesThroughLlvm(const MlirVendor& vendor) { return vendor.actions.to_llvm != nullptr; }
+
+namespace portable {
+
+const VendorDialect* vendorDialectOf(Operation* op) {
+  const StringRef name = op->getName().getDialectNamespace();
+  for (const MlirVendor* vendor : mlirVendors()) {
+    if (vendor->facts.dialect.name == name) return &vendor->facts.dialect;
+  }
+  return nullptr;
+}
+
+bool anyVendorDialect(function_ref<bool(const VendorDialect&)> holds) {
+  return llvm::any_of(mlirVendors(),
+                      [&](const MlirVendor* vendor) { return holds(vendor->facts.dialect); });
+}
+
+bool startsWithAny(StringRef name, ArrayRef<StringLiteral> prefixes) {
+  return llvm::any_of(prefixes, [&](StringRef prefix) { return name.starts_with(prefix); });
+}
+
+}  // namespace portable
+}  // namespace passmill::compiler

@@ -1,0 +1,31 @@
+#include "compiler/targets/nvidia/mlir/lowering.h"
+
+#include <mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h>
+
+#include "compiler/mlir/kernel_module.h"
+#include "compiler/targets/nvidia/mlir/lane_instructions.h"
+#include "compiler/targets/nvidia/mlir/target_attribute.h"
+
+namespace passmill::compiler::portable {
+namespace {
+
+std::string conversionPasses(gpu::GPUModuleOp kernels, StringRef /*chip*/) {
+  std::string passes = "gpu.module(convert-gpu-to-nvvm{use-bare-ptr-memref-call-conv=true})";
+  // Some of NVVM's operations become inline assembly.
+  if (usesDialect(kernels, "nvvm")) passes += ",convert-nvvm-to-llvm";
+  return passes;
+}
+
+}  // namespace
+
+constinit const LlvmLowering kNvidiaLowering = {
+    .private_space = 0,
+    .has_malloc = true,
+    .math_library = {.fast_power_needs_positive_base = true},
+    .lane_instructions = &kNvidiaLaneInstructions,
+    .register_translation = registerNVVMDialectTranslation,
+    .conversion_passes = conversionPasses,
+    .apply_settings = applyNvidiaSettings,
+};
+
+}  // namespace passmill::compiler::portable

@@ -1,0 +1,299 @@
+#include "compiler/targets/spirv/mlir/buffers.h"
+
+#include <mlir/Dialect/SPIRV/IR/SPIRVAttributes.h>
+
+#include "compiler/mlir/buffer_layout.h"
+#include "compiler/mlir/kernel_module.h"
+#include "compiler/mlir/rewrites/building.h"
+#include "compiler/mlir/rewrites/numbers/number.h"
+#include "compiler/mlir/rewrites/vectors/scalars.h"
+#include "compiler/targets/spirv/mlir/emulated_types.h"
+#include "compiler/targets/spirv/mlir/wide_vectors.h"
+
+namespace passmill::compiler::portable {
+namespace {
+
+// A table is one instruction, and a driver may give each thread a copy.
+constexpr int64_t kMaxTableElements = 16384;
+
+unsigned bytesInMemory(Type type) { return bytesOf(type, kSpirvIndexBits); }
+
+Type integerOfSameSize(Type scalar) {
+  return IntegerType::get(scalar.getContext(), bytesInMemory(scalar) * 8);
+}
+
+Value toStored(Builder& builder, Value value, Type stored) {
+  if (value.getType() == stored) return value;
+  const Number x(builder, value);
+  if (x.type().isIndex()) return x.to<arith::IndexCastUIOp>(stored);
+  return (isa<FloatType>(x.type()) ? x.bits() : x).resized(stored.getIntOrFloatBitWidth());
+}
+
+Value fromStored(Builder& builder, Value value, Type type) {
+  if (value.getType() == type) return value;
+  if (type.isIndex()) return arith::IndexCastOp::create(builder, type, value);
+  const Number bits = Number(builder, value).resized(type.getIntOrFloatBitWidth());
+  return isa<FloatType>(type) ? bits.asFloat(type) : bits;
+}
+
+bool isAtomic(Operation* op) { return isa<memref::AtomicRMWOp, memref::GenericAtomicRMWOp>(op); }
+
+bool isPrivate(Value buffer) {
+  const auto space = dyn_cast_or_null<spirv::StorageClassAttr>(
+      cast<MemRefType>(buffer.getType()).getMemorySpace());
+  return space && space.getValue() == spirv::StorageClass::Function;
+}
+
+// What an atomic operation makes of the element.
+Value updated(Builder& builder, memref::AtomicRMWOp op, Value old) {
+  if (op.getKind() == arith::AtomicRMWKind::assign) return op.getValue();
+  return arith::getReductionOp(op.getKind(), builder, builder.getLoc(), old, op.getValue());
+}
+
+Value updated(Builder& builder, memref::GenericAtomicRMWOp op, Value old) {
+  return inlineCopy(builder, op.getRegion().front(), old).front();
+}
+
+// Returns what the element was.
+Number compareAndSwap(Value buffer, ValueRange indices, const Number& expected, Value desired) {
+  Builder& builder = expected.builder();
+  auto swap = memref::GenericAtomicRMWOp::create(builder, buffer, indices);
+  const OpBuilder::InsertionGuard restore(builder);
+  builder.setInsertionPointToStart(&swap.getRegion().front());
+  const Number now(builder, swap.getCurrentValue());
+  memref::AtomicYieldOp::create(builder, select(equal(now, expected), {builder, desired}, now));
+  return {builder, swap.getResult()};
+}
+
+// Rewrites the accesses of a buffer whose elements have become `stored`, with a last dimension for
+// the elements of a vector.
+class Accesses {
+ public:
+  Accesses(Value buffer, Type element, Type stored)
+      : buffer_(buffer),
+        element_(element),
+        scalar_(getElementTypeOrSelf(element)),
+        stored_(stored) {}
+
+  void rewrite(memref::LoadOp load) const {
+    if (stored_ == element_) return;
+    Builder builder(load.getLoc(), load);
+    SmallVector<Value> scalars;
+    for (const SmallVector<Value>& indices : places(builder, load.getIndices())) {
+      scalars.push_back(
+          fromStored(builder, memref::LoadOp::create(builder, buffer_, indices), scalar_));
+    }
+    load.replaceAllUsesWith(join(builder, element_, scalars));
+    load.erase();
+  }
+
+  void rewrite(memref::StoreOp store) const {
+    if (stored_ == element_) return;
+    Builder builder(store.getLoc(), store);
+    const SmallVector<Value> scalars = scalarsOf(builder, store.getValue());
+    for (const auto& [scalar, indices] : llvm::zip(scalars, places(builder, store.getIndices())))
+      memref::StoreOp::create(builder, toStored(builder, scalar, stored_), buffer_, indices);
+    store.erase();
+  }
+
+  template <class Atomic>
+  void rewrite(Atomic op) const {
+    Builder builder(op.getLoc(), op);
+    const auto next = [&](Value old) {
+      return toStored(builder, updated(builder, op, fromStored(builder, old, scalar_)), stored_);
+    };
+    Value old = withInstruction(builder, op);
+    if (!old && isPrivate(buffer_)) {
+      old = memref::LoadOp::create(builder, buffer_, op.getIndices());
+      memref::StoreOp::create(builder, next(old), buffer_, op.getIndices());
+    } else if (!old) {
+      // A wrong first guess costs what an atomic load would.
+      const Number guess(builder, arith::ConstantOp::create(builder, builder.getZeroAttr(stored_)));
+      old = iterate(
+          {guess, {builder, arith::ConstantIntOp::create(builder, 1, 1)}},
+          [](const Numbers& now) { return now[1]; },
+          [&](const Numbers& now) -> Numbers {
+            const Number seen = compareAndSwap(buffer_, op.getIndices(), now[0], next(now[0]));
+            return {seen, ~equal(seen, now[0])};
+          })[0];
+    }
+    op.replaceAllUsesWith(fromStored(builder, old, scalar_));
+    op.erase();
+  }
+
+ private:
+  // Null if SPIR-V has none for it.
+  Value withInstruction(Builder& builder, Operation* op) const {
+    using enum arith::AtomicRMWKind;
+    auto simple = dyn_cast<memref::AtomicRMWOp>(op);
+    if (!simple || isPrivate(buffer_) ||
+        (simple.getKind() != assign && (stored_ != scalar_ || simple.getKind() == muli))) {
+      return {};
+    }
+    return memref::AtomicRMWOp::create(builder, stored_, simple.getKind(),
+                                       toStored(builder, simple.getValue(), stored_), buffer_,
+                                       simple.getIndices());
+  }
+
+  SmallVector<SmallVector<Value>> places(Builder& builder, ValueRange indices) const {
+    const auto vector = dyn_cast<VectorType>(element_);
+    SmallVector<SmallVector<Value>> all(vector ? vector.getNumElements() : 1, indices);
+    if (!vector) return all;
+    for (auto [lane, place] : llvm::enumerate(all))
+      place.push_back(indexConstant(builder, static_cast<int64_t>(lane)));
+    return all;
+  }
+
+  Value buffer_;
+  Type element_;
+  Type scalar_;
+  Type stored_;
+};
+
+LogicalResult conform(Value buffer) {
+  const auto type = cast<MemRefType>(buffer.getType());
+  if (type.hasStaticShape() && type.getNumElements() > std::numeric_limits<int32_t>::max()) {
+    return emitError(buffer.getLoc())
+           << type << " has more elements than an index of 32 bits reaches";
+  }
+  const Type element = type.getElementType();
+  const Type scalar = getElementTypeOrSelf(element);
+  const SmallVector<Operation*> users(buffer.getUsers());
+  // The conversion refuses what is left.
+  if ((!isSpirvScalar(scalar) && !isEmulated(scalar)) || !type.getLayout().isIdentity() ||
+      !llvm::all_of(users, [](Operation* user) {
+        return isAtomic(user) || isa<memref::LoadOp, memref::StoreOp, memref::DeallocOp>(user);
+      })) {
+    return success();
+  }
+  const auto* atomic = llvm::find_if(users, isAtomic);
+  const bool shared_atomics = atomic != users.end() && !isPrivate(buffer);
+  if (shared_atomics && bytesInMemory(scalar) < 4) {
+    return (*atomic)->emitOpError("is on ")
+           << scalar << ", and Vulkan has atomics for elements of 4 and 8 bytes only";
+  }
+
+  const bool as_integer = isEmulated(scalar) || scalar.isInteger(1) || scalar.isIndex() ||
+                          (shared_atomics && isa<FloatType>(scalar));
+  Type stored = as_integer ? integerOfSameSize(scalar) : scalar;
+  // SPIR-V has no empty arrays.
+  SmallVector<int64_t> shape(type.getShape());
+  llvm::replace(shape, 0, 1);
+  if (const auto vector = dyn_cast<VectorType>(element)) {
+    if (as_integer || isWide(vector) || vector.getNumElements() == 3) {
+      shape.push_back(bytesInMemory(vector) / bytesInMemory(scalar));
+    } else {
+      stored = vector;
+    }
+  }
+  buffer.setType(
+      MemRefType::get(shape, stored, MemRefLayoutAttrInterface(), type.getMemorySpace()));
+  const Accesses accesses(buffer, element, stored);
+  for (Operation* user : users) {
+    llvm::TypeSwitch<Operation*>(user)
+        .Case<memref::LoadOp, memref::StoreOp, memref::AtomicRMWOp, memref::GenericAtomicRMWOp>(
+            [&](auto access) { accesses.rewrite(access); });
+  }
+  return success();
+}
+
+// Null if the global is no constant with values that we can read.
+DenseIntOrFPElementsAttr valuesOf(memref::GlobalOp global) {
+  auto resource = dyn_cast_or_null<DenseResourceElementsAttr>(global.getConstantInitValue());
+  if (!resource) return dyn_cast_or_null<DenseIntOrFPElementsAttr>(global.getConstantInitValue());
+  const Type element = resource.getElementType();
+  const ArrayRef<char> bytes = resource.getData();
+  if (!element.isIntOrFloat() || element.getIntOrFloatBitWidth() % 8 != 0 ||
+      std::cmp_not_equal(bytes.size(), resource.size() * (element.getIntOrFloatBitWidth() / 8))) {
+    return {};
+  }
+  return cast<DenseIntOrFPElementsAttr>(
+      DenseElementsAttr::getFromRawBuffer(resource.getType(), bytes));
+}
+
+// Null on failure.
+Value localCopy(Builder& builder, memref::GetGlobalOp use) {
+  auto global = SymbolTable::lookupNearestSymbolFrom<memref::GlobalOp>(use, use.getNameAttr());
+  const MemRefType type = use.getType();
+  const auto in = [&](gpu::AddressSpace space) -> MemRefType {
+    return MemRefType::Builder(type).setMemorySpace(builder.getAttr<gpu::AddressSpaceAttr>(space));
+  };
+  if (localSpaceOf(type) == gpu::AddressSpace::Workgroup && global.isUninitialized())
+    return memref::AllocOp::create(builder, type);
+  const DenseIntOrFPElementsAttr values = valuesOf(global);
+  if (!values) {
+    use.emitOpError("needs a constant with dense values, or workgroup memory: Vulkan has no other ")
+        << "variables, so pass '" << use.getName() << "' as an argument";
+    return {};
+  }
+  if (values.size() > kMaxTableElements) {
+    use.emitOpError("is of a table of ")
+        << values.size() << " elements, and the limit on Vulkan is " << kMaxTableElements
+        << "; pass it as an argument";
+    return {};
+  }
+  const auto fits = [](const APInt& index) { return index.isSignedIntN(32) || index.isIntN(32); };
+  if (type.getElementType().isIndex() && !llvm::all_of(values.getValues<APInt>(), fits)) {
+    use.emitOpError("is of a table with too large an index: an index has 32 bits on Vulkan");
+    return {};
+  }
+  auto table = memref::AllocaOp::create(builder, in(gpu::AddressSpace::Private));
+  if (!values.empty()) table->setAttr(kInitialAttribute, values);
+  return memref::MemorySpaceCastOp::create(builder, type, table);
+}
+
+}  // namespace
+
+LogicalResult localizeGlobals(gpu::GPUFuncOp kernel) {
+  DenseMap<Attribute, Value> copies;
+  const WalkResult walked = kernel.walk([&](memref::GetGlobalOp use) {
+    Value& copy = copies[use.getNameAttr()];
+    Builder builder = Builder::atBlockBegin(use.getLoc(), &kernel.front());
+    if (!copy) copy = localCopy(builder, use);
+    if (!copy) return WalkResult::interrupt();
+    use.replaceAllUsesWith(copy);
+    use.erase();
+    return WalkResult::advance();
+  });
+  return failure(walked.wasInterrupted());
+}
+
+LogicalResult conformBuffers(gpu::GPUFuncOp kernel) {
+  SmallVector<Value> buffers;
+  for (BlockArgument argument : kernel.getArguments()) {
+    const Type type = argument.getType();
+    if (isa<MemRefType>(type)) buffers.push_back(argument);
+    if (isWide(type) && cast<VectorType>(type).getNumElements() > 1) {
+      return emitError(argument.getLoc(), "kernel '")
+             << kernel.getName() << "' takes " << type << ", which a Vulkan host cannot pass";
+    }
+    if (!isEmulated(type)) continue;
+    Builder builder = Builder::atBlockBegin(argument.getLoc(), &kernel.front());
+    const SmallVector<OpOperand*> uses(llvm::make_pointer_range(argument.getUses()));
+    argument.setType(integerOfSameSize(type));
+    const Value value = fromStored(builder, argument, type);
+    for (OpOperand* use : uses) use->set(value);
+  }
+  kernel.walk([&](Operation* op) {
+    if (isa<memref::AllocOp, memref::AllocaOp>(op)) buffers.push_back(op->getResult(0));
+  });
+  if (!llvm::all_of(buffers, [](Value buffer) { return succeeded(conform(buffer)); }))
+    return failure();
+  kernel.setType(FunctionType::get(kernel.getContext(), kernel.front().getArgumentTypes(), {}));
+  return success();
+}
+
+std::optional<CompareAndSwap> matchCompareAndSwap(memref::GenericAtomicRMWOp op) {
+  Block& body = op.getRegion().front();
+  auto choice = body.back().getOperand(0).getDefiningOp<arith::SelectOp>();
+  auto test = choice ? choice.getCondition().getDefiningOp<arith::CmpIOp>() : nullptr;
+  const auto isOutside = [&](Value value) { return value.getParentBlock() != &body; };
+  if (!test || test.getPredicate() != arith::CmpIPredicate::eq ||
+      test.getLhs() != op.getCurrentValue() || choice.getFalseValue() != op.getCurrentValue() ||
+      !isOutside(test.getRhs()) || !isOutside(choice.getTrueValue())) {
+    return std::nullopt;
+  }
+  return CompareAndSwap{.expected = test.getRhs(), .desired = choice.getTrueValue()};
+}
+
+}  // namespace passmill::compiler::portable
