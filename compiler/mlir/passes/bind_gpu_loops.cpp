@@ -150,28 +150,40 @@ const OwnPass kBindGpuLoops = {
     .name = "bind-gpu-loops",
     .summary = "turn a function of loops that are mapped to blocks and threads into a kernel",
     .documentation = R"(
-Applies to a public func.func with mapped loops. A loop is mapped by "mapping" on scf.forall, or by
-"passmill.mapping" on scf.for or scf.parallel, to #gpu.block or #gpu.thread x, y or z. A mapping says
-that the iterations are independent. The kernel then computes what the loops would in order.
+Applies to a public func.func with mapped loops. A mapping gives a loop's iterations to the blocks
+or the threads of a launch, and promises that they are independent. It is #gpu.block or #gpu.thread
+with x, y or z: in the attribute "mapping" on scf.forall, and in "passmill.mapping" on scf.for or
+scf.parallel.
 
-The function keeps its arguments, and launches a kernel of its own name. The block size is the most
-that a thread loop can run. If that is not a constant, or is over 1,024 in all, the loops stride through
-a block of up to 256. The grid may depend on the arguments. A loop is guarded unless it provably has the
-launch's extent. A side effect outside the thread loops happens once. Barriers go where threads depend
-on each other, and every thread reaches them.
+The function's body becomes a kernel of the same name, which computes what the loops would if they
+ran in order. The function keeps its arguments, and launches that kernel.
 
-The launch is legal for any arguments: a loop also strides if it may need more than 64 threads in z,
-65,535 blocks in y or z, or in x more blocks than the vendor allows. That is amd, nvidia, vulkan, or any
-for the least of those. The default pipeline gives the target's.
+The launch:
+- The block size is the largest trip count of the thread loops. If that is not a constant, or comes
+  to more than 1,024 threads, the block has up to 256 threads and the loops stride: thread i runs
+  iterations i, i + the block's width, and so on.
+- The number of blocks may depend on the function's arguments.
+- The launch is legal for any arguments. To keep it so, a loop also strides if it may need more than
+  64 threads in z, more than 65,535 blocks in y or z, or more blocks in x than the vendor allows.
+- The option vendor is amd, nvidia, vulkan, or any, which has the lowest of their limits. The
+  default pipeline passes the target's vendor.
 
-An allocation is private if one thread uses each element, or if it is a temporary that each iteration of
-one innermost loop fills anew. Otherwise it is in workgroup memory, with its alignment. Thread loops
-around such a shared one run one iteration at a time. A memref.alloc in global memory at the top of the
-function, unless it is such a temporary, becomes a scratch buffer of the launch plan.
+The kernel:
+- A loop's body gets a bounds check, unless its trip count provably equals the launch's size.
+- A side effect outside the thread loops happens once, and not once in every thread.
+- A barrier is added wherever threads depend on each other. Every thread reaches every barrier.
 
-It is an error if the grid depends on memory, if a mapped loop carries values, or if blocks may depend
-on each other. For that last, different arguments are taken not to overlap, and the launch plan then
-says so.
+Allocations:
+- A buffer goes to private memory if each element is used by only one thread, or if it is a
+  temporary that every iteration of one innermost loop fills anew.
+- Any other goes to workgroup memory, and keeps its alignment. A block has one copy of it, so thread
+  loops around that allocation run one iteration at a time.
+- A memref.alloc of global memory at the top of the function becomes a scratch buffer, unless it is
+  such a temporary. The launch plan tells the host to allocate it.
+
+It is an error if the number of blocks depends on memory, if a mapped loop carries values between
+iterations, or if one block may depend on another. That last check assumes that different arguments
+do not overlap. Where it relies on this, the launch plan has disjoint_buffers.
 
 before
   func.func @mirror(%data: memref<64xf32>, %out: memref<40xf32>) {

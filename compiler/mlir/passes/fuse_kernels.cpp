@@ -302,20 +302,27 @@ const OwnPass kFuseKernels = {
     .name = "fuse-kernels",
     .summary = "make one kernel of the launches of a function, where that is provably safe",
     .documentation = R"(
-Applies to a function with the attribute passmill.fuse, whose launches have one constant block size,
-and whose kernels have the same attributes for the back end, such as nvvm.maxnreg.
+Applies to a function that has the attribute passmill.fuse and launches kernels. The launches must
+all have the same constant block size, and the kernels the same attributes for the back end, such as
+nvvm.maxnreg.
 
-The fused kernel has the function's name and arguments, so arguments merge and constants fold. Its grid
-is the largest, and a launch with a smaller one runs under a guard. A barrier stands before a launch
-that uses what another thread of the block used. Kernels that nothing launches any more are removed.
+The launches become one launch of one kernel:
+- The fused kernel has the function's name and arguments. So an argument that several launches pass
+  is passed once, and constant arguments are folded in.
+- Its grid is the largest of the grids. The code of a smaller launch runs under a bounds check.
+- A barrier is added before the code of a launch that uses what another thread of the block used.
+- Kernels that are no longer launched are removed.
 
-If one block may use an element that another block uses in another launch, and either writes it, nothing
-is fused, and a remark names the buffer. Different arguments of the function are taken not to overlap,
-and the launch plan then has disjoint_buffers.
+No barrier spans blocks. So nothing is fused if two different blocks, in different launches, may use
+the same element and either of them writes it. A remark then names the buffer. This check assumes
+that different arguments of the function do not overlap, and the launch plan then has
+disjoint_buffers.
 
-An argument with passmill.internal, or a buffer that the function allocates, moves into registers if
-each thread reads only what it wrote, up to 64 elements. It moves into workgroup memory if each block
-reads only what it wrote, up to 32 KiB in all. Otherwise it stays, with a remark.
+An intermediate buffer is an argument marked passmill.internal, or a buffer that the function
+allocates. It leaves global memory where it can:
+- It moves into registers if each thread reads only what it wrote itself, up to 64 elements.
+- It moves into workgroup memory if each block reads only what it wrote itself, up to 32 KiB in all.
+- Otherwise it stays where it is, with a remark.
 
 before
   module attributes {gpu.container_module} {

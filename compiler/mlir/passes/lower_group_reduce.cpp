@@ -211,23 +211,36 @@ const OwnPass kLowerGroupReduce = {
     .name = "lower-group-reduce",
     .summary = "reduce over a block with subgroup shuffles, for any combiner",
     .documentation = R"(
-Applies, in a kernel, to gpu.all_reduce and to an scf.parallel that is mapped to one thread dimension.
-In the latter, thread j has iteration j, and any beyond the block in strides. Every thread gets the
-result. The values may be numbers or vectors of any size, and several at once. The combiner must be
-associative and commutative, and needs no identity. A barrier stands before and after such a loop
-where another thread may use one of its elements. A loop's combiner is tried on a few numbers, and it
-is an error if that shows that the threads would not get the result of running the loop in order.
+Applies to two kinds of reduction in a kernel: gpu.all_reduce, and an scf.parallel that is mapped to
+one dimension of threads. In such a loop, thread j runs iteration j, then the iteration one block
+width further, and so on. Every thread gets the result.
 
-Values move between lanes as 32-bit words. Workgroup memory holds one value for each subgroup, behind
-one barrier, or two in a loop or on Vulkan. A block may have any size. All of its threads must reach
-the reduction; one that may be under a divergent branch is an error unless it is marked uniform.
+A subgroup (a warp or a wave) is the threads that can exchange values by shuffles, and each of them
+is a lane. Each subgroup first reduces its own values, which move between lanes as 32-bit words. The
+subgroups' results then meet in workgroup memory, one value for each. That takes one barrier, or two
+in a loop or on Vulkan. A mapped loop also gets a barrier before or after it, where another thread
+may use one of the elements that it uses.
 
-With subgroup-size=0 the width is read at run time. With a size, gpu.subgroup_reduce and the subgroup
-ids are lowered too. The default pipeline gives the target's size and the bits of its index.
+What can be reduced:
+- The values may be numbers or vectors of any size, and several at once. The block may have any
+  size.
+- The combiner, which is the operation that joins two values, must be associative and commutative.
+  It needs no identity.
+- A loop's combiner is tested on a few numbers. It is an error if they show that the threads would
+  not get the result of running the loop in order.
+- All threads of the block must reach the reduction. One that may be under a branch that only some
+  threads take is an error, unless it is marked uniform.
 
-A gpu.subgroup_reduce under a branch reduces the lanes that take the branch. A cluster wider than the
-given size is an error. With no size, clusters are lowered to shuffles, and go through workgroup memory
-on a device that turns out too narrow.
+Options:
+- subgroup-size is the number of lanes. With 0, the kernel reads it at run time. With any other
+  size, gpu.subgroup_reduce and the operations that read subgroup ids are lowered too.
+- index-bits is the width of an index. The default pipeline passes the target's values of both.
+
+For gpu.subgroup_reduce:
+- Under a branch, it reduces the lanes that take the branch.
+- A cluster wider than a given subgroup-size is an error.
+- With subgroup-size=0, clusters are lowered to shuffles. On a device whose subgroups turn out too
+  narrow, they go through workgroup memory instead.
 
 before
   gpu.module @kernels {

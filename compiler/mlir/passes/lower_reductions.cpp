@@ -101,28 +101,38 @@ const OwnPass kLowerReductions = {
     .name = "lower-reductions",
     .summary = "turn parallel loops and their reductions into kernels",
     .documentation = R"(
-Applies to a public function that nothing calls, with unmapped scf.parallel loops at its top level. The
-loops may have any bounds and any number of dimensions and reductions. Combiners must be associative and
-commutative. The initial value is folded in once. The order of combining depends only on the numbers of
-iterations and the subgroup's width, so a floating-point result is the same on every run. Their product
-need not fit an index. Workgroup or private memory from outside a loop is an error.
+Applies to a public function that nothing calls, and that has scf.parallel loops with no mapping at
+its top level. A loop may have any bounds, and any number of dimensions and of reductions. The
+product of its trip counts need not fit in an index. It is an error if it uses workgroup or private
+memory from outside it.
 
-Each combiner is tried on a few numbers. If it shows there that it is not associative or not
-commutative, one thread runs the loop in order, with a warning.
+A function called NAME becomes these kernels. Their launches and their scratch buffer are in the
+launch plan.
+- NAME_start runs the code before the loop.
+- NAME runs the loop, a part of it in each block.
+- NAME_finish combines the blocks' results, and runs the code after the loop.
+- The names of a second loop's kernels start with NAME_2.
 
-The loop's kernel has the function's name. NAME_finish combines its blocks' results and runs what
-follows the loop, and NAME_start runs what precedes it. A second loop's names start with NAME_2. The
-launches and their scratch buffer are in the launch plan.
+A combiner is the operation that joins two values of a reduction:
+- It must be associative and commutative. Each is tested on a few numbers. If it fails there, one
+  thread runs the whole loop in order, with a warning.
+- The initial value is combined in exactly once.
+- The order of combining depends only on the trip counts and the subgroup's width, so a
+  floating-point result is the same on every run.
+- passmill.identity = [VALUE, ...] on the loop gives each reduction's identity, such as 0 for a sum.
+  It is optional. Where no identity is given or known, each partial result carries a flag that says
+  whether it holds a value.
 
-passmill.identity = [VALUE, ...] on the loop gives each reduction's identity. None is required: without
-one, given or known, each value carries a flag.
-
-passmill.reduce on a memref.atomic_rmw or memref.generic_atomic_rmw in the loop makes it a reduction
-into that array, such as a histogram. The array has a static shape of up to 16,384 elements, holds the
-initial values, and has no other use in the loop. Each thread gets a copy in the scratch buffer, and
-NAME_merge folds those in order. Sums, minima, maxima, and and or of i32 stay atomic operations. So
-does a region that is not provably commutative in the element and one other value, or that shows
-that it is not associative, with a remark.
+To reduce into an array, such as a histogram, put passmill.reduce on a memref.atomic_rmw or a
+memref.generic_atomic_rmw in the loop:
+- The array must have a static shape of up to 16,384 elements, and no other use in the loop. It
+  holds the initial values.
+- Each thread gets its own copy of the array in the scratch buffer. The kernel NAME_merge combines
+  the copies in order.
+- On i32, add, min, max, "and" and "or" stay atomic operations, since any order gives one result.
+- A generic_atomic_rmw also stays atomic, with a remark, unless its region is provably a commutative
+  function of the element and one other value. So does one that the test shows not to be
+  associative.
 
 before
   func.func @sum(%x: memref<4096xi32>, %total: memref<i32>) {

@@ -144,15 +144,20 @@ const OwnPass kResultsToOutParams = {
     .name = "results-to-out-params",
     .summary = "give an external function of several results output arguments instead",
     .documentation = R"(
-Applies to a func.func with no body and two or more results, which no C function can have. Each result
-becomes a trailing argument marked passmill.out, in order: a rank-0 memref, which the library receives
-as a pointer. Where a result is only stored, right after the call, the callee writes to that element
-and the store goes. If that needs two arguments not to overlap, the launch plan has disjoint_buffers.
-Otherwise the callee writes to a temporary.
+Applies to an external function, which is a func.func with no body, that has two or more results. No
+C function can have those, so each result becomes an output argument instead.
 
-So libdevice's @__nv_sincosf can be declared as (f32) -> (f32, f32). So can @__ocml_sincos_f32: a
-function whose name starts with __ocml_ keeps its first result, and takes private pointers for the
-others. The signature is checked against the library when that is linked.
+The new arguments follow the old ones, in the order of the results. Each is a rank-0 memref marked
+passmill.out, and the library receives it as a pointer. At a call:
+- If a result is only stored, right after the call, the callee writes straight to that element, and
+  the store is removed. If that is only right when two arguments of the caller do not overlap, the
+  launch plan has disjoint_buffers.
+- Otherwise the callee writes to a temporary, which is then loaded.
+
+So libdevice's @__nv_sincosf can be declared as (f32) -> (f32, f32), and so can ROCm's
+@__ocml_sincos_f32. A function whose name starts with __ocml_ follows ROCm's convention: it keeps
+its first result, and takes pointers to private memory for the others. The signature is checked
+against the library's when that is linked.
 
 before
   func.func private @divmod(i32, i32) -> (i32, i32)

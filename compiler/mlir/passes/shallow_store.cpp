@@ -33,9 +33,11 @@ const OwnPass kShallowStore = {
     .name = "shallow-store",
     .summary = "drop the store of a placeholder that an external call returns",
     .documentation = R"(
-Applies to calls of a function that delivers its outputs through arguments marked passmill.out, and
-whose result is marked passmill.placeholder_result. The store of that result goes, and the call stays.
-The library may define such a function with the result or without one.
+Applies to calls of a function that delivers its outputs through arguments, and whose result means
+nothing. Those arguments are marked passmill.out, and the result passmill.placeholder_result.
+
+The store of that result is removed, and the call stays. The library may define the function with
+the result or without one.
 
 before
   func.func private @sincos(f32, memref<f32> {passmill.out}, memref<f32> {passmill.out})

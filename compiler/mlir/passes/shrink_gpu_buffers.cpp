@@ -28,14 +28,19 @@ const OwnPass kShrinkGpuBuffers = {
     .name = "shrink-gpu-buffers",
     .summary = "drop the indices that only select a block's or a thread's share of a buffer",
     .documentation = R"(
-Applies to static buffers in workgroup or private memory that are only loaded from and stored to.
-Each block has its own copy of a workgroup buffer, and each thread of a private one. So the part of an
-index that all accesses share, and that depends only on the ids of that owner, can go. A dimension
-disappears if that is all of its index, and otherwise shrinks to the range of the rest. A loop that
-may have more iterations than the block has threads gives each several, so its variable stays.
+Applies to buffers of static shape in workgroup or private memory that are only loaded from and
+stored to.
 
-It works on kernels, and on mapped loops that are not yet bound. There the allocation moves into the
-innermost mapped loop that holds all its accesses.
+Each block has its own copy of a workgroup buffer, and each thread its own copy of a private one.
+Call that block or thread the buffer's owner. A part of an index only selects the owner's share if
+it is the same in all accesses, and depends only on the owner's ids. The pass removes such parts:
+- If that was a dimension's whole index, the dimension disappears.
+- Otherwise the dimension shrinks to the range of what is left of its index.
+- A loop's variable stays if the loop may have more iterations than the block has threads, since one
+  thread then runs several.
+
+The pass works on kernels, and on mapped loops that bind-gpu-loops has not yet made into a kernel.
+There, the allocation also moves into the innermost mapped loop that holds all its accesses.
 
 before
   !tiles = memref<8x32xf32, #gpu.address_space<workgroup>>

@@ -345,22 +345,35 @@ const OwnPass kConvertToSpirv = {
     .name = "convert-to-spirv",
     .summary = "convert the portable dialects to SPIR-V together",
     .documentation = R"(
-Applies to affine, arith, func, gpu, index, math, memref, scf, ub and vector. What it cannot convert
-stays as it is; with convert-gpu-modules it is an error.
+Applies to the dialects affine, arith, func, gpu, index, math, memref, scf, ub and vector, and
+converts them to the spirv dialect in one step. An operation that cannot be converted stays as it
+is, except with convert-gpu-modules, where it is an error.
 
-run-signature-conversion cuts the wide vectors in signatures and calls into vectors of up to 4.
-run-vector-unrolling does so in bodies, and turns what is left of them into scalars. With
-convert-gpu-modules, each gpu.module gets a spirv.module beside it, or with nest-in-gpu-module inside
-it, and nothing else is converted. no-contraction forbids a driver to fuse or reorder the arithmetic
-that lacks the flags contract and reassoc.
+Options:
+- run-signature-conversion splits the vectors in signatures and calls that are too wide for SPIR-V
+  into vectors of up to 4 elements.
+- run-vector-unrolling does the same in function bodies, and turns any wide vector that is left
+  into scalars.
+- convert-gpu-modules converts only the gpu.modules. Each gets a spirv.module beside it.
+- nest-in-gpu-module puts that spirv.module inside the gpu.module instead.
+- no-contraction forbids the driver to fuse or reorder floating-point arithmetic, except where an
+  operation has the fast-math flags contract and reassoc.
 
-A module without spirv.target_env gets that of Vulkan, and a kernel its entry point ABI from its block
-size. Several results become one structure. Workgroup and private buffers become variables, and views
-become index arithmetic. An index has 32 bits. A barrier orders buffers as well as workgroup memory.
-A loop that may not run gets a guard, so that its results are then its initial values.
-Where an instruction differs from MLIR's operation, as for NaN or a negative remainder, the operation
-becomes a formula. bf16, smaller floats and integers of odd widths are computed in wider types, with
-their own results. Any other type that the environment does not have is an error.
+What it fills in:
+- A module without spirv.target_env gets Vulkan's.
+- A kernel without an entry point ABI gets one, from its block size.
+
+How the code changes:
+- An index has 32 bits.
+- A function with several results returns one structure.
+- Workgroup and private buffers become variables, and views of buffers become index arithmetic.
+- A barrier orders accesses to buffers as well as to workgroup memory.
+- A loop that may run zero times goes under a condition, so that its results are then its initial
+  values.
+- Where SPIR-V's instruction gives another result than MLIR's operation, as for NaN or a negative
+  remainder, the operation becomes a formula that gives MLIR's.
+- bf16, smaller floats and integers of odd widths are computed in wider types, with the results that
+  their own types would give. Any other type that the target environment lacks is an error.
 
 before
   func.func @twice(%x: vector<8xf32>) -> vector<8xf32> {
