@@ -1,18 +1,60 @@
 #include "support/addresses.h"
 
 #include <arpa/inet.h>
+#include <strings.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <cctype>
 #include <cerrno>
+#include <charconv>
 
 #include "support/environment.h"
 #include "support/unique_fd.h"
 
 namespace passmill {
+namespace {
 
 namespace fs = std::filesystem;
+
+// For "[ADDRESS]" or "[ADDRESS%INTERFACE]".
+std::optional<in6_addr> ipv6Of(const std::string& host) {
+  if (!host.starts_with('[') || !host.ends_with(']')) return std::nullopt;
+  const std::string number = host.substr(1, std::min(host.find('%'), host.size() - 1) - 1);
+  in6_addr address{};
+  if (inet_pton(AF_INET6, number.c_str(), &address) != 1) return std::nullopt;
+  return address;
+}
+
+bool isPartOfName(unsigned char c) {
+  return (c < 0x80 && std::isalnum(c) != 0) || c == '.' || c == '_' || c == '-';
+}
+
+}  // namespace
+
+std::optional<HostPort> parseHostPort(std::string_view address) {
+  const size_t colon = address.ends_with(']') ? std::string_view::npos : address.rfind(':');
+  HostPort parsed{.host = std::string(address.substr(0, colon)), .port = std::nullopt};
+  if (address.empty() || !(std::ranges::all_of(parsed.host, isPartOfName) || ipv6Of(parsed.host))) {
+    return std::nullopt;
+  }
+  if (colon == std::string_view::npos) return parsed;
+  const auto [end, error] =
+      std::from_chars(address.begin() + colon + 1, address.end(), parsed.port.emplace());
+  if (error != std::errc() || end != address.end()) return std::nullopt;
+  return parsed;
+}
+
+bool isLocalhost(const std::string& host) { return strcasecmp(host.c_str(), "localhost") == 0; }
+
+bool isLoopback(const std::string& host) {
+  if (isLocalhost(host)) return true;
+  const std::optional<in6_addr> number =
+      ipv6Of(host.starts_with('[') ? host : "[::ffff:" + host + "]");
+  return number && (IN6_IS_ADDR_LOOPBACK(&*number) ||
+                    (IN6_IS_ADDR_V4MAPPED(&*number) && number->s6_addr[12] == IN_LOOPBACKNET));
+}
 
 fs::path unixSocketOf(const std::string& address) {
   for (const std::string_view scheme : {"unix://", "unix:"}) {
@@ -32,13 +74,6 @@ std::string grpcAddressOf(const fs::path& socket_path) {
     }
   }
   return address;
-}
-
-bool isLoopback(const std::string& host) {
-  in_addr ipv4{};
-  return host == "localhost" || host == "[::1]" ||
-         (inet_pton(AF_INET, host.c_str(), &ipv4) == 1 &&
-          ntohl(ipv4.s_addr) >> 24 == IN_LOOPBACKNET);
 }
 
 std::optional<pid_t> listenerOn(const fs::path& socket_path) {

@@ -1,6 +1,5 @@
 #include "server/rpc/listener.h"
 
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <grpc/grpc.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
@@ -74,14 +73,12 @@ absl::Status Listener::checkSettings(const Settings& settings) {
     return tls ? absl::InvalidArgumentError("TLS is for HOST:PORT, not for a Unix socket")
                : absl::OkStatus();
   }
-  const size_t colon = address.rfind(':');
-  int port = 0;
-  if (colon == std::string::npos || !absl::SimpleAtoi(address.substr(colon + 1), &port) ||
-      port < 0 || port > UINT16_MAX) {
+  const std::optional<HostPort> parsed = parseHostPort(address);
+  if (!parsed || !parsed->port) {
     return absl::InvalidArgumentError("--listen takes unix:PATH or HOST:PORT, not '" + address +
                                       "'");
   }
-  if (isLoopback(address.substr(0, colon)) || (tls && settings.authenticates())) {
+  if (isLoopback(parsed->host) || (tls && settings.authenticates())) {
     return absl::OkStatus();
   }
   return absl::InvalidArgumentError(
