@@ -1,7 +1,7 @@
 # Without gRPC, which the command line links statically.
 add_library(passmill_client_code STATIC
-  batch.cpp client.cpp connection.cpp endpoint.cpp private_daemon.cpp saved_request.cpp
-  surroundings.cpp)
+  batch.cpp client.cpp connection.cpp endpoint.cpp priority.cpp private_daemon.cpp
+  saved_request.cpp surroundings.cpp)
 target_include_directories(passmill_client_code PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
@@ -23,29 +23,16 @@ find_package(CLI11 REQUIRED CONFIG)
 find_package(nlohmann_json REQUIRED CONFIG)
 include(${PROJECT_SOURCE_DIR}/cmake/StaticGrpc.cmake)
 
-add_library(passmill_launcher STATIC
-  cli/terminal.cpp
-  launcher/ccache.cpp
-  launcher/command.cpp
-  launcher/dependencies.cpp
-  launcher/device_flags.cpp
-  launcher/driver.cpp
-  launcher/execution.cpp
-  launcher/launcher.cpp
-  launcher/local_runs.cpp
-  launcher/plan.cpp
-  launcher/stable_ir.cpp
-  launcher/work_folder.cpp)
-target_link_libraries(passmill_launcher PUBLIC passmill_client_code)
+passmill_sources(sources terminal)
+add_library(passmill_terminal STATIC ${sources})
+target_link_libraries(passmill_terminal PUBLIC passmill_support)
 
-add_executable(passmill
-  cli/compile.cpp
-  cli/json.cpp
-  cli/main.cpp
-  cli/output_files.cpp
-  cli/queries.cpp
-  cli/report.cpp
-  cli/specializations.cpp)
+passmill_sources(sources launcher)
+add_library(passmill_launcher STATIC ${sources})
+target_link_libraries(passmill_launcher PUBLIC passmill_client_code passmill_terminal)
+
+passmill_sources(sources cli)
+add_executable(passmill ${sources})
 target_link_libraries(passmill PRIVATE passmill_launcher CLI11::CLI11 nlohmann_json::nlohmann_json)
 if(PASSMILL_SANITIZE)
   target_link_libraries(passmill PRIVATE passmill_client absl::cord)

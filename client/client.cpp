@@ -1,5 +1,6 @@
 #include "passmill/client.h"
 
+#include <google/protobuf/util/field_mask_util.h>
 #include <poll.h>
 #include <sys/syscall.h>
 
@@ -47,18 +48,29 @@ absl::StatusOr<Response> query(Connection& connection,
   return response;
 }
 
+// It does not copy the module first, which may have hundreds of megabytes.
+v1::CompileRequest withoutModule(const v1::CompileRequest& request) {
+  using google::protobuf::util::FieldMaskUtil;
+  google::protobuf::FieldMask fields =
+      FieldMaskUtil::GetFieldMaskForAllFields<v1::CompileRequest>();
+  auto& names = *fields.mutable_paths();
+  names.erase(std::find(names.begin(), names.end(), "module"));
+  v1::CompileRequest rest;
+  FieldMaskUtil::MergeMessageTo(request, fields, {}, &rest);
+  return rest;
+}
+
+// `request` is without its module.
 grpc::Status compileInChunks(Attempt& attempt, const v1::CompileRequest& request,
-                             const CallOptions::OnProgress& on_progress,
+                             const std::string& module, const CallOptions::OnProgress& on_progress,
                              v1::CompileResponse& response) {
   const auto stub = v1::Compiler::NewStub(attempt.channel);
   const auto stream = stub->CompileStream(&attempt.context);
   v1::CompileStreamRequest sent;
   *sent.mutable_start()->mutable_request() = request;
-  std::string().swap(*sent.mutable_start()->mutable_request()->mutable_module());
-  sent.mutable_start()->set_module_size(request.module().size());
-  for (size_t offset = 0; stream->Write(sent) && offset < request.module().size();
-       offset += kChunkBytes) {
-    sent.set_chunk(request.module().substr(offset, kChunkBytes));
+  sent.mutable_start()->set_module_size(module.size());
+  for (size_t offset = 0; stream->Write(sent) && offset < module.size(); offset += kChunkBytes) {
+    sent.set_chunk(module.substr(offset, kChunkBytes));
   }
   stream->WritesDone();
 
@@ -135,11 +147,12 @@ std::string Client::requiredToolchain() const { return connection_->requiredTool
 
 absl::StatusOr<v1::CompileResponse> Client::compile(const v1::CompileRequest& request,
                                                     const CallOptions& options) {
-  if (request.require_toolchain().empty() && !connection_->requiredToolchain().empty()) {
-    v1::CompileRequest pinned = request;
-    pinned.set_require_toolchain(validUtf8(connection_->requiredToolchain()));
-    return compile(pinned, options);
-  }
+  const absl::StatusOr<v1::Priority> priority =
+      request.priority() == v1::PRIORITY_UNSPECIFIED ? connection_->priority() : request.priority();
+  if (!priority.ok()) return priority.status();
+  const std::string toolchain = request.require_toolchain().empty()
+                                    ? validUtf8(connection_->requiredToolchain())
+                                    : request.require_toolchain();
   size_t bytes = request.module().size();
   for (const std::string& library : request.options().libraries()) bytes += library.size();
   const bool large = bytes > kMaxUnaryBytes;
@@ -151,18 +164,28 @@ absl::StatusOr<v1::CompileResponse> Client::compile(const v1::CompileRequest& re
     }
   }
 
+  const bool in_chunks = large || options.on_progress;
+  const bool as_given =
+      !in_chunks && *priority == request.priority() && toolchain == request.require_toolchain();
+  v1::CompileRequest completed;
+  if (!as_given) {
+    completed = in_chunks ? withoutModule(request) : request;
+    completed.set_priority(*priority);
+    completed.set_require_toolchain(toolchain);
+  }
   v1::CompileResponse response;
   absl::Status status = connection_->call(
       [&](Attempt& attempt) {
-        return large || options.on_progress
-                   ? compileInChunks(attempt, request, options.on_progress, response)
+        return in_chunks
+                   ? compileInChunks(attempt, completed, request.module(), options.on_progress,
+                                     response)
                    : v1::Compiler::NewStub(attempt.channel)
-                         ->Compile(&attempt.context, request, &response);
+                         ->Compile(&attempt.context, as_given ? request : completed, &response);
       },
       request.timeout_seconds() > 0
           ? within(request.timeout_seconds() + kTimeoutGraceSeconds, options)
           : options,
-      !request.require_toolchain().empty());
+      !toolchain.empty());
   if (!status.ok()) return status;
   return response;
 }

@@ -4,7 +4,9 @@
 #include <absl/strings/numbers.h>
 
 #include <condition_variable>
+#include <future>
 #include <random>
+#include <thread>
 #include <utility>
 
 #include "support/environment.h"
@@ -46,17 +48,20 @@ milliseconds delayInTrailers(const grpc::ClientContext& context) {
 }  // namespace
 
 Connection::Connection(ClientOptions options) : options_(std::move(options)) {
-  for (const auto& [value, variable] :
-       {std::pair(&options_.server, "PASSMILL_SERVER"),
-        {&options_.token, "PASSMILL_TOKEN"},
-        {&options_.tls_ca, "PASSMILL_SERVER_CA"},
-        {&options_.tls_cert, "PASSMILL_CLIENT_CERT"},
-        {&options_.tls_key, "PASSMILL_CLIENT_KEY"},
-        {&options_.require_toolchain, "PASSMILL_REQUIRE_TOOLCHAIN"}}) {
+  if (options_.server.empty()) options_.server = settingVariable("PASSMILL_SERVER");
+  if (options_.require_toolchain.empty()) {
+    options_.require_toolchain = settingVariable("PASSMILL_REQUIRE_TOOLCHAIN");
+  }
+  if (options_.server.empty()) options_.server = "unix:" + private_.emplace().socket().native();
+  for (const auto& [value, variable] : {std::pair(&options_.token, "PASSMILL_TOKEN"),
+                                        {&options_.tls_ca, "PASSMILL_SERVER_CA"},
+                                        {&options_.tls_cert, "PASSMILL_CLIENT_CERT"},
+                                        {&options_.tls_key, "PASSMILL_CLIENT_KEY"}}) {
     if (value->empty()) *value = settingVariable(variable);
+    // Credentials are for a fleet, and a mistake in them should not stop work without it.
+    if (private_) value->clear();
   }
   options_.token = std::string(absl::StripAsciiWhitespace(plainText(options_.token)));
-  if (options_.server.empty()) options_.server = "unix:" + private_.emplace().socket().native();
   endpoint_ = Endpoint::of(options_);
   if (private_ && !private_->status().ok()) endpoint_ = private_->status();
 }
@@ -74,7 +79,8 @@ absl::Status Connection::call(const Rpc& rpc, const CallOptions& options, bool s
     milliseconds delay = attempt.retry_after;
     if (absl::IsUnavailable(status) && ++failures < options_.attempts) {
       if (private_) {
-        if (absl::Status started = startPrivateDaemon(*private_); !started.ok()) return started;
+        if (absl::Status started = startPrivateDaemon(*private_, options); !started.ok())
+          return started;
         continue;
       }
       delay = std::exchange(backoff, std::min(2 * backoff, kMaxBackoff));
@@ -118,8 +124,16 @@ std::string Connection::address() const {
   return options_.server;
 }
 
-absl::Status Connection::startPrivateDaemon(const PrivateDaemon& daemon) {
-  const absl::StatusOr<std::filesystem::path> socket = daemon.ensureRunning();
+absl::Status Connection::startPrivateDaemon(const PrivateDaemon& daemon,
+                                            const CallOptions& options) {
+  // In a thread, which sees the start through even if this call gives up.
+  std::packaged_task start([daemon] { return daemon.ensureRunning(); });
+  auto started = start.get_future();
+  std::thread(std::move(start)).detach();
+  while (started.wait_for(milliseconds(10)) != std::future_status::ready) {
+    if (absl::Status waiting = pause(milliseconds(0), options); !waiting.ok()) return waiting;
+  }
+  const absl::StatusOr<std::filesystem::path> socket = started.get();
   if (!socket.ok()) return socket.status();
   // It is another than before if this process's limits have changed.
   const std::string address = "unix:" + socket->native();

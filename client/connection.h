@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "client/endpoint.h"
+#include "client/priority.h"
 #include "client/private_daemon.h"
 
 namespace passmill {
@@ -29,6 +30,7 @@ class Connection {
   }
   [[nodiscard]] std::string address() const;
   [[nodiscard]] const std::string& requiredToolchain() const { return options_.require_toolchain; }
+  [[nodiscard]] const absl::StatusOr<v1::Priority>& priority() const { return priority_; }
 
   // Starts a private daemon if there is none.
   // With `seeks_toolchain`, FAILED_PRECONDITION sends the call on to the next replica.
@@ -39,9 +41,10 @@ class Connection {
 
  private:
   absl::StatusOr<Channel> channel();
-  absl::Status startPrivateDaemon(const PrivateDaemon& daemon);
+  absl::Status startPrivateDaemon(const PrivateDaemon& daemon, const CallOptions& options);
 
   ClientOptions options_;
+  absl::StatusOr<v1::Priority> priority_ = priorityVariable();
   std::optional<PrivateDaemon> private_;
   absl::StatusOr<Endpoint> endpoint_;
   // For what follows, and for options_.server.

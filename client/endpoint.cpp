@@ -1,6 +1,7 @@
 #include "client/endpoint.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
@@ -18,7 +19,7 @@
 namespace passmill {
 namespace {
 
-constexpr const char* kDefaultPort = "7455";
+constexpr uint16_t kDefaultPort = 7455;
 // A replica that says it is not serving gets no calls.
 constexpr const char* kBalancing =
     R"({"loadBalancingConfig": [{"round_robin": {}}], "healthCheckConfig": {"serviceName": ""}})";
@@ -26,7 +27,7 @@ constexpr const char* kBalancing =
 // As IPv6, which can spell both kinds.
 std::vector<std::string> numericAddresses(std::string name) {
   if (name.starts_with('[')) return {name};
-  if (name == "localhost") name = "127.0.0.1";
+  if (isLocalhost(name)) name = "127.0.0.1";
   addrinfo hints{};
   hints.ai_socktype = SOCK_STREAM;
   addrinfo* found = nullptr;
@@ -57,18 +58,18 @@ absl::StatusOr<Endpoint> Endpoint::of(const ClientOptions& options) {
   if (!unixSocketOf(options.server).empty()) return endpoint;
 
   absl::string_view list = options.server;
-  for (const char* scheme : {"dns:///", "ipv4:", "ipv6:"}) absl::ConsumePrefix(&list, scheme);
+  for (const char* scheme : {"dns:///", "ipv4:", "ipv6:"}) {
+    if (absl::ConsumePrefix(&list, scheme)) break;
+  }
   for (const absl::string_view item : absl::StrSplit(list, ',', absl::SkipWhitespace())) {
-    const std::string address(absl::StripAsciiWhitespace(item));
-    const size_t colon = address.ends_with(']') ? std::string::npos : address.rfind(':');
-    const Host& host = endpoint.hosts_.emplace_back(
-        Host{address.substr(0, colon),
-             colon == std::string::npos ? kDefaultPort : address.substr(colon + 1)});
-    if (!isMadeOf(host.name, host.name.starts_with('[') ? "[]:." : "._-") || host.port.empty() ||
-        !std::ranges::all_of(host.port, absl::ascii_isdigit)) {
+    const std::optional<HostPort> parsed =
+        parseHostPort(std::string(absl::StripAsciiWhitespace(item)));
+    // gRPC reads the address as a URI, where an interface after % would be an escape.
+    if (!parsed || parsed->host.empty() || absl::StrContains(parsed->host, '%')) {
       endpoint.hosts_.clear();
       break;
     }
+    endpoint.hosts_.push_back({parsed->host, std::to_string(parsed->port.value_or(kDefaultPort))});
   }
   if (endpoint.hosts_.empty()) {
     return absl::InvalidArgumentError(
@@ -83,6 +84,10 @@ absl::StatusOr<Endpoint> Endpoint::of(const ClientOptions& options) {
 
 absl::StatusOr<std::string> Endpoint::target(bool few) const {
   if (hosts_.empty()) return grpcAddressOf(unixSocketOf(options_.server));
+  if (const Host& only = hosts_.front(); hosts_.size() == 1 && isLocalhost(only.name)) {
+    // It is reached in the clear, so no resolver may say where it is.
+    return "ipv6:[::ffff:127.0.0.1]:" + only.port + ",[::1]:" + only.port;
+  }
   // gRPC then looks the name up again as replicas come and go.
   if (hosts_.size() == 1 && !(few && balanced_)) {
     return "dns:///" + hosts_.front().name + ":" + hosts_.front().port;

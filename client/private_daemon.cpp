@@ -18,6 +18,7 @@
 #include "support/environment.h"
 #include "support/files.h"
 #include "support/places.h"
+#include "support/private_sockets.h"
 #include "support/unique_fd.h"
 
 namespace passmill {
@@ -52,7 +53,7 @@ absl::Status claimFolder(const fs::path& folder) {
   return absl::OkStatus();
 }
 
-// FNV-1a, which a client in any language can compute.
+// FNV-1a, which is the same in every build of the client.
 absl::Hex shortHash(std::string_view text) {
   uint32_t hash = 0x811C9DC5;
   for (const unsigned char c : text) hash = (hash ^ c) * 0x01000193;
@@ -67,7 +68,9 @@ fs::path findDaemon() {
   for (const fs::path folder : folders) {
     const fs::path program = folder / "passmilld";
     std::error_code gone;
-    if (access(program.c_str(), X_OK) == 0) return fs::canonical(program, gone);
+    if (access(program.c_str(), X_OK) == 0 && !fs::is_directory(program, gone)) {
+      return fs::canonical(program, gone);
+    }
   }
   return {};
 }
@@ -117,10 +120,16 @@ PrivateDaemon::PrivateDaemon() : program_(findDaemon()), runtime_folder_(runtime
 }
 
 fs::path PrivateDaemon::socket() const {
-  return runtime_folder_ /
-         absl::StrCat(PASSMILL_VERSION "-", shortHash(cache_folder_.native()), "-",
-                      shortHash(cache_folder_.native() + '\n' + surroundings_.describe()),
-                      shortHash(program_.native()), ".sock");
+  const std::string stem =
+      absl::StrCat(PASSMILL_VERSION "-", shortHash(cache_folder_.native()), "-",
+                   shortHash(cache_folder_.native() + '\n' + surroundings_.describe()));
+  fs::path own = runtime_folder_ / absl::StrCat(stem, shortHash(program_.native()), ".sock");
+  if (!program_.empty() || !status_.ok()) return own;
+  // With no passmilld of its own, a client uses whichever was started in the same surroundings.
+  for (const fs::path& other : siblingSockets(own)) {
+    if (other.filename().native().starts_with(stem) && isListening(other)) return other;
+  }
+  return own;
 }
 
 absl::StatusOr<fs::path> PrivateDaemon::ensureRunning() const {

@@ -20,7 +20,7 @@ class Surroundings {
   [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
 
   // All that would make a daemon that is started now differ from another, and little else:
-  // processes with the same text share a daemon. The Python client writes the same text.
+  // processes with the same text share a daemon.
   [[nodiscard]] std::string describe() const;
 
  private:

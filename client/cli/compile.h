@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "client/cli/terminal.h"
+#include "client/terminal/terminal.h"
 #include "passmill/client.h"
 
 namespace passmill::cli {

@@ -145,6 +145,8 @@ std::string resultsAsJson(std::span<const Compiled> results, const std::string& 
 
 std::string messageAsJson(const Message& message) { return dump(toJson(message)); }
 
+std::string addressAsJson(const std::string& address) { return dump({{"address", address}}); }
+
 std::string statsAsJson(const absl::StatusOr<v1::GetStatsResponse>& stats,
                         const launcher::Tally& launched) {
   Json json = stats.ok() ? toJson(*stats) : Json{{"error", std::string(stats.status().message())}};

@@ -17,6 +17,8 @@ std::string resultsAsJson(std::span<const Compiled> results, const std::string& 
 // Any message, with its fields under their names in the .proto file and its numbers as numbers.
 std::string messageAsJson(const google::protobuf::Message& message);
 
+std::string addressAsJson(const std::string& address);
+
 std::string statsAsJson(const absl::StatusOr<v1::GetStatsResponse>& stats,
                         const launcher::Tally& launched);
 

@@ -14,6 +14,7 @@
 #include "client/cli/queries.h"
 #include "client/cli/specializations.h"
 #include "client/launcher/launcher.h"
+#include "client/priority.h"
 #include "support/text.h"
 
 namespace passmill::cli {
@@ -127,9 +128,8 @@ void addSchedulingFlags(CLI::App& app, v1::Priority& priority, ClientOptions& se
          [&](const std::string& word) {
            priority = word == "batch" ? v1::PRIORITY_BATCH : v1::PRIORITY_INTERACTIVE;
          },
-         "Interactive requests go first (interactive; for cc, batch)")
-      ->check(CLI::IsMember({"interactive", "batch"}))
-      ->envname("PASSMILL_PRIORITY");
+         "Interactive requests go first ($PASSMILL_PRIORITY, or interactive; for cc, batch)")
+      ->check(CLI::IsMember({"interactive", "batch"}));
   app.add_option("--require-toolchain", service.require_toolchain,
                  "Use only a daemon with this toolchain ($PASSMILL_REQUIRE_TOOLCHAIN)")
       ->type_name("ID");
@@ -187,6 +187,16 @@ std::vector<std::string> argumentsLastToFirst(int argc, char** argv) {
   return arguments;
 }
 
+// The launcher has a default priority of its own, which gives way to the flag and the variable.
+int runLauncher(Client& client, launcher::Settings settings, v1::Priority flag,
+                const std::vector<std::string>& command) {
+  const absl::StatusOr<v1::Priority> asked =
+      flag == v1::PRIORITY_UNSPECIFIED ? priorityVariable() : flag;
+  if (!asked.ok()) return complain(asked.status());
+  if (*asked != v1::PRIORITY_UNSPECIFIED) settings.priority = *asked;
+  return launcher::launch(client, settings, command);
+}
+
 [[noreturn]] void leave(int status) {
   std::fflush(nullptr);
   // Shutting gRPC down takes longer than a cache hit.
@@ -226,7 +236,7 @@ std::vector<std::string> argumentsLastToFirst(int argc, char** argv) {
   CLI::App* cc = add(app, "cc", "Run a HIP or CUDA compile, with its device code on the service")
                      ->prefix_command()
                      ->footer("Then the compiler and its arguments: passmill cc clang++ -c a.hip");
-  addSchedulingFlags(*cc, launch.priority, service);
+  addSchedulingFlags(*cc, priority, service);
   cc->add_flag("--no-fallback", launch.no_fallback, "Fail instead of compiling device code here")
       ->envname("PASSMILL_NO_FALLBACK");
   cc->add_flag("-v,--verbose", launch.verbose, "Say why a command runs here")
@@ -236,6 +246,9 @@ std::vector<std::string> argumentsLastToFirst(int argc, char** argv) {
   passes->add_option("NAME", argument);
   const CLI::App* stats = add(app, "stats", "Show hits, misses, the queue and the workers");
   const CLI::App* doctor = add(app, "doctor", "Show what the daemon found, and try each vendor");
+  CLI::App* address = add(app, "address", "Print the daemon's address, and start a private one");
+  bool no_start = false;
+  address->add_flag("--no-start", no_start, "Start none, and exit with 3 if it is not running");
   const CLI::App* stop = add(app, "stop", "Stop the daemon once its running work is done");
   CLI::App* cache = add(app, "cache", "Remove cached results")->require_subcommand(1);
   const CLI::App* clear = add(*cache, "clear", "Remove all");
@@ -255,11 +268,12 @@ std::vector<std::string> argumentsLastToFirst(int argc, char** argv) {
 
   service.short_lived = command.inputs.size() <= 1;
   Client client(service);
-  if (cc->parsed()) leave(launcher::launch(client, launch, cc->remaining()));
+  if (cc->parsed()) leave(runLauncher(client, launch, priority, cc->remaining()));
   if (targets->parsed()) leave(listTargets(client, json));
   if (passes->parsed()) leave(listPasses(client, argument, json));
   if (stats->parsed()) leave(showStats(client, json));
   if (doctor->parsed()) leave(runDoctor(client, json));
+  if (address->parsed()) leave(showAddress(client, !no_start, json));
   if (stop->parsed()) leave(stopDaemon(client));
   if (cache->parsed())
     leave(clear->parsed() ? clearCache(client) : evictFromCache(client, argument));
@@ -287,6 +301,6 @@ int main(int argc, char** argv) {
   try {
     passmill::cli::run(argc, argv);
   } catch (const std::exception& error) {
-    return passmill::cli::complain(absl::FailedPreconditionError(error.what()));
+    return passmill::complain(absl::FailedPreconditionError(error.what()));
   }
 }

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "client/cli/vendors.h"
 #include "support/files.h"
 #include "support/text.h"
 #include "support/unique_fd.h"
@@ -40,10 +41,7 @@ std::string extensionFor(v1::Vendor vendor, v1::Emit emit) {
   if (emit == v1::EMIT_LLVM) return ".opt.ll";
   if (emit == v1::EMIT_MLIR) return ".opt.mlir";
   if (emit == v1::EMIT_KERNELS) return ".kernels";
-  const bool text = emit == v1::EMIT_ASM;
-  if (vendor == v1::VENDOR_AMD) return text ? ".s" : ".hsaco";
-  if (vendor == v1::VENDOR_NVIDIA) return text ? ".ptx" : ".cubin";
-  return text ? ".spvasm" : ".spv";
+  return emit == v1::EMIT_ASM ? factsOf(vendor).assembly : factsOf(vendor).binary;
 }
 
 // A kernel's name may be anything, and of any length.
@@ -148,8 +146,7 @@ absl::StatusOr<std::string> OutputFiles::write(const Compiled& compiled, v1::Emi
 
 absl::StatusOr<std::string> OutputFiles::writeBundle(const Compiled& first,
                                                      std::string_view bundle) {
-  const auto path =
-      pathFor(first.input, "", first.result.vendor() == v1::VENDOR_AMD ? ".hipfb" : ".fatbin");
+  const auto path = pathFor(first.input, "", factsOf(first.result.vendor()).bundle);
   if (!path.ok()) return path.status();
   if (absl::Status status = writeOutput(*path, bundle); !status.ok()) return status;
   return path->native();

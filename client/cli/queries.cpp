@@ -5,7 +5,10 @@
 
 #include "client/cli/json.h"
 #include "client/cli/report.h"
+#include "client/cli/vendors.h"
 #include "client/launcher/local_runs.h"
+#include "client/private_daemon.h"
+#include "support/addresses.h"
 #include "support/formatting.h"
 #include "support/results.h"
 
@@ -147,12 +150,27 @@ ExitStatus runDoctor(Client& client, bool json) {
   for (const v1::Component& component : daemon->components()) {
     rows.push_back({component.found() ? "ok" : "missing", component.name(), component.detail()});
   }
-  for (const auto& [target, convention] :
-       {std::pair("gfx90a", "amdgpu_kernel"), {"sm_80", "ptx_kernel"}, {"opencl", "spir_kernel"}}) {
-    const std::string verdict = tryTarget(client, target, convention);
-    rows.push_back({verdict == "compiles" ? "ok" : "failed", target, verdict});
+  for (const VendorFacts& vendor : kVendors) {
+    const std::string verdict = tryTarget(client, vendor.sample_target, vendor.kernel_convention);
+    rows.push_back({verdict == "compiles" ? "ok" : "failed", vendor.sample_target, verdict});
   }
   return say(formatTable("lll", rows) + "\nLimits:\n" + limitsTable(daemon->limits()));
+}
+
+ExitStatus showAddress(const Client& client, bool start, bool json) {
+  // As it is, since a program reads it.
+  const auto show = [&](const std::string& address) {
+    print(stdout, json ? addressAsJson(address) : address + "\n");
+    return kCompiled;
+  };
+  if (!client.isPrivate()) return show(client.address());
+  const PrivateDaemon daemon;
+  if (!daemon.status().ok()) return complain(daemon.status());
+  const auto socket = start ? daemon.ensureRunning() : daemon.socket();
+  if (!socket.ok()) return complain(socket.status());
+  show("unix:" + socket->native());
+  if (start || isListening(*socket)) return kCompiled;
+  return complain(absl::UnavailableError("no daemon is running"));
 }
 
 ExitStatus stopDaemon(Client& client) {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "client/cli/terminal.h"
+#include "client/terminal/terminal.h"
 #include "passmill/client.h"
 
 namespace passmill::cli {
@@ -13,6 +13,8 @@ ExitStatus listTargets(Client& client, bool json);
 ExitStatus listPasses(Client& client, const std::string& name, bool json);
 ExitStatus showStats(Client& client, bool json);
 ExitStatus runDoctor(Client& client, bool json);
+// The Python library finds its private daemon with this, so the output is a contract.
+ExitStatus showAddress(const Client& client, bool start, bool json);
 ExitStatus stopDaemon(Client& client);
 ExitStatus clearCache(Client& client);
 ExitStatus evictFromCache(Client& client, const std::string& key);

@@ -8,7 +8,7 @@
 #include <cmath>
 #include <vector>
 
-#include "client/cli/terminal.h"
+#include "client/terminal/terminal.h"
 #include "support/formatting.h"
 #include "support/results.h"
 

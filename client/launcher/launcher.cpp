@@ -4,11 +4,11 @@
 
 #include <csignal>
 
-#include "client/cli/terminal.h"
 #include "client/launcher/ccache.h"
 #include "client/launcher/execution.h"
 #include "client/launcher/local_runs.h"
 #include "client/launcher/work_folder.h"
+#include "client/terminal/terminal.h"
 #include "support/files.h"
 
 namespace passmill::launcher {
@@ -21,7 +21,7 @@ absl::Status useService(Client& client, const Settings& settings, const DriverAn
   for (DeviceStep& step : plan->devices) step.request.set_priority(settings.priority);
   if (absl::Status status = checkService(client, driver, *plan); !status.ok()) return status;
   const absl::StatusOr<std::string> printed = execute(client, *plan);
-  if (printed.ok()) cli::print(stderr, driver.warnings + *printed);
+  if (printed.ok()) print(stderr, driver.warnings + *printed);
   return printed.status();
 }
 
@@ -45,8 +45,7 @@ std::optional<absl::Status> attempt(Client& client, const Settings& settings,
 
 int launch(Client& client, const Settings& settings, const std::vector<std::string>& command) {
   if (command.empty() || command.front().starts_with('-')) {
-    return cli::complain(
-        absl::InvalidArgumentError("usage: passmill cc [OPTIONS] COMPILER ARGS..."));
+    return complain(absl::InvalidArgumentError("usage: passmill cc [OPTIONS] COMPILER ARGS..."));
   }
   std::signal(SIGPIPE, SIG_IGN);
   const std::optional<absl::Status> outcome = attempt(client, settings, command);
@@ -54,15 +53,14 @@ int launch(Client& client, const Settings& settings, const std::vector<std::stri
   const Reason& reason = reasonOf(*outcome);
   const std::string why = std::string(outcome->message()) + " [" + std::string(reason.name) + "]";
   if (!outcome->ok() && reason.is_fallback && settings.no_fallback) {
-    cli::complain(absl::FailedPreconditionError(why + "; --no-fallback forbids running it here"));
-    return &reason == &kNoService ? cli::kNoService : cli::kNotCompiled;
+    complain(absl::FailedPreconditionError(why + "; --no-fallback forbids running it here"));
+    return &reason == &kNoService ? ExitStatus::kNoService : ExitStatus::kNotCompiled;
   }
   count(*outcome);
   if (outcome->ok()) return 0;
-  if (settings.verbose)
-    cli::print(stderr, cli::printable("passmill: running locally: " + why + "\n"));
+  if (settings.verbose) print(stderr, printable("passmill: running locally: " + why + "\n"));
   const int status = become(command);
-  cli::complain(absl::NotFoundError("cannot run " + command.front() + ": " + lastError()));
+  complain(absl::NotFoundError("cannot run " + command.front() + ": " + lastError()));
   return status;
 }
 

@@ -84,7 +84,7 @@ class Client {
   explicit Client(std::string server = "");
   explicit Client(ClientOptions options);
 
-  // Sends a large module in chunks.
+  // Sends a large module in chunks. A request without a priority gets $PASSMILL_PRIORITY.
   absl::StatusOr<v1::CompileResponse> compile(const v1::CompileRequest& request,
                                               const CallOptions& options = {});
   // Returns at once. Up to 64 of the requests are with the service at a time.

@@ -8,13 +8,14 @@ from typing import Self, Unpack
 from google.protobuf.message import Message
 
 from passmill import _relay
-from passmill._connection import Call, Connection
+from passmill._call import Call
+from passmill._connection import Connection
 from passmill._endpoint import Credentials, Endpoint
 from passmill._errors import CompileError
-from passmill._request import CompileOptions, Module, Targets, build_request
+from passmill._request import CompileOptions, Module, RequestDefaults, Targets, build_request
 from passmill.v1 import compiler_pb2 as pb
 
-# Up to here, every daemon takes the message and applies its own limit.
+# Past this, the daemon is asked for its limit, and the module is sent in chunks.
 _SMALL_INPUT_BYTES = 4 << 20
 # For a daemon that has stopped answering. One that works replies at the request's own timeout.
 _GRACE_SECONDS = 10.0
@@ -26,10 +27,12 @@ class _Base:
     def __init__(self, server: str | None = None, **credentials: Unpack[Credentials]) -> None:
         """`server` is unix:PATH or HOST:PORT[,...]; or $PASSMILL_SERVER, or the private daemon."""
         self._connection = Connection(Endpoint.resolve(server, credentials))
+        self._defaults = RequestDefaults.from_variables()
 
     @property
     def address(self) -> str:
-        return self._connection.endpoint.address
+        """Asking for it starts no daemon."""
+        return self._connection.address()
 
     def close(self) -> None:
         """Disconnects once the calls in progress have ended. A later call connects again."""
@@ -39,7 +42,15 @@ class _Base:
     def _shared(cls, server: str | None) -> Self:
         client = cls.__new__(cls)
         client._connection = _shared_connection(Endpoint.resolve(server))
+        client._defaults = RequestDefaults.from_variables()
         return client
+
+    def _request(
+        self, module: Module, targets: Targets, options: CompileOptions
+    ) -> pb.CompileRequest:
+        request = build_request(module, targets, options)
+        self._defaults.apply(request)
+        return request
 
 
 _shared_connection = functools.lru_cache(maxsize=16)(Connection)
@@ -63,13 +74,13 @@ class Client(_Base):
         **options: Unpack[CompileOptions],
     ) -> list[pb.Result]:
         """As passmill.compile."""
-        request = build_request(module, targets, options)
+        request = self._request(module, targets, options)
         deadline = _compile_deadline(request)
-        if _input_bytes(request) > _SMALL_INPUT_BYTES:
-            reply = self._call("Describe", pb.DescribeRequest(), deadline)
+        if is_large := _input_bytes(request) > _SMALL_INPUT_BYTES:
+            reply = self._call(_limits_query(deadline))
             if refused := _refusal(request, pb.DescribeResponse.FromString(reply).limits):
                 return _results(refused, check)
-        reply = self._call("Compile", request, deadline)
+        reply = self._call(Call.compile(request, deadline, in_chunks=is_large))
         return _results(pb.CompileResponse.FromString(reply), check)
 
     def bundle(
@@ -80,23 +91,22 @@ class Client(_Base):
         timeout: float = _QUERY_SECONDS,
     ) -> bytes:
         """Joins one vendor's binaries into an offload bundle (AMD) or a fatbin (NVIDIA)."""
-        reply = self._call("Bundle", _bundle_request(results, compress), _after(timeout))
+        reply = self._call(_query("Bundle", _bundle_request(results, compress), timeout))
         return pb.BundleResponse.FromString(reply).bundle
 
     def describe(self, *, timeout: float = _QUERY_SECONDS) -> pb.DescribeResponse:
         """Versions, targets, limits, and the passes and back-end options that are allowed."""
-        reply = self._call("Describe", pb.DescribeRequest(), _after(timeout))
+        reply = self._call(_query("Describe", pb.DescribeRequest(), timeout))
         return pb.DescribeResponse.FromString(reply)
 
     def stats(self, *, timeout: float = _QUERY_SECONDS) -> pb.GetStatsResponse:
         """Hits, misses, the queue and the workers since the daemon started."""
-        reply = self._call("GetStats", pb.GetStatsRequest(), _after(timeout))
+        reply = self._call(_query("GetStats", pb.GetStatsRequest(), timeout))
         return pb.GetStatsResponse.FromString(reply)
 
-    def _call(self, method: str, request: Message, deadline: float | None) -> bytes:
-        call = _call_of(method, request, deadline)
+    def _call(self, call: Call) -> bytes:
         if _relay.is_needed:
-            return _relay.call(self._connection.endpoint, call)
+            return _relay.call(self._connection.locate(call), call)
         return self._connection.call(call)
 
 
@@ -118,13 +128,13 @@ class AsyncClient(_Base):
         **options: Unpack[CompileOptions],
     ) -> list[pb.Result]:
         """As passmill.compile."""
-        request = build_request(module, targets, options)
+        request = self._request(module, targets, options)
         deadline = _compile_deadline(request)
-        if _input_bytes(request) > _SMALL_INPUT_BYTES:
-            reply = await self._call("Describe", pb.DescribeRequest(), deadline)
+        if is_large := _input_bytes(request) > _SMALL_INPUT_BYTES:
+            reply = await self._call(_limits_query(deadline))
             if refused := _refusal(request, pb.DescribeResponse.FromString(reply).limits):
                 return _results(refused, check)
-        reply = await self._call("Compile", request, deadline)
+        reply = await self._call(Call.compile(request, deadline, in_chunks=is_large))
         return _results(pb.CompileResponse.FromString(reply), check)
 
     async def bundle(
@@ -135,23 +145,22 @@ class AsyncClient(_Base):
         timeout: float = _QUERY_SECONDS,
     ) -> bytes:
         """As Client.bundle."""
-        reply = await self._call("Bundle", _bundle_request(results, compress), _after(timeout))
+        reply = await self._call(_query("Bundle", _bundle_request(results, compress), timeout))
         return pb.BundleResponse.FromString(reply).bundle
 
     async def describe(self, *, timeout: float = _QUERY_SECONDS) -> pb.DescribeResponse:
         """As Client.describe."""
-        reply = await self._call("Describe", pb.DescribeRequest(), _after(timeout))
+        reply = await self._call(_query("Describe", pb.DescribeRequest(), timeout))
         return pb.DescribeResponse.FromString(reply)
 
     async def stats(self, *, timeout: float = _QUERY_SECONDS) -> pb.GetStatsResponse:
         """As Client.stats."""
-        reply = await self._call("GetStats", pb.GetStatsRequest(), _after(timeout))
+        reply = await self._call(_query("GetStats", pb.GetStatsRequest(), timeout))
         return pb.GetStatsResponse.FromString(reply)
 
-    async def _call(self, method: str, request: Message, deadline: float | None) -> bytes:
-        call = _call_of(method, request, deadline)
+    async def _call(self, call: Call) -> bytes:
         if _relay.is_needed:
-            return await _relay.call_async(self._connection.endpoint, call)
+            return await _relay.call_async(await self._connection.locate_async(call), call)
         return await self._connection.call_async(call)
 
 
@@ -184,8 +193,13 @@ async def compile_async(
     return await AsyncClient._shared(server).compile(module, targets, check=check, **options)
 
 
-def _call_of(method: str, request: Message, deadline: float | None) -> Call:
-    return Call(f"/passmill.v1.Compiler/{method}", request.SerializeToString(), deadline)
+def _query(method: str, request: Message, seconds: float) -> Call:
+    return Call(method, request.SerializeToString(), _after(seconds))
+
+
+def _limits_query(deadline: float | None) -> Call:
+    left = _QUERY_SECONDS if deadline is None else deadline - time.monotonic()
+    return _query("Describe", pb.DescribeRequest(), min(left, _QUERY_SECONDS))
 
 
 def _after(seconds: float) -> float:
@@ -204,7 +218,7 @@ def _refusal(request: pb.CompileRequest, limits: pb.Limits) -> pb.CompileRespons
     """What the daemon would say to an input over its limit, without the wait for sending it."""
     if _input_bytes(request) <= limits.input_bytes:
         return None
-    limit = f"{limits.input_bytes / 2**20:.4g} MiB"
+    limit = _format_bytes(limits.input_bytes)
     message = f"the input is too large: the daemon's limit is {limit} (--max-input-size)"
     error = pb.Diagnostic(severity=pb.SEVERITY_ERROR, message=message)
     return pb.CompileResponse(
@@ -213,6 +227,11 @@ def _refusal(request: pb.CompileRequest, limits: pb.Limits) -> pb.CompileRespons
             for target in request.targets or [""]
         ]
     )
+
+
+def _format_bytes(count: int) -> str:
+    power = max(count.bit_length() - 1, 0) // 10
+    return f"{count / 1024**power:.4g} {('B', 'KiB', 'MiB', 'GiB')[power]}"
 
 
 def _results(response: pb.CompileResponse, check: bool) -> list[pb.Result]:

@@ -1,171 +1,154 @@
-"""Calls to one endpoint, blocking or awaited, with their retries.
-
-Awaited calls use the futures of an ordinary channel. Those of grpc.aio belong to one event loop,
-and a client may meet many.
-"""
+"""Calls to one endpoint, blocking or awaited, with their retries."""
 
 import asyncio
 import concurrent.futures
-import contextlib
 import ctypes
 import os
 import threading
 import time
 import weakref
-from dataclasses import dataclass
-from typing import NoReturn
+from dataclasses import replace
 
 import grpc
 
+from passmill._call import Call, in_thread
 from passmill._endpoint import Endpoint
 from passmill._errors import ServiceError
 from passmill._private_daemon import PrivateDaemon
-from passmill._retries import PASSING, Retries
+from passmill._retries import AttemptError, Retries
 
 # gRPC's own fork handlers restart its threads in the child, and some versions then abort at the
 # child's next fork. We need none of that: see _relay.py.
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
-_channels: weakref.WeakSet[grpc.Channel] = weakref.WeakSet()
-
-
-def _abandon_channels() -> None:
-    """Freeing a channel in a forked child would shut down the parent's connection, or hang."""
-    for channel in _channels:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(channel))
-
-
-os.register_at_fork(after_in_child=_abandon_channels)
-
-
-@dataclass(frozen=True)
-class Call:
-    method: str
-    request: bytes
-    # On the clock of time.monotonic, which all processes share.
-    deadline: float | None
-
-    def seconds_left(self) -> float | None:
-        return None if self.deadline is None else max(self.deadline - time.monotonic(), 0)
-
 
 def too_late(endpoint: Endpoint) -> ServiceError:
-    message = f"the service at {endpoint.address} did not answer in time"
-    return ServiceError(grpc.StatusCode.DEADLINE_EXCEEDED, message)
+    service = f"service at {endpoint.address}" if endpoint.address else "private daemon"
+    return ServiceError(grpc.StatusCode.DEADLINE_EXCEEDED, f"the {service} did not answer in time")
 
 
 class Connection:
     def __init__(self, endpoint: Endpoint) -> None:
-        self.endpoint = endpoint
-        self._lock = threading.Lock()
+        if endpoint.private and not endpoint.address:
+            endpoint = replace(endpoint, address=endpoint.private.remembered_address())
+        self._endpoint = endpoint
         self._channel: grpc.Channel | None = None
+        self._lock = threading.Lock()
         self._starting: concurrent.futures.Future[None] | None = None
+        _connections.add(self)
+
+    def address(self) -> str:
+        if self._endpoint.private and not self._endpoint.address:
+            self._move_to(self._endpoint.private.address())
+        return self._endpoint.address
 
     def call(self, call: Call) -> bytes:
-        retries = Retries(self.endpoint)
+        retries, is_lost = self._retries(call), False
         while True:
-            channel = self._open()
+            endpoint, channel = self.locate(call, again=is_lost), None
             try:
-                reply: bytes = channel.unary_unary(call.method)(
-                    call.request, call.seconds_left(), self.endpoint.metadata
-                )
-                return reply
-            except grpc.RpcError as error:
-                time.sleep(self._delay_or_raise(error, retries, call, channel))
-            if self.endpoint.private:
-                try:
-                    self._start(self.endpoint.private).result(call.seconds_left())
-                except TimeoutError:
-                    raise too_late(self.endpoint) from None
+                channel = self._open()
+                return call.send(channel, endpoint.metadata)
+            except AttemptError as error:
+                is_lost = error.is_lost
+                delay = self._delay_or_raise(error, retries, call, channel)
+            time.sleep(delay)
 
     async def call_async(self, call: Call) -> bytes:
-        retries = Retries(self.endpoint)
+        retries, is_lost = self._retries(call), False
         while True:
-            channel = self._open()
+            endpoint, channel = await self.locate_async(call, again=is_lost), None
             try:
-                return await _send(channel, call, self.endpoint)
-            except grpc.RpcError as error:
+                channel = self._open()
+                return await call.send_async(channel, endpoint.metadata)
+            except AttemptError as error:
+                is_lost = error.is_lost
                 delay = self._delay_or_raise(error, retries, call, channel)
             await asyncio.sleep(delay)
-            if self.endpoint.private:
-                try:
-                    async with asyncio.timeout(call.seconds_left()):
-                        await asyncio.wrap_future(self._start(self.endpoint.private))
-                except TimeoutError:
-                    raise too_late(self.endpoint) from None
+
+    def locate(self, call: Call, *, again: bool = False) -> Endpoint:
+        """Starts a private daemon if its address is not known yet, or `again`. Uses no gRPC."""
+        if self._endpoint.private and (again or not self._endpoint.address):
+            try:
+                self._start(self._endpoint.private).result(call.seconds_left())
+            except TimeoutError:
+                raise too_late(self._endpoint) from None
+        return self._endpoint
+
+    async def locate_async(self, call: Call, *, again: bool = False) -> Endpoint:
+        if self._endpoint.private and (again or not self._endpoint.address):
+            try:
+                async with asyncio.timeout(call.seconds_left()):
+                    await asyncio.wrap_future(self._start(self._endpoint.private))
+            except TimeoutError:
+                raise too_late(self._endpoint) from None
+        return self._endpoint
 
     def close(self) -> None:
         """The channel closes when the last call that uses it lets go."""
         self._channel = None
 
+    def forget_threads(self) -> None:
+        """For a forked child, where the thread that held the lock or started the daemon is gone."""
+        self._lock, self._starting = threading.Lock(), None
+
+    def _retries(self, call: Call) -> Retries:
+        return Retries(
+            is_private=self._endpoint.private is not None,
+            seeks_replica=call.requires_toolchain and self._endpoint.is_balanced,
+        )
+
     def _open(self) -> grpc.Channel:
         with self._lock:
             channel = self._channel
             if channel is None:
-                channel = self._channel = self.endpoint.open_channel()
+                channel = self._channel = self._endpoint.open_channel()
                 _channels.add(channel)
             return channel
 
     def _delay_or_raise(
-        self, error: grpc.RpcError, retries: Retries, call: Call, channel: grpc.Channel
+        self, error: AttemptError, retries: Retries, call: Call, channel: grpc.Channel | None
     ) -> float:
-        delay = retries.delay_after(error)
-        if error.code() in PASSING:
+        if error.code == grpc.StatusCode.DEADLINE_EXCEEDED:
+            raise too_late(self._endpoint) from None
+        message = str(error)
+        if error.is_lost:
+            message = f"no service at {self._endpoint.address}: {message}"
             # A new channel connects at once, and this one only after gRPC's own wait.
             with self._lock:
                 if self._channel is channel:
                     self._channel = None
-        left = call.seconds_left()
-        if delay is None or (left is not None and left <= delay):
-            self._raise(error)
+        delay, left = retries.delay_after(error), call.seconds_left()
+        if delay is None:
+            raise ServiceError(error.code, message) from None
+        if left is not None and left <= delay:
+            message = f"the deadline passed; {message}"
+            raise ServiceError(grpc.StatusCode.DEADLINE_EXCEEDED, message) from None
         return delay
 
-    def _raise(self, error: grpc.RpcError) -> NoReturn:
-        code, message = error.code(), error.details() or ""
-        if code == grpc.StatusCode.DEADLINE_EXCEEDED:
-            raise too_late(self.endpoint) from None
-        if code in PASSING:
-            code = grpc.StatusCode.UNAVAILABLE
-            message = f"no service at {self.endpoint.address}: {message}"
-        raise ServiceError(code, message) from None
-
     def _start(self, daemon: PrivateDaemon) -> concurrent.futures.Future[None]:
-        """In a thread, which sees the start through even if its callers give up."""
-
-        def start(started: concurrent.futures.Future[None]) -> None:
-            try:
-                endpoint = Endpoint.of_private(daemon.ensure_running())
-                with self._lock:
-                    if endpoint != self.endpoint:
-                        self.endpoint, self._channel = endpoint, None
-                started.set_result(None)
-            except Exception as error:
-                started.set_exception(error)
-
+        """Calls that need the daemon at the same time share one run of the program."""
         with self._lock:
             if self._starting is None or self._starting.done():
-                self._starting = concurrent.futures.Future()
-                self._starting.set_running_or_notify_cancel()
-                threading.Thread(target=start, args=[self._starting], daemon=True).start()
+                self._starting = in_thread(lambda: self._move_to(daemon.ensure_running()))
             return self._starting
 
+    def _move_to(self, address: str) -> None:
+        with self._lock:
+            if address != self._endpoint.address:
+                self._endpoint, self._channel = replace(self._endpoint, address=address), None
 
-async def _send(channel: grpc.Channel, call: Call, endpoint: Endpoint) -> bytes:
-    loop = asyncio.get_running_loop()
-    ended = asyncio.Event()
 
-    def wake(_: object) -> None:
-        # The loop may have closed since the call was cancelled.
-        with contextlib.suppress(RuntimeError):
-            loop.call_soon_threadsafe(ended.set)
+_connections: weakref.WeakSet[Connection] = weakref.WeakSet()
+_channels: weakref.WeakSet[grpc.Channel] = weakref.WeakSet()
 
-    future = channel.unary_unary(call.method).future(
-        call.request, call.seconds_left(), endpoint.metadata
-    )
-    try:
-        future.add_done_callback(wake)
-        await ended.wait()
-    finally:
-        future.cancel()
-    reply: bytes = future.result()
-    return reply
+
+def _after_fork() -> None:
+    for connection in _connections:
+        connection.forget_threads()
+    # Freeing a channel in a forked child would shut down the parent's connection, or hang.
+    for channel in _channels:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(channel))
+
+
+os.register_at_fork(after_in_child=_after_fork)

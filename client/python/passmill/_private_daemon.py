@@ -1,169 +1,136 @@
-"""The user's own daemon. The names, the lock and the checks are those of the C++ client."""
+"""The user's own daemon, which `passmill address` names, checks and starts."""
 
 import contextlib
-import errno
-import fcntl
-import functools
 import os
-import pwd
+import resource
 import shutil
-import socket
-import stat
 import subprocess
-import threading
-import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 import grpc
 
 from passmill._errors import ServiceError
-from passmill._surroundings import Surroundings, this_second
-from passmill._typed_text import expand_home, setting_variable
-from passmill._version import VERSION
+from passmill._variables import expand_home, setting_variable
 
-_START_SECONDS = 120
-# A socket's path has about 100 bytes.
-_MAX_FOLDER_BYTES = 60
+# Where the program is if this package is imported from the repository.
+_BUILT_PROGRAM = Path(__file__).parent / "../../../build/bin/passmill"
+_CGROUP = Path("/proc/self/cgroup")
+_RESOURCES = [value for name, value in vars(resource).items() if name.startswith("RLIMIT_")]
 
 
 @dataclass(frozen=True)
 class PrivateDaemon:
-    socket: Path
-    cache_folder: Path
-    # Empty if there is none on the PATH.
-    program: str
-    surroundings: Surroundings = field(compare=False, repr=False)
+    """What the program is run with. While two of these are equal, its answer is the same."""
+
+    variables: tuple[tuple[bytes, bytes], ...] = field(repr=False)
+    folder: Path
+    # The program inherits or reads these by itself. They are only compared.
+    limits: tuple[object, ...] = field(repr=False)
+    files: tuple[bytes, ...] = field(repr=False)
 
     @classmethod
     def of_this_process(cls) -> Self:
-        cache = Path(os.path.realpath(_cache_folder()))
-        program = _find_daemon(os.environ.get("PATH", ""), this_second())
-        surroundings = Surroundings.of_this_process()
-        path = _socket_in(_runtime_folder(), cache, program, surroundings)
-        return cls(path, cache, program, surroundings)
-
-    def claim_folder(self) -> None:
-        """Whoever can put a socket there can hand us any binary."""
-        folder = self.socket.parent
         try:
-            with contextlib.suppress(FileExistsError):
-                folder.mkdir(0o700)
-            status = folder.lstat()
-        except OSError as error:
-            raise _unavailable(f"cannot create {folder}: {error.strerror}") from None
-        mode = status.st_mode
-        if not stat.S_ISDIR(mode) or status.st_uid != os.geteuid() or mode & 0o077:
-            raise _unavailable(f"{folder} must be a folder of yours that nobody else can enter")
+            folder = Path.cwd()
+        except OSError:
+            folder = Path("/")
+        config = setting_variable("PASSMILL_CONFIG")
+        files = _contents(expand_home(config)) if config else b"", _contents(_CGROUP)
+        return cls(tuple(os.environb.items()), folder, _limits(), files)
 
-    def ensure_running(self) -> Self:
-        """Returns the daemon that runs: another one if this process's limits have changed."""
-        path = _socket_in(self.socket.parent, self.cache_folder, self.program, self.surroundings)
-        daemon = replace(self, socket=path)
-        daemon._start_unless_listening()
-        return daemon
+    def remembered_address(self) -> str:
+        """The program's last answer, while the folder that it checked is as it was. Or empty."""
+        asked, address, folder = _last_answer
+        return address if asked == self and folder and folder == _folder_of(address) else ""
 
-    def _start_unless_listening(self) -> None:
-        self.claim_folder()
+    def address(self) -> str:
+        """Starts nothing."""
+        return self._ask(self._installed_program() or _BUILT_PROGRAM, "--no-start")[0]
+
+    def ensure_running(self) -> str:
+        """Returns the address, which is another than before if this process's limits changed."""
+        if program := self._installed_program():
+            return self._ask(program)[0]
+        # Only a daemon that the user has installed is started. One that `scripts/run` started will
+        # do too.
+        address, is_running = self._ask(_BUILT_PROGRAM, "--no-start")
+        if not is_running:
+            raise _not_installed()
+        return address
+
+    def _installed_program(self) -> Path | None:
+        path = os.fsdecode(dict(self.variables).get(b"PATH", b""))
+        program = shutil.which("passmill", path=path)
+        if not program and (daemon := shutil.which("passmilld", path=path)):
+            program = shutil.which("passmill", path=Path(daemon).resolve().parent)
+        return Path(program).absolute() if program else None
+
+    def _ask(self, program: Path, *flags: str) -> tuple[str, bool]:
+        """The address, and whether a daemon listens on it."""
+        global _last_answer
+        if not os.access(program, os.F_OK):
+            raise _not_installed()
         try:
-            with open(self.socket.with_suffix(".lock"), "ab", opener=_for_this_user) as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
-                try:
-                    if not _is_listening(self.socket):
-                        self._start()
-                finally:
-                    # Closing is not enough if another thread has forked meanwhile.
-                    fcntl.flock(lock, fcntl.LOCK_UN)
-        except OSError as error:
-            raise _unavailable(f"cannot start the private daemon: {error}") from None
-
-    def _start(self) -> None:
-        if not self.program:
-            raise OSError("passmilld is not on the PATH")
-        folder = self.surroundings.folder
-        errors = self.socket.with_suffix(".err")
-        command = [self.program, "--private", "--listen", f"unix:{self.socket}"]
-        command += ["--cache-dir", str(self.cache_folder)]
-        command += ["--log-file", str(self.socket.with_suffix(".log"))]
-        with open(errors, "wb", opener=_for_this_user) as output:
-            # With none of our descriptors: a build tool waits for its pipes to close.
-            process = subprocess.Popen(
-                command,
+            done = subprocess.run(
+                [program, "address", *flags],
                 stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                cwd=folder if os.access(folder, os.X_OK) else "/",
-                env=self.surroundings.variables,
+                capture_output=True,
+                cwd=self.folder if os.access(self.folder, os.X_OK) else "/",
+                env=dict(self.variables),
+                # Ctrl-C is for the caller to handle.
                 start_new_session=True,
+                check=False,
             )
-        deadline = time.monotonic() + _START_SECONDS
-        while not _is_listening(self.socket):
-            if process.poll() is not None:
-                said = errors.read_text(errors="replace").strip()
-                raise OSError(said or f"it ended with status {process.returncode}")
-            if time.monotonic() > deadline:
-                process.kill()
-            time.sleep(0.002)
-        # A client that outlives the daemon would otherwise keep a zombie.
-        threading.Thread(target=process.wait, name="passmilld", daemon=True).start()
+        except OSError as error:
+            raise _unavailable(f"cannot run {program}: {error.strerror}") from None
+        if done.stdout.startswith(b"unix:"):
+            address = os.fsdecode(done.stdout.removesuffix(b"\n"))
+            _last_answer = self, address, _folder_of(address)
+            return address, done.returncode == 0
+        said = done.stderr.decode(errors="replace").strip()
+        _, is_explained, cause = said.partition("passmill: error: ")
+        if is_explained:
+            raise _unavailable(cause)
+        raise _unavailable(f"'{program} address' ended with status {done.returncode}: {said}")
 
 
-def _socket_in(folder: Path, cache: Path, program: str, surroundings: Surroundings) -> Path:
-    setup = bytes(cache) + b"\n" + surroundings.describe()
-    stem = f"{VERSION}-{_short_hash(bytes(cache))}-{_short_hash(setup)}"
-    own = folder / f"{stem}{_short_hash(os.fsencode(program))}.sock"
-    if program:
-        return own
-    # With no program of its own, a process uses whichever the command line started.
-    return next(filter(_is_listening, sorted(folder.glob(f"{stem}*.sock"))), own)
+# Running the program takes ten times as long as a cache hit, and a caller may make many clients.
+_last_answer: tuple[PrivateDaemon | None, str, tuple[int, ...]] = None, "", ()
 
 
-@functools.lru_cache(maxsize=1)
-def _find_daemon(path: str, _second: int) -> str:
-    found = shutil.which("passmilld", path=path)
-    return os.path.realpath(found) if found else ""
+def _folder_of(address: str) -> tuple[int, ...]:
+    try:
+        status = Path(address.removeprefix("unix:")).parent.lstat()
+    except OSError:
+        return ()
+    return status.st_dev, status.st_ino, status.st_mode, status.st_uid
 
 
-def _is_listening(path: Path) -> bool:
-    with socket.socket(socket.AF_UNIX) as probe:
-        probe.setblocking(False)
-        # EAGAIN is a listener whose backlog is full.
-        return probe.connect_ex(bytes(path)) in (0, errno.EAGAIN)
+def _limits() -> tuple[object, ...]:
+    return (
+        *map(resource.getrlimit, _RESOURCES),
+        os.getpriority(os.PRIO_PROCESS, 0),
+        os.sched_getscheduler(0),
+        frozenset(os.sched_getaffinity(0)),
+    )
+
+
+def _contents(path: Path) -> bytes:
+    with contextlib.suppress(OSError):
+        # Reading a pipe would leave nothing of it for the daemon.
+        if path.is_file():
+            return path.read_bytes()
+    return b""
+
+
+def _not_installed() -> ServiceError:
+    return _unavailable(
+        "cannot start the private daemon: passmill or passmilld is not on the PATH; install both,"
+        " or name a running daemon in PASSMILL_SERVER"
+    )
 
 
 def _unavailable(message: str) -> ServiceError:
     return ServiceError(grpc.StatusCode.UNAVAILABLE, message)
-
-
-def _for_this_user(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
-
-
-def _runtime_folder() -> Path:
-    runtime = os.environ.get("XDG_RUNTIME_DIR", "")
-    fits = len(os.fsencode(runtime)) <= _MAX_FOLDER_BYTES
-    if runtime.startswith("/") and fits and os.access(runtime, os.W_OK | os.X_OK):
-        return Path(runtime, "passmill")
-    return Path(f"/tmp/passmill-{os.geteuid()}")
-
-
-def _cache_folder() -> Path:
-    if named := setting_variable("PASSMILL_CACHE_DIR"):
-        return expand_home(named)
-    if (xdg := Path(os.environ.get("XDG_CACHE_HOME", ""))).is_absolute():
-        return xdg / "passmill"
-    try:
-        home = os.environ.get("HOME") or pwd.getpwuid(os.getuid()).pw_dir
-    except KeyError:
-        home = "/"
-    return Path(home, ".cache/passmill")
-
-
-@functools.lru_cache(maxsize=16)
-def _short_hash(text: bytes) -> str:
-    """FNV-1a."""
-    value = 0x811C9DC5
-    for byte in text:
-        value = (value ^ byte) * 0x01000193 % 2**32
-    return f"{value:08x}"

@@ -22,7 +22,8 @@ from collections.abc import Iterator
 
 import grpc
 
-from passmill._connection import Call, Connection, too_late
+from passmill._call import Call
+from passmill._connection import Connection, too_late
 from passmill._endpoint import Endpoint
 from passmill._errors import ServiceError
 
@@ -71,8 +72,8 @@ def _encode(endpoint: Endpoint, call: Call) -> bytes:
 
 
 def _decode(message: bytes | bytearray) -> bytes:
-    reply: bytes | ServiceError = pickle.loads(message)
-    if isinstance(reply, ServiceError):
+    reply: bytes | Exception = pickle.loads(message)
+    if isinstance(reply, Exception):
         raise reply
     return reply
 
@@ -149,7 +150,7 @@ async def _answer(line: socket.socket) -> None:
         hung_up.add_done_callback(lambda _: answer.cancel())
         try:
             writer.write(pickle.dumps(await answer))
-        except ServiceError as error:
+        except (ServiceError, ValueError) as error:
             writer.write(pickle.dumps(error))
         hung_up.cancel()
         writer.write_eof()

@@ -4,8 +4,9 @@ import math
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NamedTuple, Self, TypedDict
 
+from passmill._variables import setting_variable
 from passmill.v1 import compiler_pb2 as pb
 
 # A str is the IR itself, never the name of a file.
@@ -39,6 +40,25 @@ class CompileOptions(TypedDict, total=False):
     require_toolchain: str
 
 
+class RequestDefaults(NamedTuple):
+    """What the variables say, for requests that do not."""
+
+    priority: str
+    require_toolchain: str
+
+    @classmethod
+    def from_variables(cls) -> Self:
+        return cls(*(setting_variable(f"PASSMILL_{name.upper()}") for name in cls._fields))
+
+    def apply(self, request: pb.CompileRequest) -> None:
+        request.require_toolchain = request.require_toolchain or self.require_toolchain
+        if self.priority and not request.priority:
+            if self.priority not in ("interactive", "batch"):
+                message = f"PASSMILL_PRIORITY is interactive or batch, not '{self.priority}'"
+                raise ValueError(message)
+            request.priority = _convert("priority", self.priority)
+
+
 def build_request(module: Module, targets: Targets, options: CompileOptions) -> pb.CompileRequest:
     fields: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if unknown := options.keys() - CompileOptions.__annotations__.keys():
@@ -46,9 +66,6 @@ def build_request(module: Module, targets: Targets, options: CompileOptions) -> 
     timeout = fields.pop("timeout", math.inf)
     if not timeout > 0:
         raise ValueError("timeout must be more than 0, or None")
-    for name in "priority", "require_toolchain":
-        if value := os.environ.get(f"PASSMILL_{name.upper()}"):
-            fields.setdefault(name, value)
     outer = {n: _convert(n, fields.pop(n)) for n in list(fields) if not _is_option(n)}
     return pb.CompileRequest(
         module=_contents(module),

@@ -1,46 +1,62 @@
-"""When a call is tried again."""
+"""When a call is tried again. The rules and the numbers are those of the C++ client."""
 
 import random
 import time
+from typing import Self
 
 import grpc
 
-from passmill._endpoint import Endpoint
-
-# A daemon that is shutting down cancels the calls that it has not yet looked at.
-PASSING = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 _ATTEMPTS = 5
-_FIRST_DELAY_SECONDS = 0.05
+_FIRST_DELAY_SECONDS = 0.025
 _OVERLOAD_PATIENCE_SECONDS = 60
 # Enough to come by one replica in ten while other threads move the round on too.
 _MAX_REPLICAS_TRIED = 200
 
 
-class Retries:
-    """Of one call."""
+class AttemptError(Exception):
+    """The failure of one attempt. `retry_after` is what an overloaded service asks for."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
-        self._failures = 0
-        self._replicas = 0
+    def __init__(self, code: grpc.StatusCode, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        # A daemon that is shutting down cancels the calls that it has not yet looked at.
+        self.is_lost = code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+        self.code = grpc.StatusCode.UNAVAILABLE if self.is_lost else code
+        self.retry_after = retry_after
+
+    @classmethod
+    def of(cls, error: grpc.RpcError) -> Self:
+        asked = dict(error.trailing_metadata() or ()).get("grpc-retry-pushback-ms", "")
+        return cls(error.code(), error.details() or "", int(asked) / 1000 if asked.isdigit() else 0)
+
+
+class Retries:
+    """Of one call. With `seeks_replica`, a wrong toolchain sends it on to the next replica."""
+
+    def __init__(self, *, is_private: bool, seeks_replica: bool) -> None:
+        self._is_private = is_private
+        # Finding that the private daemon is not running is no failure.
+        self._failures = -1 if is_private else 0
+        self._replicas = 0 if seeks_replica else _MAX_REPLICAS_TRIED
         self._patience_ends = time.monotonic() + _OVERLOAD_PATIENCE_SECONDS
 
-    def delay_after(self, error: grpc.RpcError) -> float | None:
+    def delay_after(self, error: AttemptError) -> float | None:
         """The seconds to wait, or None to give up."""
+        least = self._least_delay(error)
         # Clients that were turned away together should not all come back together.
-        spread = random.SystemRandom().uniform(1, 1.5)
-        if error.code() in PASSING:
+        return least and least * random.SystemRandom().uniform(1, 1.5)
+
+    def _least_delay(self, error: AttemptError) -> float | None:
+        if error.is_lost:
             self._failures += 1
-            if self._endpoint.private and self._failures == 1:
-                return 0  # The daemon is started before the next attempt.
-            delay = _FIRST_DELAY_SECONDS * 2.0 ** (self._failures - 1) * spread
-            return delay if self._failures < _ATTEMPTS else None
-        if error.code() == grpc.StatusCode.FAILED_PRECONDITION and self._endpoint.is_balanced:
-            # That replica has another toolchain.
+            if self._failures >= _ATTEMPTS:
+                return None
+            # A private daemon is started before the next attempt, so there is nothing to wait for.
+            return 0 if self._is_private else _FIRST_DELAY_SECONDS * 2.0 ** (self._failures - 1)
+        if error.code == grpc.StatusCode.FAILED_PRECONDITION:
             self._replicas += 1
+            # The others may still be connecting.
             return 0.001 if self._replicas < _MAX_REPLICAS_TRIED else None
-        asked = dict(error.trailing_metadata() or ()).get("grpc-retry-pushback-ms", "")
-        if error.code() != grpc.StatusCode.RESOURCE_EXHAUSTED or not asked.isdigit():
+        if error.code != grpc.StatusCode.RESOURCE_EXHAUSTED or not error.retry_after:
             return None
-        delay = int(asked) / 1000 * spread
-        return delay if time.monotonic() + delay < self._patience_ends else None
+        is_in_time = time.monotonic() + error.retry_after <= self._patience_ends
+        return error.retry_after if is_in_time else None

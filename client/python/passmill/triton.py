@@ -10,7 +10,6 @@ toolchain that is in the key, so an upgrade between the two is a fallback.
 """
 
 import functools
-import os
 import threading
 import time
 import warnings
@@ -22,6 +21,7 @@ import grpc
 from passmill._client import Client
 from passmill._errors import Error, ServiceError
 from passmill._triton_stages import TRITON_VERSION, Stages, Unsupported, stages_by_backend
+from passmill._variables import setting_variable
 from passmill._version import VERSION
 from passmill.v1 import compiler_pb2 as pb
 
@@ -62,7 +62,7 @@ class _Hook:
         try:
             answer = self.client.describe(timeout=_DESCRIBE_SECONDS)
             # In a fleet, the replica that answered need not be one that may compile.
-            answer.toolchain = os.environ.get("PASSMILL_REQUIRE_TOOLCHAIN") or answer.toolchain
+            answer.toolchain = setting_variable("PASSMILL_REQUIRE_TOOLCHAIN") or answer.toolchain
         except ServiceError as error:
             if not self.fallback:
                 raise

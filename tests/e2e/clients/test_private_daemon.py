@@ -18,7 +18,7 @@ import pytest
 from harness.commands import output, run_passmill
 from harness.daemon import children_of, is_running, wait_for
 from harness.modules import AMD_SAXPY
-from harness.places import PROGRAMS, ROOT
+from harness.places import BUILD, PROGRAMS, ROOT
 from harness.requirements import require_cuda, require_rocm, unshared
 
 pytestmark = pytest.mark.daemon
@@ -43,6 +43,18 @@ def test_many_clients_at_once_get_one_daemon(user, folder):
         results = list(pool.map(lambda _: compile_saxpy(user), range(16)))
     assert sum(not result["cached"] for result in results) == 1
     assert len(started(folder)) == 1
+
+
+def test_address_names_it_and_starts_it_unless_told_not_to(user, folder):
+    absent = run_passmill(user, "address", "--no-start")
+    assert absent.returncode == 3 and "no daemon is running" in absent.stderr
+    assert absent.stdout.startswith(f"unix:{folder}/passmill/") and not started(folder)
+    for flags in ([], [], ["--no-start"]):
+        assert output(PROGRAMS / "passmill", "address", *flags, env=user) == absent.stdout
+    assert len(started(folder)) == 1
+    address = json.loads(run_passmill(user, "address", "--json").stdout)["address"]
+    assert run_passmill(user, "stats", "--server", address).returncode == 0
+    assert run_passmill(user, "address", "--server", "127.0.0.1:1").stdout == "127.0.0.1:1\n"
 
 
 def test_it_is_private(user, folder):
@@ -263,7 +275,8 @@ def test_a_python_client_starts_no_daemon_under_the_name_of_other_surroundings(u
 
 
 def test_python_without_the_program_uses_the_command_lines_daemon(user, folder):
-    compile_saxpy(user)
+    # Python falls back on this build, also while a sanitizer's is tested.
+    output(BUILD / "bin/passmill", "compile", AMD_SAXPY, "-tgfx942", "-o", "/dev/null", env=user)
     roots = [path for path in user["PATH"].split(":") if not Path(path, "passmilld").exists()]
     program = "import passmill; print(passmill.Client().stats().misses)"
     assert (

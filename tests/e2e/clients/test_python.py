@@ -10,7 +10,6 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import grpc
 import pytest
@@ -239,6 +238,14 @@ def test_cancelling_a_task_frees_the_worker(python, start, forked):
     run_python(python, CANCEL, environment | {"FORKED": forked})
 
 
+def test_cancelling_a_module_in_chunks_frees_the_worker(python, start):
+    compiler = start()
+    compiler.pause_workers()
+    environment = {"PASSMILL_SERVER": compiler.daemon.address, "MODULE": kernel("gfx942")}
+    program = CANCEL.replace('["MODULE"]', '["MODULE"] + " " * (5 << 20)')
+    run_python(python, program, environment | {"FORKED": ""})
+
+
 def test_a_call_is_retried_until_the_daemon_is_there(compile_, start, folder, monkeypatch):
     delays, policy = [], Retries.delay_after
 
@@ -382,7 +389,7 @@ def test_a_private_daemon_that_died_is_replaced(private, compile_):
         probe.connect(passmill.Client().address.removeprefix("unix:"))
         pid = probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED)
     os.kill(pid, signal.SIGKILL)
-    wait_for(lambda: not Path(f"/proc/{pid}").exists())
+    wait_for(lambda: not is_running(pid))
     assert compile_(AMD_SAXPY, "gfx942")[0].output
 
 
@@ -401,6 +408,89 @@ def test_a_daemon_that_cannot_start_says_why(private, compile_, folder, monkeypa
         assert "--workers" in status_of(lambda: compile_(AMD_SAXPY))[1]
         patch.setenv("PATH", str(folder))
         assert "passmilld is not on the PATH" in status_of(lambda: compile_(AMD_SAXPY))[1]
+
+
+@pytest.fixture
+def runs(private, folder, monkeypatch):
+    """Returns how often Python has run the `passmill` program."""
+    (folder / "bin").mkdir()
+    (folder / "runs").touch()
+    script = f'#!/bin/sh\necho >>{folder}/runs\nexec {PROGRAMS}/passmill "$@"\n'
+    (folder / "bin/passmill").write_text(script)
+    (folder / "bin/passmill").chmod(0o700)
+    monkeypatch.setenv("PATH", f"{folder}/bin:{private['PATH']}")
+    return lambda: len((folder / "runs").read_text())
+
+
+def test_the_program_is_asked_again_only_after_a_change(
+    runs, compile_, private, folder, monkeypatch
+):
+    def runs_after_calls():
+        for _ in range(3):
+            compile_(AMD_SAXPY, "gfx942")
+            passmill.Client().stats()
+        return runs()
+
+    config = folder / "config"
+    config.write_text("workers = 1\n")
+    monkeypatch.setenv("PASSMILL_CONFIG", str(config))
+    assert runs_after_calls() == 1
+    assert run_passmill(private, "stop").stdout == "stopped\n"
+    assert runs_after_calls() == 2
+    config.write_text("workers = 1\nmax-input-size = 100\n")
+    with pytest.raises(passmill.CompileError, match="limit is 100 B"):
+        compile_(AMD_SAXPY, "gfx942")
+    assert runs() == 3
+
+
+def test_threads_and_forked_children_share_one_run_of_the_program(runs):
+    program = """if True:
+        import concurrent.futures, os, passmill
+        client = passmill.Client()
+        with concurrent.futures.ThreadPoolExecutor(8) as threads:
+            list(threads.map(lambda _: client.stats(), range(8)))
+        if os.fork():
+            assert os.wait()[1] == 0
+        else:
+            client.stats()"""
+    run_python(sys.executable, program, dict(os.environ) | {"PYTHONPATH": str(PACKAGE)})
+    assert runs() == 1
+
+
+def test_a_child_that_is_forked_during_the_start_gets_the_daemon(private):
+    program = """if True:
+        import fcntl, os, passmill
+        client = passmill.Client()
+        with open(passmill.Client().address[5:].replace(".sock", ".lock"), "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            try:
+                client.stats(timeout=0.1)
+            except passmill.ServiceError as error:
+                print(error.code.name, flush=True)
+            child = os.fork()
+        if child:
+            assert os.wait()[1] == 0
+        else:
+            print(client.stats(timeout=60).requests)"""
+    assert run_python(sys.executable, program, private).split() == ["DEADLINE_EXCEEDED", "0"]
+
+
+def test_the_program_is_found_beside_a_link_to_the_daemon(private, folder, monkeypatch):
+    (folder / "passmilld").symlink_to(PROGRAMS / "passmilld")
+    monkeypatch.setenv("PATH", str(folder))
+    assert passmill.Client().compile(AMD_SAXPY, "gfx942")[0].output
+
+
+def test_a_program_that_gives_no_address_is_named(runs, folder):
+    (folder / "bin/passmill").write_text("#!/bin/sh\necho unknown command >&2; exit 2\n")
+    code, message = status_of(passmill.Client().stats)
+    assert code == Status.UNAVAILABLE
+    assert message == f"'{folder}/bin/passmill address' ended with status 2: unknown command"
+
+
+def test_a_timeout_bounds_the_retries(folder):
+    code, _ = status_of(lambda: passmill.Client(f"unix:{folder}/nothing").stats(timeout=0.1))
+    assert code == Status.DEADLINE_EXCEEDED
 
 
 def test_the_guide_installs_a_typed_package_and_runs(private, folder):

@@ -1,12 +1,16 @@
 // The library against a real private daemon.
 #include "passmill/client.h"
 
+#include <fcntl.h>
 #include <gtest/gtest.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 
 #include <future>
 #include <thread>
 
+#include "support/addresses.h"
+#include "support/unique_fd.h"
 #include "tests/unit/scratch_folder.h"
 
 namespace passmill {
@@ -154,6 +158,18 @@ TEST_F(ClientTest, TriesAgainUntilTheServiceIsThere) {
   ASSERT_EQ(batch.answers().at(0).wait_for(milliseconds(100)), std::future_status::timeout);
   ASSERT_TRUE(Client().describe().ok());
   EXPECT_EQ(batch.answers().at(0).get().value().results(0).outcome(), v1::OUTCOME_OK);
+}
+
+TEST_F(ClientTest, ADeadlineEndsTheWaitForAnotherClientThatStartsTheDaemon) {
+  Client client;
+  const auto lock_file = unixSocketOf(client.address()).replace_extension(".lock");
+  {
+    const UniqueFd lock(open(lock_file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+    ASSERT_EQ(flock(lock.get(), LOCK_EX), 0);
+    const auto deadline = std::chrono::system_clock::now() + milliseconds(200);
+    EXPECT_TRUE(absl::IsDeadlineExceeded(client.describe({.deadline = deadline}).status()));
+  }
+  EXPECT_TRUE(client.describe().ok());
 }
 
 TEST_F(ClientTest, ADeadlineBoundsTheRetries) {

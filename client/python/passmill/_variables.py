@@ -1,4 +1,4 @@
-"""Settings and files as people type and save them, read as the C++ client reads them."""
+"""Variables and paths as people type them, read as the C++ client reads them."""
 
 import os
 import re
@@ -19,12 +19,3 @@ def expand_home(path: str) -> Path:
         return Path(path).expanduser()
     except RuntimeError:
         return Path(path)
-
-
-def plain_text(contents: bytes) -> str:
-    """Without a byte order mark, and with any line ends as newlines."""
-    if contents[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        text = contents.decode("utf-16", errors="replace")
-    else:
-        text = contents.decode("utf-8-sig", errors="surrogateescape")
-    return re.sub(r"\r\n?", "\n", text)

@@ -1,4 +1,4 @@
-// Writing for people.
+// Writing for people, and exit statuses: what the commands and the launcher share.
 #pragma once
 
 #include <absl/status/status.h>
@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-namespace passmill::cli {
+namespace passmill {
 
 enum ExitStatus : uint8_t { kCompiled = 0, kNotCompiled = 1, kUsage = 2, kNoService = 3 };
 
@@ -40,4 +40,4 @@ class ProgressLine {
   bool shown_ = false;
 };
 
-}  // namespace passmill::cli
+}  // namespace passmill

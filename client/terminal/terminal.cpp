@@ -1,4 +1,4 @@
-#include "client/cli/terminal.h"
+#include "client/terminal/terminal.h"
 
 #include <absl/strings/str_format.h>
 #include <unistd.h>
@@ -8,7 +8,7 @@
 #include "support/environment.h"
 #include "support/text.h"
 
-namespace passmill::cli {
+namespace passmill {
 namespace {
 
 size_t characterCount(std::string_view text) {
@@ -82,4 +82,4 @@ void ProgressLine::clear() {
   if (std::exchange(shown_, false)) print(stderr, "\r\033[K");
 }
 
-}  // namespace passmill::cli
+}  // namespace passmill
