@@ -16,6 +16,9 @@ target_link_libraries(unit-tests PRIVATE
 add_library(library_example OBJECT ../examples/library/compile_all.cpp)
 target_link_libraries(library_example PRIVATE passmill::client)
 
+add_executable(library-client programs/library_client.cpp)
+target_link_libraries(library-client PRIVATE passmill::client absl::cord)
+
 # Programs for the tests that do not run under a sanitizer.
 if(NOT PASSMILL_SANITIZE)
   pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
