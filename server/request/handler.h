@@ -42,8 +42,8 @@ class RequestHandler {
   absl::StatusOr<Reply> compile(const Arrival& arrival, v1::CompileRequest request,
                                 const Caller& caller);
 
-  // Blocks until a worker has made the bundle. It is not cached, since that would hold every binary
-  // a second time to save copying it. So it is neither a hit nor a miss.
+  // Blocks until a worker has made the bundle. It is not cached, and is neither a hit nor a miss.
+  // The cache would hold every binary twice, in a copy that --no-cache and eviction do not reach.
   absl::StatusOr<std::string> bundle(const v1::BundleRequest& request, const Caller& caller);
 
   // How long a caller that met overload should wait.

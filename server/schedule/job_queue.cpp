@@ -21,11 +21,11 @@ absl::StatusOr<std::shared_ptr<JobQueue::Entry>> JobQueue::push(Task task, Done 
   // A guess must not keep a job from running beside small ones.
   entry->reserved_bytes_ = std::min(likelyMemory(entry->task), memory_budget_ / 2);
   const std::scoped_lock lock(mutex_);
-  if (!entry->task.isStep() && !turns_.admitted().allows(entry->task.tenant.name, 1, max_length_)) {
+  if (!entry->task.isStep() && !order_.admitted().allows(entry->task.tenant.name, 1, max_length_)) {
     return absl::ResourceExhaustedError("the daemon is overloaded: its queue is at the limit of " +
                                         std::to_string(max_length_) + " jobs (--max-queue-length)");
   }
-  turns_.add(entry, /*first=*/false);
+  order_.add(entry, /*first=*/false);
   metrics_.queue_depth.Increment();
   changed_.notify_one();
   return entry;
@@ -34,14 +34,14 @@ absl::StatusOr<std::shared_ptr<JobQueue::Entry>> JobQueue::push(Task task, Done 
 void JobQueue::cancel(const std::shared_ptr<Entry>& entry) {
   const std::scoped_lock lock(mutex_);
   entry->cancelled = true;
-  if (!turns_.remove(entry)) return;
+  if (!order_.remove(entry)) return;
   metrics_.queue_depth.Decrement();
   changed_.notify_one();
 }
 
 void JobQueue::promote(const std::shared_ptr<Entry>& entry) {
   const std::scoped_lock lock(mutex_);
-  turns_.promote(entry);
+  order_.promote(entry);
   changed_.notify_one();
 }
 
@@ -52,7 +52,7 @@ std::string JobQueue::activity(const Entry& entry) {
 
 // No job overtakes one that waits for memory, or a large one could wait for ever.
 bool JobQueue::frontCanRun() const {
-  const Turns::Job* next = turns_.next();
+  const RoundRobin::Job* next = order_.next();
   if (next == nullptr) return false;
   uint64_t reserved = static_cast<const Entry*>(next)->reserved_bytes_;
   for (const auto& entry : running_) reserved += entry->reserved_bytes_;
@@ -63,7 +63,7 @@ std::shared_ptr<JobQueue::Entry> JobQueue::pop(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   if (!changed_.wait(lock, stop, [&] { return frontCanRun(); })) return nullptr;
   const std::shared_ptr<Entry>& entry =
-      running_.emplace_back(std::static_pointer_cast<Entry>(turns_.start()));
+      running_.emplace_back(std::static_pointer_cast<Entry>(order_.start()));
   metrics_.queue_depth.Decrement();
   metrics_.queue_wait.Observe(std::chrono::duration<double>(Clock::now() - entry->queued_).count());
   metrics_.workers_busy.Increment();
@@ -88,14 +88,14 @@ bool JobQueue::admitMemory(Entry& entry, uint64_t resident_bytes) {
 void JobQueue::release(const std::shared_ptr<Entry>& entry, bool requeue) {
   const std::scoped_lock lock(mutex_);
   running_.remove(entry);
-  turns_.finish(*entry);
+  order_.finish(*entry);
   metrics_.workers_busy.Decrement();
   entry->breadcrumb_.reset();
   if (requeue && !entry->cancelled) {
     entry->reserved_bytes_ = std::max(entry->reserved_bytes_, 2 * entry->resident_bytes_);
     entry->resident_bytes_ = 0;
     entry->queued_ = Clock::now();
-    turns_.add(entry, /*first=*/true);
+    order_.add(entry, /*first=*/true);
     metrics_.queue_depth.Increment();
   }
   if (frontCanRun()) changed_.notify_one();

@@ -12,16 +12,16 @@
 
 #include "compiler/driver/context/breadcrumb.h"
 #include "server/observe/metrics.h"
+#include "server/schedule/round_robin.h"
 #include "server/schedule/task.h"
-#include "server/schedule/turns.h"
 
 namespace passmill::server {
 
 // The jobs that wait for a worker, and the memory of those that run.
 //
-// Turns decides which is next.
-// A job starts when its likely memory fits in the budget. If the running jobs outgrow the budget
-// all the same, the youngest stops and waits again, now known to be larger.
+// RoundRobin decides which is next. A job starts when its likely memory fits in the budget. If the
+// running jobs outgrow the budget all the same, the youngest stops and waits again, now known to be
+// larger.
 class JobQueue {
  public:
   using Clock = std::chrono::steady_clock;
@@ -29,7 +29,7 @@ class JobQueue {
   // is no longer the task's.
   using Done = std::function<void(absl::StatusOr<worker::JobResult>)>;
 
-  class Entry : public Turns::Job {
+  class Entry : public RoundRobin::Job {
    public:
     Entry(Task task, Done done) : Job(std::move(task)), done(std::move(done)) {}
 
@@ -75,7 +75,7 @@ class JobQueue {
 
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  Turns turns_;
+  RoundRobin order_;
   // Oldest first.
   std::list<std::shared_ptr<Entry>> running_;
 };

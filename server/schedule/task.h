@@ -21,7 +21,7 @@ struct Origin {
   // Whether --verify-cache may choose a hit.
   bool verifiable = true;
   bool trace = false;
-  // The same for all the jobs of one request. A tenant's lanes take turns.
+  // The same for all the jobs of one request. See RoundRobin.
   uint64_t lane = 0;
   // 0 for a request's own job, 1 for a step of that job's continuation, and so on.
   unsigned depth = 0;

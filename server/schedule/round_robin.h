@@ -1,9 +1,12 @@
-// Which waiting job is next.
+// Which waiting job is next. Tenants are scheduled round robin by job count, not by CPU time.
 //
 // The next job is of the tenant with the fewest running, so that tenants hold equal numbers of
 // workers however long their jobs are. Among equals, it is the turn of whoever has gone longest
-// without a worker. A tenant's interactive jobs go before its batch jobs, and within each kind its
-// requests take turns, one job each.
+// without a worker. A tenant's interactive jobs go before its batch jobs. A lane holds the jobs of
+// one request, and a tenant's lanes of each kind are served round robin too, one job each.
+//
+// For example, with one worker: a has a request with the parts a1, a2 and a3, and then one with the
+// job a4, and b has one with b1 and b2. They run as a1 b1 a4 b2 a2 a3.
 //
 // A tenant with only batch jobs yields its turn to an equal with an interactive one. It does not if
 // it has just arrived, nor more than a few times in a row, so calling everything interactive
@@ -21,7 +24,7 @@
 namespace passmill::server {
 
 // Not for several threads at once.
-class Turns {
+class RoundRobin {
  public:
   class Job {
    public:
@@ -29,7 +32,7 @@ class Turns {
     const Task task;
 
    private:
-    friend Turns;
+    friend RoundRobin;
     bool interactive_;
   };
 

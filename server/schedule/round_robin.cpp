@@ -1,10 +1,10 @@
-#include "server/schedule/turns.h"
+#include "server/schedule/round_robin.h"
 
 #include <algorithm>
 
 namespace passmill::server {
 
-void Turns::add(const std::shared_ptr<Job>& job, bool first) {
+void RoundRobin::add(const std::shared_ptr<Job>& job, bool first) {
   const auto [found, arrived] = accounts_.try_emplace(job->task.tenant.name);
   Account& account = found->second;
   if (arrived || first) account.last_turn = first ? 0 : ++clock_;
@@ -19,7 +19,7 @@ void Turns::add(const std::shared_ptr<Job>& job, bool first) {
   if (!job->task.isStep()) admitted_.take(job->task.tenant.name, 1);
 }
 
-bool Turns::remove(const std::shared_ptr<Job>& job) {
+bool RoundRobin::remove(const std::shared_ptr<Job>& job) {
   const std::string& tenant = job->task.tenant.name;
   const auto account = accounts_.find(tenant);
   if (account == accounts_.end()) return false;
@@ -35,14 +35,14 @@ bool Turns::remove(const std::shared_ptr<Job>& job) {
   return true;
 }
 
-void Turns::promote(const std::shared_ptr<Job>& job) {
+void RoundRobin::promote(const std::shared_ptr<Job>& job) {
   if (job->interactive_) return;
   const bool was_waiting = remove(job);
   job->interactive_ = true;
   if (was_waiting) add(job, /*first=*/false);
 }
 
-const Turns::Account* Turns::firstInLine(bool insisting) const {
+const RoundRobin::Account* RoundRobin::firstInLine(bool insisting) const {
   const Account* first = nullptr;
   for (const auto& [tenant, account] : accounts_) {
     const bool yields = account.interactive.empty() && account.yields_left > 0;
@@ -55,7 +55,7 @@ const Turns::Account* Turns::firstInLine(bool insisting) const {
   return first;
 }
 
-const Turns::Account* Turns::chosen() const {
+const RoundRobin::Account* RoundRobin::chosen() const {
   const Account* first = firstInLine(/*insisting=*/false);
   const Account* insistent = firstInLine(/*insisting=*/true);
   return insistent != nullptr && insistent->running == first->running &&
@@ -64,12 +64,12 @@ const Turns::Account* Turns::chosen() const {
              : first;
 }
 
-const Turns::Job* Turns::next() const {
+const RoundRobin::Job* RoundRobin::next() const {
   const Account* account = chosen();
   return account != nullptr ? account->front().get() : nullptr;
 }
 
-std::shared_ptr<Turns::Job> Turns::start() {
+std::shared_ptr<RoundRobin::Job> RoundRobin::start() {
   std::shared_ptr<Job> job = chosen()->front();
   Account& account = accounts_.at(job->task.tenant.name);
   for (auto& [tenant, other] : accounts_) {
@@ -87,7 +87,7 @@ std::shared_ptr<Turns::Job> Turns::start() {
   return job;
 }
 
-void Turns::finish(const Job& job) {
+void RoundRobin::finish(const Job& job) {
   Account& account = accounts_.at(job.task.tenant.name);
   --account.running;
   // Whoever arrived meanwhile goes first.
@@ -95,7 +95,7 @@ void Turns::finish(const Job& job) {
   forgetIfIdle(job.task.tenant.name);
 }
 
-void Turns::forgetIfIdle(const std::string& tenant) {
+void RoundRobin::forgetIfIdle(const std::string& tenant) {
   const Account& account = accounts_.at(tenant);
   if (account.running == 0 && !account.waits()) accounts_.erase(tenant);
 }
