@@ -1,6 +1,7 @@
 """The third tier, on a real Redis."""
 
 import random
+import re
 import signal
 import subprocess
 
@@ -12,6 +13,7 @@ from harness.fleet import PASSWORD, Authority, Redis, free_port, token_of, write
 from harness.guides import code_blocks
 from harness.modules import AMD_SAXPY, kernel
 from harness.prometheus import fetch
+from harness.split_modules import many
 
 pytestmark = pytest.mark.daemon
 
@@ -84,6 +86,26 @@ def test_kernels_of_a_split_module_are_shared_one_by_one(replica, redis):
     assert replica()("".join(kernels[:8]), "gfx942").was_split
     wait_for(lambda: len(redis.names()) == 10)
     assert replica()("".join(kernels), "gfx942").compiled_kernels == ["k8"]
+
+
+def test_the_parts_of_a_module_take_one_round_trip_however_many(replica, redis):
+    def reads():
+        """How often Redis has read from a socket, the daemons' health checks aside."""
+        info = redis.ask("INFO", "all").decode()
+        total, pings = (
+            int(re.search(label + r"(\d+)", info)[1])
+            for label in ("total_reads_processed:", "cmdstat_ping:calls=")
+        )
+        return total - pings
+
+    module = many("gfx942", count=64)
+    first, second = replica(), replica()
+    assert first(module, "gfx942").was_split
+    wait_for(lambda: len(redis.names()) == 66)
+    before = reads()
+    assert second(module + "; edited", "gfx942").compiled_kernels == []
+    # The module, the parts, the link and the store, and opening connections, ours too.
+    assert reads() - before < 20
 
 
 def test_tenants_and_other_fleets_get_no_hits(replica, redis, folder):

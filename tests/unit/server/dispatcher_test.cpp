@@ -13,7 +13,9 @@
 #include <thread>
 
 #include "server/schedule/step_graph.h"
+#include "support/files.h"
 #include "tests/unit/scratch_folder.h"
+#include "tests/unit/storage/redis_server.h"
 
 namespace passmill::server {
 namespace {
@@ -56,6 +58,13 @@ Task batchTask(const std::string& name) {
   Task batch = task(name);
   batch.interactive = false;
   return batch;
+}
+
+// Null if no job waits.
+std::shared_ptr<JobQueue::Entry> takeFrom(JobQueue& queue) {
+  std::stop_source stop;
+  stop.request_stop();
+  return queue.pop(stop.get_token());
 }
 
 bool finished(const Claim& claim) {
@@ -117,12 +126,7 @@ class DispatcherTest : public testing::Test {
     return reply;
   }
 
-  // Null if no job waits.
-  std::shared_ptr<JobQueue::Entry> take() {
-    std::stop_source stop;
-    stop.request_stop();
-    return queue.pop(stop.get_token());
-  }
+  std::shared_ptr<JobQueue::Entry> take() { return takeFrom(queue); }
 
   void complete(const std::shared_ptr<JobQueue::Entry>& job) {
     queue.release(job, /*requeue=*/false);
@@ -622,6 +626,64 @@ TEST_F(DispatcherTest, ManyThreadsAllGetTheRightResults) {
   }
   EXPECT_EQ(metrics.queue_depth.Value(), 0);
   EXPECT_EQ(metrics.verify_mismatches.Value(), 0);
+}
+
+class DispatcherWithRedis : public storage::WithRedis {
+ protected:
+  // With no other tier.
+  [[nodiscard]] Settings onlyRedis() const {
+    Settings settings;
+    settings.cache_size = settings.memory_cache_size = 0;
+    settings.cache_dir = folder.path();
+    settings.shared_cache =
+        absl::StrCat("redis://:", address().password, "@", address().host, ":", address().port);
+    settings.shared_cache_secret_file = folder.path() / "secret";
+    settings.shared_cache_timeout_seconds = kPatience.count();
+    EXPECT_TRUE(replaceFile(settings.shared_cache_secret_file, "the secret of a fleet", 0600));
+    return settings;
+  }
+
+  // How often Redis has read from a socket, health checks aside.
+  [[nodiscard]] int reads() const {
+    const std::string info = ask({"INFO", "all"}).at(0);
+    const auto count = [&](std::string_view label) {
+      return std::stoi(info.substr(info.find(label) + label.size()));
+    };
+    return count("total_reads_processed:") - count("cmdstat_ping:calls=");
+  }
+
+  ScratchFolder folder;
+};
+
+TEST_F(DispatcherWithRedis, ChainsOfHitsTakeARoundTripForEachLinkAndNotForEachChain) {
+  std::vector<worker::Step> steps;
+  for (uint32_t chain = 0; chain < 40; ++chain) {
+    steps.push_back(step(absl::StrCat("first ", chain)));
+    steps.push_back(step(absl::StrCat("second ", chain), {2 * chain}));
+  }
+  const Settings settings = onlyRedis();
+  Metrics metrics;
+  Cache cache(settings, SharedCache::open(settings, metrics).value(), metrics);
+  JobQueue queue(1, uint64_t{1} << 40, metrics);
+  Dispatcher dispatcher(cache, 0, queue, metrics);
+  const auto jobsFor = [&](const char* module) {
+    const Claim claim = dispatcher.submit(task(module));
+    size_t jobs = 0;
+    for (; const auto job = takeFrom(queue); ++jobs) {
+      queue.release(job, /*requeue=*/false);
+      job->done(job->task.isStep() ? answer("") : continueWith(steps));
+    }
+    return jobs;
+  };
+  const size_t entries = jobsFor("old");
+  ASSERT_EQ(entries, steps.size() + 1);
+  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  while (ask({"KEYS", "*"}).size() < entries) ASSERT_LT(std::chrono::steady_clock::now(), deadline);
+
+  const int before = reads();
+  EXPECT_EQ(jobsFor("new"), 1);
+  // The module, two waves and the store, and opening connections, this test's too.
+  EXPECT_LT(reads() - before, 20);
 }
 
 }  // namespace
