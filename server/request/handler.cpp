@@ -91,7 +91,7 @@ absl::StatusOr<Reply> RequestHandler::answer(const Arrival& arrival,
     Claim claim = dispatcher_.submit(identifyTask(common, request));
     Flight::Value named = waiter.wait(claim);
     if (!named.ok()) return named.status();
-    const absl::Status added = addNamedTarget(request, known, *named->mutable_result(), *targets);
+    absl::Status added = addNamedTarget(request, known, *named->mutable_result(), *targets);
     if (!added.ok()) return added;
     if (targets->empty()) return std::move(reply).failed(request, *named);
   }
