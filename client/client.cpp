@@ -23,9 +23,9 @@ constexpr size_t kChunkBytes = size_t{1} << 20;
 // For a daemon that has stopped answering. One that works replies at the request's own timeout.
 constexpr double kTimeoutGraceSeconds = 10;
 constexpr double kQuerySeconds = 120;
+constexpr double kMaxSeconds = 1e8;
 
 CallOptions within(double seconds, CallOptions options) {
-  constexpr double kMaxSeconds = 1e8;
   const std::chrono::milliseconds limit(
       static_cast<int64_t>(std::min(seconds, kMaxSeconds) * 1000));
   options.deadline = std::min(options.deadline, std::chrono::system_clock::now() + limit);
@@ -36,14 +36,15 @@ template <class Service, class Request, class Response>
 absl::StatusOr<Response> query(Connection& connection,
                                grpc::Status (Service::Stub::*method)(grpc::ClientContext*,
                                                                      const Request&, Response*),
-                               const Request& request, const CallOptions& options = {}) {
+                               const Request& request, const CallOptions& options = {},
+                               double seconds = kQuerySeconds) {
   Response response;
   absl::Status status = connection.call(
       [&](Attempt& attempt) {
         return (Service::NewStub(attempt.channel).get()->*method)(&attempt.context, request,
                                                                   &response);
       },
-      within(kQuerySeconds, options));
+      within(seconds, options));
   if (!status.ok()) return status;
   return response;
 }
@@ -192,7 +193,9 @@ absl::StatusOr<v1::CompileResponse> Client::compile(const v1::CompileRequest& re
 
 absl::StatusOr<std::string> Client::bundle(const v1::BundleRequest& request,
                                            const CallOptions& options) {
-  auto response = query<v1::Compiler>(*connection_, &v1::Compiler::Stub::Bundle, request, options);
+  // It waits for a worker, as a compile does.
+  auto response =
+      query<v1::Compiler>(*connection_, &v1::Compiler::Stub::Bundle, request, options, kMaxSeconds);
   if (!response.ok()) return response.status();
   return std::move(*response->mutable_bundle());
 }

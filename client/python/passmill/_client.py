@@ -88,7 +88,7 @@ class Client(_Base):
         results: Iterable[pb.Result],
         *,
         compress: bool = False,
-        timeout: float = _QUERY_SECONDS,
+        timeout: float = _MAX_SECONDS,
     ) -> bytes:
         """Joins one vendor's binaries into an offload bundle (AMD) or a fatbin (NVIDIA)."""
         reply = self._call(_query("Bundle", _bundle_request(results, compress), timeout))
@@ -142,7 +142,7 @@ class AsyncClient(_Base):
         results: Iterable[pb.Result],
         *,
         compress: bool = False,
-        timeout: float = _QUERY_SECONDS,
+        timeout: float = _MAX_SECONDS,
     ) -> bytes:
         """As Client.bundle."""
         reply = await self._call(_query("Bundle", _bundle_request(results, compress), timeout))
