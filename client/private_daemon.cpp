@@ -4,10 +4,8 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #include <chrono>
 #include <csignal>
@@ -19,6 +17,7 @@
 #include "support/files.h"
 #include "support/places.h"
 #include "support/private_sockets.h"
+#include "support/process.h"
 #include "support/unique_fd.h"
 
 namespace passmill {
@@ -75,38 +74,22 @@ fs::path findDaemon() {
   return {};
 }
 
-std::vector<char*> pointersTo(std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 // In a session of its own, with none of our descriptors: a build tool waits for the pipes that it
 // gave us to close.
-int spawnDetached(pid_t& pid, std::vector<std::string> arguments, const Surroundings& surroundings,
-                  const fs::path& errors) {
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, errors.c_str(),
-                                   O_WRONLY | O_CREAT | O_TRUNC, 0600);
-  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+Process startDetached(std::vector<std::string> arguments, const Surroundings& surroundings,
+                      const fs::path& errors) {
+  const UniqueFd input(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  const UniqueFd output(open(errors.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+  if (!input || !output) return {};
   const fs::path& folder = surroundings.folder();
-  posix_spawn_file_actions_addchdir_np(&actions,
-                                       access(folder.c_str(), X_OK) == 0 ? folder.c_str() : "/");
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-
-  std::vector<std::string> variables = surroundings.variables();
-  const int error = posix_spawn(&pid, arguments.front().c_str(), &actions, &attributes,
-                                pointersTo(arguments).data(), pointersTo(variables).data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  return error;
+  return Process::start({.arguments = std::move(arguments),
+                         .environment = surroundings.variables(),
+                         .folder = access(folder.c_str(), X_OK) == 0 ? folder : "/",
+                         .descriptors = {{STDIN_FILENO, input.get()},
+                                         {STDOUT_FILENO, output.get()},
+                                         {STDERR_FILENO, output.get()}},
+                         .close_others = true,
+                         .group = ProcessSpec::Group::kOwnSession});
 }
 
 }  // namespace
@@ -146,24 +129,22 @@ absl::StatusOr<fs::path> PrivateDaemon::ensureRunning() const {
   if (isListening(socket)) return socket;
   if (program_.empty()) return failure("passmilld is neither beside this program nor on the PATH");
 
-  pid_t pid = 0;
-  errno = spawnDetached(pid,
-                        {program_, "--private", "--listen", "unix:" + socket.native(),
-                         "--cache-dir", cache_folder_, "--log-file", beside(".log")},
-                        surroundings_, beside(".err"));
-  if (errno != 0) return failure(program_.native() + ": " + lastError());
+  Process daemon = startDetached({program_, "--private", "--listen", "unix:" + socket.native(),
+                                  "--cache-dir", cache_folder_, "--log-file", beside(".log")},
+                                 surroundings_, beside(".err"));
+  if (!daemon) return failure(program_.native() + ": " + lastError());
 
   const auto deadline = std::chrono::steady_clock::now() + kStartTimeout;
   while (!isListening(socket)) {
-    if (waitpid(pid, nullptr, WNOHANG) != 0) {
+    if (daemon.poll()) {
       return failure(
           std::string(absl::StripAsciiWhitespace(readFile(beside(".err")).value_or(""))));
     }
-    if (std::chrono::steady_clock::now() > deadline) kill(pid, SIGKILL);
+    if (std::chrono::steady_clock::now() > deadline) daemon.kill(SIGKILL);
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
   // A client that outlives the daemon would otherwise keep a zombie.
-  std::thread([pid] { waitpid(pid, nullptr, 0); }).detach();
+  std::thread([daemon = std::move(daemon)]() mutable { daemon.wait(); }).detach();
   return socket;
 }
 

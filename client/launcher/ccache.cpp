@@ -17,7 +17,7 @@ Storable whatCcacheMayStore(const DriverAnswer& driver) {
     return Storable::kAlways;
   }
   if (has(driver.jobs.back(), "-dependency-file") &&
-      Process({parent, "--get-config", "depend_mode"}).finish().value_or("") == "true\n") {
+      RunningCommand({parent, "--get-config", "depend_mode"}).finish().value_or("") == "true\n") {
     return Storable::kIfServed;
   }
   return valueOf(*device, "-x") == "cuda" ? Storable::kNever : Storable::kAlways;

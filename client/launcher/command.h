@@ -2,13 +2,13 @@
 #pragma once
 
 #include <absl/status/statusor.h>
-#include <sys/types.h>
 
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "support/process.h"
 #include "support/unique_fd.h"
 
 namespace passmill::launcher {
@@ -24,13 +24,10 @@ void setValue(Command& command, std::string_view flag, const std::string& value)
 
 // A child whose standard output and standard error are kept. It ends with this object, and with the
 // thread that started it.
-class Process {
+class RunningCommand {
  public:
   // `variables` are NAME=VALUE, and come before the inherited ones.
-  explicit Process(const Command& command, std::span<const std::string> variables = {});
-  Process(const Process&) = delete;
-  Process& operator=(const Process&) = delete;
-  ~Process();
+  explicit RunningCommand(const Command& command, std::span<const std::string> variables = {});
 
   // Gives it `input` on its standard input, and returns what it printed. Any failure is
   // kDiagnostics: the compiler's own run will explain it.
@@ -38,9 +35,13 @@ class Process {
 
  private:
   std::string name_;
-  pid_t pid_ = -1;
   UniqueFd input_;
   UniqueFd output_;
+  // Whether the system had no descriptor, memory or process left for it.
+  bool refused_ = true;
+  // Last, so that it is stopped before its input closes. A compiler would take that for the end of
+  // an empty file.
+  Process process_;
 };
 
 // Replaces this process. If that fails, returns what a shell would.

@@ -115,7 +115,7 @@ absl::StatusOr<DriverAnswer> askDriver(const Command& command,
   // The jobs write to a file, so they cannot tell.
   if (wantsColour()) question.insert(question.begin() + 1, "-fcolor-diagnostics");
   const absl::StatusOr<std::string> printed =
-      Process(question, std::array{"TMPDIR=" + folder.native()}).finish();
+      RunningCommand(question, std::array{"TMPDIR=" + folder.native()}).finish();
   if (!printed.ok()) return printed.status();
   DriverAnswer answer = parseDriverOutput(*printed);
   if (answer.clang_major == 0) return runLocally(kOtherCompiler, program + " is not Clang");

@@ -127,12 +127,12 @@ class Execution {
       if (failed_.stop_requested()) break;
       devices.push_back(std::async(std::launch::async, [&] { return runDevice(step); }));
     }
-    std::optional<Process> host;
+    std::optional<RunningCommand> host;
     if (plan_.host && !failed_.stop_requested()) waitForCpu();
     if (plan_.host && !failed_.stop_requested()) host.emplace(*plan_.host);
 
     for (auto& device : devices) note(device.get());
-    if (status_.ok() && plan_.bundler) note(Process(*plan_.bundler).finish());
+    if (status_.ok() && plan_.bundler) note(RunningCommand(*plan_.bundler).finish());
     if (status_.ok() && plan_.host && host) {
       const std::optional<std::string> bundle = readFile(plan_.bundle_file);
       note(bundle ? host->finish(*bundle) : fileFault(plan_.bundle_file));
@@ -153,7 +153,7 @@ class Execution {
   }
 
   absl::StatusOr<std::string> runDevice(const DeviceStep& step) {
-    absl::StatusOr<std::string> printed = Process(step.front_end).finish();
+    absl::StatusOr<std::string> printed = RunningCommand(step.front_end).finish();
     if (!printed.ok()) failed_.request_stop();
     cpus_.release();
     if (!printed.ok()) return printed;
@@ -203,7 +203,7 @@ absl::Status checkService(Client& client, const DriverAnswer& driver, Plan& plan
   const std::string& ptxas = plan.devices.front().ptxas;
   if (ptxas.empty()) return absl::OkStatus();
   constexpr std::string_view kRelease = "release ";
-  const std::string version = Process({ptxas, "--version"}).finish().value_or("");
+  const std::string version = RunningCommand({ptxas, "--version"}).finish().value_or("");
   const size_t at = version.find(kRelease);
   const int own = at == std::string::npos ? 0 : leadingNumber(version.substr(at + kRelease.size()));
   const int theirs = majorVersion(*service, "ptxas");

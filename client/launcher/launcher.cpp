@@ -7,15 +7,15 @@
 #include "client/launcher/ccache.h"
 #include "client/launcher/execution.h"
 #include "client/launcher/local_runs.h"
-#include "client/launcher/work_folder.h"
 #include "client/terminal/terminal.h"
 #include "support/files.h"
+#include "support/temporary_folder.h"
 
 namespace passmill::launcher {
 namespace {
 
 absl::Status useService(Client& client, const Settings& settings, const DriverAnswer& driver,
-                        const WorkFolder& folder) {
+                        const TemporaryFolder& folder) {
   absl::StatusOr<Plan> plan = makePlan(driver, folder.path());
   if (!plan.ok()) return plan.status();
   for (DeviceStep& step : plan->devices) step.request.set_priority(settings.priority);
@@ -28,8 +28,10 @@ absl::Status useService(Client& client, const Settings& settings, const DriverAn
 // Nothing, if ccache is about to run the command again.
 std::optional<absl::Status> attempt(Client& client, const Settings& settings,
                                     const Command& command) {
-  const WorkFolder folder;
+  std::error_code unusable;
+  const TemporaryFolder folder("passmill-cc-", std::filesystem::temp_directory_path(unusable));
   if (folder.path().empty()) return runLocally(kSystem, "cannot make a folder in $TMPDIR");
+  folder.removeOnSignal();
   const absl::StatusOr<DriverAnswer> driver = askDriver(command, folder.path());
   if (!driver.ok()) return driver.status();
   const Storable storable = whatCcacheMayStore(*driver);

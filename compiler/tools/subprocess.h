@@ -6,11 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "support/process.h"
+
 namespace passmill::compiler {
 
 struct ToolRun {
-  // As waitpid reports it.
-  int status = 0;
+  ProcessStatus status;
   // Standard output and standard error.
   std::string log;
 };

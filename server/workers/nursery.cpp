@@ -22,7 +22,7 @@ Nursery::Nursery(const Settings& settings, Metrics& metrics)
 // All workers are children of this thread, since the kernel kills them when their parent thread
 // ends.
 void Nursery::keepOneSpare(const std::stop_token& stop) {
-  ScratchFolder::removeAbandoned();
+  WorkerProcess::removeAbandonedFolders();
   std::unique_lock lock(mutex_);
   while (changed_.wait(lock, stop, [&] { return !spare_; }) && !stop.stop_requested()) {
     lock.unlock();

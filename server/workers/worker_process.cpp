@@ -4,10 +4,8 @@
 #include <absl/strings/str_cat.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
 #include <array>
 #include <chrono>
@@ -24,41 +22,6 @@ using Clock = std::chrono::steady_clock;
 
 constexpr timeval kTick = {.tv_sec = 0, .tv_usec = 10'000};
 constexpr auto kStartTimeout = std::chrono::seconds(60);
-
-// Above the numbers that the worker's descriptors get, so that putting one in place cannot
-// overwrite another.
-UniqueFd highFd(const UniqueFd& fd) {
-  return UniqueFd(fcntl(fd.get(), F_DUPFD_CLOEXEC, worker::kBreadcrumbFd + 1));
-}
-
-// The worker has a process group of its own, no environment, and no descriptor but these.
-int spawn(pid_t& pid, std::string program, int socket, int page, int output) {
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, socket, worker::kSocketFd);
-  posix_spawn_file_actions_adddup2(&actions, page, worker::kBreadcrumbFd);
-  posix_spawn_file_actions_addclosefrom_np(&actions, worker::kBreadcrumbFd + 1);
-  posix_spawn_file_actions_addchdir_np(&actions, "/");
-
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  sigfillset(&signals);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes,
-                           POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
-  std::array<char*, 2> argv = {program.data(), nullptr};
-  const int error = posix_spawn(&pid, argv[0], &actions, &attributes, argv.data(), &argv[1]);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  return error;
-}
 
 uint64_t residentBytesOf(pid_t pid) {
   uint64_t total_pages = 0;
@@ -79,17 +42,16 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::launch(const Toolc
   std::array<int, 2> pair{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair.data()) != 0) return failure();
   process->socket_ = UniqueFd(pair[0]);
-  const UniqueFd their_socket = highFd(UniqueFd(pair[1]));
+  const UniqueFd their_socket(pair[1]);
   for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
     setsockopt(pair[0], SOL_SOCKET, option, &kTick, sizeof kTick);
   }
-  process->output_ = highFd(UniqueFd(memfd_create("worker output", MFD_CLOEXEC)));
+  process->output_ = UniqueFd(memfd_create("worker output", MFD_CLOEXEC));
 
   // Sealed, because reading a page that the worker had cut off would kill the daemon.
-  const UniqueFd page =
-      highFd(UniqueFd(memfd_create("breadcrumb", MFD_CLOEXEC | MFD_ALLOW_SEALING)));
+  const UniqueFd page(memfd_create("breadcrumb", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   constexpr size_t kPageBytes = sizeof(worker::Breadcrumb);
-  if (!their_socket || !process->output_ || ftruncate(page.get(), kPageBytes) != 0 ||
+  if (!process->output_ || ftruncate(page.get(), kPageBytes) != 0 ||
       fcntl(page.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0) {
     return failure();
   }
@@ -98,9 +60,20 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::launch(const Toolc
   process->breadcrumb_.reset(static_cast<worker::Breadcrumb*>(mapped),
                              [](void* address) { munmap(address, kPageBytes); });
 
-  errno =
-      spawn(process->pid_, files.worker, their_socket.get(), page.get(), process->output_.get());
-  if (errno != 0) return failure();
+  const UniqueFd nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  if (!nothing) return failure();
+  process->child_ = Process::start({.arguments = {files.worker},
+                                    .environment = std::vector<std::string>(),
+                                    .folder = "/",
+                                    .descriptors = {{STDIN_FILENO, nothing.get()},
+                                                    {STDOUT_FILENO, process->output_.get()},
+                                                    {STDERR_FILENO, process->output_.get()},
+                                                    {worker::kSocketFd, their_socket.get()},
+                                                    {worker::kBreadcrumbFd, page.get()}},
+                                    .close_others = true,
+                                    .group = ProcessSpec::Group::kOwn,
+                                    .reset_ignored_signals = true});
+  if (!process->child_) return failure();
   worker::Setup setup = files.setup;
   setup.set_scratch_folder(process->scratch_.path());
   // A failure here shows in greet.
@@ -108,11 +81,7 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::launch(const Toolc
   return process;
 }
 
-WorkerProcess::~WorkerProcess() {
-  if (pid_ <= 0) return;
-  kill(-pid_, SIGKILL);
-  TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
-}
+void WorkerProcess::removeAbandonedFolders() { TemporaryFolder::removeAbandoned(kFolderPrefix); }
 
 absl::Status WorkerProcess::greet() {
   if (hello_.has_description()) return absl::OkStatus();
@@ -150,28 +119,25 @@ bool WorkerProcess::alive() const {
 
 uint64_t WorkerProcess::residentBytes() const {
   const pid_t child = breadcrumb_->child_pid;
-  return residentBytesOf(pid_) + (child > 0 ? residentBytesOf(child) : 0);
+  return residentBytesOf(child_.id()) + (child > 0 ? residentBytesOf(child) : 0);
 }
 
 WorkerProcess::Death WorkerProcess::reap() {
   // A process that is on its way out keeps its own status.
   const bool was_alive = alive();
-  kill(-pid_, SIGKILL);
-  int status = 0;
-  TEMP_FAILURE_RETRY(waitpid(std::exchange(pid_, 0), &status, 0));
+  child_.kill(SIGKILL);
+  const ProcessStatus status = child_.wait();
 
   Death death;
   if (was_alive) {
     death.cause = "it stopped making sense";
-  } else if (WIFSIGNALED(status)) {
-    const int signal = WTERMSIG(status);
+  } else if (const int signal = status.signal; signal != 0) {
     death.killed = signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
     const char* description = sigdescr_np(signal);
     death.cause = absl::StrCat("signal ", signal, ", ", description ? description : "unknown");
   } else {
-    death.killed = WEXITSTATUS(status) == worker::kExitKilledFromOutside;
-    death.cause =
-        death.killed ? "ptxas was killed" : absl::StrCat("exit status ", WEXITSTATUS(status));
+    death.killed = status.code == worker::kExitKilledFromOutside;
+    death.cause = death.killed ? "ptxas was killed" : absl::StrCat("exit status ", status.code);
   }
 
   constexpr off_t kTailBytes = 1000;

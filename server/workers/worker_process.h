@@ -1,7 +1,6 @@
 #pragma once
 
 #include <absl/status/statusor.h>
-#include <sys/types.h>
 
 #include <cstdint>
 #include <memory>
@@ -10,8 +9,9 @@
 
 #include "compiler/driver/context/breadcrumb.h"
 #include "compiler/worker/frame.h"
-#include "server/workers/scratch_folder.h"
 #include "server/workers/toolchain_files.h"
+#include "support/process.h"
+#include "support/temporary_folder.h"
 #include "support/unique_fd.h"
 
 namespace passmill::server {
@@ -28,9 +28,8 @@ class WorkerProcess {
 
   // Returns before the process is ready. The process dies when the calling thread ends.
   static absl::StatusOr<std::unique_ptr<WorkerProcess>> launch(const ToolchainFiles& files);
-  WorkerProcess(const WorkerProcess&) = delete;
-  WorkerProcess& operator=(const WorkerProcess&) = delete;
-  ~WorkerProcess();
+  // Removes the scratch folders that daemons left when they were killed.
+  static void removeAbandonedFolders();
 
   // Waits for the process to be ready.
   absl::Status greet();
@@ -51,16 +50,20 @@ class WorkerProcess {
   Death reap();
 
  private:
+  static constexpr std::string_view kFolderPrefix = "passmill-worker-";
+
   WorkerProcess() = default;
 
-  ScratchFolder scratch_;
-  pid_t pid_ = 0;
+  // A worker runs without one if none could be made. Few jobs need it.
+  TemporaryFolder scratch_{kFolderPrefix};
   UniqueFd socket_;
   // Its standard output and standard error.
   UniqueFd output_;
   std::shared_ptr<const worker::Breadcrumb> breadcrumb_;
   worker::Hello hello_;
   std::string stamp_;
+  // Last, so that it has ended before its folder is removed.
+  Process child_;
 };
 
 }  // namespace passmill::server

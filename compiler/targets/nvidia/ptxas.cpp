@@ -1,7 +1,6 @@
 #include "compiler/targets/nvidia/ptxas.h"
 
 #include <llvm/ADT/StringExtras.h>
-#include <sys/wait.h>
 
 #include <csignal>
 
@@ -117,9 +116,9 @@ Expected<std::string> Ptxas::assemble(StringRef ptx, std::vector<std::string> fl
   auto run = runTool(std::move(flags), job.watch.breadcrumb().child_pid);
   if (!run) return run.takeError();
 
-  if (WIFSIGNALED(run->status)) {
-    if (WTERMSIG(run->status) == SIGXFSZ) return outputTooLarge(job.limits);
-    return toolDied("ptxas", WTERMSIG(run->status));
+  if (run->status.signal != 0) {
+    if (run->status.signal == SIGXFSZ) return outputTooLarge(job.limits);
+    return toolDied("ptxas", run->status.signal);
   }
   job.watch.start(Stage::kValidate, "read-kernels");
   if (is_contained(job.options.ptxas_options(), "--verbose")) {
@@ -127,7 +126,7 @@ Expected<std::string> Ptxas::assemble(StringRef ptx, std::vector<std::string> fl
   }
   reportProblems(run->log, ptx, job.result);
   PASSMILL_TRY(failIfReported(job.result));
-  if (run->status != 0) return compileError("ptxas failed: " + StringRef(run->log).trim());
+  if (!run->status.ok()) return compileError("ptxas failed: " + StringRef(run->log).trim());
   PASSMILL_TRY(completeKernels(readResources(run->log, Chip(job.target)), job.result));
   return output->read();
 }

@@ -10,8 +10,8 @@
 #include <thread>
 
 #include "support/addresses.h"
+#include "support/temporary_folder.h"
 #include "support/unique_fd.h"
-#include "tests/unit/scratch_folder.h"
 
 namespace passmill {
 namespace {
@@ -52,7 +52,7 @@ class ClientTest : public testing::Test {
   }
   void TearDown() override { EXPECT_TRUE(Client().stop().ok()); }
 
-  ScratchFolder folder;
+  TemporaryFolder folder;
   v1::CompileRequest request;
 };
 

@@ -14,7 +14,7 @@
 
 #include "server/schedule/step_graph.h"
 #include "support/files.h"
-#include "tests/unit/scratch_folder.h"
+#include "support/temporary_folder.h"
 #include "tests/unit/storage/redis_server.h"
 
 namespace passmill::server {
@@ -150,7 +150,7 @@ class DispatcherTest : public testing::Test {
   }
 
   std::map<std::string, absl::StatusOr<worker::JobResult>> answers;
-  ScratchFolder folder;
+  TemporaryFolder folder;
   Metrics metrics;
   Cache cache{settingsWithMemory(uint64_t{64} << 20), nullptr, metrics};
   JobQueue queue{kQueueLength, uint64_t{1} << 40, metrics};
@@ -652,7 +652,7 @@ class DispatcherWithRedis : public storage::WithRedis {
     return count("total_reads_processed:") - count("cmdstat_ping:calls=");
   }
 
-  ScratchFolder folder;
+  TemporaryFolder folder;
 };
 
 TEST_F(DispatcherWithRedis, ChainsOfHitsTakeARoundTripForEachLinkAndNotForEachChain) {

@@ -5,13 +5,13 @@
 #include <fstream>
 #include <map>
 
-#include "tests/unit/scratch_folder.h"
+#include "support/temporary_folder.h"
 
 namespace passmill::server {
 namespace {
 
 MachineSize sizeWith(const std::map<std::string, std::string>& files) {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   for (const auto& [name, contents] : files) {
     std::filesystem::create_directories((folder.path() / name).parent_path());
     std::ofstream(folder.path() / name) << contents;

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "support/files.h"
-#include "tests/unit/scratch_folder.h"
+#include "support/temporary_folder.h"
 #include "tests/unit/storage/entries.h"
 #include "tests/unit/storage/redis_server.h"
 
@@ -62,7 +62,7 @@ class Tiers : public storage::WithRedis {
     return folder.path() / machine / "v1" / hex.substr(0, 2) / hex;
   }
 
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
 };
 
 TEST_F(Tiers, ABatchTakesEachKeyFromTheFirstTierThatHasItAndFillsThoseBefore) {

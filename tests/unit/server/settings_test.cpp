@@ -9,7 +9,7 @@
 #include "server/settings/config_file.h"
 #include "server/settings/quantities.h"
 #include "support/environment.h"
-#include "tests/unit/scratch_folder.h"
+#include "support/temporary_folder.h"
 
 namespace passmill::server {
 namespace {
@@ -140,7 +140,7 @@ class SettingsFrom : public testing::TestWithParam<Origin> {
     return said;
   }
 
-  ScratchFolder folder;
+  TemporaryFolder folder;
 };
 
 TEST_P(SettingsFrom, AnySourceAreReadWhole) {

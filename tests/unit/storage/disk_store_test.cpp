@@ -8,7 +8,7 @@
 #include <atomic>
 
 #include "support/files.h"
-#include "tests/unit/scratch_folder.h"
+#include "support/temporary_folder.h"
 #include "tests/unit/storage/entries.h"
 
 namespace passmill::storage {
@@ -47,7 +47,7 @@ class Disk : public testing::Test {
     return total;
   }
 
-  const ScratchFolder scratch;
+  const TemporaryFolder scratch;
   const fs::path folder = scratch.path() / "cache";
 };
 

@@ -1,8 +1,6 @@
 #include "tests/unit/storage/redis_server.h"
 
 #include <netinet/in.h>
-#include <spawn.h>
-#include <sys/wait.h>
 
 #include <csignal>
 
@@ -36,30 +34,21 @@ void WithRedis::startRedis() {
     // With a password of its own, a test cannot reach another's server that took the port first.
     address_.password = "password of " + std::to_string(getpid());
   }
-  std::vector<std::string> words = {
-      "redis-server",  "--bind",          address_.host, "--port", std::to_string(address_.port),
-      "--requirepass", address_.password, "--save",      "",       "--logfile",
-      "/dev/null"};
-  std::vector<char*> argv;
-  for (std::string& word : words) argv.push_back(word.data());
-  argv.push_back(nullptr);
-  pid_t pid = 0;
-  if (posix_spawnp(&pid, argv[0], nullptr, nullptr, argv.data(), environ) != 0) {
+  server_ =
+      Process::start({.arguments = {"redis-server", "--bind", address_.host, "--port",
+                                    std::to_string(address_.port), "--requirepass",
+                                    address_.password, "--save", "", "--logfile", "/dev/null"},
+                      .search_path = true});
+  if (!server_) {
     ASSERT_EQ(std::getenv("CI"), nullptr) << "redis-server is missing";
     GTEST_SKIP() << "redis-server is missing";
   }
-  server_ = pid;
   ASSERT_TRUE(eventually([&] { return connect()->ping().ok(); }));
 }
 
-void WithRedis::killRedis() {
-  if (!server_) return;
-  kill(*server_, SIGKILL);
-  waitpid(*server_, nullptr, 0);
-  server_.reset();
-}
+void WithRedis::killRedis() { server_ = Process(); }
 
-void WithRedis::freezeRedis() const { kill(server_.value(), SIGSTOP); }
+void WithRedis::freezeRedis() const { server_.kill(SIGSTOP); }
 
 Connect WithRedis::connector(std::chrono::microseconds timeout) const {
   return [address = address_, timeout](KeepGoing keep_going) {

@@ -2,9 +2,8 @@
 
 #include <gtest/gtest.h>
 
-#include <optional>
-
 #include "storage/redis/redis_store.h"
+#include "support/process.h"
 
 namespace passmill::storage {
 
@@ -32,7 +31,7 @@ class WithRedis : public testing::Test {
 
  private:
   RedisAddress address_;
-  std::optional<pid_t> server_;
+  Process server_;
 };
 
 }  // namespace passmill::storage

@@ -7,7 +7,7 @@
 #include "storage/memory_store.h"
 #include "storage/remote_store.h"
 #include "storage/sealed_store.h"
-#include "tests/unit/scratch_folder.h"
+#include "support/temporary_folder.h"
 #include "tests/unit/storage/entries.h"
 #include "tests/unit/storage/redis_server.h"
 
@@ -42,7 +42,7 @@ class AnyStore : public WithRedis, public testing::WithParamInterface<std::strin
     killRedis();
   }
 
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   std::unique_ptr<Store> store;
 };
 
