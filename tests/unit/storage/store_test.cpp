@@ -14,6 +14,7 @@
 namespace passmill::storage {
 namespace {
 
+// NOLINTNEXTLINE(misc-multiple-inheritance): googletest's way to give a fixture a parameter.
 class AnyStore : public WithRedis, public testing::WithParamInterface<std::string> {
  protected:
   void SetUp() override {
