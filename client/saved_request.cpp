@@ -6,13 +6,13 @@
 
 #include "support/files.h"
 #include "support/places.h"
+#include "support/request_file.h"
 
 namespace passmill {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kHeader = "passmill request 1\n";
 constexpr const char* kExtension = ".request";
 constexpr size_t kKept = 20;
 
@@ -26,25 +26,6 @@ void removeOldest(const fs::path& folder) {
 }
 
 }  // namespace
-
-std::string encodeRequest(const v1::CompileRequest& request) {
-  return std::string(kHeader) + request.SerializeAsString();
-}
-
-absl::StatusOr<v1::CompileRequest> decodeRequest(std::string_view file) {
-  if (!file.starts_with(kHeader)) {
-    return absl::InvalidArgumentError(file.starts_with("passmill request ")
-                                          ? "it was saved by a newer passmill"
-                                          : "it is not a request that passmill saved");
-  }
-  file.remove_prefix(kHeader.size());
-  v1::CompileRequest request;
-  if (file.size() > INT_MAX ||
-      !request.ParseFromArray(file.data(), static_cast<int>(file.size()))) {
-    return absl::InvalidArgumentError("the saved request is truncated or corrupt");
-  }
-  return request;
-}
 
 absl::StatusOr<fs::path> saveRequest(const v1::CompileRequest& request) {
   const std::string contents = encodeRequest(request);

@@ -1,21 +1,36 @@
+# Each is a folder of targets/. See targets/vendor.h.
+set(vendors
+  amd
+  nvidia
+  spirv
+)
+include(${PROJECT_SOURCE_DIR}/cmake/Vendors.cmake)
+passmill_list_vendors(vendors.def ${vendors})
+
 # What the daemon shares with its workers. It needs no LLVM.
 add_library(passmill_worker_protocol STATIC worker/frame.cpp)
 passmill_add_proto(passmill_worker_protocol ${PASSMILL_PROTO_ROOT} worker/worker.proto)
 target_link_libraries(passmill_worker_protocol PUBLIC passmill_support)
 
+# Turning a request into jobs, which the daemon does too. It needs no LLVM.
+passmill_vendor_folders(resolve_folders resolve ${vendors})
+passmill_sources(resolve_sources resolve ${resolve_folders})
+add_library(passmill_resolve STATIC ${resolve_sources})
+target_compile_definitions(passmill_resolve PRIVATE
+  PASSMILL_MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE}")
+target_link_libraries(passmill_resolve PUBLIC passmill_worker_protocol)
+
 if(NOT PASSMILL_BUILD_COMPILER)
   return()
 endif()
 find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
-find_package(LLD REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/lld)
 find_package(MLIR REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/mlir)
-find_package(SPIRV-Tools REQUIRED CONFIG)
+find_package(CLI11 REQUIRED CONFIG)
 find_package(mimalloc REQUIRED CONFIG)
 pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
 
 # LLVM is linked statically: compiles run about 5% faster, a worker starts in a few milliseconds,
-# and the worker's build ID then covers all of the compiler. lld's imported targets ask for the
-# shared library, so its archives are named as files. lld initializes every back end.
+# and the worker's build ID then covers all of the compiler. lld initializes every back end.
 llvm_map_components_to_libnames(llvm_archives ${LLVM_TARGETS_TO_BUILD}
   asmparser bitreader bitwriter dtlto frontendopenmp irreader linker lto option passes)
 
@@ -30,7 +45,9 @@ set_source_files_properties(targets/spirv/spirv_state.cpp PROPERTIES
   COMPILE_DEFINITIONS PASSMILL_SPIRV_STATE_BYTES=0x${CMAKE_MATCH_1})
 
 # All that includes MLIR's headers, which take longer to read than any of these files to compile.
-passmill_sources(mlir_sources mlir targets/*/mlir)
+passmill_vendor_folders(mlir_folders mlir ${vendors})
+passmill_list_vendors(mlir_vendors.def ${mlir_folders_vendors})
+passmill_sources(mlir_sources mlir ${mlir_folders})
 add_library(passmill_mlir OBJECT ${mlir_sources})
 target_include_directories(passmill_mlir SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
 target_precompile_headers(passmill_mlir PRIVATE <compiler/mlir/dialects.h>)
@@ -41,12 +58,21 @@ file(GLOB mlir_archives ${LLVM_LIBRARY_DIR}/libMLIR*.a)
 
 # The compiler. It links neither LLVM, MLIR nor protobuf: each program chooses the static or the
 # shared ones.
-passmill_sources(sources driver llvm split targets tools)
-list(REMOVE_ITEM sources ${mlir_sources})
-add_library(passmill_compiler STATIC ${sources})
+list(TRANSFORM vendors PREPEND targets/ OUTPUT_VARIABLE vendor_folders)
+passmill_sources(sources driver llvm split tools ${vendor_folders})
+list(REMOVE_ITEM sources ${mlir_sources} ${resolve_sources})
+add_library(passmill_compiler STATIC ${sources} targets/vendor.cpp)
 target_include_directories(passmill_compiler SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS})
-target_link_libraries(passmill_compiler PUBLIC passmill_worker_protocol
-  PRIVATE passmill_mlir SPIRV-Tools-static $<TARGET_FILE:lldELF> $<TARGET_FILE:lldCommon>)
+target_link_libraries(passmill_compiler PUBLIC passmill_worker_protocol PRIVATE passmill_mlir)
+foreach(folder IN LISTS vendor_folders)
+  include(${folder}/vendor.cmake OPTIONAL)
+endforeach()
+
+passmill_static_libraries(passmill_worker_archives protobuf absl_flat_hash_set absl_statusor absl_strings)
+add_library(passmill_static_compiler INTERFACE)
+target_link_libraries(passmill_static_compiler INTERFACE
+  passmill_compiler passmill_resolve passmill_worker_archives ${mlir_archives} ${llvm_archives})
+target_link_options(passmill_static_compiler INTERFACE -no-pie)
 
 passmill_sources(sources worker)
 list(REMOVE_ITEM sources worker/frame.cpp)
@@ -54,8 +80,7 @@ add_executable(passmill-worker ${sources})
 target_compile_definitions(passmill-worker PRIVATE
   PASSMILL_MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE}")
 target_link_libraries(passmill-worker PRIVATE
-  mimalloc passmill_compiler -l:libprotobuf.a PkgConfig::SECCOMP ${mlir_archives} ${llvm_archives})
-target_link_options(passmill-worker PRIVATE -no-pie)
+  mimalloc passmill_static_compiler CLI11::CLI11 PkgConfig::SECCOMP)
 
 # It has all of upstream's dialects and passes, so it takes them from the shared libraries, which
 # keeps it small and quick to link. It is not packaged, since the server would then need them too.

@@ -9,10 +9,8 @@ find_path(GRPC_PROTO_ROOT grpc/health/v1/health.proto PATHS /usr/share/grpc-prot
 passmill_sources(sources access observe request rpc schedule settings workers)
 add_library(passmill_server STATIC ${sources})
 passmill_add_proto(passmill_server ${PASSMILL_PROTO_ROOT} cache/entry.proto)
-target_compile_definitions(passmill_server PRIVATE
-  PASSMILL_MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE}")
 target_link_libraries(passmill_server
-  PUBLIC passmill_services passmill_storage_redis passmill_worker_protocol passmill_grpc prometheus-cpp::core
+  PUBLIC passmill_services passmill_storage_redis passmill_resolve passmill_grpc prometheus-cpp::core
          absl::flat_hash_map absl::statusor absl::str_format absl::strings
   PRIVATE CLI11::CLI11 civetweb::civetweb nlohmann_json::nlohmann_json spdlog::spdlog
           OpenSSL::SSL PkgConfig::ZSTD)

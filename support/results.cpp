@@ -17,6 +17,15 @@ v1::Diagnostic& addDiagnostic(v1::Result& result, v1::Severity severity, std::st
   return diagnostic;
 }
 
+std::string formatDiagnostic(const v1::Diagnostic& diagnostic, const std::string& input) {
+  std::string place = diagnostic.file().empty() ? input : diagnostic.file();
+  if (diagnostic.line() > 0) place += ":" + std::to_string(diagnostic.line());
+  if (diagnostic.line() > 0 && diagnostic.column() > 0)
+    place += ":" + std::to_string(diagnostic.column());
+  return place + ": " + enumWord(v1::Severity_Name(diagnostic.severity())) + ": " +
+         diagnostic.message() + (diagnostic.pass().empty() ? "" : " [" + diagnostic.pass() + "]");
+}
+
 v1::Result failedResult(v1::Outcome outcome, std::string_view message) {
   v1::Result result;
   result.set_outcome(outcome);

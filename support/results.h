@@ -11,6 +11,9 @@ namespace passmill {
 
 v1::Diagnostic& addDiagnostic(v1::Result& result, v1::Severity severity, std::string_view message);
 
+// "FILE:LINE:COLUMN: error: MESSAGE". `input` names the module.
+std::string formatDiagnostic(const v1::Diagnostic& diagnostic, const std::string& input);
+
 v1::Result failedResult(v1::Outcome outcome, std::string_view message);
 
 v1::Result inputTooLarge(uint64_t limit_bytes);

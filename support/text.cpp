@@ -66,6 +66,24 @@ std::string validUtf8(std::string_view text) {
   }
 }
 
+std::string printable(std::string_view text) {
+  const std::string valid = validUtf8(text);
+  std::string shown;
+  for (size_t at = 0; at < valid.size(); ++at) {
+    const auto c = static_cast<unsigned char>(valid[at]);
+    // U+0080 to U+009F are control characters too.
+    const bool c1 = c == 0xC2 && static_cast<unsigned char>(valid[at + 1]) < 0xA0;
+    if (c1 || c == 0x7F || (c < ' ' && c != '\n' && c != '\t')) {
+      constexpr std::string_view kDigits = "0123456789ABCDEF";
+      const auto code = c1 ? static_cast<unsigned char>(valid[++at]) : c;
+      shown += {'\\', 'x', kDigits[code / 16], kDigits[code % 16]};
+    } else {
+      shown += valid[at];
+    }
+  }
+  return shown;
+}
+
 std::string plainText(std::string_view contents) {
   const bool utf16 = contents.starts_with("\xFF\xFE") || contents.starts_with("\xFE\xFF");
   std::string text = utf16 ? fromUtf16(contents) : std::string(contents);

@@ -10,6 +10,9 @@ namespace passmill {
 // With U+FFFD for each byte that is not UTF-8. A protobuf string of raw bytes does not parse.
 std::string validUtf8(std::string_view text);
 
+// Text from a module or a file name, with nothing left in it that a terminal would act on.
+std::string printable(std::string_view text);
+
 // Text without its editor's marks: a byte order mark, UTF-16, and line ends other than '\n'.
 std::string plainText(std::string_view contents);
 

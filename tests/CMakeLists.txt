@@ -2,15 +2,23 @@ find_package(GTest REQUIRED CONFIG)
 find_package(rapidcheck REQUIRED CONFIG)
 
 # The worker's parsers that need no LLVM.
-add_library(passmill_text_parsers STATIC ../compiler/driver/input_kind.cpp ../compiler/targets/nvidia/ptx_text.cpp)
+add_library(passmill_text_parsers STATIC ../compiler/driver/context/input_kind.cpp ../compiler/targets/nvidia/ptx_text.cpp)
 target_include_directories(passmill_text_parsers PUBLIC ${PROJECT_SOURCE_DIR})
 
 passmill_sources(sources unit)
+passmill_sources(stage_sources unit/stages)
+list(REMOVE_ITEM sources ${stage_sources})
 add_executable(unit-tests ${sources})
 target_compile_definitions(unit-tests PRIVATE
   PASSMILL_TEST_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/inputs")
 target_link_libraries(unit-tests PRIVATE
   passmill_server passmill_launcher passmill::client passmill_text_parsers absl::cord GTest::gmock_main rapidcheck)
+
+# A program of their own, since they link all of LLVM.
+if(PASSMILL_BUILD_COMPILER)
+  add_executable(stage-tests ${stage_sources})
+  target_link_libraries(stage-tests PRIVATE passmill_static_compiler GTest::gmock_main)
+endif()
 
 # So that clang-tidy sees it. tests/e2e/deploy/test_packages.py builds it as a project of its own.
 add_library(library_example OBJECT ../examples/library/compile_all.cpp)

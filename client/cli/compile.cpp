@@ -14,7 +14,9 @@
 #include "client/cli/report.h"
 #include "client/saved_request.h"
 #include "support/files.h"
+#include "support/request_file.h"
 #include "support/results.h"
+#include "support/text.h"
 #include "support/unique_fd.h"
 
 namespace passmill::cli {

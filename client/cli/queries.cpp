@@ -11,6 +11,7 @@
 #include "support/addresses.h"
 #include "support/formatting.h"
 #include "support/results.h"
+#include "support/text.h"
 
 namespace passmill::cli {
 namespace {

@@ -11,6 +11,7 @@
 #include "client/terminal/terminal.h"
 #include "support/formatting.h"
 #include "support/results.h"
+#include "support/text.h"
 
 namespace passmill::cli {
 namespace {
@@ -63,13 +64,7 @@ std::string formatDiagnostics(const Compiled& compiled, std::string_view module,
   std::string text;
   for (const v1::Diagnostic& diagnostic : compiled.result.diagnostics()) {
     const bool in_module = diagnostic.file().empty();
-    std::string place = in_module ? compiled.input : diagnostic.file();
-    if (diagnostic.line() > 0) absl::StrAppend(&place, ":", diagnostic.line());
-    if (diagnostic.line() > 0 && diagnostic.column() > 0)
-      absl::StrAppend(&place, ":", diagnostic.column());
-    text += printable(absl::StrCat(place, ": ", enumWord(v1::Severity_Name(diagnostic.severity())),
-                                   ": ", diagnostic.message(),
-                                   diagnostic.pass().empty() ? "" : " [" + diagnostic.pass() + "]",
+    text += printable(absl::StrCat(formatDiagnostic(diagnostic, compiled.input),
                                    name_target ? " [" + compiled.result.target() + "]" : "", "\n"));
     if (in_module && diagnostic.line() > 0) {
       text += quoteLine(module, diagnostic.line(), diagnostic.column());

@@ -10,6 +10,7 @@
 #include "client/terminal/terminal.h"
 #include "support/files.h"
 #include "support/temporary_folder.h"
+#include "support/text.h"
 
 namespace passmill::launcher {
 namespace {

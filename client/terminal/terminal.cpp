@@ -35,22 +35,6 @@ void print(std::FILE* stream, std::string_view text) {
   std::fflush(stream);
 }
 
-std::string printable(std::string_view text) {
-  const std::string valid = validUtf8(text);
-  std::string shown;
-  for (size_t at = 0; at < valid.size(); ++at) {
-    const auto c = static_cast<unsigned char>(valid[at]);
-    // U+0080 to U+009F are control characters too.
-    const bool c1 = c == 0xC2 && static_cast<unsigned char>(valid[at + 1]) < 0xA0;
-    if (c1 || c == 0x7F || (c < ' ' && c != '\n' && c != '\t')) {
-      absl::StrAppendFormat(&shown, "\\x%02X", c1 ? static_cast<unsigned char>(valid[++at]) : c);
-    } else {
-      shown += valid[at];
-    }
-  }
-  return shown;
-}
-
 std::string formatTable(std::string_view alignment,
                         const std::vector<std::vector<std::string>>& rows) {
   std::vector<size_t> widths(alignment.size());

@@ -20,9 +20,6 @@ ExitStatus complain(const absl::Status& status);
 
 void print(std::FILE* stream, std::string_view text);
 
-// Text from a module or a file name, with nothing left in it that a terminal would act on.
-std::string printable(std::string_view text);
-
 // Lines up columns. `alignment` has an 'l' or an 'r' for each.
 std::string formatTable(std::string_view alignment,
                         const std::vector<std::vector<std::string>>& rows);

@@ -5,8 +5,7 @@
 #include <vector>
 
 #include "compiler/driver/context/diagnostics.h"
-#include "compiler/targets/amd/bundle.h"
-#include "compiler/targets/nvidia/bundle.h"
+#include "compiler/targets/vendor.h"
 
 namespace passmill::compiler {
 
@@ -15,9 +14,10 @@ using namespace llvm;
 namespace {
 
 // Null if the vendor has no bundles.
-BundleWriter writerFor(v1::Vendor vendor) {
-  if (vendor == v1::VENDOR_AMD) return writeOffloadBundle;
-  return vendor == v1::VENDOR_NVIDIA ? writeFatbin : nullptr;
+decltype(Vendor::writeBundle) writerFor(v1::Vendor id) {
+  const ArrayRef<const Vendor*> all = vendors();
+  const auto* vendor = std::ranges::find(all, id, &Vendor::id);
+  return vendor != all.end() ? (*vendor)->writeBundle : nullptr;
 }
 
 // Whether a runtime could match both to one device. A feature that a target leaves out may be on or
@@ -36,7 +36,7 @@ bool overlap(StringRef a, StringRef b) {
 Expected<std::string> makeBundle(const worker::Bundle& bundle, StringRef binaries) {
   if (bundle.members().empty()) return compileError("there is nothing to bundle");
   const v1::Vendor vendor = bundle.members(0).vendor();
-  const BundleWriter write = writerFor(vendor);
+  const auto write = writerFor(vendor);
   std::vector<BundleMember> members;
   for (const worker::Bundle::Member& member : bundle.members()) {
     const StringRef binary = binaries.take_front(member.size());

@@ -7,19 +7,14 @@
 #include <array>
 
 #include "compiler/driver/context/diagnostics.h"
+#include "compiler/targets/vendor.h"
 
 namespace passmill::compiler {
 namespace {
 
 using namespace llvm;
 
-struct AllowedPass {
-  StringRef name;
-  StringRef summary;
-};
-
-// A pass belongs here if it keeps the program's meaning, prints nothing, and neither it nor its
-// options name a file.
+// For every vendor.
 constexpr std::array kAllowed = std::to_array<AllowedPass>({
     {"default", "The standard pipeline of a level, as in default<O2>"},
     {"lto", "The link-time pipeline of a level"},
@@ -128,16 +123,13 @@ constexpr std::array kAllowed = std::to_array<AllowedPass>({
     {"loop-unroll-and-jam", "Unrolls an outer loop into its inner one"},
     {"loop-unroll-full", "Unrolls loops of known length"},
     {"simple-loop-unswitch", "Hoists invariant branches out of loops"},
-    {"amdgpu-always-inline", "AMD: marks the functions that must be inlined"},
-    {"amdgpu-attributor", "AMD: infers which implicit inputs a kernel needs"},
-    {"amdgpu-lower-kernel-attributes", "AMD: folds known workgroup sizes"},
-    {"amdgpu-promote-alloca", "AMD: moves stack arrays to registers or workgroup memory"},
-    {"amdgpu-promote-alloca-to-vector", "AMD: moves stack arrays to registers"},
-    {"amdgpu-promote-kernel-arguments", "AMD: treats pointer arguments as global"},
-    {"amdgpu-simplifylib", "AMD: simplifies calls of OpenCL library functions"},
-    {"nvvm-intr-range", "NVIDIA: bounds thread and block indices"},
-    {"nvvm-reflect", "NVIDIA: resolves libdevice's queries"},
 });
+
+SmallVector<AllowedPass, 0> allowedPasses() {
+  SmallVector<AllowedPass, 0> all(kAllowed.begin(), kAllowed.end());
+  for (const Vendor* vendor : vendors()) append_range(all, vendor->passes);
+  return all;
+}
 
 // The options of each pass that has any, from lines such as "sroa<preserve-cfg;modify-cfg>".
 StringMap<std::string> passOptions() {
@@ -156,7 +148,7 @@ StringMap<std::string> passOptions() {
 
 void describeLlvmPasses(v1::DescribeResponse& description) {
   const StringMap<std::string> options = passOptions();
-  for (const AllowedPass& allowed : kAllowed) {
+  for (const AllowedPass& allowed : allowedPasses()) {
     v1::Pass& pass = *description.add_passes();
     pass.set_name(allowed.name.str());
     pass.set_summary(allowed.summary.str());
@@ -171,7 +163,8 @@ Error checkLlvmPipeline(StringRef pipeline) {
   SplitString(pipeline, elements, ",()");
   for (const StringRef element : elements) {
     const StringRef name = element.split('<').first;
-    if (none_of(kAllowed, [&](const AllowedPass& allowed) { return allowed.name == name; })) {
+    if (none_of(allowedPasses(),
+                [&](const AllowedPass& allowed) { return allowed.name == name; })) {
       return compileError("the pass '" + name +
                           "' is unknown or not allowed; 'passmill passes' lists those that are");
     }

@@ -5,6 +5,9 @@
 #include <llvm/ADT/StringRef.h>
 #include <llvm/Support/Error.h>
 
+#include <optional>
+#include <utility>
+
 namespace llvm::cl {
 class Option;
 }
@@ -19,8 +22,11 @@ namespace passmill::compiler {
 // Lists the options that a request may set.
 void describeBackendOptions(v1::DescribeResponse& description);
 
-// False for a NAME=VALUE that passmill applies itself.
-bool isForLlvm(llvm::StringRef setting);
+// The value that a resolved request gives the option, if it does.
+std::optional<llvm::StringRef> backendOption(const v1::Options& options, llvm::StringRef name);
+
+// Whether any of the request's options is LLVM's to apply, and not passmill's.
+bool setsLlvmOptions(const v1::Options& options);
 
 // Whether the request wants math lowered by LLVM's back end alone, as another compiler's would be.
 bool wantsStockMath(const v1::Options& options);
@@ -29,7 +35,8 @@ bool wantsStockMath(const v1::Options& options);
 class ScopedLlvmOptions {
  public:
   ScopedLlvmOptions() = default;
-  ScopedLlvmOptions(const ScopedLlvmOptions&) = delete;
+  ScopedLlvmOptions(ScopedLlvmOptions&& other) noexcept
+      : changed_(std::exchange(other.changed_, {})) {}
   ScopedLlvmOptions& operator=(const ScopedLlvmOptions&) = delete;
   ~ScopedLlvmOptions();
 

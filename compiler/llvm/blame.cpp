@@ -8,6 +8,7 @@
 #include <llvm/Support/Regex.h>
 
 #include "compiler/driver/context/diagnostics.h"
+#include "compiler/targets/target.h"
 #include "support/text.h"
 
 namespace passmill::compiler {
@@ -33,10 +34,11 @@ StringRef find(StringRef pattern, StringRef text) {
 // What an error says of its cause.
 class Clues {
  public:
-  explicit Clues(const v1::Diagnostic& error)
+  Clues(const v1::Diagnostic& error, StringRef assembler)
       : error_(&error),
         intrinsic_(find(R"(intrinsic( %|\(@)(llvm\.[a-z0-9_.]+))", error.message())),
-        mnemonic_(find("(^ptxas: .*[ (]at '|<inline asm>[^\n]*\n)[ \t]*(@[^ ]+ +)?([a-z0-9_.:]+)",
+        mnemonic_(find("(^" + assembler.str() +
+                           ": .*[ (]at '|<inline asm>[^\n]*\n)[ \t]*(@[^ ]+ +)?([a-z0-9_.:]+)",
                        error.message())) {}
 
   [[nodiscard]] bool namesIntrinsic() const { return !intrinsic_.empty(); }
@@ -80,23 +82,24 @@ const Instruction* findCulprit(const Module& module, StringRef suspect, const Cl
 
 }  // namespace
 
-void blameOperations(const Module& module, StringRef function, StringRef target,
-                     v1::Result& result) {
-  for (v1::Diagnostic& error : *result.mutable_diagnostics()) {
+void blameOperations(const Module& module, StringRef function, const Target& target,
+                     Diagnostics& diagnostics) {
+  for (v1::Diagnostic& error : diagnostics.all()) {
     if (error.severity() != v1::SEVERITY_ERROR) continue;
-    const Clues clues(error);
+    const Clues clues(error, target.ir->assembler);
     const StringRef named = find("in function '([^']+)'", error.message());
     const Instruction* culprit = findCulprit(module, named.empty() ? function : named, clues);
     if (culprit == nullptr) continue;
 
     std::string message = error.message();
     if (clues.namesIntrinsic()) {
-      message =
-          cannotCompile(*culprit, quoted(*cast<CallBase>(culprit)->getCalledFunction()), target) +
-          find(R"( \(in pass .*$)", error.message()).str();
+      message = cannotCompile(*culprit, quoted(*cast<CallBase>(culprit)->getCalledFunction()),
+                              target.name) +
+                find(R"( \(in pass .*$)", error.message()).str();
     }
     if (const StringRef operation = mlirOperationOf(*culprit); !operation.empty())
-      message = ("'" + operation + "' op cannot be compiled for " + target + ": " + message).str();
+      message =
+          ("'" + operation + "' op cannot be compiled for " + target.name + ": " + message).str();
     error.set_message(validUtf8(message));
     const Location place = locationOf(*culprit);
     error.set_file(validUtf8(place.file));

@@ -11,20 +11,19 @@ class Instruction;
 class Module;
 }  // namespace llvm
 
-namespace passmill::v1 {
-class Result;
-}  // namespace passmill::v1
-
 namespace passmill::compiler {
+
+class Diagnostics;
+struct Target;
 
 // In a compile unit with this producer, what an MLIR operation became counts as inlined from a
 // function with the operation's name. The unit asks for no debug information in the output.
 inline constexpr llvm::StringLiteral kMlirOriginsProducer = "passmill.origins";
 
-// Gives the result's errors their operation and line, where the module shows them. `function` is
+// Gives the reported errors their operation and line, where the module shows them. `function` is
 // the one that was being compiled, or empty.
-void blameOperations(const llvm::Module& module, llvm::StringRef function, llvm::StringRef target,
-                     v1::Result& result);
+void blameOperations(const llvm::Module& module, llvm::StringRef function, const Target& target,
+                     Diagnostics& diagnostics);
 
 // The message for an instruction that the target has no way to do.
 std::string cannotCompile(const llvm::Instruction& instruction, llvm::StringRef what,

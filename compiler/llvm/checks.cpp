@@ -5,7 +5,7 @@
 
 #include "compiler/driver/context/diagnostics.h"
 #include "compiler/llvm/operations.h"
-#include "compiler/split/isolate.h"
+#include "compiler/llvm/part_symbols.h"
 #include "support/formatting.h"
 
 namespace passmill::compiler {
@@ -60,30 +60,32 @@ Usage firstUsage(const Value& value) {
   return {};
 }
 
-Error checkFunction(const Function& function, const Backend& backend, const JobContext& job) {
+Error checkFunction(const Function& function, const Target& target) {
   if (function.isIntrinsic() && !function.use_empty()) {
     const bool unknown = function.getIntrinsicID() == Intrinsic::not_intrinsic;
-    if (unknown || (function.isTargetIntrinsic() && !backend.ownsIntrinsic(function.getName()))) {
+    if (unknown || (function.isTargetIntrinsic() &&
+                    !function.getName().starts_with(target.ir->intrinsic_prefix))) {
       const Usage usage = firstUsage(function);
-      return compileError(usage.owner + " calls " + quoted(function) +
-                              (unknown ? ", which is not an intrinsic that LLVM knows"
-                                       : ", an intrinsic that " + job.target + " does not have"),
-                          usage.location);
+      return compileError(
+          usage.owner + " calls " + quoted(function) +
+              (unknown ? ", which is not an intrinsic that LLVM knows"
+                       : ", an intrinsic that " + target.name.str() + " does not have"),
+          usage.location);
     }
   }
   const CallingConv::ID convention = function.getCallingConv();
-  if (function.hasKernelCallingConv() && !backend.isKernel(function)) {
+  if (function.hasKernelCallingConv() && !target.abi->isKernel(function)) {
     return compileError("function " + quoted(function) + " has the calling convention " +
                         conventionName(convention) + ", which is not that of a kernel for " +
-                        job.target);
+                        target.name.str());
   }
   return Error::success();
 }
 
-Error checkCast(const User& operation, const GlobalValue& owner, const Backend& backend) {
+Error checkCast(const User& operation, const GlobalValue& owner, const Target& target) {
   const auto* cast = dyn_cast<AddrSpaceCastOperator>(&operation);
   if (cast == nullptr ||
-      backend.isLegalCast(cast->getSrcAddressSpace(), cast->getDestAddressSpace())) {
+      target.ir->isLegalCast(cast->getSrcAddressSpace(), cast->getDestAddressSpace())) {
     return Error::success();
   }
   const auto* instruction = dyn_cast<Instruction>(cast);
@@ -136,15 +138,21 @@ bool isAccessed(const Value& address) {
   });
 }
 
+std::string explainUndefined(StringRef name, const IrRules& rules) {
+  std::string reason = rules.explainUndefined != nullptr ? rules.explainUndefined(name) : "";
+  if (!reason.empty()) return reason;
+  return "neither the module nor a device library defines it; --link adds a library of your own";
+}
+
 }  // namespace
 
-Error checkInput(const Module& module, const Backend& backend, const JobContext& job) {
-  for (const Function& function : module) PASSMILL_TRY(checkFunction(function, backend, job));
+Error checkInput(const Module& module, const Target& target, const JobContext& job) {
+  for (const Function& function : module) PASSMILL_TRY(checkFunction(function, target));
   for (const GlobalValue& owner : module.global_values()) {
     // The lists of used symbols hold casts that are never executed.
     if (owner.getName().starts_with("llvm.")) continue;
     PASSMILL_TRY(forEachOperation(
-        owner, [&](const User& operation) { return checkCast(operation, owner, backend); }));
+        owner, [&](const User& operation) { return checkCast(operation, owner, target); }));
   }
   return checkVariableSizes(module, job);
 }
@@ -178,11 +186,11 @@ Error checkCalls(const Module& module) {
   return Error::success();
 }
 
-Error checkOptimized(Module& module, const Backend& backend) {
+Error checkOptimized(Module& module, const Target& target) {
   for (GlobalValue& value : module.global_values()) {
     value.removeDeadConstantUsers();
     if (!value.isDeclaration() || value.use_empty() || value.getName().starts_with("llvm.") ||
-        backend.isProvided(value) || isImport(value)) {
+        target.ir->isProvided(value) || isImport(value)) {
       continue;
     }
     if (value.hasExternalWeakLinkage() && !isAccessed(value)) {
@@ -191,11 +199,11 @@ Error checkOptimized(Module& module, const Backend& backend) {
     }
     const Usage usage = firstUsage(value);
     return compileError("undefined symbol " + quoted(value) + ", used by " + usage.owner + ": " +
-                            backend.explainUndefined(value.getName()),
+                            explainUndefined(value.getName(), *target.ir),
                         usage.location);
   }
   for (const Function& function : module) {
-    if (!function.isDeclaration() && backend.isKernel(function) &&
+    if (!function.isDeclaration() && target.abi->isKernel(function) &&
         isa<UnreachableInst>(function.front().front())) {
       return compileError("kernel " + quoted(function) +
                           " has undefined behaviour on every path, so no code is left of it");

@@ -11,6 +11,7 @@
 #include <llvm/Analysis/TargetLibraryInfo.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
+#include <llvm/MC/TargetRegistry.h>
 #include <llvm/PassInfo.h>
 #include <llvm/Target/TargetMachine.h>
 
@@ -152,6 +153,20 @@ class BoundedStream : public raw_pwrite_stream {
 
 }  // namespace
 
+std::unique_ptr<TargetMachine> createMachine(const Triple& triple, StringRef cpu,
+                                             StringRef features, const v1::Options& request) {
+  TargetOptions options;
+  if (request.fp_contract() == v1::FP_CONTRACT_FAST) options.AllowFPOpFusion = FPOpFusion::Fast;
+  if (request.fp_contract() == v1::FP_CONTRACT_OFF) options.AllowFPOpFusion = FPOpFusion::Strict;
+  options.MCOptions.AsmVerbose = request.emit() == v1::EMIT_ASM;
+  std::string error;
+  const llvm::Target* target = TargetRegistry::lookupTarget(triple, error);
+  if (target == nullptr) reportFatalInternalError(Twine(error));
+  return std::unique_ptr<TargetMachine>(
+      target->createTargetMachine(triple, cpu, features, options, Reloc::PIC_, std::nullopt,
+                                  static_cast<CodeGenOptLevel>(request.opt_level())));
+}
+
 Expected<std::string> runCodegen(Module& module, TargetMachine& machine, CodeGenFileType type,
                                  const JobContext& job) {
   job.watch.start(Stage::kCodegen, "build-pipeline");
@@ -167,7 +182,7 @@ Expected<std::string> runCodegen(Module& module, TargetMachine& machine, CodeGen
     passes.run(module);
     job.watch.start(Stage::kCodegen, "free-pipeline");
   }
-  PASSMILL_TRY(failIfReported(job.result));
+  PASSMILL_TRY(job.diagnostics.failIfReported());
   std::optional<std::string> bytes = out.take();
   if (!bytes) return outputTooLarge(job.limits);
   return std::move(*bytes);

@@ -12,6 +12,7 @@
 #include <map>
 
 #include "compiler/driver/context/diagnostics.h"
+#include "compiler/targets/target.h"
 
 namespace passmill::compiler {
 namespace {
@@ -154,9 +155,9 @@ Error DeviceLibraries::linkCopy(Module& module, ArrayRef<std::string> names,
   return Error::success();
 }
 
-Error linkUserLibrary(Module& module, std::unique_ptr<Module> library) {
-  return linkNeeded(module, std::move(library), [](const GlobalValue& value) {
-    return isa<GlobalVariable>(value) && !value.getName().starts_with(kRocmControlPrefix);
+Error linkUserLibrary(Module& module, std::unique_ptr<Module> library, const IrRules& rules) {
+  return linkNeeded(module, std::move(library), [&](const GlobalValue& value) {
+    return isa<GlobalVariable>(value) && !rules.isControl(value.getName());
   });
 }
 

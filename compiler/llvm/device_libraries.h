@@ -16,8 +16,7 @@ class Module;
 
 namespace passmill::compiler {
 
-// The constants that set the modes of ROCm's libraries start with this.
-inline constexpr llvm::StringLiteral kRocmControlPrefix = "__oclc_";
+struct IrRules;
 
 // A vendor's bitcode libraries, held in memory.
 //
@@ -58,7 +57,8 @@ std::vector<llvm::StringRef> undefinedSymbols(const llvm::Module& module);
 // Moves what `module` needs from the caller's `library` into it. Functions become internal.
 // Variables keep their linkage, since the host may look them up, apart from those that set
 // the library's own modes.
-llvm::Error linkUserLibrary(llvm::Module& module, std::unique_ptr<llvm::Module> library);
+llvm::Error linkUserLibrary(llvm::Module& module, std::unique_ptr<llvm::Module> library,
+                            const IrRules& rules);
 
 // Where a call's result is not used, it does not matter whether its callee has one. Makes such
 // calls agree with their callees, so that a placeholder result may be declared either way.

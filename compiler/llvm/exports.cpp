@@ -23,12 +23,12 @@ Function& cloneKernel(Function& kernel) {
 }
 
 // A binary is complete, so nothing can replace an alias, and its uses are those of what it names.
-void resolve(GlobalAlias& alias, const Backend& backend) {
+void resolve(GlobalAlias& alias, const KernelAbi& abi) {
   auto* object = dyn_cast<GlobalObject>(alias.getAliasee()->stripPointerCastsAndAliases());
   if (object == nullptr || object->getAddressSpace() != alias.getAddressSpace()) return;
   alias.replaceAllUsesWith(object);
   auto* function = dyn_cast<Function>(object);
-  const bool kernel = function != nullptr && backend.isKernel(*function);
+  const bool kernel = function != nullptr && abi.isKernel(*function);
   if (!alias.hasLocalLinkage()) {
     const bool nameless = object->hasPrivateLinkage() || (kernel && object->hasLocalLinkage());
     if (!nameless && !kernel) return;
@@ -39,10 +39,10 @@ void resolve(GlobalAlias& alias, const Backend& backend) {
 
 }  // namespace
 
-void exportKernels(Module& module, const Backend& backend) {
-  for (GlobalAlias& alias : make_early_inc_range(module.aliases())) resolve(alias, backend);
+void exportKernels(Module& module, const KernelAbi& abi) {
+  for (GlobalAlias& alias : make_early_inc_range(module.aliases())) resolve(alias, abi);
   for (Function& function : module) {
-    if (!backend.isKernel(function) || function.isDeclarationForLinker()) continue;
+    if (!abi.isKernel(function) || function.isDeclarationForLinker()) continue;
     if (!function.hasName()) function.setName("__unnamed_1");
     // This byte asks for no mangling, and would end up in a code object's metadata.
     if (function.getName().starts_with("\1")) function.setName(function.getName().substr(1).str());

@@ -4,7 +4,7 @@
 #include <llvm/IR/Module.h>
 
 #include "compiler/driver/context/diagnostics.h"
-#include "compiler/targets/backend.h"
+#include "compiler/targets/target.h"
 #include "support/text.h"
 
 namespace passmill::compiler {
@@ -38,9 +38,9 @@ Error checkBlock(const v1::Kernel& kernel, ArrayRef<uint64_t> block, uint64_t dy
                 "of " + target + " is " + Twine(limits.shared_bytes));
 }
 
-StringMap<const v1::Kernel*> kernelsByName(const v1::Result& result) {
+StringMap<const v1::Kernel*> kernelsByName(const KernelTable& table) {
   StringMap<const v1::Kernel*> kernels;
-  for (const v1::Kernel& kernel : result.kernels()) kernels[kernel.name()] = &kernel;
+  for (const v1::Kernel& kernel : table.kernels) kernels[kernel.name()] = &kernel;
   return kernels;
 }
 
@@ -54,18 +54,19 @@ uint64_t threadsIn(ArrayRef<unsigned> block) {
   return threads;
 }
 
-void listKernels(const Module& module, const Backend& backend, v1::Result& result) {
+void listKernels(const Module& module, const KernelAbi& abi, KernelTable& table) {
   const DataLayout& layout = module.getDataLayout();
   for (const Function& function : module) {
-    if (function.isDeclaration() || !backend.isKernel(function)) continue;
-    v1::Kernel& kernel = *result.add_kernels();
+    if (function.isDeclaration() || !abi.isKernel(function)) continue;
+    v1::Kernel& kernel = *table.kernels.Add();
     kernel.set_name(validUtf8(function.getName()));
-    kernel.set_symbol(validUtf8(backend.symbolFor(function.getName())));
-    for (const unsigned extent : backend.requiredBlock(function)) kernel.add_block(extent);
-    if (const auto most = backend.maxBlockThreads(function)) {
-      const uint64_t required = threadsIn(backend.requiredBlock(function));
-      kernel.set_max_block_threads(kernel.block().empty() ? *most
-                                                          : std::min<uint64_t>(*most, required));
+    kernel.set_symbol(validUtf8(abi.symbolFor(function.getName())));
+    for (const unsigned extent : abi.requiredBlock(function)) kernel.add_block(extent);
+    if (abi.maxBlockThreads != nullptr) {
+      const unsigned most = abi.maxBlockThreads(function);
+      const uint64_t required = threadsIn(abi.requiredBlock(function));
+      kernel.set_max_block_threads(kernel.block().empty() ? most
+                                                          : std::min<uint64_t>(most, required));
     }
 
     uint64_t offset = 0;
@@ -85,8 +86,8 @@ void listKernels(const Module& module, const Backend& backend, v1::Result& resul
       argument.set_type(validUtf8(type_name));
       if (!type->isSized()) continue;
       argument.set_size(layout.getTypeAllocSize(type));
-      if (const std::optional<Align> alignment = backend.argumentAlignment(parameter, *type)) {
-        offset = alignTo(offset, *alignment);
+      if (abi.argumentAlignment != nullptr) {
+        offset = alignTo(offset, abi.argumentAlignment(parameter, *type));
         argument.set_offset(offset);
         offset += argument.size();
       }
@@ -94,9 +95,9 @@ void listKernels(const Module& module, const Backend& backend, v1::Result& resul
   }
 }
 
-void placeLaunchArguments(v1::Result& result) {
-  const StringMap<const v1::Kernel*> kernels = kernelsByName(result);
-  for (v1::Launch& launch : *result.mutable_launches()) {
+void placeLaunchArguments(KernelTable& table) {
+  const StringMap<const v1::Kernel*> kernels = kernelsByName(table);
+  for (v1::Launch& launch : table.launches) {
     const v1::Kernel* kernel = kernels.lookup(launch.kernel());
     if (kernel == nullptr) continue;
     for (auto [given, taken] : zip(*launch.mutable_arguments(), kernel->arguments()))
@@ -104,8 +105,8 @@ void placeLaunchArguments(v1::Result& result) {
   }
 }
 
-Error completeKernels(const KernelFacts& facts, v1::Result& result) {
-  for (v1::Kernel& kernel : *result.mutable_kernels()) {
+Error completeKernels(const KernelFacts& facts, KernelTable& table) {
+  for (v1::Kernel& kernel : table.kernels) {
     const auto found = facts.find(kernel.symbol());
     if (found == facts.end()) {
       return compileError("kernel '" + kernel.name() + "' is missing from the output");
@@ -113,7 +114,7 @@ Error completeKernels(const KernelFacts& facts, v1::Result& result) {
     v1::Kernel facts_only = found->second;
     // What the front end knows of these is more exact.
     if (!kernel.block().empty()) facts_only.clear_block();
-    if (!result.launches().empty()) facts_only.clear_arguments();
+    if (!table.launches.empty()) facts_only.clear_arguments();
     if (kernel.has_max_block_threads() &&
         facts_only.max_block_threads() > kernel.max_block_threads())
       facts_only.clear_max_block_threads();
@@ -122,32 +123,21 @@ Error completeKernels(const KernelFacts& facts, v1::Result& result) {
   return Error::success();
 }
 
-Error checkLaunchable(const v1::Result& result, const Backend& backend, StringRef target) {
-  const std::optional<BlockLimits> limits = backend.blockLimits();
+Error checkLaunchable(const KernelTable& table, const Target& target) {
+  const std::optional<BlockLimits>& limits = target.block_limits;
   if (!limits) return Error::success();
-  for (const v1::Kernel& kernel : result.kernels()) {
+  for (const v1::Kernel& kernel : table.kernels) {
     const SmallVector<uint64_t, 3> block(kernel.block().begin(), kernel.block().end());
-    PASSMILL_TRY(checkBlock(kernel, block, 0, *limits, target));
+    PASSMILL_TRY(checkBlock(kernel, block, 0, *limits, target.name));
   }
-  const StringMap<const v1::Kernel*> kernels = kernelsByName(result);
-  for (const v1::Launch& launch : result.launches()) {
+  const StringMap<const v1::Kernel*> kernels = kernelsByName(table);
+  for (const v1::Launch& launch : table.launches) {
     const v1::Kernel* kernel = kernels.lookup(launch.kernel());
     if (kernel == nullptr) continue;
     PASSMILL_TRY(checkBlock(*kernel, map_to_vector(launch.block(), knownSize),
-                            knownSize(launch.shared_bytes()), *limits, target));
+                            knownSize(launch.shared_bytes()), *limits, target.name));
   }
   return Error::success();
-}
-
-void placeKernelsInOneBinary(v1::Result& result) {
-  for (v1::Kernel& kernel : *result.mutable_kernels()) {
-    kernel.mutable_binary()->set_size(result.output().size());
-  }
-  if (result.kernels_size() < 2) return;
-  report(result, v1::SEVERITY_WARNING,
-         "kernel '" + result.kernels(0).name() + "' cannot be parted from " +
-             Twine(result.kernels_size() - 1) +
-             " more, so they have the same binary; load it once if they share variables");
 }
 
 }  // namespace passmill::compiler

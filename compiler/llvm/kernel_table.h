@@ -14,7 +14,11 @@ class Module;
 
 namespace passmill::compiler {
 
-class Backend;
+struct KernelAbi;
+struct Target;
+
+// What an output says of its kernels, by symbol.
+using KernelFacts = std::map<std::string, v1::Kernel>;
 
 // What a host needs to know of a module to run it. Each stage adds what it learns.
 struct KernelTable {
@@ -26,24 +30,16 @@ struct KernelTable {
 
 uint64_t threadsIn(llvm::ArrayRef<unsigned> block);
 
-// Adds the module's kernels and their arguments to the result.
-void listKernels(const llvm::Module& module, const Backend& backend, v1::Result& result);
+// Adds the module's kernels and their arguments to the table.
+void listKernels(const llvm::Module& module, const KernelAbi& abi, KernelTable& table);
 
-// Gives the arguments of the result's launches the types and places of their kernels'.
-void placeLaunchArguments(v1::Result& result);
+// Gives the arguments of the table's launches the types and places of their kernels'.
+void placeLaunchArguments(KernelTable& table);
 
-// What an output says of its kernels, by symbol.
-using KernelFacts = std::map<std::string, v1::Kernel>;
-
-// Fills in the result's kernels. Fails if the output lacks one of them.
-llvm::Error completeKernels(const KernelFacts& facts, v1::Result& result);
+// Adds what an output says of the kernels. Fails if it lacks one of them.
+llvm::Error completeKernels(const KernelFacts& facts, KernelTable& table);
 
 // Fails if what is known of a kernel so far rules out its own block size, or one of its launches.
-llvm::Error checkLaunchable(const v1::Result& result, const Backend& backend,
-                            llvm::StringRef target);
-
-// For EMIT_KERNELS: says that the whole output is each kernel's binary, with a warning if there are
-// several.
-void placeKernelsInOneBinary(v1::Result& result);
+llvm::Error checkLaunchable(const KernelTable& table, const Target& target);
 
 }  // namespace passmill::compiler

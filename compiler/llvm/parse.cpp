@@ -105,8 +105,8 @@ Error verify(Module& module, const JobContext& job) {
   job.watch.start(Stage::kCheck, "verify");
   if (getDebugMetadataVersionFromModule(module) != DEBUG_METADATA_VERSION &&
       StripDebugInfo(module)) {
-    report(job.result, v1::SEVERITY_WARNING,
-           "ignoring debug information with no valid \"Debug Info Version\"");
+    job.diagnostics.report(v1::SEVERITY_WARNING,
+                           "ignoring debug information with no valid \"Debug Info Version\"");
   }
   std::string problems;
   raw_string_ostream out(problems);
@@ -121,8 +121,8 @@ Error verify(Module& module, const JobContext& job) {
   }
   if (broken_debug_info) {
     StripDebugInfo(module);
-    report(job.result, v1::SEVERITY_WARNING,
-           "ignoring invalid debug information: " + StringRef(problems).split('\n').first);
+    job.diagnostics.report(v1::SEVERITY_WARNING, "ignoring invalid debug information: " +
+                                                     StringRef(problems).split('\n').first);
   }
   return Error::success();
 }

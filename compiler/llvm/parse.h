@@ -6,8 +6,8 @@
 #include <memory>
 #include <string>
 
+#include "compiler/driver/context/input_kind.h"
 #include "compiler/driver/context/job_context.h"
-#include "compiler/driver/input_kind.h"
 
 namespace llvm {
 class LLVMContext;

@@ -8,7 +8,7 @@
 #include <llvm/Transforms/Utils/Cloning.h>
 
 #include "compiler/driver/context/diagnostics.h"
-#include "compiler/targets/backend.h"
+#include "compiler/targets/target.h"
 
 namespace passmill::compiler {
 
@@ -16,12 +16,11 @@ using namespace llvm;
 
 namespace {
 
-Error noSuchKernel(const Module& module, const v1::Specialization& fact, const Backend& backend) {
+Error noSuchKernel(const Module& module, const v1::Specialization& fact, const KernelAbi& abi) {
   constexpr size_t kMaxListed = 8;
   SmallVector<StringRef> names;
   for (const Function& function : module) {
-    if (!function.isDeclaration() && backend.isKernel(function))
-      names.push_back(function.getName());
+    if (!function.isDeclaration() && abi.isKernel(function)) names.push_back(function.getName());
   }
   if (names.size() > kMaxListed) names[kMaxListed] = "...";
   names.truncate(std::min(names.size(), kMaxListed + 1));
@@ -52,15 +51,15 @@ SmallVector<CallInst*> callsOf(Function* callee) {
   return calls;
 }
 
-Error fixBlock(Function& kernel, const v1::Specialization& fact, const Backend& backend) {
+Error fixBlock(Function& kernel, const v1::Specialization& fact, const KernelAbi& abi) {
   const SmallVector<unsigned, 3> block = {fact.block().x(), fact.block().y(), fact.block().z()};
-  SmallVector<unsigned, 3> required = backend.requiredBlock(kernel);
+  SmallVector<unsigned, 3> required = abi.requiredBlock(kernel);
   if (!required.empty()) {
     required.resize(3, 1);
     return required == block ? Error::success()
                              : cannotSpecialize(fact, "it requires another block size");
   }
-  return backend.requireBlock(kernel, block)
+  return abi.requireBlock(kernel, block)
              ? Error::success()
              : cannotSpecialize(fact, "its own bounds do not allow that block size");
 }
@@ -128,13 +127,13 @@ void foldCalls(Function& kernel, StringRef name, ArrayRef<unsigned> values) {
   }
 }
 
-Error specialize(Module& module, const v1::Specialization& fact, const Backend& backend) {
+Error specialize(Module& module, const v1::Specialization& fact, const KernelAbi& abi) {
   Function* kernel = module.getFunction(fact.kernel());
-  if (kernel == nullptr || kernel->isDeclaration() || !backend.isKernel(*kernel))
-    return noSuchKernel(module, fact, backend);
+  if (kernel == nullptr || kernel->isDeclaration() || !abi.isKernel(*kernel))
+    return noSuchKernel(module, fact, abi);
   if (any_of(kernel->users(), IsaPred<CallBase>))
     return cannotSpecialize(fact, "another function calls it");
-  if (fact.has_block()) return fixBlock(*kernel, fact, backend);
+  if (fact.has_block()) return fixBlock(*kernel, fact, abi);
 
   PASSMILL_TRY(checkPosition(fact, kernel->arg_size()));
   Argument& argument = *kernel->getArg(fact.argument());

@@ -12,7 +12,7 @@ class Module;
 
 namespace passmill::compiler {
 
-class Backend;
+struct KernelAbi;
 
 // Decimal or, after 0x, hexadecimal, and true or false for one bit. It may be signed or unsigned.
 llvm::Expected<llvm::APInt> integerValue(const v1::Specialization& fact, unsigned bits);
@@ -26,7 +26,6 @@ llvm::Error checkPosition(const v1::Specialization& fact, size_t arguments);
 // that a constant argument selects. It inlines what leads to those calls.
 void foldCalls(llvm::Function& kernel, llvm::StringRef name, llvm::ArrayRef<unsigned> values);
 
-llvm::Error specialize(llvm::Module& module, const v1::Specialization& fact,
-                       const Backend& backend);
+llvm::Error specialize(llvm::Module& module, const v1::Specialization& fact, const KernelAbi& abi);
 
 }  // namespace passmill::compiler

@@ -58,12 +58,12 @@ void reportDiagnostic(const Diagnostic& diagnostic, const JobContext& job) {
   }
   constexpr std::array kSeverities = {v1::SEVERITY_NOTE, v1::SEVERITY_WARNING, v1::SEVERITY_ERROR,
                                       v1::SEVERITY_REMARK};
-  report(job.result, kSeverities.at(static_cast<size_t>(diagnostic.getSeverity())),
-         diagnostic.str(), location);
+  job.diagnostics.report(kSeverities.at(static_cast<size_t>(diagnostic.getSeverity())),
+                         diagnostic.str(), location);
 }
 
 llvm::Error check(LogicalResult outcome, const JobContext& job) {
-  PASSMILL_TRY(failIfReported(job.result));
+  PASSMILL_TRY(job.diagnostics.failIfReported());
   if (succeeded(outcome)) return llvm::Error::success();
   return compileError("MLIR failed " + job.watch.breadcrumb().describe());
 }

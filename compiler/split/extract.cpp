@@ -11,7 +11,7 @@
 #include <llvm/Transforms/Utils/Cloning.h>
 #include <llvm/Transforms/Utils/ModuleUtils.h>
 
-#include "compiler/split/isolate.h"
+#include "compiler/llvm/part_symbols.h"
 
 namespace passmill::compiler {
 namespace {

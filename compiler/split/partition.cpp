@@ -96,8 +96,8 @@ const GlobalValue* associateOf(const GlobalValue& value) {
 
 class Graph {
  public:
-  Graph(const Module& module, const Backend& backend, const SplitRules& rules, bool standalone)
-      : module_(module), backend_(backend), rules_(rules), standalone_(standalone) {}
+  Graph(const Module& module, const Target& target, bool standalone)
+      : module_(module), target_(target), rules_(*target.split), standalone_(standalone) {}
 
   std::vector<Part> partition() {
     if (!build()) return {};
@@ -205,7 +205,7 @@ class Graph {
   }
 
   void classify(const Function& function, Node& node) const {
-    const bool kernel = backend_.isKernel(function);
+    const bool kernel = target_.abi->isKernel(function);
     const bool address_taken = !kernel && !function.isIntrinsic() && function.hasAddressTaken();
     node.indirect |= address_taken;
     if (function.isDeclaration()) {
@@ -246,8 +246,8 @@ class Graph {
   }
 
   [[nodiscard]] bool isControl(const Node& node) const {
-    return !rules_.control_prefix.empty() && isa<GlobalVariable>(node.value) &&
-           !node.value->isDeclaration() && node.value->getName().starts_with(rules_.control_prefix);
+    return isa<GlobalVariable>(node.value) && !node.value->isDeclaration() &&
+           target_.ir->isControl(node.value->getName());
   }
 
   // Assembly can use a symbol by its name, which the IR does not show.
@@ -350,7 +350,7 @@ class Graph {
 
   [[nodiscard]] bool isKernel(unsigned id) const {
     const auto* function = dyn_cast<Function>(nodes_[id].value);
-    return function != nullptr && !function->isDeclaration() && backend_.isKernel(*function);
+    return function != nullptr && !function->isDeclaration() && target_.abi->isKernel(*function);
   }
 
   void sortByName(std::vector<unsigned>& ids) const {
@@ -359,7 +359,7 @@ class Graph {
   }
 
   const Module& module_;
-  const Backend& backend_;
+  const Target& target_;
   const SplitRules& rules_;
   bool standalone_;
   std::vector<Node> nodes_;
@@ -373,9 +373,9 @@ class Graph {
 
 }  // namespace
 
-std::vector<Part> partition(const Module& module, const Backend& backend, bool standalone) {
-  const std::optional<SplitRules> rules = backend.splitRules(module);
-  return rules ? Graph(module, backend, *rules, standalone).partition() : std::vector<Part>();
+std::vector<Part> partition(const Module& module, const Target& target, bool standalone) {
+  if (target.split == nullptr || !target.split->allows(module)) return {};
+  return Graph(module, target, standalone).partition();
 }
 
 }  // namespace passmill::compiler

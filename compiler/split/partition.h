@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "compiler/targets/backend.h"
+#include "compiler/targets/target.h"
 
 namespace passmill::compiler {
 
@@ -38,6 +38,6 @@ struct Part {
 //
 // With `standalone`, each part is a whole binary: it imports nothing, what no kernel reaches is
 // left out, and the module is divided whether that pays or not.
-std::vector<Part> partition(const llvm::Module& module, const Backend& backend, bool standalone);
+std::vector<Part> partition(const llvm::Module& module, const Target& target, bool standalone);
 
 }  // namespace passmill::compiler

@@ -10,6 +10,7 @@
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include <array>
@@ -122,6 +123,20 @@ llvm::Error restrictCalls() {
 }
 
 }  // namespace
+
+void setResourceLimit(int resource, uint64_t value) {
+  rlimit limit{};
+  getrlimit(resource, &limit);
+  limit.rlim_cur = std::min<rlim_t>(value, limit.rlim_max);
+  setrlimit(resource, &limit);
+}
+
+void limitResources(uint64_t output_bytes) {
+  constexpr uint64_t kMiB = uint64_t{1} << 20;
+  setResourceLimit(RLIMIT_STACK, 64 * kMiB);
+  // Scratch files hold assembly and objects, which are larger than the output that they become.
+  setResourceLimit(RLIMIT_FSIZE, (2 * output_bytes) + kMiB);
+}
 
 llvm::Error enterSandbox(llvm::ArrayRef<std::string> programs, const std::string& scratch_folder) {
   if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return failure("cannot drop privileges");

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
+#include "compiler/resolve/request.h"
 #include "server/observe/log.h"
-#include "server/request/resolution.h"
 #include "server/request/waiter.h"
 #include "support/results.h"
 
@@ -29,16 +29,16 @@ auto retryIfToolchainChanges(const Attempt& attempt) {
 }
 
 Task identifyTask(Task task, const v1::CompileRequest& request) {
-  task.job = identifyJob(request);
+  task.job = resolve::identifyJob(request);
   task.verifiable = false;
   return task;
 }
 
 // Takes the targets' jobs.
-std::vector<Task> compileTasks(const Task& common, std::vector<Target>& targets) {
+std::vector<Task> compileTasks(const Task& common, std::vector<resolve::TargetJob>& targets) {
   std::vector<Task> tasks;
   tasks.reserve(targets.size());
-  for (Target& target : targets) tasks.emplace_back(common).job = std::move(target.job);
+  for (resolve::TargetJob& target : targets) tasks.emplace_back(common).job = std::move(target.job);
   return tasks;
 }
 
@@ -78,7 +78,7 @@ absl::StatusOr<Reply> RequestHandler::answer(const Arrival& arrival,
   const auto toolchain = nursery_.toolchain(freshness);
   if (!toolchain.ok()) return toolchain.status();
   const v1::DescribeResponse& known = (*toolchain)->description;
-  absl::StatusOr<std::vector<Target>> targets = resolveRequest(request, known);
+  absl::StatusOr<std::vector<resolve::TargetJob>> targets = resolve::resolveRequest(request, known);
   if (!targets.ok()) return targets.status();
   common.toolchain = known.toolchain();
   Reply reply(known.toolchain(), request.trace());
@@ -91,7 +91,8 @@ absl::StatusOr<Reply> RequestHandler::answer(const Arrival& arrival,
     Claim claim = dispatcher_.submit(identifyTask(common, request));
     Flight::Value named = waiter.wait(claim);
     if (!named.ok()) return named.status();
-    absl::Status added = addNamedTarget(request, known, *named->mutable_result(), *targets);
+    absl::Status added =
+        resolve::addNamedTarget(request, known, *named->mutable_result(), *targets);
     if (!added.ok()) return added;
     if (targets->empty()) return std::move(reply).failed(request, *named);
   }
@@ -186,7 +187,7 @@ absl::StatusOr<std::string> RequestHandler::bundle(const v1::BundleRequest& requ
   return retryIfToolchainChanges([&](Nursery::Freshness freshness) -> absl::StatusOr<std::string> {
     const auto toolchain = nursery_.toolchain(freshness);
     if (!toolchain.ok()) return toolchain.status();
-    absl::StatusOr<worker::Job> job = bundleJob(request, (*toolchain)->description);
+    absl::StatusOr<worker::Job> job = resolve::bundleJob(request, (*toolchain)->description);
     if (!job.ok()) return job.status();
     task.job = *std::move(job);
     task.toolchain = (*toolchain)->fingerprint();

@@ -4,7 +4,7 @@
 
 namespace passmill::server {
 
-void Reply::add(const Target& target, const Claim& claim, cache::Entry entry) {
+void Reply::add(const resolve::TargetJob& target, const Claim& claim, cache::Entry entry) {
   v1::Result& result = *response_.add_results() = std::move(*entry.mutable_result());
   result.set_target(target.spelling);
   result.set_vendor(target.resolved.vendor);

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "server/request/resolution.h"
+#include "compiler/resolve/request.h"
 #include "server/schedule/flight.h"
 
 namespace passmill::server {
@@ -24,7 +24,7 @@ class Reply {
   Reply(std::string toolchain, bool trace) : toolchain_(std::move(toolchain)), trace_(trace) {}
 
   // The next target's result.
-  void add(const Target& target, const Claim& claim, cache::Entry entry);
+  void add(const resolve::TargetJob& target, const Claim& claim, cache::Entry entry);
   // In place of those: one failure for all the request's targets, before any was looked up.
   Reply failed(const v1::CompileRequest& request, const cache::Entry& failure) &&;
 

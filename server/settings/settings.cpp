@@ -4,6 +4,7 @@
 #include <climits>
 #include <vector>
 
+#include "compiler/resolve/limits.h"
 #include "server/settings/sources.h"
 #include "server/workers/machine_size.h"
 #include "support/places.h"
@@ -21,15 +22,15 @@ constexpr double kYearSeconds = 365.0 * 24 * 3600;
 
 struct LimitFlags {
   uint64_t input_bytes = 512 * kMiB;
-  unsigned nesting = 1000;
-  uint64_t output_bytes = 512 * kMiB;
+  unsigned nesting = resolve::kDefaultNesting;
+  uint64_t output_bytes = resolve::kDefaultOutputBytes;
   double job_seconds = 600;
   uint64_t job_memory_bytes = 16 * kGiB;
   unsigned queue_length = 2048;
   uint64_t queue_bytes = 2 * kGiB;
 };
 
-std::vector<Flag> flagsOf(Settings& settings, LimitFlags& limits) {
+std::vector<Flag> serviceFlags(Settings& settings) {
   return {
       textFlag("listen", settings.listen, "unix:PATH or HOST:PORT (127.0.0.1:7455)"),
       textFlag("metrics-listen", settings.metrics_listen,
@@ -63,11 +64,11 @@ std::vector<Flag> flagsOf(Settings& settings, LimitFlags& limits) {
                "The memory cache's limit (256M)"),
       shareFlag("verify-cache", settings.verify_cache,
                 "Recompile this share of the hits, from 0 to 1, and count mismatches (0)"),
+  };
+}
 
-      existingFolderFlag("rocm-device-libs", settings.rocm_device_libs, "The folder of ocml.bc"),
-      existingFolderFlag("cuda-path", settings.cuda_path,
-                         "The folder of bin/ptxas and nvvm/libdevice"),
-
+std::vector<Flag> limitFlags(Settings& settings, LimitFlags& limits) {
+  return {
       countFlag("workers", settings.workers, 1, 1024, "Jobs that run at once (one for each CPU)"),
       sizeFlag("memory-budget", settings.memory_budget, 0, UINT64_MAX,
                "Memory for all running jobs (three quarters of the machine's or the cgroup's)"),
@@ -85,6 +86,19 @@ std::vector<Flag> flagsOf(Settings& settings, LimitFlags& limits) {
       sizeFlag("max-queue-bytes", limits.queue_bytes, 0, UINT64_MAX,
                "Inputs of all unanswered requests (2G)"),
   };
+}
+
+// In the order of --help.
+std::vector<Flag> flagsOf(Settings& settings, LimitFlags& limits) {
+  std::vector<Flag> flags = serviceFlags(settings);
+  for (const resolve::VendorRules* vendor : resolve::vendorRules()) {
+    if (vendor->installation == nullptr) continue;
+    const std::string name(vendor->installation->flag);
+    flags.push_back(existingFolderFlag(name, settings.vendor_folders[name],
+                                       std::string(vendor->installation->help)));
+  }
+  std::ranges::move(limitFlags(settings, limits), std::back_inserter(flags));
+  return flags;
 }
 
 void fillDefaults(Settings& settings, const LimitFlags& flags) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <variant>
 
+#include "compiler/resolve/vendor_files.h"
 #include "passmill/v1/compiler.pb.h"
 
 namespace passmill::server {
@@ -36,8 +37,7 @@ struct Settings {
   double shared_cache_ttl_seconds = 7 * 24 * 3600;
   double shared_cache_timeout_seconds = 0.25;
 
-  std::filesystem::path rocm_device_libs;
-  std::filesystem::path cuda_path;
+  resolve::GivenFolders vendor_folders;
 
   unsigned workers = 0;
   // For all running jobs together.

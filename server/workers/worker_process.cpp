@@ -137,7 +137,8 @@ WorkerProcess::Death WorkerProcess::reap() {
     death.cause = absl::StrCat("signal ", signal, ", ", description ? description : "unknown");
   } else {
     death.killed = status.code == worker::kExitKilledFromOutside;
-    death.cause = death.killed ? "ptxas was killed" : absl::StrCat("exit status ", status.code);
+    death.cause = death.killed ? breadcrumb_->pass.get() + " was killed"
+                               : absl::StrCat("exit status ", status.code);
   }
 
   constexpr off_t kTailBytes = 1000;

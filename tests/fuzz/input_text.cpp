@@ -1,6 +1,6 @@
 #include <array>
 
-#include "compiler/driver/input_kind.h"
+#include "compiler/driver/context/input_kind.h"
 #include "compiler/targets/nvidia/ptx_text.h"
 #include "support/text.h"
 #include "tests/fuzz/fuzzer.h"

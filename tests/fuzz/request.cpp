@@ -1,13 +1,13 @@
 // All that the daemon reads of a request itself: targets, options and keys.
-#include "client/saved_request.h"
-#include "server/request/options.h"
-#include "server/request/target_names.h"
+#include "compiler/resolve/options.h"
+#include "compiler/resolve/target_names.h"
 #include "storage/digest.h"
+#include "support/request_file.h"
 #include "tests/fuzz/fuzzer.h"
-#include "tests/unit/server/known_toolchain.h"
+#include "tests/unit/compiler/known_toolchain.h"
 
 using namespace passmill;
-using namespace passmill::server;
+using namespace passmill::resolve;
 using namespace passmill::storage;
 
 void fuzz(std::string_view input) {

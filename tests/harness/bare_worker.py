@@ -32,8 +32,10 @@ class BareWorker:
         theirs.close(), os.close(breadcrumb)
         self.stream = self.socket.makefile("rwb")
         setup = self.protocol.Setup(
-            rocm_device_libs=bytes(require_rocm()),
-            libdevice=bytes(require_cuda() / "nvvm/libdevice/libdevice.10.bc"),
+            vendor_files={
+                "rocm-device-libs": bytes(require_rocm()),
+                "libdevice": bytes(require_cuda() / "nvvm/libdevice/libdevice.10.bc"),
+            },
             limits={"output_bytes": 1 << 26, "nesting": 256},
         )
         self.exchange(self.protocol.Hello, setup.SerializeToString())

@@ -21,7 +21,7 @@ namespace {
 constexpr int kMaxDiagnostics = 100;
 constexpr int kMaxRemarks = 10'000;
 
-// With no message, it stands for errors that are in the result already.
+// With no message, it stands for errors that are reported already.
 class CompileError : public llvm::ErrorInfo<CompileError> {
  public:
   static char ID;  // NOLINT(readability-identifier-naming): ErrorInfo's name for it.
@@ -34,9 +34,9 @@ class CompileError : public llvm::ErrorInfo<CompileError> {
     return llvm::inconvertibleErrorCode();
   }
 
-  void addTo(v1::Result& result) const {
-    result.set_outcome(outcome_);
-    if (!message_.empty()) report(result, v1::SEVERITY_ERROR, message_, location_);
+  v1::Outcome addTo(Diagnostics& diagnostics) const {
+    if (!message_.empty()) diagnostics.report(v1::SEVERITY_ERROR, message_, location_);
+    return outcome_;
   }
 
  private:
@@ -46,12 +46,6 @@ class CompileError : public llvm::ErrorInfo<CompileError> {
 };
 
 char CompileError::ID;
-
-bool hasError(const v1::Result& result) {
-  return llvm::any_of(result.diagnostics(), [](const v1::Diagnostic& diagnostic) {
-    return diagnostic.severity() == v1::SEVERITY_ERROR;
-  });
-}
 
 // LLVM's classof for the base class of these is unusable.
 const llvm::DiagnosticInfoWithLocationBase* withLocation(const llvm::DiagnosticInfo& info) {
@@ -78,19 +72,11 @@ Location locationOf(const llvm::DiagnosticInfoWithLocationBase& info) {
   return location;
 }
 
-v1::Diagnostic& addAt(const Location& location, v1::Result& result, v1::Severity severity,
-                      const llvm::Twine& message) {
-  v1::Diagnostic& diagnostic = addDiagnostic(result, severity, message.str());
-  diagnostic.set_file(validUtf8(location.file));
-  diagnostic.set_line(location.line);
-  diagnostic.set_column(location.column);
-  return diagnostic;
-}
-
 class Collector : public llvm::DiagnosticHandler {
  public:
-  Collector(const v1::Options& options, v1::Result& result, const worker::Breadcrumb& breadcrumb)
-      : options_(options), result_(result), breadcrumb_(breadcrumb) {}
+  Collector(const v1::Options& options, Diagnostics& diagnostics,
+            const worker::Breadcrumb& breadcrumb)
+      : options_(options), diagnostics_(diagnostics), breadcrumb_(breadcrumb) {}
 
   [[nodiscard]] bool isAnyRemarkEnabled() const override { return !options_.remarks().empty(); }
   [[nodiscard]] bool isAnalysisRemarkEnabled(llvm::StringRef pass) const override {
@@ -123,8 +109,9 @@ class Collector : public llvm::DiagnosticHandler {
     }
     const std::string function = breadcrumb_.function.get();
     const bool names_function = function.empty() || message.contains(function);
-    report(result_, severityOf(info),
-           (names_function ? "" : "in function '" + function + "': ") + message, location);
+    diagnostics_.report(severityOf(info),
+                        (names_function ? "" : "in function '" + function + "': ") + message,
+                        location);
     return true;
   }
 
@@ -138,14 +125,14 @@ class Collector : public llvm::DiagnosticHandler {
 
   void addRemark(const llvm::DiagnosticInfoOptimizationBase& remark) {
     if (++remarks_ == kMaxRemarks + 1) {
-      report(result_, v1::SEVERITY_WARNING,
-             "only the first " + llvm::Twine(kMaxRemarks) + " remarks are kept; name fewer passes");
+      diagnostics_.report(v1::SEVERITY_WARNING, "only the first " + llvm::Twine(kMaxRemarks) +
+                                                    " remarks are kept; name fewer passes");
     }
     if (remarks_ > kMaxRemarks) return;
-    addAt(locationOf(remark), result_, v1::SEVERITY_REMARK,
-          "in function " + quoted(remark.getFunction()) + ": " +
-              llvm::StringRef(remark.getMsg()).trim())
-        .set_pass(remark.getPassName().str());
+    diagnostics_.remark(remark.getPassName(),
+                        "in function " + quoted(remark.getFunction()) + ": " +
+                            llvm::StringRef(remark.getMsg()).trim(),
+                        locationOf(remark));
   }
 
   static v1::Severity severityOf(const llvm::DiagnosticInfo& info) {
@@ -154,7 +141,7 @@ class Collector : public llvm::DiagnosticHandler {
   }
 
   const v1::Options& options_;
-  v1::Result& result_;
+  Diagnostics& diagnostics_;
   const worker::Breadcrumb& breadcrumb_;
   int remarks_ = 0;
 };
@@ -170,13 +157,15 @@ Location locationOf(const llvm::Instruction& instruction) {
 
 std::string quoted(const llvm::Value& value) { return ("'" + value.getName() + "'").str(); }
 
-llvm::Error compileError(const llvm::Twine& message, Location location) {
-  return llvm::make_error<CompileError>(v1::OUTCOME_ERROR, message.str(), std::move(location));
+llvm::Error jobError(v1::Outcome outcome, const llvm::Twine& message, Location location) {
+  return llvm::make_error<CompileError>(outcome, message.str(), std::move(location));
 }
 
-llvm::Error limitError(const llvm::Twine& message) {
-  return llvm::make_error<CompileError>(v1::OUTCOME_LIMIT, message.str(), Location{});
+llvm::Error compileError(const llvm::Twine& message, Location location) {
+  return jobError(v1::OUTCOME_ERROR, message, std::move(location));
 }
+
+llvm::Error limitError(const llvm::Twine& message) { return jobError(v1::OUTCOME_LIMIT, message); }
 
 llvm::Error outputTooLarge(const v1::Limits& limits, const llvm::Twine& what) {
   return limitError(what + " is too large: the daemon's limit for an output is " +
@@ -185,43 +174,56 @@ llvm::Error outputTooLarge(const v1::Limits& limits, const llvm::Twine& what) {
 
 llvm::Error toolDied(llvm::StringRef tool, int signal) {
   if (signal == SIGKILL || signal == SIGTERM) _exit(worker::kExitKilledFromOutside);
-  return llvm::make_error<CompileError>(
-      v1::OUTCOME_CRASH, (tool + " crashed: " + strsignal(signal)).str(), Location{});
+  return jobError(v1::OUTCOME_CRASH, tool + " crashed: " + strsignal(signal));
 }
 
-llvm::Error failIfReported(const v1::Result& result) {
-  return hasError(result) ? compileError("") : llvm::Error::success();
+void Diagnostics::report(v1::Severity severity, const llvm::Twine& message,
+                         const Location& location) {
+  const bool first_error = severity == v1::SEVERITY_ERROR && !std::exchange(has_error_, true);
+  if (reported_ >= kMaxDiagnostics && !first_error) return;
+  ++reported_;
+  add(severity, message, location);
 }
 
-void report(v1::Result& result, v1::Severity severity, const llvm::Twine& message,
-            const Location& location) {
-  const bool first_error = severity == v1::SEVERITY_ERROR && !hasError(result);
-  const auto said = llvm::count_if(result.diagnostics(), [](const v1::Diagnostic& diagnostic) {
-    return diagnostic.pass().empty();
-  });
-  if (said < kMaxDiagnostics || first_error) addAt(location, result, severity, message);
+void Diagnostics::remark(llvm::StringRef pass, const llvm::Twine& message,
+                         const Location& location) {
+  add(v1::SEVERITY_REMARK, message, location).set_pass(pass.str());
 }
 
-void conclude(v1::Result& result, llvm::Error error) {
-  result.set_outcome(v1::OUTCOME_OK);
-  if (!error) error = failIfReported(result);
+void Diagnostics::setAssemblerLog(llvm::StringRef log) { said_.set_ptxas_log(validUtf8(log)); }
+
+llvm::Error Diagnostics::failIfReported() const {
+  return has_error_ ? compileError("") : llvm::Error::success();
+}
+
+v1::Outcome Diagnostics::conclude(llvm::Error error) {
+  v1::Outcome outcome = v1::OUTCOME_OK;
+  if (!error) error = failIfReported();
   llvm::handleAllErrors(
-      std::move(error), [&](const CompileError& ours) { ours.addTo(result); },
+      std::move(error), [&](const CompileError& ours) { outcome = ours.addTo(*this); },
       [&](const llvm::ErrorInfoBase& other) {
-        CompileError(v1::OUTCOME_ERROR, other.message(), {}).addTo(result);
+        outcome = CompileError(v1::OUTCOME_ERROR, other.message(), {}).addTo(*this);
       });
-  if (result.outcome() != v1::OUTCOME_OK) {
-    result.clear_output();
-    result.clear_ptx();
-    result.clear_kernels();
-    result.clear_functions();
-    result.clear_launches();
-  }
+  return outcome;
+}
+
+void Diagnostics::moveInto(v1::Result& result) {
+  result.MergeFrom(said_);
+  said_.Clear();
+}
+
+v1::Diagnostic& Diagnostics::add(v1::Severity severity, const llvm::Twine& message,
+                                 const Location& location) {
+  v1::Diagnostic& diagnostic = addDiagnostic(said_, severity, message.str());
+  diagnostic.set_file(validUtf8(location.file));
+  diagnostic.set_line(location.line);
+  diagnostic.set_column(location.column);
+  return diagnostic;
 }
 
 std::unique_ptr<llvm::DiagnosticHandler> makeDiagnosticHandler(
-    const v1::Options& options, v1::Result& result, const worker::Breadcrumb& breadcrumb) {
-  return std::make_unique<Collector>(options, result, breadcrumb);
+    const v1::Options& options, Diagnostics& diagnostics, const worker::Breadcrumb& breadcrumb) {
+  return std::make_unique<Collector>(options, diagnostics, breadcrumb);
 }
 
 }  // namespace passmill::compiler

@@ -37,6 +37,7 @@ Location locationOf(const llvm::Instruction& instruction);
 // The value's name in quotes.
 std::string quoted(const llvm::Value& value);
 
+llvm::Error jobError(v1::Outcome outcome, const llvm::Twine& message, Location location = {});
 llvm::Error compileError(const llvm::Twine& message, Location location = {});
 llvm::Error limitError(const llvm::Twine& message);
 llvm::Error outputTooLarge(const v1::Limits& limits, const llvm::Twine& what = "the output");
@@ -44,17 +45,33 @@ llvm::Error outputTooLarge(const v1::Limits& limits, const llvm::Twine& what = "
 // daemon tries the job again.
 llvm::Error toolDied(llvm::StringRef tool, int signal);
 
-// Fails if `result` already holds an error. LLVM carries on after reporting one.
-llvm::Error failIfReported(const v1::Result& result);
+// What a job has to say.
+class Diagnostics {
+ public:
+  // Adds one, unless there are very many already.
+  void report(v1::Severity severity, const llvm::Twine& message, const Location& location = {});
+  void remark(llvm::StringRef pass, const llvm::Twine& message, const Location& location);
+  // What a vendor's assembler printed, for a request that asks for it.
+  void setAssemblerLog(llvm::StringRef log);
 
-// Adds a diagnostic, unless there are very many already.
-void report(v1::Result& result, v1::Severity severity, const llvm::Twine& message,
-            const Location& location = {});
+  // Fails if an error has been reported. LLVM and MLIR carry on after reporting one.
+  [[nodiscard]] llvm::Error failIfReported() const;
+  // Reports `error`, which may be success, and returns the job's outcome.
+  v1::Outcome conclude(llvm::Error error);
 
-// Sets the outcome from `error`, which may be success. A failed result loses its output.
-void conclude(v1::Result& result, llvm::Error error);
+  google::protobuf::RepeatedPtrField<v1::Diagnostic>& all() { return *said_.mutable_diagnostics(); }
+  void moveInto(v1::Result& result);
 
+ private:
+  v1::Diagnostic& add(v1::Severity severity, const llvm::Twine& message, const Location& location);
+
+  v1::Result said_;
+  int reported_ = 0;
+  bool has_error_ = false;
+};
+
+// Passes on what LLVM reports, and the remarks that the request asks for.
 std::unique_ptr<llvm::DiagnosticHandler> makeDiagnosticHandler(
-    const v1::Options& options, v1::Result& result, const worker::Breadcrumb& breadcrumb);
+    const v1::Options& options, Diagnostics& diagnostics, const worker::Breadcrumb& breadcrumb);
 
 }  // namespace passmill::compiler

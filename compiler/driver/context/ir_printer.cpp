@@ -29,19 +29,19 @@ void IrPrinter::write_impl(const char* data, size_t size) {
   written_ += size;
 }
 
-void IrPrinter::finish(v1::Result& result) {
-  result.set_printed_ir(validUtf8(text_));
+std::string IrPrinter::finish(v1::Outcome outcome, Diagnostics& diagnostics) {
   if (written_ > kMaxBytes) {
-    report(result, v1::SEVERITY_WARNING,
-           "the printed IR is cut off at the limit of " + formatBytes(kMaxBytes));
-    return;
+    diagnostics.report(v1::SEVERITY_WARNING,
+                       "the printed IR is cut off at the limit of " + formatBytes(kMaxBytes));
+    return validUtf8(text_);
   }
   for (const std::string& pass : options_.print_after()) {
-    if (ran_.contains(pass) || result.outcome() != v1::OUTCOME_OK) continue;
-    report(result, v1::SEVERITY_WARNING,
-           "no pass named '" + pass + "' ran, so there is no IR to print after it; " +
-               "--timings shows the names");
+    if (ran_.contains(pass) || outcome != v1::OUTCOME_OK) continue;
+    diagnostics.report(v1::SEVERITY_WARNING, "no pass named '" + pass +
+                                                 "' ran, so there is no IR to print after it; " +
+                                                 "--timings shows the names");
   }
+  return validUtf8(text_);
 }
 
 }  // namespace passmill::compiler

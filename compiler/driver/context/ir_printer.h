@@ -9,6 +9,8 @@
 
 namespace passmill::compiler {
 
+class Diagnostics;
+
 // Collects the IR that Options.print_after asks for, up to a limit.
 class IrPrinter : public llvm::raw_ostream {
  public:
@@ -19,8 +21,8 @@ class IrPrinter : public llvm::raw_ostream {
   // The line before a piece. `comment` is how the language starts one.
   static std::string heading(llvm::StringRef comment, llvm::StringRef pass);
 
-  // Hands the text over, and warns of the passes that never ran.
-  void finish(v1::Result& result);
+  // Returns the text, and warns of the passes that never ran.
+  std::string finish(v1::Outcome outcome, Diagnostics& diagnostics);
 
  private:
   void write_impl(const char* data, size_t size) override;

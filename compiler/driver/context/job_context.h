@@ -7,18 +7,19 @@
 
 namespace passmill::compiler {
 
+class Diagnostics;
 class IrPrinter;
-struct Toolchain;
 
-// What every stage of a job reads and writes.
+// What every stage of a job is handed beside its input: the request to read, and the logs to add
+// to. What a stage makes, it returns.
 struct JobContext {
-  Toolchain& toolchain;
   const v1::Limits& limits;
+  // In its canonical spelling. Empty for a job that is to find it.
   const std::string& target;
   const v1::Options& options;
   Stopwatch& watch;
   IrPrinter& printer;
-  v1::Result& result;
+  Diagnostics& diagnostics;
 };
 
 }  // namespace passmill::compiler

@@ -1,7 +1,5 @@
 #include "compiler/llvm/math/expansions.h"
 
-#include <llvm/IR/InlineAsm.h>
-#include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/PatternMatch.h>
 #include <llvm/Transforms/Utils/LoopUtils.h>
@@ -47,27 +45,7 @@ Term integerPower(const Term& x, const Term& exponent) {
   return cast<ConstantInt>(negative.value())->isOne() ? x.like(1) / *product : *product;
 }
 
-const Triple& tripleOf(const Operation& operation) {
-  return operation.instruction().getModule()->getTargetTriple();
-}
-
-// |x|^y, by the hardware.
-Term approximatePower(const Operation& operation, const Term& x, const Term& y) {
-  IRBuilderBase& builder = x.builder();
-  builder.setFastMathFlags(operation.flags());
-  // AMD multiplies by the logarithm with an instruction for which 0 times anything is 0.
-  if (tripleOf(operation).isAMDGCN()) return x.abs().call(Intrinsic::pow, y);
-  // The logarithm of 0 is infinite, whatever the flags say of the power.
-  builder.clearFastMathFlags();
-  builder.getFastMathFlags().setApproxFunc();
-  const Term power = tripleOf(operation).isNVPTX()
-                         ? (x.abs().call(Intrinsic::nvvm_lg2_approx_f) * y).call(Intrinsic::exp2)
-                         : x.abs().call(Intrinsic::pow, y);
-  const bool finite = operation.flags().noInfs() && operation.flags().noNaNs();
-  return power.unless(finite ? y.equals(0) : y.equals(0) | x.abs().equals(1), 1);
-}
-
-Term power(const Operation& operation, const Term& x, const Term& y) {
+Term power(const Operation& operation, const Term& x, const Term& y, const Rules& rules) {
   IRBuilderBase& builder = x.builder();
   builder.setFastMathFlags(operation.flags());
   if (const std::optional<int> exponent = smallExponentOf(operation))
@@ -77,7 +55,7 @@ Term power(const Operation& operation, const Term& x, const Term& y) {
     const Term root = x.call(Intrinsic::sqrt).abs();
     return operation.flags().noInfs() ? root : root.unless(x.isInfinite(), x.infinity());
   }
-  const Term magnitude = approximatePower(operation, x, y);
+  const Term magnitude = rules.approximatePower(operation, x, y);
   builder.clearFastMathFlags();
   return withSignOfPower(magnitude, x, y);
 }
@@ -215,11 +193,6 @@ bool isSimplePower(const Operation& operation) {
          constantOf(operation.operand(1)) == 0.5;
 }
 
-bool isHardwarePower(const Operation& operation) {
-  return operation.mayApproximate() && !operation.type()->isDoubleTy() &&
-         !isa<Constant>(operation.operand(1)) && tripleOf(operation).isAMDGCN();
-}
-
 RoundingMode roundingOf(const Operation& operation) {
   for (const Value* operand : operation.operands()) {
     const auto* wrapped = dyn_cast<MetadataAsValue>(operand);
@@ -234,6 +207,17 @@ bool canRelax(const ConstrainedFPIntrinsic& call) {
   return call.getIntrinsicID() == Intrinsic::experimental_constrained_fptrunc ||
          is_contained({RoundingMode::Dynamic, RoundingMode::NearestTiesToEven},
                       call.getRoundingMode().value_or(RoundingMode::Dynamic));
+}
+
+Term guardedPower(const Operation& operation, const Term& x, const Term& y,
+                  Term (*hardware)(const Term& x, const Term& y)) {
+  IRBuilderBase& builder = x.builder();
+  // The logarithm of 0 is infinite, whatever the flags say of the power.
+  builder.clearFastMathFlags();
+  builder.getFastMathFlags().setApproxFunc();
+  const Term power = hardware(x.abs(), y);
+  const bool finite = operation.flags().noInfs() && operation.flags().noNaNs();
+  return power.unless(finite ? y.equals(0) : y.equals(0) | x.abs().equals(1), 1);
 }
 
 Term withSignOfPower(const Term& magnitude, const Term& x, const Term& y) {
@@ -258,7 +242,7 @@ Term roundedToOdd(const Term& rounded, const Term& error) {
       .unless(error.isZero() | ~error.isFinite() | rounded.isZero(), rounded);
 }
 
-Term expand(IRBuilderBase& builder, const Operation& operation) {
+Term expand(IRBuilderBase& builder, const Operation& operation, const Rules& rules) {
   if (const std::optional<Term> expanded = expandConversion(builder, operation)) return *expanded;
   if (const std::optional<Term> expanded = expandInteger(builder, operation)) return *expanded;
   const Term x = operation.operand(builder, 0);
@@ -269,12 +253,6 @@ Term expand(IRBuilderBase& builder, const Operation& operation) {
   if (x.type()->isVectorTy()) return reduce(operation, x);
 
   switch (operation.intrinsic()) {
-    // Only AMD's, for which "v" is a vector register.
-    case Intrinsic::arithmetic_fence: {
-      InlineAsm* nothing = InlineAsm::get(FunctionType::get(x.type(), x.type(), false), "", "=v,0",
-                                          /*hasSideEffects=*/false);
-      return x.with(builder.CreateCall(nothing, x.value()));
-    }
     case Intrinsic::sincos: {
       builder.setFastMathFlags(operation.flags());
       const Term sine = x.call(Intrinsic::sin);
@@ -285,14 +263,8 @@ Term expand(IRBuilderBase& builder, const Operation& operation) {
       return (x - whole).unless(x.isInfinite(), 0).withSignOf(x).paired(whole);
     }
     case Intrinsic::pow:
-      return power(operation, x, operation.operand(builder, 1));
+      return power(operation, x, operation.operand(builder, 1), rules);
     case Intrinsic::powi:
-      if (isHardwarePower(operation)) {
-        const Term count = operation.operand(builder, 1);
-        const Term wide = x.to(builder.getFloatTy());
-        const Term magnitude = approximatePower(operation, wide, count.to(wide.type()));
-        return magnitude.unless(x.hasSign() & (count & 1).differs(0), -magnitude).to(x.type());
-      }
       // With a variable exponent, squares that are not used may overflow.
       if (isa<Constant>(operation.operand(1))) builder.setFastMathFlags(operation.flags());
       return integerPower(x, operation.operand(builder, 1));

@@ -1,15 +1,12 @@
 // Operations in terms of simpler ones, which may need lowering in their turn.
 #pragma once
 
-#include "compiler/llvm/math/operation.h"
+#include "compiler/llvm/math/treatments.h"
 
 namespace passmill::compiler::math {
 
 // Whether it is a pow with a constant operand that makes it something cheaper.
 bool isSimplePower(const Operation& operation);
-
-// Whether a powi may go through the hardware's logarithm and exponential, as on AMD it does.
-bool isHardwarePower(const Operation& operation);
 
 // Whether a constrained intrinsic can be an ordinary operation. GPUs have no floating-point traps,
 // so only its rounding mode stands in the way.
@@ -19,11 +16,15 @@ bool canRelax(const llvm::ConstrainedFPIntrinsic& call);
 llvm::RoundingMode roundingOf(const Operation& operation);
 
 // For a scalar operation, or the reduction of a vector, whose treatment is kExpand.
-Term expand(llvm::IRBuilderBase& builder, const Operation& operation);
+Term expand(llvm::IRBuilderBase& builder, const Operation& operation, const Rules& rules);
 
 // The parts of `expand`. Each gives nothing for another's operation.
 std::optional<Term> expandConversion(llvm::IRBuilderBase& builder, const Operation& operation);
 std::optional<Term> expandInteger(llvm::IRBuilderBase& builder, const Operation& operation);
+
+// |x|^y, on hardware that takes exp2(y * log2(x)) and so makes a NaN of 0 times infinity.
+Term guardedPower(const Operation& operation, const Term& x, const Term& y,
+                  Term (*hardware)(const Term& x, const Term& y));
 
 // pow(x, y), from that of |x|.
 Term withSignOfPower(const Term& magnitude, const Term& x, const Term& y);

@@ -1,4 +1,4 @@
-// Operations as calls of ocml, libdevice or OpenCL's built-in functions.
+// Operations as calls of a vendor's math library.
 #pragma once
 
 #include "compiler/llvm/math/treatments.h"
@@ -11,6 +11,6 @@ bool isElementaryFunction(const Operation& operation);
 // For a scalar float or double. The call has the builder's fast-math flags, by which the library's
 // mode is chosen.
 llvm::Value* callLibrary(llvm::IRBuilderBase& builder, const Operation& operation,
-                         const Target& target);
+                         const MathLibrary& library);
 
 }  // namespace passmill::compiler::math

@@ -13,8 +13,6 @@
 #include "compiler/llvm/blame.h"
 #include "compiler/llvm/math/expansions.h"
 #include "compiler/llvm/math/library_calls.h"
-#include "compiler/llvm/math/shader_functions.h"
-#include "compiler/llvm/math/wide_integers.h"
 #include "compiler/llvm/optimize.h"
 
 namespace passmill::compiler {
@@ -91,8 +89,7 @@ std::string describe(const Operation& operation) {
 
 class Lowering {
  public:
-  Lowering(Module& module, const JobContext& job)
-      : module_(module), target_name_(job.target), target_(module.getTargetTriple(), job.target) {}
+  Lowering(Module& module, const Target& target) : module_(module), target_(target) {}
 
   // Lowers what `wanted` picks, and then what it picks of the operations that this made.
   Error run(function_ref<bool(const Operation&, Treatment)> wanted) {
@@ -116,13 +113,15 @@ class Lowering {
     return Error::success();
   }
 
-  [[nodiscard]] bool needsLinking() const { return calls_library_ && !target_.isSpirv(); }
+  [[nodiscard]] bool needsLinking() const {
+    return calls_library_ && target_.math->library.is_linked;
+  }
 
  private:
   Error lower(const Operation& operation, Treatment treatment) {
     Instruction& instruction = operation.instruction();
     if (treatment == Treatment::kRefuse || instruction.getOperand(0)->getType()->isScalableTy()) {
-      return compileError(cannotCompile(instruction, describe(operation), target_name_),
+      return compileError(cannotCompile(instruction, describe(operation), target_.name),
                           locationOf(instruction));
     }
     if (auto* call = dyn_cast<CallBase>(&instruction)) replaced_.insert(call->getCalledFunction());
@@ -151,16 +150,18 @@ class Lowering {
     }
     if (treatment == Treatment::kLibrary) {
       calls_library_ = true;
-      return callLibrary(builder, operation, target_);
+      return callLibrary(builder, operation, target_.math->library);
     }
     // The flags speak of the result, and not of the steps to it.
     builder.clearFastMathFlags();
-    return (treatment == Treatment::kExpand ? expand : shaderFunction)(builder, operation).value();
+    const Rules& rules = *target_.math;
+    if (treatment == Treatment::kOwnExpansion)
+      return rules.ownExpansion(builder, operation).value();
+    return expand(builder, operation, rules).value();
   }
 
   Module& module_;
-  StringRef target_name_;
-  Target target_;
+  const Target& target_;
   std::deque<Instruction*> pending_;
   SetVector<BasicBlock*> changed_;
   SetVector<Function*> replaced_;
@@ -168,12 +169,10 @@ class Lowering {
 };
 
 // It is a library's to compute, or is made of operations that may be, or would upset the optimizer.
-bool cannotWait(const Operation& operation, Treatment treatment) {
+bool cannotWait(const Operation& operation, Treatment treatment, const Rules& rules) {
   if (treatment != Treatment::kExpand) return treatment == Treatment::kLibrary;
-  // The optimizer may make a powi of a pow, for which NVIDIA needs the library.
   if (operation.intrinsic() == Intrinsic::pow) {
-    return isSimplePower(operation) ||
-           operation.instruction().getModule()->getTargetTriple().isNVPTX();
+    return isSimplePower(operation) || rules.expands_pow_early;
   }
   return returnsTwoVectors(operation) || operation.intrinsic() == Intrinsic::sincos ||
          isa<ConstrainedFPIntrinsic>(operation.instruction());
@@ -182,17 +181,22 @@ bool cannotWait(const Operation& operation, Treatment treatment) {
 }  // namespace
 }  // namespace math
 
-void callMathLibraries(llvm::Module& module, const JobContext& job) {
+void callMathLibraries(llvm::Module& module, const Target& target, const JobContext& job) {
   job.watch.start(Stage::kLibraries, "call-math-libraries");
-  // Clang may have linked ocml already.
-  keepNativeFunctionsApproximate(module);
+  // Clang may have linked the library already.
+  keepNativeFunctionsApproximate(module, target);
   // What is left has its error later, unless the optimizer removes it.
-  llvm::consumeError(math::Lowering(module, job).run(math::cannotWait));
+  llvm::consumeError(math::Lowering(module, target)
+                         .run([&](const math::Operation& operation, math::Treatment treatment) {
+                           return math::cannotWait(operation, treatment, *target.math);
+                         }));
 }
 
-void keepNativeFunctionsApproximate(llvm::Module& module) {
+void keepNativeFunctionsApproximate(llvm::Module& module, const Target& target) {
+  const llvm::StringRef prefix = target.math->library.native_prefix;
+  if (prefix.empty()) return;
   for (llvm::Function& function : module) {
-    if (!function.getName().starts_with("__ocml_native_")) continue;
+    if (!function.getName().starts_with(prefix)) continue;
     for (llvm::Instruction& instruction : llvm::instructions(function)) {
       const llvm::Intrinsic::ID id = math::Operation(instruction).intrinsic();
       if (id == llvm::Intrinsic::sin || id == llvm::Intrinsic::cos)
@@ -201,24 +205,25 @@ void keepNativeFunctionsApproximate(llvm::Module& module) {
   }
 }
 
-llvm::Error lowerMath(llvm::Module& module, Backend& backend, const JobContext& job) {
+llvm::Error lowerMath(llvm::Module& module, CodeGenerator& generator, const Target& target,
+                      const JobContext& job) {
   const auto all = [](const math::Operation&, math::Treatment) { return true; };
   const auto isOfMatrices = [](const llvm::Function& function) {
     return function.getName().starts_with("llvm.matrix.") && !function.use_empty();
   };
   if (llvm::any_of(module, isOfMatrices))
-    PASSMILL_TRY(runPipeline(module, "lower-matrix-intrinsics<minimal>", backend.machine(), job));
+    PASSMILL_TRY(runPipeline(module, "lower-matrix-intrinsics<minimal>", generator.machine(), job));
   job.watch.start(Stage::kOptimize, "lower-math");
-  if (module.getTargetTriple().isSPIRV()) llvm::for_each(module, math::splitWideIntegers);
-  math::Lowering lowering(module, job);
+  if (target.math->prepare != nullptr) llvm::for_each(module, target.math->prepare);
+  math::Lowering lowering(module, target);
   PASSMILL_TRY(lowering.run(all));
   if (!lowering.needsLinking()) return llvm::Error::success();
 
   job.watch.start(Stage::kLibraries, "device-libraries");
-  PASSMILL_TRY(backend.linkLibraries(module));
-  PASSMILL_TRY(runPipeline(module, backend.requiredPasses(), backend.machine(), job));
+  PASSMILL_TRY(generator.linkLibraries());
+  PASSMILL_TRY(runPipeline(module, target.ir->required_passes, generator.machine(), job));
   job.watch.start(Stage::kOptimize, "lower-math");
-  return math::Lowering(module, job).run(all);
+  return math::Lowering(module, target).run(all);
 }
 
 }  // namespace passmill::compiler

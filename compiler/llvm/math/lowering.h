@@ -13,12 +13,13 @@
 namespace passmill::compiler {
 
 // Before the device libraries are linked.
-void callMathLibraries(llvm::Module& module, const JobContext& job);
+void callMathLibraries(llvm::Module& module, const Target& target, const JobContext& job);
 
-// After they are. ocml's native_sin is LLVM's sin, and means the hardware's approximation.
-void keepNativeFunctionsApproximate(llvm::Module& module);
+// After they are. See math::MathLibrary::native_prefix.
+void keepNativeFunctionsApproximate(llvm::Module& module, const Target& target);
 
 // Before the back end. It links the libraries again if the optimizer has made work for them.
-llvm::Error lowerMath(llvm::Module& module, Backend& backend, const JobContext& job);
+llvm::Error lowerMath(llvm::Module& module, CodeGenerator& generator, const Target& target,
+                      const JobContext& job);
 
 }  // namespace passmill::compiler

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/targets/bundle_member.h"
+#include "compiler/targets/vendor.h"
 
 namespace passmill::compiler {
 

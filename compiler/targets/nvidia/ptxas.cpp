@@ -8,6 +8,7 @@
 #include "compiler/llvm/kernel_table.h"
 #include "compiler/targets/nvidia/chip.h"
 #include "compiler/targets/nvidia/ptx_text.h"
+#include "compiler/targets/nvidia/resolve/names.h"
 #include "compiler/tools/memory_file.h"
 #include "compiler/tools/subprocess.h"
 #include "support/text.h"
@@ -59,7 +60,7 @@ KernelFacts readResources(StringRef log, const Chip& chip) {
 
 // The lines are "ptxas SEVERITY : TEXT" and "ptxas FILE, line N; SEVERITY : TEXT". The user has not
 // seen the PTX, so a line number is replaced by the function and the line itself.
-void reportProblems(StringRef log, StringRef ptx, v1::Result& result) {
+void reportProblems(StringRef log, StringRef ptx, Diagnostics& diagnostics) {
   for (const StringRef line : split(log, '\n')) {
     const auto [head, text] = line.split(" : ");
     const StringRef severity = head.rtrim().rsplit(' ').second;
@@ -71,14 +72,19 @@ void reportProblems(StringRef log, StringRef ptx, v1::Result& result) {
     if (!head.split(", line ").second.split(';').first.getAsInteger(10, number)) {
       place = describePtxLine(ptx, number);
     }
-    report(result, severity == "warning" ? v1::SEVERITY_WARNING : v1::SEVERITY_ERROR,
-           "ptxas: " + text.trim() + place);
+    diagnostics.report(severity == "warning" ? v1::SEVERITY_WARNING : v1::SEVERITY_ERROR,
+                       "ptxas: " + text.trim() + place);
   }
 }
 
 }  // namespace
 
-void Ptxas::probe() {
+bool hasPtxasOption(const v1::Options& options, StringRef name) {
+  return any_of(options.ptxas_options(),
+                [&](StringRef word) { return word.ltrim('-').split('=').first == name; });
+}
+
+Ptxas::Ptxas(std::string path) : path_(std::move(path)) {
   if (path_.empty()) return;
   std::atomic<int> pid;
   auto version = runTool({path_, "--version"}, pid);
@@ -104,8 +110,8 @@ void Ptxas::probe() {
   can_use_threads_ = StringRef(help).contains("--split-compile");
 }
 
-Expected<std::string> Ptxas::assemble(StringRef ptx, std::vector<std::string> flags,
-                                      const JobContext& job) const {
+Expected<Binary> Ptxas::assemble(StringRef ptx, std::vector<std::string> flags,
+                                 const JobContext& job) const {
   job.watch.start(Stage::kAssemble, "ptxas");
   auto input = MemoryFile::create(ptx);
   if (!input) return input.takeError();
@@ -121,14 +127,15 @@ Expected<std::string> Ptxas::assemble(StringRef ptx, std::vector<std::string> fl
     return toolDied("ptxas", run->status.signal);
   }
   job.watch.start(Stage::kValidate, "read-kernels");
-  if (is_contained(job.options.ptxas_options(), "--verbose")) {
-    job.result.set_ptxas_log(validUtf8(run->log));
+  if (hasPtxasOption(job.options, resolve::kPtxasVerbose)) {
+    job.diagnostics.setAssemblerLog(run->log);
   }
-  reportProblems(run->log, ptx, job.result);
-  PASSMILL_TRY(failIfReported(job.result));
+  reportProblems(run->log, ptx, job.diagnostics);
+  PASSMILL_TRY(job.diagnostics.failIfReported());
   if (!run->status.ok()) return compileError("ptxas failed: " + StringRef(run->log).trim());
-  PASSMILL_TRY(completeKernels(readResources(run->log, Chip(job.target)), job.result));
-  return output->read();
+  Expected<std::string> cubin = output->read();
+  if (!cubin) return cubin.takeError();
+  return Binary{.bytes = std::move(*cubin), .kernels = readResources(run->log, Chip(job.target))};
 }
 
 }  // namespace passmill::compiler

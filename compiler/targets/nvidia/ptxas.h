@@ -5,23 +5,19 @@
 #include <llvm/Support/Error.h>
 
 #include <string>
-#include <utility>
 #include <vector>
 
-#include "compiler/driver/context/job_context.h"
+#include "compiler/targets/backend.h"
 
 namespace passmill::compiler {
 
 class Ptxas {
  public:
-  Ptxas() = default;
-  explicit Ptxas(std::string path) : path_(std::move(path)) {}
-
-  // Asks the program what it supports. It is not usable before, nor after a failure.
-  void probe();
+  // Runs the program, to ask what it supports. With an empty path, or after a failure, it is not
+  // usable.
+  explicit Ptxas(std::string path);
 
   [[nodiscard]] bool usable() const { return !chips_.empty(); }
-  [[nodiscard]] const std::string& path() const { return path_; }
   // Such as "13.0", or why it is not usable.
   [[nodiscard]] const std::string& status() const { return status_; }
   [[nodiscard]] bool supports(llvm::StringRef chip) const { return chips_.contains(chip); }
@@ -29,9 +25,9 @@ class Ptxas {
   [[nodiscard]] unsigned ptxVersion() const { return ptx_version_; }
   [[nodiscard]] bool canUseThreads() const { return can_use_threads_; }
 
-  // Returns the cubin. Adds ptxas's warnings to the result and completes its kernels.
-  llvm::Expected<std::string> assemble(llvm::StringRef ptx, std::vector<std::string> flags,
-                                       const JobContext& job) const;
+  // Returns the cubin and its kernels' resources, and reports ptxas's warnings.
+  llvm::Expected<Binary> assemble(llvm::StringRef ptx, std::vector<std::string> flags,
+                                  const JobContext& job) const;
 
  private:
   std::string path_;
@@ -40,5 +36,8 @@ class Ptxas {
   unsigned ptx_version_ = 0;
   bool can_use_threads_ = false;
 };
+
+// Whether a resolved request has the option of this name, which is given without its dashes.
+bool hasPtxasOption(const v1::Options& options, llvm::StringRef name);
 
 }  // namespace passmill::compiler

@@ -1,8 +1,8 @@
-#include "client/saved_request.h"
 
 #include <gmock/gmock.h>
 
 #include "support/files.h"
+#include "support/request_file.h"
 
 namespace passmill {
 namespace {

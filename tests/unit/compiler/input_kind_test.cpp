@@ -1,4 +1,4 @@
-#include "compiler/driver/input_kind.h"
+#include "compiler/driver/context/input_kind.h"
 
 #include <gmock/gmock.h>
 

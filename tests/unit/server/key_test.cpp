@@ -5,12 +5,15 @@
 #include <map>
 #include <set>
 
-#include "server/request/options.h"
+#include "compiler/resolve/options.h"
 #include "server/schedule/job_key.h"
-#include "tests/unit/server/known_toolchain.h"
+#include "tests/unit/compiler/known_toolchain.h"
 
 namespace passmill::server {
 namespace {
+
+using resolve::knownToolchain;
+using resolve::resolveOptions;
 
 using namespace storage;
 

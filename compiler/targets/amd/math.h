@@ -1,0 +1,9 @@
+#pragma once
+
+namespace passmill::compiler::math {
+
+struct Rules;
+
+extern const Rules kAmdMath;
+
+}  // namespace passmill::compiler::math

@@ -1,0 +1,2 @@
+find_package(SPIRV-Tools REQUIRED CONFIG GLOBAL)
+target_link_libraries(passmill_compiler PRIVATE SPIRV-Tools-static)

@@ -1,0 +1,85 @@
+#include "compiler/worker/serve.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "compiler/worker/fatal_errors.h"
+#include "compiler/worker/frame.h"
+#include "compiler/worker/sandbox.h"
+#include "support/files.h"
+#include "support/text.h"
+#include "support/unique_fd.h"
+
+namespace passmill::compiler {
+namespace {
+
+bool send(const google::protobuf::Message& message) {
+  return worker::writeFrame(worker::kSocketFd, message.SerializeAsString());
+}
+
+bool receive(google::protobuf::Message& message) {
+  const std::optional<std::string> frame = worker::readFrame(worker::kSocketFd);
+  return frame && message.ParseFromString(*frame);
+}
+
+// If the kernel runs out of memory, it should take a worker and not the daemon.
+void volunteerForOomKiller() {
+  const UniqueFd score(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
+  writeAll(score.get(), "1000");
+}
+
+worker::Hello introduce(const Backends& backends, const std::string& sandbox_error) {
+  worker::Hello hello;
+  hello.set_sandbox_error(sandbox_error);
+  *hello.mutable_description() = backends.describe();
+  v1::Component& sandbox = *hello.mutable_description()->add_components();
+  sandbox.set_name("sandbox");
+  sandbox.set_found(sandbox_error.empty());
+  sandbox.set_detail(sandbox_error.empty() ? "Landlock and seccomp" : validUtf8(sandbox_error));
+  return hello;
+}
+
+}  // namespace
+
+int serve() {
+  // Had the daemon died before this line, the socket would be closed.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  void* page = mmap(nullptr, sizeof(worker::Breadcrumb), PROT_READ | PROT_WRITE, MAP_SHARED,
+                    worker::kBreadcrumbFd, 0);
+  worker::Setup setup;
+  if (page == MAP_FAILED || !receive(setup)) {
+    std::fputs("passmill-worker is started by passmilld; --help says how to run it by hand\n",
+               stderr);
+    return 2;
+  }
+  close(worker::kBreadcrumbFd);
+  fcntl(worker::kSocketFd, F_SETFD, FD_CLOEXEC);
+  auto& breadcrumb = *static_cast<worker::Breadcrumb*>(page);
+
+  setResourceLimit(RLIMIT_CORE, 0);
+  limitResources(setup.limits().output_bytes());
+  volunteerForOomKiller();
+  catchFatalErrors(OnAbort::kExit);
+  setenv("TMPDIR", setup.scratch_folder().c_str(), 1);
+  const Backends backends(ToolFiles({setup.vendor_files().begin(), setup.vendor_files().end()}));
+  const std::string sandbox_error =
+      llvm::toString(enterSandbox(backends.programs(), setup.scratch_folder()));
+  if (!send(introduce(backends, sandbox_error))) return 1;
+
+  bool connected = true;
+  for (worker::Job job; connected && receive(job);) {
+    const std::optional<std::string> input = worker::readFrame(worker::kSocketFd);
+    if (!input) break;
+    Workspace workspace(job, setup.limits(), breadcrumb);
+    runAndDeliver(*input, backends, workspace,
+                  [&](const worker::JobResult& reply) { connected = send(reply); });
+  }
+  return 0;
+}
+
+}  // namespace passmill::compiler
