@@ -27,7 +27,7 @@ add_compile_options(-Wall -Wextra -ffunction-sections -fdata-sections)
 add_compile_definitions(PASSMILL_VERSION="${PROJECT_VERSION}")
 add_link_options(-Wl,--gc-sections -Wl,--as-needed -Wl,--build-id=sha1)
 if(PASSMILL_SANITIZE)
-  add_compile_options(-fsanitize=${PASSMILL_SANITIZE} -fno-sanitize-recover=all -g)
+  add_compile_options(-fsanitize=${PASSMILL_SANITIZE} -fno-sanitize-recover=all -gline-tables-only)
   add_link_options(-fsanitize=${PASSMILL_SANITIZE})
 endif()
 

@@ -70,6 +70,9 @@ endforeach()
 
 passmill_static_libraries(passmill_worker_archives protobuf absl_flat_hash_set absl_statusor absl_strings)
 add_library(passmill_static_compiler INTERFACE)
+if(PASSMILL_SANITIZE)
+  target_sources(passmill_static_compiler INTERFACE ${PROJECT_SOURCE_DIR}/tests/programs/asan_options.cpp)
+endif()
 target_link_libraries(passmill_static_compiler INTERFACE
   passmill_compiler passmill_resolve passmill_worker_archives ${mlir_archives} ${llvm_archives})
 target_link_options(passmill_static_compiler INTERFACE -no-pie)
@@ -79,8 +82,11 @@ list(REMOVE_ITEM sources worker/frame.cpp)
 add_executable(passmill-worker ${sources})
 target_compile_definitions(passmill-worker PRIVATE
   PASSMILL_MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE}")
+if(NOT PASSMILL_SANITIZE)
+  target_link_libraries(passmill-worker PRIVATE mimalloc)
+endif()
 target_link_libraries(passmill-worker PRIVATE
-  mimalloc passmill_static_compiler CLI11::CLI11 PkgConfig::SECCOMP)
+  passmill_static_compiler CLI11::CLI11 PkgConfig::SECCOMP)
 
 # It has all of upstream's dialects and passes, so it takes them from the shared libraries, which
 # keeps it small and quick to link. It is not packaged, since the server would then need them too.

@@ -2,16 +2,9 @@
 
 #include <vector>
 
-#include "compiler/resolve/limits.h"
 #include "compiler/worker/fatal_errors.h"
 
 namespace passmill::compiler {
-
-LocalJobs::LocalJobs(const Backends& backends, Observer observer)
-    : backends_(backends), observer_(std::move(observer)) {
-  limits_.set_nesting(resolve::kDefaultNesting);
-  limits_.set_output_bytes(resolve::kDefaultOutputBytes);
-}
 
 worker::JobResult LocalJobs::runOne(const worker::Job& job, const std::string& input) {
   worker::JobResult kept;

@@ -14,7 +14,8 @@ class LocalJobs {
   // It sees each job's reply as soon as there is one, which may be just before the process dies.
   using Observer = std::function<void(const worker::JobResult&)>;
 
-  LocalJobs(const Backends& backends, Observer observer);
+  LocalJobs(const Backends& backends, v1::Limits limits, Observer observer)
+      : backends_(backends), limits_(std::move(limits)), observer_(std::move(observer)) {}
 
   // One job, whatever it answers with.
   worker::JobResult runOne(const worker::Job& job, const std::string& input);
@@ -23,8 +24,8 @@ class LocalJobs {
 
  private:
   const Backends& backends_;
-  Observer observer_;
   v1::Limits limits_;
+  Observer observer_;
   worker::Breadcrumb breadcrumb_;
 };
 

@@ -29,6 +29,7 @@ struct Command {
   std::string options;
   std::string output;
   bool print_parts = false;
+  unsigned max_nesting = resolve::kDefaultNesting;
   resolve::GivenFolders folders;
 };
 
@@ -42,7 +43,8 @@ void addFlags(CLI::App& app, Command& command) {
                  "More of passmill.v1.Options, as protobuf text: 'opt_level: 0 emit: EMIT_ASM'");
   app.add_option("-o,--output", command.output, "Write the output here; - is standard output");
   app.add_flag("--print-parts", command.print_parts,
-               "Print the parts that the module is split into, and do not compile them");
+               "Print the parts that the module is split into, in place of compiling them");
+  app.add_option("--max-nesting", command.max_nesting, "As for passmilld");
   for (const resolve::VendorRules* vendor : resolve::vendorRules()) {
     if (vendor->installation == nullptr) continue;
     const std::string flag(vendor->installation->flag);
@@ -112,12 +114,15 @@ bool runTarget(const resolve::TargetJob& target, const std::string& module, cons
 absl::StatusOr<bool> run(const Command& command) {
   const absl::StatusOr<v1::CompileRequest> request = readRequest(command);
   if (!request.ok()) return request.status();
-  limitResources(resolve::kDefaultOutputBytes);
+  v1::Limits limits;
+  limits.set_nesting(command.max_nesting);
+  limits.set_output_bytes(resolve::kDefaultOutputBytes);
+  limitResources(limits.output_bytes());
   catchFatalErrors(OnAbort::kTrap);
   const Backends backends(
       ToolFiles(resolve::VendorFileSearch(command.folders, /*is_private=*/false).find()));
   const v1::DescribeResponse known = backends.describe();
-  LocalJobs jobs(backends, [&](const worker::JobResult& reply) {
+  LocalJobs jobs(backends, limits, [&](const worker::JobResult& reply) {
     printDiagnostics(reply.result(), command.file);
   });
 
