@@ -229,7 +229,7 @@ absl::StatusOr<bool> Client::stop() {
     if (absl::Status status = askToStop(*connection_); !status.ok()) return status;
     return true;
   }
-  if (!daemon->status().ok()) return daemon->status();
+  if (absl::Status usable = daemon->claimFolder(); !usable.ok()) return usable;
   // A daemon waits for its connections to close.
   connection_->close();
   return stopPrivateDaemons(daemon->socket());

@@ -63,7 +63,6 @@ Connection::Connection(ClientOptions options) : options_(std::move(options)) {
   }
   options_.token = std::string(absl::StripAsciiWhitespace(plainText(options_.token)));
   endpoint_ = Endpoint::of(options_);
-  if (private_ && !private_->status().ok()) endpoint_ = private_->status();
 }
 
 absl::Status Connection::call(const Rpc& rpc, const CallOptions& options, bool seeks_toolchain) {
@@ -149,6 +148,10 @@ void Connection::close() {
 
 absl::StatusOr<Connection::Channel> Connection::channel() {
   if (!endpoint_.ok()) return endpoint_.status();
+  // At each attempt, since gRPC connects again by itself, long after the folder was last checked.
+  if (absl::Status usable = private_ ? private_->claimFolder() : absl::OkStatus(); !usable.ok()) {
+    return usable;
+  }
   const std::scoped_lock lock(mutex_);
   if (channel_) return channel_;
   const absl::StatusOr<Endpoint> endpoint = private_ ? Endpoint::of(options_) : endpoint_;

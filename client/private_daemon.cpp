@@ -38,20 +38,6 @@ fs::path runtimeFolder() {
   return "/tmp/passmill-" + std::to_string(geteuid());
 }
 
-// Whoever can put a socket there can hand us any binary.
-absl::Status claimFolder(const fs::path& folder) {
-  mkdir(folder.c_str(), 0700);
-  struct stat status{};
-  if (lstat(folder.c_str(), &status) != 0) {
-    return absl::UnavailableError("cannot create " + folder.native() + ": " + lastError());
-  }
-  if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & 077) != 0) {
-    return absl::UnavailableError(folder.native() +
-                                  " must be a folder of yours that nobody else can enter");
-  }
-  return absl::OkStatus();
-}
-
 // FNV-1a, which is the same in every build of the client.
 absl::Hex shortHash(std::string_view text) {
   uint32_t hash = 0x811C9DC5;
@@ -99,7 +85,20 @@ PrivateDaemon::PrivateDaemon() : program_(findDaemon()), runtime_folder_(runtime
   cache_folder_ = fs::weakly_canonical(defaultCacheFolder(), error);
   if (error) cache_folder_ = defaultCacheFolder();
   if (!cache_folder_.has_filename()) cache_folder_ = cache_folder_.parent_path();
-  status_ = claimFolder(runtime_folder_);
+}
+
+// Whoever can put a socket there can hand us any binary.
+absl::Status PrivateDaemon::claimFolder() const {
+  mkdir(runtime_folder_.c_str(), 0700);
+  struct stat status{};
+  if (lstat(runtime_folder_.c_str(), &status) != 0) {
+    return absl::UnavailableError("cannot create " + runtime_folder_.native() + ": " + lastError());
+  }
+  if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & 077) != 0) {
+    return absl::UnavailableError(runtime_folder_.native() +
+                                  " must be a folder of yours that nobody else can enter");
+  }
+  return absl::OkStatus();
 }
 
 fs::path PrivateDaemon::socket() const {
@@ -107,7 +106,7 @@ fs::path PrivateDaemon::socket() const {
       absl::StrCat(PASSMILL_VERSION "-", shortHash(cache_folder_.native()), "-",
                    shortHash(cache_folder_.native() + '\n' + surroundings_.describe()));
   fs::path own = runtime_folder_ / absl::StrCat(stem, shortHash(program_.native()), ".sock");
-  if (!program_.empty() || !status_.ok()) return own;
+  if (!claimFolder().ok() || !program_.empty()) return own;
   // With no passmilld of its own, a client uses whichever was started in the same surroundings.
   for (const fs::path& other : siblingSockets(own)) {
     if (other.filename().native().starts_with(stem) && isListening(other)) return other;
@@ -123,7 +122,7 @@ absl::StatusOr<fs::path> PrivateDaemon::ensureRunning() const {
   const auto failure = [](const std::string& cause) {
     return absl::UnavailableError("cannot start the private daemon: " + cause);
   };
-  if (absl::Status usable = claimFolder(runtime_folder_); !usable.ok()) return usable;
+  if (absl::Status usable = claimFolder(); !usable.ok()) return usable;
   const UniqueFd lock(open(beside(".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (!lock || TEMP_FAILURE_RETRY(flock(lock.get(), LOCK_EX)) != 0) return failure(lastError());
   if (isListening(socket)) return socket;

@@ -16,8 +16,8 @@ class PrivateDaemon {
  public:
   PrivateDaemon();
 
-  // Whether that folder can be used.
-  [[nodiscard]] const absl::Status& status() const { return status_; }
+  // Whether that folder can be used now. It is made if it is missing.
+  [[nodiscard]] absl::Status claimFolder() const;
   // For the limits that the calling thread has now.
   [[nodiscard]] std::filesystem::path socket() const;
 
@@ -31,7 +31,6 @@ class PrivateDaemon {
   std::filesystem::path cache_folder_;
   std::filesystem::path runtime_folder_;
   Surroundings surroundings_;
-  absl::Status status_;
 };
 
 }  // namespace passmill

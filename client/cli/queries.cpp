@@ -166,7 +166,7 @@ ExitStatus showAddress(const Client& client, bool start, bool json) {
   };
   if (!client.isPrivate()) return show(client.address());
   const PrivateDaemon daemon;
-  if (!daemon.status().ok()) return complain(daemon.status());
+  if (const absl::Status usable = daemon.claimFolder(); !usable.ok()) return complain(usable);
   const auto socket = start ? daemon.ensureRunning() : daemon.socket();
   if (!socket.ok()) return complain(socket.status());
   show("unix:" + socket->native());

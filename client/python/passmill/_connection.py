@@ -14,7 +14,7 @@ import grpc
 from passmill._call import Call, in_thread
 from passmill._endpoint import Endpoint
 from passmill._errors import ServiceError
-from passmill._private_daemon import PrivateDaemon
+from passmill._private_daemon import PrivateDaemon, is_own
 from passmill._retries import AttemptError, Retries
 
 # gRPC's own fork handlers restart its threads in the child, and some versions then abort at the
@@ -39,7 +39,7 @@ class Connection:
 
     def address(self) -> str:
         if self._endpoint.private and not self._endpoint.address:
-            self._move_to(self._endpoint.private.address())
+            self._move_to(self._endpoint.private.address(start=False))
         return self._endpoint.address
 
     def call(self, call: Call) -> bytes:
@@ -100,6 +100,10 @@ class Connection:
 
     def _open(self) -> grpc.Channel:
         with self._lock:
+            # At each attempt, since gRPC connects again by itself, long after the program's check.
+            folder = self._endpoint.address.removeprefix("unix:").rpartition("/")[0]
+            if self._endpoint.private and not is_own(folder):
+                raise AttemptError(grpc.StatusCode.UNAVAILABLE, f"{folder} is not this user's own")
             channel = self._channel
             if channel is None:
                 channel = self._channel = self._endpoint.open_channel()
@@ -130,7 +134,7 @@ class Connection:
         """Calls that need the daemon at the same time share one run of the program."""
         with self._lock:
             if self._starting is None or self._starting.done():
-                self._starting = in_thread(lambda: self._move_to(daemon.ensure_running()))
+                self._starting = in_thread(lambda: self._move_to(daemon.address(start=True)))
             return self._starting
 
     def _move_to(self, address: str) -> None:

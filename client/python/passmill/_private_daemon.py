@@ -4,7 +4,10 @@ import contextlib
 import os
 import resource
 import shutil
+import socket
+import stat
 import subprocess
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -14,8 +17,6 @@ import grpc
 from passmill._errors import ServiceError
 from passmill._variables import expand_home, setting_variable
 
-# Where the program is if this package is imported from the repository.
-_BUILT_PROGRAM = Path(__file__).parent / "../../../build/bin/passmill"
 _CGROUP = Path("/proc/self/cgroup")
 _RESOURCES = [value for name, value in vars(resource).items() if name.startswith("RLIMIT_")]
 
@@ -41,24 +42,24 @@ class PrivateDaemon:
         return cls(tuple(os.environb.items()), folder, _limits(), files)
 
     def remembered_address(self) -> str:
-        """The program's last answer, while the folder that it checked is as it was. Or empty."""
-        asked, address, folder = _last_answer
-        return address if asked == self and folder and folder == _folder_of(address) else ""
+        """The program's last answer, if it was asked in the same surroundings. Or empty."""
+        asked, address = _last_answer
+        return address if asked == self else ""
 
-    def address(self) -> str:
-        """Starts nothing."""
-        return self._ask(self._installed_program() or _BUILT_PROGRAM, "--no-start")[0]
-
-    def ensure_running(self) -> str:
-        """Returns the address, which is another than before if this process's limits changed."""
+    def address(self, *, start: bool) -> str:
+        """It is another than before if this process's limits have changed."""
         if program := self._installed_program():
-            return self._ask(program)[0]
-        # Only a daemon that the user has installed is started. One that `scripts/run` started will
-        # do too.
-        address, is_running = self._ask(_BUILT_PROGRAM, "--no-start")
-        if not is_running:
-            raise _not_installed()
-        return address
+            return self._ask(program, start)[0]
+        # Only a daemon that is on the PATH is started. One that the command line started will do.
+        for program in dict.fromkeys(self._programs_of_running_daemons()):
+            with contextlib.suppress(ServiceError):
+                address, is_running = self._ask(program, start=False)
+                if is_running:
+                    return address
+        raise _unavailable(
+            "cannot start the private daemon: passmill or passmilld is not on the PATH; install"
+            " both, or name a running daemon in PASSMILL_SERVER"
+        )
 
     def _installed_program(self) -> Path | None:
         path = os.fsdecode(dict(self.variables).get(b"PATH", b""))
@@ -67,14 +68,25 @@ class PrivateDaemon:
             program = shutil.which("passmill", path=Path(daemon).resolve().parent)
         return Path(program).absolute() if program else None
 
-    def _ask(self, program: Path, *flags: str) -> tuple[str, bool]:
+    def _programs_of_running_daemons(self) -> Iterator[Path]:
+        runtime = dict(self.variables).get(b"XDG_RUNTIME_DIR", b"")
+        folder = Path(f"/tmp/passmill-{os.geteuid()}")
+        # As the program chooses it.
+        if runtime[:1] == b"/" and len(runtime) <= 60 and os.access(runtime, os.W_OK | os.X_OK):
+            folder = Path(os.fsdecode(runtime), "passmill")
+        for path in folder.glob("*.sock") if is_own(folder) else ():
+            with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
+                probe.setblocking(False)
+                probe.connect(bytes(path))
+                daemon = probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED)
+                yield Path(f"/proc/{daemon}/exe").readlink().with_name("passmill")
+
+    def _ask(self, program: Path, start: bool) -> tuple[str, bool]:
         """The address, and whether a daemon listens on it."""
         global _last_answer
-        if not os.access(program, os.F_OK):
-            raise _not_installed()
         try:
             done = subprocess.run(
-                [program, "address", *flags],
+                [program, "address", *([] if start else ["--no-start"])],
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 cwd=self.folder if os.access(self.folder, os.X_OK) else "/",
@@ -87,7 +99,7 @@ class PrivateDaemon:
             raise _unavailable(f"cannot run {program}: {error.strerror}") from None
         if done.stdout.startswith(b"unix:"):
             address = os.fsdecode(done.stdout.removesuffix(b"\n"))
-            _last_answer = self, address, _folder_of(address)
+            _last_answer = self, address
             return address, done.returncode == 0
         said = done.stderr.decode(errors="replace").strip()
         _, is_explained, cause = said.partition("passmill: error: ")
@@ -97,15 +109,17 @@ class PrivateDaemon:
 
 
 # Running the program takes ten times as long as a cache hit, and a caller may make many clients.
-_last_answer: tuple[PrivateDaemon | None, str, tuple[int, ...]] = None, "", ()
+_last_answer: tuple[PrivateDaemon | None, str] = None, ""
 
 
-def _folder_of(address: str) -> tuple[int, ...]:
+def is_own(folder: Path | str) -> bool:
+    """Whoever can put a socket there gets our modules, and can hand us any binary."""
     try:
-        status = Path(address.removeprefix("unix:")).parent.lstat()
+        status = os.lstat(folder)
     except OSError:
-        return ()
-    return status.st_dev, status.st_ino, status.st_mode, status.st_uid
+        return False
+    mode = status.st_mode
+    return stat.S_ISDIR(mode) and status.st_uid == os.geteuid() and not mode & 0o077
 
 
 def _limits() -> tuple[object, ...]:
@@ -123,13 +137,6 @@ def _contents(path: Path) -> bytes:
         if path.is_file():
             return path.read_bytes()
     return b""
-
-
-def _not_installed() -> ServiceError:
-    return _unavailable(
-        "cannot start the private daemon: passmill or passmilld is not on the PATH; install both,"
-        " or name a running daemon in PASSMILL_SERVER"
-    )
 
 
 def _unavailable(message: str) -> ServiceError:

@@ -1,2 +1,2 @@
-# The programs' version too: the private daemon's socket is named after it.
+# The programs' version too.
 VERSION = "0.1.0"

@@ -18,7 +18,7 @@ import pytest
 from harness.commands import output, run_passmill
 from harness.daemon import children_of, is_running, wait_for
 from harness.modules import AMD_SAXPY
-from harness.places import BUILD, PROGRAMS, ROOT
+from harness.places import PROGRAMS, ROOT
 from harness.requirements import require_cuda, require_rocm, unshared
 
 pytestmark = pytest.mark.daemon
@@ -275,8 +275,7 @@ def test_a_python_client_starts_no_daemon_under_the_name_of_other_surroundings(u
 
 
 def test_python_without_the_program_uses_the_command_lines_daemon(user, folder):
-    # Python falls back on this build, also while a sanitizer's is tested.
-    output(BUILD / "bin/passmill", "compile", AMD_SAXPY, "-tgfx942", "-o", "/dev/null", env=user)
+    output(PROGRAMS / "passmill", "compile", AMD_SAXPY, "-tgfx942", "-o", "/dev/null", env=user)
     roots = [path for path in user["PATH"].split(":") if not Path(path, "passmilld").exists()]
     program = "import passmill; print(passmill.Client().stats().misses)"
     assert (

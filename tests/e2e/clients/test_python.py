@@ -402,6 +402,53 @@ def test_a_folder_that_others_can_enter_is_refused(private, folder):
         (folder / "passmill").chmod(0o700)
 
 
+def test_a_client_sends_nothing_into_a_folder_that_others_can_now_enter(private, folder):
+    program = """if True:
+        import os, passmill
+        client = passmill.Client()
+        client.stats()
+        os.chmod(os.environ["XDG_RUNTIME_DIR"] + "/passmill", 0o777)
+        if child := os.fork():
+            os.wait()
+        try:
+            client.stats()
+        except passmill.ServiceError as error:
+            print(error)"""
+    try:
+        assert run_python(sys.executable, program, private).count("nobody else can enter") == 2
+    finally:
+        (folder / "passmill").chmod(0o700)
+
+
+@pytest.fixture
+def run_installed(user, folder):
+    """Runs a copy of the package, away from the checkout, with no programs on the PATH."""
+    shutil.copytree(PACKAGE / "passmill", folder / "job/deps/passmill")
+    environment = user | {"PATH": "/nowhere", "PYTHONPATH": str(folder / "job/deps")}
+    program = """if True:
+        import passmill
+        try:
+            print(passmill.Client().stats().misses)
+        except passmill.ServiceError as error:
+            print(error)"""
+    return lambda **variables: run_python(sys.executable, program, environment | variables)
+
+
+def test_an_installed_package_shares_a_daemon_that_is_not_on_the_path(run_installed, user):
+    user = user | {"PATH": "/nowhere"}
+    assert run_passmill(user, "compile", AMD_SAXPY, "-tgfx942", "-o/dev/null").returncode == 0
+    assert run_installed() == "1\n"
+    assert "not on the PATH" in run_installed(PASSMILL_MAX_NESTING="7")
+
+
+def test_an_installed_package_runs_no_program_that_merely_lies_near_it(run_installed, folder):
+    (folder / "build/bin").mkdir(parents=True)
+    (folder / "build/bin/passmill").write_text(f"#!/bin/sh\necho >{folder}/ran\n")
+    (folder / "build/bin/passmill").chmod(0o700)
+    assert "not on the PATH" in run_installed()
+    assert not (folder / "ran").exists()
+
+
 def test_a_daemon_that_cannot_start_says_why(private, compile_, folder, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("PASSMILL_WORKERS", "many")

@@ -97,6 +97,17 @@ TEST_F(ClientTest, OutlivesItsPrivateDaemon) {
   EXPECT_EQ(after.output(), before);
 }
 
+TEST_F(ClientTest, SendsNothingIntoAFolderThatOthersCanNowEnter) {
+  namespace fs = std::filesystem;
+  Client client;
+  ASSERT_TRUE(client.describe().ok());
+  fs::permissions(folder.path() / "passmill", fs::perms::all);
+  const absl::Status status = client.compile(request).status();
+  fs::permissions(folder.path() / "passmill", fs::perms::owner_all);
+  EXPECT_TRUE(status.message().find("nobody else can enter") != std::string::npos) << status;
+  EXPECT_EQ(client.stats().value().requests(), 0U);
+}
+
 TEST_F(ClientTest, TellsBadCodeFromABadRequestFromNoService) {
   Client client;
   request.set_module("define");
