@@ -1,6 +1,7 @@
 #include "client/cli/compile.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -269,7 +270,14 @@ class Run {
       entry.set_target(compiled.result.target());
       entry.set_binary(std::move(*compiled.result.mutable_output()));
     }
-    const absl::StatusOr<std::string> bundle = client_.bundle(request);
+    CallOptions options;
+    if (const double seconds = command_.request.timeout_seconds(); seconds > 0) {
+      options.deadline = absl::ToChronoTime(absl::Now() + absl::Seconds(seconds));
+    }
+    const absl::StatusOr<std::string> bundle = client_.bundle(request, options);
+    if (absl::IsDeadlineExceeded(bundle.status())) {
+      return absl::OutOfRangeError("the bundle was not made in time");
+    }
     const auto path = bundle.ok() ? files_.writeBundle(results_.front(), *bundle) : bundle;
     if (!path.ok()) return path.status();
     for (Compiled& compiled : results_) compiled.output = *path;

@@ -115,6 +115,15 @@ def test_a_bundle_is_a_workers_job_in_the_queue_but_no_hit_or_miss(start):
         assert after[count] == before[count], count
 
 
+def test_the_commands_timeout_ends_the_wait_for_a_bundle(start):
+    compiler = start()
+    assert compiler(AMD_SAXPY, "gfx942").bytes
+    compiler.pause_workers()
+    result = compiler(AMD_SAXPY, "gfx942", "--emit=bundle", "--timeout=0.5")
+    compiler.resume_workers()
+    assert result.status == 1 and "the bundle was not made in time" in result.stderr
+
+
 def test_a_bundle_may_be_larger_than_one_input_or_output(start):
     compiler = start("--max-queue-bytes", "1M", "--max-output-size", "1M")
     binary = ELF + random.Random(1).randbytes(1 << 20)
