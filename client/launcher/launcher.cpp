@@ -29,8 +29,10 @@ absl::Status useService(Client& client, const Settings& settings, const DriverAn
 // Nothing, if ccache is about to run the command again.
 std::optional<absl::Status> attempt(Client& client, const Settings& settings,
                                     const Command& command) {
+  // It honours the same variables as Clang, but fails if $TMPDIR is set and empty.
   std::error_code unusable;
-  const TemporaryFolder folder("passmill-cc-", std::filesystem::temp_directory_path(unusable));
+  const std::filesystem::path parent = std::filesystem::temp_directory_path(unusable);
+  const TemporaryFolder folder("passmill-cc-", unusable ? "/tmp" : parent);
   if (folder.path().empty()) return runLocally(kSystem, "cannot make a folder in $TMPDIR");
   folder.removeOnSignal();
   const absl::StatusOr<DriverAnswer> driver = askDriver(command, folder.path());

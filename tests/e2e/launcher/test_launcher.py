@@ -96,6 +96,14 @@ def checkout(compiler, folder, language):
     return Checkout(folder / "a checkout", compiler.daemon.address, language)
 
 
+@pytest.mark.parametrize("language", ["hip"])
+@pytest.mark.parametrize("tmpdir", ["", "tmp", "missing"])
+def test_an_empty_relative_or_missing_tmpdir_does_not_turn_the_service_off(checkout, tmpdir):
+    checkout.chips = checkout.chips[:1]
+    checkout.environment["TMPDIR"] = tmpdir
+    assert checkout.build().read_bytes().startswith(b"\x7fELF")
+
+
 @both
 @pytest.mark.parametrize(
     "flags",
