@@ -88,8 +88,9 @@ gpu::GPUFuncOp createKernel(func::FuncOp host, StringRef name, TypeRange argumen
 }
 
 void inheritArgumentAttributes(gpu::GPUFuncOp kernel, func::FuncOp host) {
+  FunctionOpInterface signature = host;
   for (unsigned position = 0; position < host.getNumArguments(); ++position) {
-    for (const NamedAttribute attribute : function_interface_impl::getArgAttrs(host, position)) {
+    for (const NamedAttribute attribute : signature.getArgAttrs(position)) {
       if (attribute.getName().strref().starts_with("llvm."))
         kernel.setArgAttr(position, attribute.getName(), attribute.getValue());
     }
