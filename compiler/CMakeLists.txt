@@ -34,16 +34,6 @@ pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
 llvm_map_components_to_libnames(llvm_archives ${LLVM_TARGETS_TO_BUILD}
   asmparser bitreader bitwriter dtlto frontendopenmp irreader linker lto option passes)
 
-# See targets/spirv/spirv_state.cpp.
-execute_process(
-  COMMAND ${CMAKE_NM} --print-size ${LLVM_LIBRARY_DIR}/libLLVMSPIRVCodeGen.a
-  OUTPUT_VARIABLE symbols ERROR_QUIET)
-if(NOT symbols MATCHES "([0-9a-f]+) B _ZN4llvm19SPIRVModuleAnalysis3MAIE")
-  message(FATAL_ERROR "This LLVM's SPIR-V back end keeps its state in another way")
-endif()
-set_source_files_properties(targets/spirv/spirv_state.cpp PROPERTIES
-  COMPILE_DEFINITIONS PASSMILL_SPIRV_STATE_BYTES=0x${CMAKE_MATCH_1})
-
 # All that includes MLIR's headers, which take longer to read than any of these files to compile.
 passmill_vendor_folders(mlir_folders mlir ${vendors})
 passmill_list_vendors(mlir_vendors.def ${mlir_folders_vendors})

@@ -109,6 +109,7 @@ Expected<StageContext> selectTarget(const Backends& backends, Workspace& workspa
   for (const auto& [vendor, backend] : backends.all()) {
     std::optional<Target> target = vendor->findTarget(job.target, job.options);
     if (!target) continue;
+    if (target->ir->prepareContext != nullptr) target->ir->prepareContext(workspace.context);
     workspace.target = std::make_unique<const Target>(std::move(*target));
     return StageContext{.job = job,
                         .target = *workspace.target,

@@ -16,6 +16,7 @@ namespace llvm {
 class Argument;
 class Function;
 class GlobalValue;
+class LLVMContext;
 class Module;
 class Type;
 }  // namespace llvm
@@ -68,6 +69,8 @@ struct IrRules {
   bool (*isProvided)(const llvm::GlobalValue& declaration);
   // Why this symbol is undefined, if the vendor knows better than the usual advice. Else empty.
   std::string (*explainUndefined)(llvm::StringRef name) = nullptr;
+  // Readies a new context, before any IR is put into it.
+  void (*prepareContext)(llvm::LLVMContext& context) = nullptr;
   // Readies a library of --link for being linked into a module.
   void (*prepareLibrary)(llvm::Module& library) = nullptr;
   // Whether generating code for this module leaves state in LLVM that a later job would see.

@@ -1,5 +1,6 @@
 """A worker without a daemon, which shows the parts that a reply never has."""
 
+import functools
 import importlib
 import os
 import socket
@@ -11,6 +12,7 @@ from harness.places import PROGRAMS, ROOT
 from harness.requirements import require_cuda, require_rocm
 
 
+@functools.cache
 def _protocol(folder):
     tool("/usr/bin/protoc", f"-I{ROOT / 'proto'}", f"--python_out={folder}", "worker/worker.proto")
     sys.path.append(str(folder / "worker"))

@@ -11,7 +11,6 @@
 #include "compiler/targets/spirv/opencl_builtins.h"
 #include "compiler/targets/spirv/opencl_vectors.h"
 #include "compiler/targets/spirv/preparation.h"
-#include "compiler/targets/spirv/spirv_state.h"
 #include "compiler/targets/spirv/target.h"
 
 namespace passmill::compiler::khronos {
@@ -43,7 +42,6 @@ class Generator : public CodeGenerator {
   }
 
   Expected<std::string> emitObject(StringRef /*unique_suffix*/) override {
-    resetSpirvBackend();
     auto binary = runCodegen(module_, *machine_, CodeGenFileType::ObjectFile, job_);
     if (!binary) return binary;
     if (!vulkan_) return finishForOpenCl(*binary);

@@ -5,6 +5,7 @@
 #include "compiler/llvm/kernel_attributes.h"
 #include "compiler/targets/spirv/math.h"
 #include "compiler/targets/spirv/mlir/vendor.h"
+#include "compiler/targets/spirv/spirv_state.h"
 
 namespace passmill::compiler::khronos {
 
@@ -68,6 +69,8 @@ constexpr IrRules kOpenClIr = {
     .acceptsTriple = isOpenClTriple,
     .isLegalCast = isLegalOpenClCast,
     .isProvided = mayBeBuiltIn,
+    .prepareContext = isolateSpirvBackend,
+    .taintsProcess = taintsSpirvBackend,
 };
 
 constexpr IrRules kVulkanIr = {
@@ -76,6 +79,8 @@ constexpr IrRules kVulkanIr = {
     // HLSL's front end casts freely, and the back end follows the casts back to their source.
     .isLegalCast = [](unsigned /*from*/, unsigned /*to*/) { return true; },
     .isProvided = isProvidedByVulkan,
+    .prepareContext = isolateSpirvBackend,
+    .taintsProcess = taintsSpirvBackend,
     // Vulkan has no pointers to resources, so the objects that hold them must dissolve.
     .required_passes =
         "always-inline,function(sroa,early-cse<memssa>),globalopt,"
