@@ -9,11 +9,16 @@ namespace passmill::storage {
 // in, and with FAILED_PRECONDITION if it refuses the one call.
 class Connection : public Store {
  public:
+  using Entry = std::pair<Digest, Bytes>;
+
+  // Notes a use of the hits of a `get`, which does not do so itself: that is a write, and a
+  // server may hold writes up while it answers reads, as in a failover.
+  virtual absl::Status touch(std::span<const Entry> entries) = 0;
   virtual absl::Status ping() = 0;
 };
 
-// A call may take many answers from the server, such as the pieces of a large entry. A connection
-// asks this after each one. False ends the call, with CANCELLED.
+// A call may take many answers from the server, such as the steps of connecting or the pieces of a
+// large entry. A connection asks this after each one. False ends the call, with CANCELLED.
 using KeepGoing = std::function<bool()>;
 
 // Does not wait for the server: a connection is opened by its first call.

@@ -76,23 +76,43 @@ std::vector<Lookup> RemoteStore::get(std::span<const Digest> keys) {
   for (Lookup& lookup : *found) {
     if (!lookup.ok()) report(std::exchange(lookup, Bytes()).status());
   }
+  touchHits(keys, *found);
   return std::move(*found);
 }
 
+// Its faults are not reported: a read-only replica refuses every touch, and still gives hits.
+void RemoteStore::touchHits(std::span<const Digest> keys, std::span<const Lookup> found) {
+  std::vector<Connection::Entry> hits;
+  uint64_t bytes = 0;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (*found[i]) bytes += hits.emplace_back(keys[i], *found[i]).second->size();
+  }
+  if (hits.empty()) return;
+  queueWrite(bytes,
+             [hits = std::move(hits)](Connection& connection) { return connection.touch(hits); });
+}
+
 absl::Status RemoteStore::put(const Digest& key, Bytes bytes) {
-  if (!up_ || unwritten_bytes_ > kMaxUnwrittenBytes) return absl::OkStatus();
-  const size_t size = bytes->size();
-  unwritten_bytes_ += size;
-  // It ends with the work, whether that runs or is dropped.
-  const std::shared_ptr<void> counted(nullptr, [this, size](void*) { unwritten_bytes_ -= size; });
-  const auto work = [this, key, bytes = std::move(bytes), counted](Connection& connection) {
-    absl::Status status = up_ ? connection.put(key, bytes) : absl::CancelledError();
-    if (!status.ok() && !absl::IsCancelled(status)) report(status);
-    return status;
-  };
-  writers_.submit(work, Clock::now() + kWriteDeadline, [this] { return up_.load(); })
-      .wait_for(kWaitForWrite);
+  const std::future<absl::Status> written =
+      queueWrite(bytes->size(), [this, key, bytes](Connection& connection) {
+        absl::Status status = connection.put(key, bytes);
+        if (!status.ok() && !absl::IsCancelled(status)) report(status);
+        return status;
+      });
+  if (written.valid()) written.wait_for(kWaitForWrite);
   return absl::OkStatus();
+}
+
+std::future<absl::Status> RemoteStore::queueWrite(uint64_t bytes, ConnectionPool::Work work) {
+  if (!up_ || unwritten_bytes_ > kMaxUnwrittenBytes) return {};
+  unwritten_bytes_ += bytes;
+  // It ends with the work, whether that runs or is dropped.
+  const std::shared_ptr<void> counted(nullptr, [this, bytes](void*) { unwritten_bytes_ -= bytes; });
+  return writers_.submit(
+      [this, work = std::move(work), counted](Connection& connection) {
+        return up_ ? work(connection) : absl::CancelledError();
+      },
+      Clock::now() + kWriteDeadline, [this] { return up_.load(); });
 }
 
 absl::Status RemoteStore::remove(std::span<const Digest> keys) {

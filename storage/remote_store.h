@@ -4,8 +4,8 @@
 //   large entry or batch is not mistaken for a slow server.
 // - An outage begins when the server cannot be reached or misses the timeout. Until it answers a
 //   ping, which is tried every second, every get is a miss and every put is dropped, at once.
-// - Puts are queued, up to a bound, and written by connections of their own, so that no get waits
-//   behind a large entry.
+// - Writes are queued, up to a bound, and sent by connections of their own, so that no get waits
+//   for one. They are the puts, and the touches that follow hits.
 //
 // A fault often comes when nobody waits any more. So all of them go to the observer, and get and
 // put return none.
@@ -45,6 +45,9 @@ class RemoteStore final : public Store {
  private:
   // `work` may outlive the call, so it must own what it uses.
   absl::Status ask(ConnectionPool::Work work);
+  // The work holds `bytes` of entries. If it is dropped at once, the future is not valid.
+  std::future<absl::Status> queueWrite(uint64_t bytes, ConnectionPool::Work work);
+  void touchHits(std::span<const Digest> keys, std::span<const Lookup> found);
   void report(const absl::Status& fault);
   void ping();
   void keepPinging(const std::stop_token& stop);

@@ -32,6 +32,7 @@ absl::StatusOr<std::vector<RedisClient::Reply>> RedisClient::pipeline(
     context_.reset();
     return absl::UnavailableError(status.message());
   }
+  if (!keep_going_()) return absl::CancelledError();
   return exchange(commands);
 }
 
@@ -41,6 +42,8 @@ RedisClient::Reply RedisClient::run(const Command& command) {
   return std::move(replies->front());
 }
 
+// It takes several round trips, so it tells the caller of each answer. It does not stop for one who
+// has left, or a server that is slow to reach would never be reached.
 absl::Status RedisClient::connect() {
   const timeval limit{.tv_sec = timeout_.count() / 1'000'000,
                       .tv_usec = timeout_.count() % 1'000'000};
@@ -48,6 +51,7 @@ absl::Status RedisClient::connect() {
   if (!context_ || context_->err != 0 || redisSetTimeout(context_.get(), limit) != REDIS_OK) {
     return absl::UnavailableError(context_ ? context_->errstr : "out of memory");
   }
+  keep_going_();
   if (!address_.password.empty()) {
     enqueue(address_.user.empty() ? Command{"AUTH", address_.password}
                                   : Command{"AUTH", address_.user, address_.password});
@@ -56,6 +60,7 @@ absl::Status RedisClient::connect() {
       return absl::UnavailableError(
           absl::StrReplaceAll(reply.status().message(), {{address_.password, "..."}}));
     }
+    keep_going_();
   }
   enqueue(address_.database.empty() ? Command{"PING"} : Command{"SELECT", address_.database});
   return receive().status();
@@ -70,7 +75,7 @@ absl::StatusOr<std::vector<RedisClient::Reply>> RedisClient::exchange(
     if (!context_) return replies.back().status();
     if (!keep_going_()) {
       // The replies that are on their way would be taken for those of the next commands.
-      context_.reset();
+      if (replies.size() < commands.size()) context_.reset();
       return absl::CancelledError();
     }
   }

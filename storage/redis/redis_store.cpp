@@ -16,6 +16,10 @@ constexpr size_t kStartBytes = 12;
 // Redis holds the replies to a pipeline in its memory until they are read.
 constexpr size_t kKeysPerRoundTrip = 512;
 
+size_t piecesOf(const std::string& entry) {
+  return std::max<size_t>(1, (entry.size() + kPieceBytes - 1) / kPieceBytes);
+}
+
 std::string pieceName(const std::string& name, const std::string& entry, size_t index) {
   return absl::StrCat(name, ":", absl::BytesToHexString(entry.substr(0, kStartBytes)), ":", index);
 }
@@ -53,16 +57,12 @@ absl::StatusOr<std::vector<RedisStore::Value>> RedisStore::read(
   // GET and MGET would bring in whatever size someone has put there.
   const std::string last_byte = std::to_string(sizeof(uint32_t) + kPieceBytes);
   std::vector<RedisClient::Command> commands;
-  for (const std::string& name : names) {
-    commands.push_back({"GETRANGE", name, "0", last_byte});
-    // A Redis that refuses this, such as a read-only replica, still gives hits.
-    commands.push_back({"EXPIRE", name, ttl_});
-  }
+  commands.reserve(names.size());
+  for (const std::string& name : names) commands.push_back({"GETRANGE", name, "0", last_byte});
   auto replies = redis_.pipeline(commands);
   if (!replies.ok()) return replies.status();
   std::vector<Value> values;
-  for (size_t i = 0; i < replies->size(); i += 2) {
-    RedisClient::Reply& reply = (*replies)[i];
+  for (RedisClient::Reply& reply : *replies) {
     if (!reply.ok()) {
       values.emplace_back(reply.status());
     } else {
@@ -99,7 +99,7 @@ Lookup RedisStore::assemble(const std::string& name, Value first) {
 }
 
 absl::Status RedisStore::put(const Digest& key, Bytes bytes) {
-  const size_t pieces = std::max<size_t>(1, (bytes->size() + kPieceBytes - 1) / kPieceBytes);
+  const size_t pieces = piecesOf(*bytes);
   if (pieces > kMaxPieces) return absl::OkStatus();
   const auto set = [&](const std::string& name, std::string_view value) {
     return redis_.run({"SET", name, value, "EX", ttl_}).status();
@@ -115,6 +115,21 @@ absl::Status RedisStore::put(const Digest& key, Bytes bytes) {
   const uint32_t count = htole32(pieces);
   return set(name,
              std::string(reinterpret_cast<const char*>(&count), sizeof count).append(piece(0)));
+}
+
+absl::Status RedisStore::touch(std::span<const Entry> entries) {
+  std::vector<std::string> names;
+  for (const auto& [key, bytes] : entries) {
+    const std::string name = nameOf(key);
+    names.push_back(name);
+    for (size_t index = 1; index < piecesOf(*bytes); ++index) {
+      names.push_back(pieceName(name, *bytes, index));
+    }
+  }
+  std::vector<RedisClient::Command> commands;
+  commands.reserve(names.size());
+  for (const std::string& name : names) commands.push_back({"EXPIRE", name, ttl_});
+  return redis_.pipeline(commands).status();
 }
 
 absl::Status RedisStore::unlink(std::span<const std::string> names) {

@@ -28,6 +28,8 @@ class RedisStore final : public Connection {
   absl::Status remove(std::span<const Digest> keys) override;
   // Leaves other programs' keys alone.
   absl::Status clear() override;
+  // Renews the time to live of every piece.
+  absl::Status touch(std::span<const Entry> entries) override;
   absl::Status ping() override { return redis_.run({"PING"}).status(); }
 
  private:
@@ -36,7 +38,7 @@ class RedisStore final : public Connection {
   // What Redis has under a name, which is empty if it has nothing.
   using Value = absl::StatusOr<std::string>;
 
-  // One round trip, which also renews their time to live.
+  // One round trip.
   absl::StatusOr<std::vector<Value>> read(std::span<const std::string> names);
   Lookup assemble(const std::string& name, Value first);
   absl::Status unlink(std::span<const std::string> names);

@@ -55,18 +55,6 @@ TEST_F(Redis, SendsABatchWithoutWaitingForEachReply) {
   EXPECT_LT(reads() - before, 50);
 }
 
-TEST_F(Redis, RenewsEveryPieceOfAnEntryThatIsRead) {
-  const std::unique_ptr<Store> store = connect();
-  ASSERT_TRUE(keep(*store, key("a"), noise(kPiece + 5)));
-  const std::vector<std::string> names = ask({"KEYS", "*"});
-  for (const std::string& name : names) tell({"EXPIRE", name, "400"});
-  EXPECT_TRUE(find(*store, key("a")));
-  for (const std::string& name : names) {
-    const char* ttl = "return tostring(redis.call('TTL', KEYS[1]))";
-    EXPECT_GT(std::stoi(ask({"EVAL", ttl, "1", name}).at(0)), 500) << name;
-  }
-}
-
 TEST_F(Redis, GivesHitsToAUserWhoMayOnlyRead) {
   ASSERT_TRUE(keep(*connect(), key("a"), "a"));
   tell({"ACL", "SETUSER", "default", "-@write"});
@@ -116,11 +104,38 @@ TEST_F(Redis, ReopensAConnectionThatTheServerClosed) {
 
 TEST_F(Redis, DoesNotTakeTheRepliesToAnAbandonedCallForTheNextOnes) {
   for (const char* name : {"a", "b", "c"}) ASSERT_TRUE(keep(*connect(), key(name), name));
-  bool wanted = false;
-  const std::unique_ptr<Store> store = connector()([&] { return wanted; });
+  bool wanted = true;
+  const std::unique_ptr<Connection> store = connector()([&] { return wanted; });
+  ASSERT_TRUE(store->ping().ok());
+  wanted = false;
   EXPECT_TRUE(absl::IsCancelled(store->get(std::array{key("a"), key("b")}).back().status()));
   wanted = true;
   EXPECT_EQ(find(*store, key("c")), "c");
+}
+
+TEST_F(Redis, KeepsAConnectionWhoseCallerLeftWhenNoReplyIsOnItsWay) {
+  const auto connections = [&] {
+    const std::string stats = ask({"INFO", "stats"}).at(0);
+    const std::string label = "total_connections_received:";
+    return std::stoi(stats.substr(stats.find(label) + label.size()));
+  };
+  const int before = connections();
+  bool wanted = false;
+  const std::unique_ptr<Connection> store = connector()([&] { return wanted; });
+  // It leaves during connecting, and then before a call's only reply.
+  EXPECT_TRUE(absl::IsCancelled(store->get(std::array{key("a"), key("b")}).back().status()));
+  EXPECT_TRUE(absl::IsCancelled(store->ping()));
+  wanted = true;
+  EXPECT_TRUE(store->ping().ok());
+  // The other is for counting them.
+  EXPECT_EQ(connections() - before, 2);
+}
+
+TEST_F(Redis, CountsEachRoundTripOfConnectingAsAnAnswer) {
+  int answers = 0;
+  EXPECT_TRUE(connector()([&] { return ++answers > 0; })->ping().ok());
+  // To TCP, to AUTH, to the command that checks the connection, and to the ping.
+  EXPECT_EQ(answers, 4);
 }
 
 TEST_F(Redis, IsUnavailableWithAWrongPasswordAndDoesNotQuoteIt) {

@@ -79,10 +79,32 @@ TEST_F(Remote, ARefusalIsAMissAndNoOutage) {
   EXPECT_EQ(outages, 0);
 }
 
+TEST_F(Remote, RenewsEveryPieceOfAnEntryThatIsRead) {
+  RemoteStore store = open(connector(), kPatience);
+  ASSERT_TRUE(keep(*connect(), key("a"), noise((1 << 20) + 5)));
+  const std::vector<std::string> names = ask({"KEYS", "*"});
+  ASSERT_EQ(names.size(), 2);
+  for (const std::string& name : names) tell({"EXPIRE", name, "400"});
+  EXPECT_TRUE(find(store, key("a")));
+  for (const std::string& name : names) {
+    const char* ttl = "return tostring(redis.call('TTL', KEYS[1]))";
+    EXPECT_TRUE(eventually([&] { return std::stoi(ask({"EVAL", ttl, "1", name}).at(0)) > 500; }));
+  }
+}
+
+TEST_F(Remote, GivesHitsWhileTheServerHoldsWritesUp) {
+  RemoteStore store = open(connector(), kPatience);
+  ASSERT_TRUE(keep(*connect(), key("a"), "a"));
+  tell({"CLIENT", "PAUSE", "600000", "WRITE"});
+  for (int i = 0; i < 3; ++i) EXPECT_EQ(find(store, key("a")), "a");
+  EXPECT_EQ(outages, 0);
+  tell({"CLIENT", "UNPAUSE"});
+}
+
 TEST_F(Remote, WaitsPastItsTimeoutForABatchWhoseAnswersKeepComing) {
   ASSERT_TRUE(keep(*connect(), key("a"), "a"));
   RemoteStore store = open(heldBy([] { std::this_thread::sleep_for(10ms); }), 1s);
-  for (const Lookup& found : store.get(std::vector(60, key("a"))))
+  for (const Lookup& found : store.get(std::vector(120, key("a"))))
     EXPECT_EQ(contentsOf(found), "a");
   EXPECT_EQ(outages, 0);
 }
@@ -102,6 +124,7 @@ class StuckOnPuts final : public Connection {
   }
   absl::Status remove(std::span<const Digest> /*keys*/) override { return absl::OkStatus(); }
   absl::Status clear() override { return absl::OkStatus(); }
+  absl::Status touch(std::span<const Entry> /*entries*/) override { return absl::OkStatus(); }
   absl::Status ping() override { return absl::OkStatus(); }
 
  private:
