@@ -68,10 +68,7 @@ void StepGraph::fail(v1::Outcome outcome, std::string_view message) {
 
 StepGraph::Wave StepGraph::start() {
   Wave wave{.steps = std::exchange(ready_, {}), .tasks = {}};
-  for (const size_t index : wave.steps) {
-    for (const uint32_t need : nodes_[index].step.needs())
-      passed_bytes_ += nodes_[need].result_bytes;
-  }
+  for (const size_t index : wave.steps) passed_bytes_ += gatheredBytes(nodes_[index].step);
   if (passed_bytes_ > kMaxPassedBytes) {
     if (own_.outcome() == v1::OUTCOME_OK) {
       fail(v1::OUTCOME_LIMIT,
@@ -87,6 +84,15 @@ StepGraph::Wave StepGraph::start() {
   for (const size_t index : wave.steps) wave.tasks.push_back(taskFor(nodes_[index].step));
   running_ += wave.steps.size();
   return wave;
+}
+
+// It must not be too low: a message past the limit serializes to nothing, which is a valid input.
+uint64_t StepGraph::gatheredBytes(const worker::Step& step) const {
+  if (step.needs().empty()) return 0;
+  constexpr uint64_t kTagAndLengthBytes = 6;
+  uint64_t bytes = kTagAndLengthBytes + step.input().size();
+  for (const uint32_t need : step.needs()) bytes += kTagAndLengthBytes + nodes_[need].result_bytes;
+  return bytes;
 }
 
 Task StepGraph::taskFor(worker::Step& step) const {

@@ -51,7 +51,7 @@ class StepGraph {
     size_t unmet_needs = 0;
     // Without a flight until the step has finished.
     Claim claim = {};
-    // Of its result, if that is needed.
+    // Of its result, if it succeeded.
     uint64_t result_bytes = 0;
 
     // Null unless it has finished with one.
@@ -59,6 +59,8 @@ class StepGraph {
   };
 
   void fail(v1::Outcome outcome, std::string_view message);
+  // A bound on the size of the step's StepInput, if it has one.
+  [[nodiscard]] uint64_t gatheredBytes(const worker::Step& step) const;
   Task taskFor(worker::Step& step) const;
   void markCachedKernels(v1::Result& whole) const;
 
@@ -69,7 +71,7 @@ class StepGraph {
   std::vector<Node> nodes_;
   std::vector<size_t> ready_;
   size_t running_ = 0;
-  // The results that have been copied into inputs.
+  // Of all the StepInputs so far.
   uint64_t passed_bytes_ = 0;
 };
 

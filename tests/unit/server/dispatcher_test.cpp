@@ -9,6 +9,7 @@
 #include <google/protobuf/text_format.h>
 
 #include <map>
+#include <numeric>
 #include <random>
 #include <thread>
 
@@ -498,6 +499,19 @@ TEST_F(DispatcherTest, NestedGraphsShareOneLimitOnTheirSteps) {
 TEST_F(DispatcherTest, ALargeResultIsNotCopiedWithoutEnd) {
   std::vector steps(600, step("reader", {0}));
   steps[0] = step("large");
+  answers = {{"module", continueWith(steps)}, {"large", answer("")}};
+  answers["large"]->mutable_result()->mutable_output()->resize(size_t{4} << 20);
+  const Claim module = dispatcher.submit(task("module"));
+  EXPECT_THAT(work(), ElementsAre("module", "large"));
+  EXPECT_EQ(resultOf(module).outcome(), v1::OUTCOME_LIMIT);
+}
+
+TEST_F(DispatcherTest, AStepsOwnInputCountsTowardsTheLimitOnWhatItIsPassed) {
+  // The results alone are just under the limit.
+  std::vector steps(511, step("large"));
+  std::vector<uint32_t> all(steps.size());
+  std::iota(all.begin(), all.end(), 0);
+  steps.emplace_back(step("join", all)).mutable_input()->resize(size_t{5} << 20);
   answers = {{"module", continueWith(steps)}, {"large", answer("")}};
   answers["large"]->mutable_result()->mutable_output()->resize(size_t{4} << 20);
   const Claim module = dispatcher.submit(task("module"));
