@@ -91,6 +91,8 @@ absl::StatusOr<Reply> RequestHandler::answer(const Arrival& arrival,
     Claim claim = dispatcher_.submit(identifyTask(common, request));
     Flight::Value named = waiter.wait(claim);
     if (!named.ok()) return named.status();
+    // Its timing rows belong only with a failure of its own.
+    if (named->result().outcome() == v1::OUTCOME_OK) named->clear_passes();
     absl::Status added =
         resolve::addNamedTarget(request, known, *named->mutable_result(), *targets);
     if (!added.ok()) return added;
@@ -168,14 +170,16 @@ void RequestHandler::record(const Arrival& arrival, const Caller& caller,
 
 absl::StatusOr<std::string> RequestHandler::bundle(const v1::BundleRequest& request,
                                                    const Caller& caller) {
-  std::string binaries;
-  binaries.reserve(request.ByteSizeLong());
-  for (const v1::BundleRequest::Entry& entry : request.entries()) binaries += entry.binary();
+  uint64_t bytes = 0;
+  for (const v1::BundleRequest::Entry& entry : request.entries()) bytes += entry.binary().size();
   // gRPC takes a message that is a little over the limit, and the queue may hold no more than that.
-  const auto pass = admission_.enter(
-      caller.tenant.name, std::min<uint64_t>(binaries.size(), settings_.limits.input_bytes()));
+  const auto pass =
+      admission_.enter(caller.tenant.name, std::min(bytes, settings_.limits.input_bytes()));
   if (!pass.ok()) return pass.status();
 
+  std::string binaries;
+  binaries.reserve(bytes);
+  for (const v1::BundleRequest::Entry& entry : request.entries()) binaries += entry.binary();
   Task task;
   task.tenant = caller.tenant;
   task.use_cache = false;

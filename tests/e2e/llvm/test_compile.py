@@ -256,6 +256,12 @@ def test_a_module_that_names_no_target_asks_for_one(compiler):
     assert "-t" in compiler(AMD_SAXPY, None).error
 
 
+def test_a_module_that_names_an_unknown_chip_is_refused_without_timings(compiler):
+    module = kernel("gfx942", attributes='"target-cpu"="gfx9999"')
+    result = compiler(f'target triple = "amdgcn-amd-amdhsa"\n{module}', None)
+    assert "the module names an" in result.error and not result.passes
+
+
 @pytest.mark.parametrize(
     ("target", "version"), [("vulkan1.1", 3), ("vulkan1.2", 5), ("vulkan1.3", 6)]
 )
