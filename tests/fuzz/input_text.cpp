@@ -14,7 +14,8 @@ void fuzz(std::string_view input) {
     require(findDeepNesting(input, comment, 3).value_or(0) <= input.size());
   }
   const size_t half = input.size() / 2;
-  describePtxLine(joinPtx(std::array{input.substr(0, half), input.substr(half)}), 3);
+  nvidia::describePtxLine(nvidia::joinPtx(std::array{input.substr(0, half), input.substr(half)}),
+                          3);
   const std::string valid = passmill::validUtf8(input);
   require(passmill::validUtf8(valid) == valid);
 }

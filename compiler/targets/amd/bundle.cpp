@@ -12,7 +12,7 @@
 
 #include <vector>
 
-namespace passmill::compiler {
+namespace passmill::compiler::amd {
 
 using namespace llvm;
 
@@ -78,4 +78,4 @@ Expected<std::string> writeOffloadBundle(ArrayRef<BundleMember> members, bool co
   return compress ? compressed(uncompressed(members)) : uncompressed(members);
 }
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::amd

@@ -12,7 +12,7 @@
 
 LLD_HAS_DRIVER(elf)
 
-namespace passmill::compiler {
+namespace passmill::compiler::amd {
 namespace {
 
 using namespace llvm;
@@ -195,4 +195,4 @@ Expected<KernelFacts> readCodeObject(StringRef code_object) {
   return facts;
 }
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::amd

@@ -12,7 +12,7 @@ namespace llvm::msgpack {
 class Document;
 }
 
-namespace passmill::compiler {
+namespace passmill::compiler::amd {
 
 // Links relocatable objects with lld, in this process. The code object has one metadata note,
 // however many objects went in.
@@ -26,4 +26,4 @@ KernelFacts kernelsInMetadata(llvm::msgpack::Document& metadata);
 // Adds one part's metadata, which is MessagePack and must outlive `merged`.
 llvm::Error mergeMetadata(llvm::msgpack::Document& merged, llvm::StringRef blob);
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::amd

@@ -9,7 +9,7 @@
 
 #include "compiler/driver/context/diagnostics.h"
 
-namespace passmill::compiler {
+namespace passmill::compiler::amd {
 namespace {
 
 using namespace llvm;
@@ -106,4 +106,4 @@ v1::Requirements rocmRequirements(StringRef output, StringRef chip) {
   return needs;
 }
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::amd

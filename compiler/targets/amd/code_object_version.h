@@ -9,7 +9,7 @@ namespace llvm {
 class Module;
 }
 
-namespace passmill::compiler {
+namespace passmill::compiler::amd {
 
 // Returns 4, 5 or 6: `requested` if that is not 0, or else the module's own, or else 6. Makes the
 // module say so.
@@ -19,4 +19,4 @@ llvm::Expected<unsigned> adoptCodeObjectVersion(llvm::Module& module, unsigned r
 // Of a code object, or of ISA text.
 v1::Requirements rocmRequirements(llvm::StringRef output, llvm::StringRef chip);
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::amd

@@ -15,7 +15,7 @@
 #include "compiler/driver/context/diagnostics.h"
 #include "compiler/targets/amd/code_object.h"
 
-namespace passmill::compiler {
+namespace passmill::compiler::amd {
 namespace {
 
 using namespace llvm;
@@ -169,4 +169,4 @@ Expected<KernelFacts> readIsaText(StringRef text) {
   return kernelsInMetadata(metadata);
 }
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::amd

@@ -8,7 +8,7 @@
 
 #include "compiler/llvm/kernel_table.h"
 
-namespace passmill::compiler {
+namespace passmill::compiler::amd {
 
 // Joins the ISA of a module's parts into one text that assembles. The symbols that came from their
 // IR must have distinct names, apart from copies of one constant.
@@ -17,4 +17,4 @@ llvm::Expected<std::string> joinIsa(llvm::ArrayRef<llvm::StringRef> parts);
 // The kernels in the text's metadata.
 llvm::Expected<KernelFacts> readIsaText(llvm::StringRef text);
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::amd

@@ -6,7 +6,10 @@
 #include "compiler/llvm/math/expansions.h"
 #include "compiler/llvm/math/library_calls.h"
 
-namespace passmill::compiler::math {
+namespace passmill::compiler::amd {
+
+using namespace math;
+
 namespace {
 
 using namespace llvm;
@@ -96,11 +99,11 @@ std::string ocmlSymbol(StringRef stem, const FunctionType& type) {
 
 }  // namespace
 
-const Rules kAmdMath = {
+const Rules kMath = {
     .treatmentOf = onAmd,
     .ownExpansion = ownExpansion,
     .approximatePower = approximatePower,
     .library = {.symbolOf = ocmlSymbol, .native_prefix = "__ocml_native_"},
 };
 
-}  // namespace passmill::compiler::math
+}  // namespace passmill::compiler::amd

@@ -147,7 +147,7 @@ std::optional<Target> findTarget(StringRef name, const v1::Options& /*options*/)
                 .default_layout = triple.computeDataLayout(),
                 .ir = &kIr,
                 .abi = &kAbi,
-                .math = &math::kAmdMath,
+                .math = &kMath,
                 .split = &kSplit,
                 .block_limits = blockLimitsOf(chip),
                 .subgroup_size = generation >= 10 ? 32U : 64U,

@@ -126,7 +126,7 @@ extern const Vendor kAmdVendor = {
     .findTarget = amd::findTarget,
     .targetNamedBy = amd::targetNamedBy,
     .load = amd::load,
-    .writeBundle = writeOffloadBundle,
+    .writeBundle = amd::writeOffloadBundle,
 };
 
 }  // namespace passmill::compiler

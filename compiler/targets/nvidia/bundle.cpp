@@ -13,7 +13,7 @@
 
 #include "compiler/driver/context/diagnostics.h"
 
-namespace passmill::compiler {
+namespace passmill::compiler::nvidia {
 
 using namespace llvm;
 
@@ -108,4 +108,4 @@ Expected<std::string> writeFatbin(ArrayRef<BundleMember> members, bool compress)
   return fatbin;
 }
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::nvidia

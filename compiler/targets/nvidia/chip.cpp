@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <array>
 
-namespace passmill::compiler {
+namespace passmill::compiler::nvidia {
 namespace {
 
 using namespace llvm;
@@ -75,4 +75,4 @@ unsigned driverForPtx(unsigned ptx_version) {
   return (found != kDrivers.end() ? *found : kDrivers.back()).second;
 }
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::nvidia

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-namespace passmill::compiler {
+namespace passmill::compiler::nvidia {
 
 struct Chip {
   // 0 if the name is not that of a chip.
@@ -27,4 +27,4 @@ struct Chip {
 // The oldest Linux driver that compiles this PTX: 88 for 8.8.
 unsigned driverForPtx(unsigned ptx_version);
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::nvidia

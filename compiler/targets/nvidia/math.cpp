@@ -8,7 +8,10 @@
 #include "compiler/llvm/math/expansions.h"
 #include "compiler/llvm/math/library_calls.h"
 
-namespace passmill::compiler::math {
+namespace passmill::compiler::nvidia {
+
+using namespace math;
+
 namespace {
 
 using namespace llvm;
@@ -71,7 +74,7 @@ constexpr std::array<Intrinsic::ID, 1> kMissing = {Intrinsic::set_rounding};
 
 }  // namespace
 
-const Rules kNvidiaMath = {
+const Rules kMath = {
     .treatmentOf = onNvidia,
     .approximatePower = approximatePower,
     .library = {.symbolOf = libdeviceSymbol, .powi = "powi"},
@@ -79,4 +82,4 @@ const Rules kNvidiaMath = {
     .expands_pow_early = true,
 };
 
-}  // namespace passmill::compiler::math
+}  // namespace passmill::compiler::nvidia

@@ -1,9 +1,9 @@
 #pragma once
 
-namespace passmill::compiler::math {
+#include "compiler/targets/target.h"
 
-struct Rules;
+namespace passmill::compiler::nvidia {
 
-extern const Rules kNvidiaMath;
+extern const math::Rules kMath;
 
-}  // namespace passmill::compiler::math
+}  // namespace passmill::compiler::nvidia

@@ -5,7 +5,7 @@
 #include <llvm/IR/Instructions.h>
 #include <llvm/IR/Module.h>
 
-namespace passmill::compiler {
+namespace passmill::compiler::nvidia {
 
 using namespace llvm;
 
@@ -44,4 +44,4 @@ void settleReflection(Module& library) {
   }
 }
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::nvidia

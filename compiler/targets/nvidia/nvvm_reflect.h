@@ -6,7 +6,7 @@ namespace llvm {
 class Module;
 }
 
-namespace passmill::compiler {
+namespace passmill::compiler::nvidia {
 
 // Replaces each `__nvvm_reflect(question)` by `answer`. LLVM's own pass has one answer for a whole
 // module.
@@ -16,4 +16,4 @@ void answerReflection(llvm::Module& library, llvm::StringRef question, unsigned 
 // speak for the module that it is linked into.
 void settleReflection(llvm::Module& library);
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::nvidia

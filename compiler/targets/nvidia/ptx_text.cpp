@@ -10,7 +10,7 @@
 #include <map>
 #include <set>
 
-namespace passmill::compiler {
+namespace passmill::compiler::nvidia {
 namespace {
 
 constexpr std::string_view kSpace = " \t\n";
@@ -144,4 +144,4 @@ std::string describePtxLine(std::string_view ptx, unsigned number) {
   return {};
 }
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::nvidia

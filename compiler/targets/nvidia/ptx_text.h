@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace passmill::compiler {
+namespace passmill::compiler::nvidia {
 
 // Joins the PTX of a module's parts. Their own symbols must have distinct names, apart from copies
 // of one constant. A part must come before those that use its variables, and they may have line
@@ -19,4 +19,4 @@ unsigned ptxVersionIn(std::string_view ptx);
 // such line.
 std::string describePtxLine(std::string_view ptx, unsigned number);
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::nvidia

@@ -5,7 +5,7 @@
 
 #include "passmill/v1/compiler.pb.h"
 
-namespace passmill::compiler {
+namespace passmill::compiler::nvidia {
 
 // The module flag that carries the version of #nvvm.target to the back end, and into each part.
 constexpr llvm::StringLiteral kPtxVersionFlag = "passmill-ptx-version";
@@ -18,4 +18,4 @@ inline unsigned ptxVersionAskedFor(const v1::Options& options, const llvm::Modul
   return stated->getLimitedValue(UINT_MAX);
 }
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::nvidia

@@ -13,7 +13,7 @@
 #include "compiler/tools/subprocess.h"
 #include "support/text.h"
 
-namespace passmill::compiler {
+namespace passmill::compiler::nvidia {
 namespace {
 
 using namespace llvm;
@@ -138,4 +138,4 @@ Expected<Binary> Ptxas::assemble(StringRef ptx, std::vector<std::string> flags,
   return Binary{.bytes = std::move(*cubin), .kernels = readResources(run->log, Chip(job.target))};
 }
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::nvidia

@@ -9,7 +9,7 @@
 
 #include "compiler/targets/backend.h"
 
-namespace passmill::compiler {
+namespace passmill::compiler::nvidia {
 
 class Ptxas {
  public:
@@ -40,4 +40,4 @@ class Ptxas {
 // Whether a resolved request has the option of this name, which is given without its dashes.
 bool hasPtxasOption(const v1::Options& options, llvm::StringRef name);
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::nvidia

@@ -137,7 +137,7 @@ std::optional<Target> findTarget(StringRef name, const v1::Options& options) {
       .default_layout = triple.computeDataLayout(short_pointers ? "shortptr" : ""),
       .ir = &kIr,
       .abi = &kAbi,
-      .math = &math::kNvidiaMath,
+      .math = &kMath,
       .split = &kSplit,
       .block_limits = BlockLimits{.extents = {kMaxBlockSize, kMaxBlockSize, kMaxBlockDepth},
                                   .shared_bytes = chip.sharedBytes()},

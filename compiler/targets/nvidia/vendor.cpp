@@ -103,7 +103,7 @@ extern const Vendor kNvidiaVendor = {
     .findTarget = nvidia::findTarget,
     .targetNamedBy = nvidia::targetNamedBy,
     .load = nvidia::load,
-    .writeBundle = writeFatbin,
+    .writeBundle = nvidia::writeFatbin,
 };
 
 }  // namespace passmill::compiler

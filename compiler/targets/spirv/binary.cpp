@@ -13,7 +13,7 @@
 #include "compiler/driver/context/diagnostics.h"
 #include "support/text.h"
 
-namespace passmill::compiler {
+namespace passmill::compiler::khronos {
 namespace {
 
 using namespace llvm;
@@ -353,4 +353,4 @@ Expected<std::string> disassembleSpirv(StringRef module, spv_target_env environm
   return text;
 }
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::khronos

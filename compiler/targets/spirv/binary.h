@@ -9,7 +9,7 @@
 
 #include "compiler/llvm/kernel_table.h"
 
-namespace passmill::compiler {
+namespace passmill::compiler::khronos {
 
 // Validates the module, checks that it imports no function or variable, and returns its entry
 // points. A Vulkan entry point has the module's descriptors for arguments.
@@ -26,4 +26,4 @@ std::string asSpirv13(llvm::StringRef module);
 
 llvm::Expected<std::string> disassembleSpirv(llvm::StringRef module, spv_target_env environment);
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::khronos

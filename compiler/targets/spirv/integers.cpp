@@ -10,7 +10,7 @@
 
 #include "compiler/driver/context/diagnostics.h"
 
-namespace passmill::compiler {
+namespace passmill::compiler::khronos {
 namespace {
 
 using namespace llvm;
@@ -240,4 +240,4 @@ Error widenOddIntegers(Module& module) {
   return Error::success();
 }
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::khronos

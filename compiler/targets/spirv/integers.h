@@ -10,7 +10,7 @@ class Module;
 class Type;
 }  // namespace llvm
 
-namespace passmill::compiler {
+namespace passmill::compiler::khronos {
 
 // Whether SPIR-V can compute with this type, or with this vector's elements, as an integer.
 bool isSpirvInteger(const llvm::Type& type);
@@ -18,4 +18,4 @@ bool isSpirvInteger(const llvm::Type& type);
 // Rewrites the instructions on other integers. Intrinsics of them must have been expanded.
 llvm::Error widenOddIntegers(llvm::Module& module);
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::khronos

@@ -9,7 +9,10 @@
 #include "compiler/targets/spirv/shader_functions.h"
 #include "compiler/targets/spirv/wide_integers.h"
 
-namespace passmill::compiler::math {
+namespace passmill::compiler::khronos {
+
+using namespace math;
+
 namespace {
 
 using namespace llvm;
@@ -205,4 +208,4 @@ const Rules kVulkanMath = {
     .has_constrained_arithmetic = false,
 };
 
-}  // namespace passmill::compiler::math
+}  // namespace passmill::compiler::khronos

@@ -1,10 +1,10 @@
 #pragma once
 
-namespace passmill::compiler::math {
+#include "compiler/targets/target.h"
 
-struct Rules;
+namespace passmill::compiler::khronos {
 
-extern const Rules kOpenClMath;
-extern const Rules kVulkanMath;
+extern const math::Rules kOpenClMath;
+extern const math::Rules kVulkanMath;
 
-}  // namespace passmill::compiler::math
+}  // namespace passmill::compiler::khronos

@@ -5,7 +5,7 @@
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/Module.h>
 
-namespace passmill::compiler {
+namespace passmill::compiler::khronos {
 namespace {
 
 using namespace llvm;
@@ -175,4 +175,4 @@ void lowerOpenClBuiltins(Module& module) {
   }
 }
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::khronos

@@ -5,9 +5,9 @@ namespace llvm {
 class Module;
 }  // namespace llvm
 
-namespace passmill::compiler {
+namespace passmill::compiler::khronos {
 
 // Replaces their calls with what the back end has.
 void lowerOpenClBuiltins(llvm::Module& module);
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::khronos

@@ -9,7 +9,7 @@
 #include "compiler/llvm/blame.h"
 #include "compiler/llvm/optimize.h"
 
-namespace passmill::compiler {
+namespace passmill::compiler::khronos {
 namespace {
 
 using namespace llvm;
@@ -73,4 +73,4 @@ Error splitOddVectors(Module& module, TargetMachine& machine, const JobContext& 
   return compileError(cannotCompile(*whole, what, job.target), locationOf(*whole));
 }
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::khronos

@@ -11,11 +11,11 @@ class Module;
 class TargetMachine;
 }  // namespace llvm
 
-namespace passmill::compiler {
+namespace passmill::compiler::khronos {
 
 // Computes the other vectors element by element. Those that must stay whole, such as a
 // kernel's arguments, are an error.
 llvm::Error splitOddVectors(llvm::Module& module, llvm::TargetMachine& machine,
                             const JobContext& job);
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::khronos

@@ -12,7 +12,7 @@
 
 #include <spirv/unified1/spirv.hpp>
 
-namespace passmill::compiler {
+namespace passmill::compiler::khronos {
 namespace {
 
 using namespace llvm;
@@ -302,4 +302,4 @@ std::string withoutHalfArithmetic(StringRef binary) {
                       spv::CapabilityFloat16Buffer);
 }
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::khronos

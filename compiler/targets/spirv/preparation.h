@@ -10,7 +10,7 @@ class Function;
 class Module;
 }  // namespace llvm
 
-namespace passmill::compiler {
+namespace passmill::compiler::khronos {
 
 // The back end looks the type of printf's format up in the wrong function, and gives up unless it
 // may use this extension. So it may, and the validator sees the module without it.
@@ -39,4 +39,4 @@ bool hasWideAtomics(llvm::StringRef binary);
 // cl_khr_fp16 adds, this copy asks for their storage.
 std::string withoutHalfArithmetic(llvm::StringRef binary);
 
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::khronos

@@ -8,7 +8,10 @@
 
 #include "compiler/llvm/math/expansions.h"
 
-namespace passmill::compiler::math {
+namespace passmill::compiler::khronos {
+
+using namespace math;
+
 namespace {
 
 using namespace llvm;
@@ -346,4 +349,4 @@ Term shaderFunction(IRBuilderBase& builder, const Operation& operation) {
   }
 }
 
-}  // namespace passmill::compiler::math
+}  // namespace passmill::compiler::khronos

@@ -4,9 +4,9 @@
 
 #include "compiler/llvm/math/operation.h"
 
-namespace passmill::compiler::math {
+namespace passmill::compiler::khronos {
 
 // For an elementary function of a float, and for the sqrt, fma or frem of a float or a double.
-Term shaderFunction(llvm::IRBuilderBase& builder, const Operation& operation);
+math::Term shaderFunction(llvm::IRBuilderBase& builder, const math::Operation& operation);
 
-}  // namespace passmill::compiler::math
+}  // namespace passmill::compiler::khronos

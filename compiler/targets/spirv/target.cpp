@@ -104,7 +104,7 @@ std::optional<Target> findTarget(StringRef name, const v1::Options& /*options*/)
                 .default_layout = triple.computeDataLayout(),
                 .ir = vulkan ? &kVulkanIr : &kOpenClIr,
                 .abi = vulkan ? &kVulkanAbi : &kOpenClAbi,
-                .math = vulkan ? &math::kVulkanMath : &math::kOpenClMath,
+                .math = vulkan ? &kVulkanMath : &kOpenClMath,
                 .mlir = vulkan ? &kSpirvMlir : nullptr};
 }
 

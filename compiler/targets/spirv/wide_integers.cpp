@@ -7,10 +7,11 @@
 
 #include "compiler/llvm/math/expansions.h"
 
-namespace passmill::compiler::math {
+namespace passmill::compiler::khronos {
 namespace {
 
 using namespace llvm;
+using namespace math;
 using PatternMatch::m_APInt;
 using PatternMatch::match;
 
@@ -159,4 +160,4 @@ void splitWideIntegers(Function& function) {
   splitter.eraseReplaced();
 }
 
-}  // namespace passmill::compiler::math
+}  // namespace passmill::compiler::khronos

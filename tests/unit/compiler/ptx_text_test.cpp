@@ -4,7 +4,7 @@
 
 #include <array>
 
-namespace passmill::compiler {
+namespace passmill::compiler::nvidia {
 namespace {
 
 std::string join(std::string_view a, std::string_view b) { return joinPtx(std::array{a, b}); }
@@ -49,4 +49,4 @@ TEST(DescribePtxLine, NamesTheFunction) {
 }
 
 }  // namespace
-}  // namespace passmill::compiler
+}  // namespace passmill::compiler::nvidia

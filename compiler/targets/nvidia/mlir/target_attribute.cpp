@@ -40,7 +40,7 @@ LogicalResult readNvidiaSettings(gpu::GPUModuleOp kernels, StringRef chip,
 
 void applyNvidiaSettings(const TargetSettings& settings, llvm::Module& module) {
   if (settings.format_version != 0)
-    module.setModuleFlag(llvm::Module::Max, kPtxVersionFlag, settings.format_version);
+    module.setModuleFlag(llvm::Module::Max, nvidia::kPtxVersionFlag, settings.format_version);
 }
 
 }  // namespace passmill::compiler::portable

@@ -197,7 +197,7 @@ LogicalResult lowerToVulkan(ModuleOp module, const MlirTarget& target, const Job
   SmallVector<uint32_t> words;
   if (failed(mlir::verify(spirv)) || failed(spirv::serialize(spirv, words))) return failure();
   binary.assign(reinterpret_cast<const char*>(words.data()), words.size() * sizeof(uint32_t));
-  return checkVulkanLimits(spirv, kernelsOfSpirv(binary));
+  return checkVulkanLimits(spirv, khronos::kernelsOfSpirv(binary));
 }
 
 }  // namespace passmill::compiler::portable
