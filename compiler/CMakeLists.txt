@@ -6,6 +6,8 @@ set(vendors
 )
 include(${PROJECT_SOURCE_DIR}/cmake/Vendors.cmake)
 passmill_list_vendors(vendors.def ${vendors})
+set_property(DIRECTORY APPEND PROPERTY
+  CMAKE_CONFIGURE_DEPENDS ${PASSMILL_PROTO_ROOT}/passmill/v1/compiler.proto)
 
 # What the daemon shares with its workers. It needs no LLVM.
 add_library(passmill_worker_protocol STATIC worker/frame.cpp)
@@ -14,6 +16,7 @@ target_link_libraries(passmill_worker_protocol PUBLIC passmill_support)
 
 # Turning a request into jobs, which the daemon does too. It needs no LLVM.
 passmill_vendor_folders(resolve_folders resolve ${vendors})
+passmill_list_vendors(resolve_vendors.def ${resolve_folders_vendors})
 passmill_sources(resolve_sources resolve ${resolve_folders})
 add_library(passmill_resolve STATIC ${resolve_sources})
 target_compile_definitions(passmill_resolve PRIVATE

@@ -3,6 +3,8 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include <set>
+
 #include "client/cli/json.h"
 #include "client/cli/report.h"
 #include "client/cli/vendors.h"
@@ -43,16 +45,24 @@ std::string launcherTable(const launcher::Tally& launched) {
   return "\nCommands of 'passmill cc' with this cache folder:\n" + formatTable("rl", rows);
 }
 
-// Compiles an empty kernel, and says how that went.
-std::string tryTarget(Client& client, const std::string& target, const std::string& convention) {
+std::string vendorWord(v1::Vendor vendor) {
+  return v1::Vendor_IsValid(vendor) ? enumWord(v1::Vendor_Name(vendor)) : "other";
+}
+
+// Compiles an empty function, and returns a row that says how that went.
+std::vector<std::string> tryTarget(Client& client, const std::string& target,
+                                   const std::string& convention) {
   v1::CompileRequest request;
   request.set_module("define " + convention + " void @probe() { ret void }");
   request.add_targets(target);
   request.set_no_cache(true);
+  request.mutable_options()->set_allow_no_kernels(convention.empty());
   const auto response = client.compile(request);
-  if (!response.ok()) return std::string(response.status().message());
+  if (!response.ok()) return {"failed", target, std::string(response.status().message())};
   const v1::Result& result = response->results(0);
-  return result.outcome() == v1::OUTCOME_OK ? "compiles" : result.diagnostics(0).message();
+  if (result.outcome() != v1::OUTCOME_OK)
+    return {"failed", target, result.diagnostics(0).message()};
+  return {"ok", target, "compiles"};
 }
 
 }  // namespace
@@ -66,7 +76,7 @@ ExitStatus listTargets(Client& client, bool json) {
     const std::string settings = absl::StrJoin(
         target.features(), " ",
         [](std::string* out, const auto& name) { absl::StrAppend(out, ":", name, "±"); });
-    rows.push_back({target.name(), enumWord(v1::Vendor_Name(target.vendor())), settings,
+    rows.push_back({target.name(), vendorWord(target.vendor()), settings,
                     target.aliases().empty() ? target.caveat()
                                              : "also " + absl::StrJoin(target.aliases(), ", ")});
   }
@@ -151,9 +161,12 @@ ExitStatus runDoctor(Client& client, bool json) {
   for (const v1::Component& component : daemon->components()) {
     rows.push_back({component.found() ? "ok" : "missing", component.name(), component.detail()});
   }
-  for (const VendorFacts& vendor : kVendors) {
-    const std::string verdict = tryTarget(client, vendor.sample_target, vendor.kernel_convention);
-    rows.push_back({verdict == "compiles" ? "ok" : "failed", vendor.sample_target, verdict});
+  std::set<v1::Vendor> tried;
+  for (const v1::Target& first : daemon->targets()) {
+    if (!tried.insert(first.vendor()).second) continue;
+    const VendorFacts& facts = factsOf(first.vendor());
+    const std::string target = &facts == &kOtherVendor ? first.name() : facts.sample_target;
+    rows.push_back(tryTarget(client, target, facts.kernel_convention));
   }
   return say(formatTable("lll", rows) + "\nLimits:\n" + limitsTable(daemon->limits()));
 }

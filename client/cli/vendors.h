@@ -25,11 +25,13 @@ inline constexpr auto kVendors = std::to_array<VendorFacts>({
     {v1::VENDOR_SPIRV, ".spv", ".spvasm", "", "opencl", "spir_kernel"},
 });
 
+// A daemon may have a vendor that this client, or even the API, does not name.
+inline constexpr VendorFacts kOtherVendor = {
+    v1::VENDOR_UNSPECIFIED, ".bin", ".s", ".bundle", "", ""};
+
 inline const VendorFacts& factsOf(v1::Vendor vendor) {
-  // A newer daemon may have a vendor that this client does not.
-  static constexpr VendorFacts kUnknown = {v1::VENDOR_UNSPECIFIED, ".bin", ".s", ".bundle", "", ""};
   const auto* found = std::ranges::find(kVendors, vendor, &VendorFacts::vendor);
-  return found != kVendors.end() ? *found : kUnknown;
+  return found != kVendors.end() ? *found : kOtherVendor;
 }
 
 }  // namespace passmill::cli

@@ -39,7 +39,12 @@ v1::DescribeResponse Backends::describe() const {
   llvm.set_found(true);
   llvm.set_version(LLVM_VERSION_STRING);
   llvm.set_detail(LLVM_VERSION_STRING);
-  for (const LoadedVendor& loaded : loaded_) loaded.backend->describe(description);
+  for (const auto& [vendor, backend] : loaded_) {
+    const int others = description.targets_size();
+    backend->describe(description);
+    for (v1::Target& target : llvm::drop_begin(*description.mutable_targets(), others))
+      target.set_vendor(idOf(*vendor));
+  }
   for (v1::Component& component : *description.mutable_components()) {
     component.set_detail(validUtf8(component.detail()));
   }

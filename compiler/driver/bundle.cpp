@@ -1,5 +1,6 @@
 #include "compiler/driver/bundle.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/BinaryFormat/ELF.h>
 
 #include <vector>
@@ -16,8 +17,17 @@ namespace {
 // Null if the vendor has no bundles.
 decltype(Vendor::writeBundle) writerFor(v1::Vendor id) {
   const ArrayRef<const Vendor*> all = vendors();
-  const auto* vendor = std::ranges::find(all, id, &Vendor::id);
+  const auto* vendor = find_if(all, [&](const Vendor* other) { return idOf(*other) == id; });
   return vendor != all.end() ? (*vendor)->writeBundle : nullptr;
+}
+
+// Such as "for AMD targets or for NVIDIA targets".
+std::string kindsOfBundle() {
+  std::vector<std::string> kinds;
+  for (const Vendor* vendor : vendors()) {
+    if (vendor->writeBundle != nullptr) kinds.push_back("for " + vendor->name.str() + " targets");
+  }
+  return join(kinds, " or ");
 }
 
 // Whether a runtime could match both to one device. A feature that a target leaves out may be on or
@@ -42,8 +52,8 @@ Expected<std::string> makeBundle(const worker::Bundle& bundle, StringRef binarie
     const StringRef binary = binaries.take_front(member.size());
     binaries = binaries.drop_front(binary.size());
     if (write == nullptr || member.vendor() != vendor) {
-      return compileError("a bundle is for AMD targets or for NVIDIA targets, so " +
-                          member.target() + " cannot be in this one");
+      return compileError("a bundle is " + kindsOfBundle() + ", so " + member.target() +
+                          " cannot be in this one");
     }
     if (!binary.starts_with(ELF::ElfMagic) || binary.size() < sizeof(ELF::Elf64_Ehdr)) {
       return compileError("the entry for " + member.target() + " is not a binary");

@@ -37,8 +37,9 @@ std::optional<SplitModule> split(PreparedModule& prepared, const StageContext& c
          .module = writer.write(part),
          .likely_work = part.likely_work});
   }
-  return SplitModule{continuationOf(context.workspace.message, std::move(texts)),
-                     std::move(module.table)};
+  return SplitModule{
+      continuationOf(context.workspace.message, *context.target.split, std::move(texts)),
+      std::move(module.table)};
 }
 
 Expected<Answer> compileLlvm(Expected<LoadedModule> loaded, StringRef input,

@@ -60,7 +60,9 @@ Error linkUserLibraries(Module& module, const StageContext& context) {
   return joined != nullptr ? linkUserLibrary(module, std::move(joined), rules) : Error::success();
 }
 
-bool lowersMath(const StageContext& context) { return !wantsStockMath(context.job.options); }
+bool lowersMath(const StageContext& context) {
+  return context.target.math != nullptr && !wantsStockMath(context.job.options);
+}
 
 Error runPasses(const CheckedModule& module, StringRef pipeline, const StageContext& context) {
   return runPipeline(module.ir, pipeline, module.generator.machine(), context.job);

@@ -28,7 +28,10 @@ constexpr std::array kAllowed = std::to_array<AllowedOption>({
     {"inline-threshold", kNumber},
     {"pragma-unroll-threshold", kNumber},
     {"sink-insts-to-avoid-spills", kFlag},
-    {.name = kStockMath, .values = kFlag, .for_llvm = false},
+    {.name = kStockMath,
+     .values = kFlag,
+     .for_llvm = false,
+     .summary = "Leave math to LLVM's back end, even where it is inexact"},
     {"unroll-max-count", kNumber},
     {"unroll-runtime", kFlag},
     {"unroll-threshold", kNumber},
@@ -55,9 +58,7 @@ void describe(ArrayRef<AllowedOption> options, v1::Vendor vendor,
     option.set_name(allowed.name.str());
     option.set_vendor(vendor);
     option.set_list(allowed.list);
-    option.set_summary(known != nullptr
-                           ? known->HelpStr.str()
-                           : "Leave math to LLVM's back end, even where it is inexact");
+    option.set_summary((known != nullptr ? known->HelpStr : allowed.summary).str());
     if (allowed.values.empty()) continue;
     for (const StringRef value : split(allowed.values, ' ')) option.add_values(value.str());
   }
@@ -67,7 +68,7 @@ void describe(ArrayRef<AllowedOption> options, v1::Vendor vendor,
 
 void describeBackendOptions(v1::DescribeResponse& description) {
   describe(kAllowed, v1::VENDOR_UNSPECIFIED, description);
-  for (const Vendor* vendor : vendors()) describe(vendor->options, vendor->id, description);
+  for (const Vendor* vendor : vendors()) describe(vendor->options, idOf(*vendor), description);
 }
 
 std::optional<StringRef> backendOption(const v1::Options& options, StringRef name) {

@@ -4,12 +4,12 @@
 
 namespace passmill::compiler {
 
-#define PASSMILL_VENDOR(Name) extern const MlirVendor k##Name##Mlir;
+#define PASSMILL_VENDOR(Name, id) extern const MlirVendor k##Name##Mlir;
 #include "mlir_vendors.def"
 
 llvm::ArrayRef<const MlirVendor*> mlirVendors() {
   static constexpr std::array kAll = {
-#define PASSMILL_VENDOR(Name) &k##Name##Mlir,
+#define PASSMILL_VENDOR(Name, id) &k##Name##Mlir,
 #include "mlir_vendors.def"
   };
   return kAll;

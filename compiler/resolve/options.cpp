@@ -159,7 +159,7 @@ absl::StatusOr<v1::Options> resolveOptions(v1::Options options, v1::Vendor vendo
   status.Update(resolveBackendOptions(options, vendor, known));
   for (const VendorRules* rules : vendorRules()) {
     if (rules->resolveOptions != nullptr)
-      status.Update(rules->resolveOptions(options, rules->id == vendor));
+      status.Update(rules->resolveOptions(options, rules == rulesOf(vendor)));
   }
   status.Update(resolvePassNames(*options.mutable_print_after()));
   status.Update(resolvePassNames(*options.mutable_remarks()));

@@ -35,7 +35,6 @@ struct Installation {
 };
 
 struct VendorRules {
-  v1::Vendor id;
   // Checks the vendor's own fields of a request, and gives them their canonical form. It clears
   // them if the target is another vendor's, so that they do not change the key.
   absl::Status (*resolveOptions)(v1::Options& options, bool is_own_target) = nullptr;
@@ -45,7 +44,10 @@ struct VendorRules {
   const Installation* installation = nullptr;
 };
 
-// Those of every vendor in the build.
+// Those of every vendor that has any.
 std::span<const VendorRules* const> vendorRules();
+
+// Null if the vendor has none.
+const VendorRules* rulesOf(v1::Vendor vendor);
 
 }  // namespace passmill::resolve

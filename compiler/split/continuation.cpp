@@ -1,5 +1,6 @@
 #include "compiler/split/continuation.h"
 
+#include "compiler/targets/target.h"
 #include "support/text.h"
 
 namespace passmill::compiler {
@@ -19,25 +20,23 @@ worker::Job linkJob(worker::Job job) {
   return job;
 }
 
-worker::Job partJob(worker::Job link) {
+worker::Job partJob(worker::Job link, const SplitRules& rules) {
   link.set_kind(worker::Job::KIND_PART);
-  if (v1::Options& options = *link.mutable_options(); options.emit() == v1::EMIT_BINARY) {
-    // Only the link runs ptxas.
-    options.clear_ptxas_options();
-    options.clear_keep_ptx();
-  }
+  if (link.options().emit() == v1::EMIT_BINARY && rules.clearLinkOptions != nullptr)
+    rules.clearLinkOptions(*link.mutable_options());
   return link;
 }
 
 }  // namespace
 
-worker::Continuation continuationOf(const worker::Job& job, std::vector<PartText> parts) {
+worker::Continuation continuationOf(const worker::Job& job, const SplitRules& rules,
+                                    std::vector<PartText> parts) {
   worker::Step link;
   link.set_name("link");
   *link.mutable_job() = linkJob(job);
   // Finished binaries are only put end to end.
   link.set_uncached(job.options().emit() == v1::EMIT_KERNELS);
-  const worker::Job part_job = partJob(link.job());
+  const worker::Job part_job = partJob(link.job(), rules);
 
   worker::Continuation continuation;
   continuation.set_name("split");

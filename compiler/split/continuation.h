@@ -9,6 +9,8 @@
 
 namespace passmill::compiler {
 
+struct SplitRules;
+
 struct PartText {
   // For traces. Any bytes.
   std::string name;
@@ -17,6 +19,7 @@ struct PartText {
 };
 
 // `job` is the one that split the module.
-worker::Continuation continuationOf(const worker::Job& job, std::vector<PartText> parts);
+worker::Continuation continuationOf(const worker::Job& job, const SplitRules& rules,
+                                    std::vector<PartText> parts);
 
 }  // namespace passmill::compiler

@@ -38,6 +38,7 @@ class CodeGenerator {
  public:
   virtual ~CodeGenerator() = default;
 
+  // compiler/llvm/codegen.h has createMachine for this, and runCodegen for emitObject.
   virtual llvm::TargetMachine& machine() = 0;
   // Hides what nobody outside a binary of these kernels can reach.
   virtual void internalize() {}
@@ -45,14 +46,15 @@ class CodeGenerator {
   virtual llvm::Error linkLibraries() { return llvm::Error::success(); }
   // Rewrites or refuses what the back end would get wrong.
   virtual llvm::Error legalize() { return llvm::Error::success(); }
-  // Returns an input for Backend::link. In a kLinkedPart, any name that could meet one of another
-  // part gets `unique_suffix`.
+  // Returns an input for Backend::link, which is how text for EMIT_ASM goes too. In a kLinkedPart,
+  // any name that could meet one of another part gets `unique_suffix`.
   virtual llvm::Expected<std::string> emitObject(llvm::StringRef unique_suffix) = 0;
 };
 
 // A validated binary, or its text for EMIT_ASM.
 struct Binary {
   std::string bytes;
+  // By symbol. The job fails if a kernel of the module has no entry, though that may be empty.
   KernelFacts kernels;
   // The fields of the reply that only the vendor can fill, such as the requirements.
   v1::Result details = {};
@@ -64,13 +66,15 @@ class Backend {
 
   // The programs that the sandbox must let it run.
   [[nodiscard]] virtual std::vector<std::string> programs() const { return {}; }
-  // Adds the vendor's targets and tools.
+  // Adds the vendor's tools, and its targets, whose names must be in lower case. The caller fills
+  // in their `vendor`.
   virtual void describe(v1::DescribeResponse& description) = 0;
 
   // Checks what the module says of its chip against the target, and makes it say the target.
   virtual llvm::Expected<std::unique_ptr<CodeGenerator>> adopt(llvm::Module& module, Scope scope,
                                                                const Target& target,
                                                                const JobContext& job) = 0;
+  // There is one object, unless the target has SplitRules.
   virtual llvm::Expected<Binary> link(llvm::ArrayRef<llvm::StringRef> objects, const Target& target,
                                       const JobContext& job) = 0;
 };

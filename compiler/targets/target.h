@@ -43,24 +43,27 @@ struct BlockLimits {
   uint64_t shared_bytes;
 };
 
-// How LLVM IR marks a kernel, and how a host finds and calls one. A null function means "none".
+// How LLVM IR marks a kernel, and how a host finds and calls one.
 struct KernelAbi {
   bool (*isKernel)(const llvm::Function& function);
-  // The block size that the kernel insists on.
-  BlockShape (*requiredBlock)(const llvm::Function& kernel);
+  // The block size that the kernel insists on. compiler/llvm/kernel_attributes.h has OpenCL's way.
+  BlockShape (*requiredBlock)(const llvm::Function& kernel) = [](const llvm::Function&) {
+    return BlockShape();
+  };
   // Makes it insist on this one. False if it cannot.
-  bool (*requireBlock)(llvm::Function& kernel, llvm::ArrayRef<unsigned> block);
-  // The most threads that the kernel's own attributes allow in a block.
+  bool (*requireBlock)(llvm::Function& kernel, llvm::ArrayRef<unsigned> block) =
+      [](llvm::Function&, llvm::ArrayRef<unsigned>) { return false; };
+  // The most threads that the kernel's own attributes allow in a block. Null if they cannot say.
   unsigned (*maxBlockThreads)(const llvm::Function& kernel) = nullptr;
-  // An argument's alignment in the buffer that passes them.
+  // An argument's alignment in the buffer that passes them. Null if no buffer does.
   llvm::Align (*argumentAlignment)(const llvm::Argument& argument, llvm::Type& type) = nullptr;
   // A name as the output spells it.
   std::string (*symbolFor)(llvm::StringRef name) = [](llvm::StringRef name) { return name.str(); };
 };
 
-// What LLVM IR the target takes. A null function means "none".
+// What LLVM IR the target takes.
 struct IrRules {
-  // Such as "llvm.amdgcn.".
+  // Of its own intrinsics, such as "llvm.amdgcn.". Other targets' are refused.
   llvm::StringRef intrinsic_prefix;
   bool (*acceptsTriple)(const llvm::Triple& triple);
   // Between two address spaces.
@@ -99,6 +102,8 @@ struct SplitRules {
   bool directives_are_global = false;
   // The host can look up the address of a function that is no kernel.
   bool host_sees_functions = false;
+  // Clears the options that only Backend::link reads, so that they are not in a part's key.
+  void (*clearLinkOptions)(v1::Options& options) = nullptr;
 };
 
 struct Target {
@@ -113,7 +118,8 @@ struct Target {
   std::string default_layout;
   const IrRules* ir;
   const KernelAbi* abi;
-  const math::Rules* math;
+  // See compiler/llvm/math/treatments.h. Null leaves all math to LLVM's back end.
+  const math::Rules* math = nullptr;
   // Null if every module stays whole.
   const SplitRules* split = nullptr;
   // Nothing, if only the device knows.

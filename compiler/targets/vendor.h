@@ -1,9 +1,13 @@
 // A vendor is one folder here, and one line of compiler/CMakeLists.txt. The folder `acme` has:
 //
-//   vendor.cpp    kAcmeVendor, which is one of these
-//   resolve/      kAcmeRules, the half that the daemon links too (compiler/resolve/vendor_rules.h)
+//   vendor.cpp    `extern const Vendor kAcmeVendor = {...};`, in the namespace passmill::compiler
+//   resolve/      kAcmeRules, if it has fields of Options or files to find
+//                 (compiler/resolve/vendor_rules.h)
 //   mlir/         kAcmeMlir, if it takes MLIR (compiler/mlir/vendor.h)
 //   vendor.cmake  the libraries that it links, if any
+//
+// A Vendor finds a Target (target.h), and loads a Backend (backend.h). In all of these, a member
+// that has a default may be left out, and the build fails if another is.
 #pragma once
 
 #include <llvm/ADT/ArrayRef.h>
@@ -33,6 +37,8 @@ struct AllowedOption {
   bool list = false;
   // If not, passmill applies it itself.
   bool for_llvm = true;
+  // For an option that LLVM does not have, and so does not describe.
+  llvm::StringRef summary = {};
 };
 
 // A pass that a request's pipeline may name. It belongs on a list only if it keeps the program's
@@ -50,11 +56,12 @@ struct BundleMember {
 };
 
 struct Vendor {
-  v1::Vendor id;
+  // For messages, such as "AMD".
+  llvm::StringRef name;
   // Beside those that every vendor has.
   llvm::ArrayRef<AllowedOption> options = {};
   llvm::ArrayRef<AllowedPass> passes = {};
-  // Nothing, if the name is another vendor's.
+  // For a name that Backend::describe lists, with any features. Nothing, if it is another vendor's.
   std::optional<Target> (*findTarget)(llvm::StringRef name, const v1::Options& options);
   // Empty if the module is another vendor's, or names no target.
   std::string (*targetNamedBy)(const llvm::Module& module);
@@ -70,5 +77,8 @@ struct Vendor {
 
 // Every vendor in the build.
 llvm::ArrayRef<const Vendor*> vendors();
+
+// The build picks it: VENDOR_ACME for the folder `acme`, or else a number that no other vendor has.
+v1::Vendor idOf(const Vendor& vendor);
 
 }  // namespace passmill::compiler

@@ -76,7 +76,6 @@ class AmdBackend : public Backend {
       if (!chip.starts_with("gfx") || AMDGPU::getIsaVersion(chip).Major < 7) continue;
       v1::Target& target = *description.add_targets();
       target.set_name(chip.str());
-      target.set_vendor(v1::VENDOR_AMD);
       const unsigned attributes = AMDGPU::getArchAttrAMDGCN(AMDGPU::parseArchAMDGCN(chip));
       if ((attributes & AMDGPU::FEATURE_SRAMECC) != 0) target.add_features("sramecc");
       if ((attributes & AMDGPU::FEATURE_XNACK) != 0) target.add_features("xnack");
@@ -120,7 +119,7 @@ std::unique_ptr<Backend> load(ToolFiles& files) {
 }  // namespace amd
 
 extern const Vendor kAmdVendor = {
-    .id = v1::VENDOR_AMD,
+    .name = "AMD",
     .options = amd::kOptions,
     .passes = amd::kPasses,
     .findTarget = amd::findTarget,

@@ -118,8 +118,16 @@ constexpr IrRules kIr = {
     .assembler = "ptxas",
 };
 
+// Only the link runs ptxas.
+void clearLinkOptions(v1::Options& options) {
+  options.clear_ptxas_options();
+  options.clear_keep_ptx();
+}
+
 constexpr SplitRules kSplit = {
-    .allows = [](const Module& module) { return !hasFullDebugInfo(module); }};
+    .allows = [](const Module& module) { return !hasFullDebugInfo(module); },
+    .clearLinkOptions = clearLinkOptions,
+};
 
 }  // namespace
 

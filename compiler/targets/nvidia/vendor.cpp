@@ -66,7 +66,6 @@ class NvidiaBackend : public Backend {
     for (const StringRef chip : chips) {
       v1::Target& target = *description.add_targets();
       target.set_name(chip.str());
-      target.set_vendor(v1::VENDOR_NVIDIA);
       if (!ptxas.supports(chip)) target.set_caveat("PTX only");
     }
   }
@@ -97,7 +96,7 @@ std::unique_ptr<Backend> load(ToolFiles& files) {
 }  // namespace nvidia
 
 extern const Vendor kNvidiaVendor = {
-    .id = v1::VENDOR_NVIDIA,
+    .name = "NVIDIA",
     .options = nvidia::kOptions,
     .passes = nvidia::kPasses,
     .findTarget = nvidia::findTarget,

@@ -36,7 +36,6 @@ class SpirvBackend : public Backend {
     for (const Environment& environment : kEnvironments) {
       v1::Target& target = *description.add_targets();
       target.set_name(environment.name.str());
-      target.set_vendor(v1::VENDOR_SPIRV);
       if (!environment.alias.empty()) target.add_aliases(environment.alias.str());
     }
   }
@@ -81,7 +80,7 @@ std::unique_ptr<Backend> load(ToolFiles& /*files*/) {
 }  // namespace khronos
 
 extern const Vendor kSpirvVendor = {
-    .id = v1::VENDOR_SPIRV,
+    .name = "SPIR-V",
     .options = khronos::kOptions,
     .findTarget = khronos::findTarget,
     .targetNamedBy = khronos::targetNamedBy,

@@ -21,7 +21,7 @@ class MockService:
         self.port, self.received = free_port(), []
         self.output = random.Random(1).randbytes(int(output_mib * MIB) or 64)
         self._refusals = iter(refusals)
-        description = pb.DescribeResponse(limits={"input_bytes": int(limit_mib * MIB)})
+        self.description = pb.DescribeResponse(limits={"input_bytes": int(limit_mib * MIB)})
         methods = {
             name: shape(
                 method,
@@ -31,7 +31,7 @@ class MockService:
             for name, shape, method in [
                 ("Compile", grpc.unary_unary_rpc_method_handler, self._compile),
                 ("CompileStream", grpc.stream_stream_rpc_method_handler, self._compile_stream),
-                ("Describe", grpc.unary_unary_rpc_method_handler, lambda *_: description),
+                ("Describe", grpc.unary_unary_rpc_method_handler, lambda *_: self.description),
             ]
         }
         self._server = grpc.server(

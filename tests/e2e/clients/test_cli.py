@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from e2e.clients.mock_service import MockService
 from harness.commands import run_passmill
 from harness.inputs import run_front_end
 from harness.modules import AMD_SAXPY, ENDLESS, kernel
@@ -186,6 +187,16 @@ def test_a_timeout_saves_a_request_that_replays(compiler, passmill):
     again = json.loads(passmill("replay", first.saved_request, "--json").stdout)["results"][0]
     assert (again["outcome"], again["key"]) == ("timeout", first.key)
     assert "not a request" in passmill("replay", AMD_SAXPY).stderr
+
+
+def test_a_vendor_that_the_api_does_not_name_is_listed_and_tried(folder):
+    with MockService(folder / "socket") as service:
+        for name, vendor in [("acme1", 1001), ("acme2", 1001), ("zenith", 1002)]:
+            service.description.targets.add(name=name, vendor=vendor)
+        environment = {"PASSMILL_SERVER": f"unix:{folder}/socket"}
+        assert re.search(r"acme1 +other", run_passmill(environment, "targets").stdout)
+        tried = re.findall(r"ok +(\w+) +compiles", run_passmill(environment, "doctor").stdout)
+    assert tried == ["acme1", "zenith"]
 
 
 def test_targets_passes_stats_and_doctor(passmill):

@@ -76,6 +76,14 @@ TEST(Key, IsSharedBySpellingsThatMeanTheSame) {
             keyOf(parse(R"(backend_options: "spirv-ext=+b,+a")"), v1::VENDOR_SPIRV));
 }
 
+TEST(Key, OfAVendorThatTheApiDoesNotNameHasNoOtherVendorsOptions) {
+  const auto unnamed = static_cast<v1::Vendor>(1001);
+  EXPECT_EQ(keyOf({}, unnamed), keyOf(parse(R"(backend_options: ["nvptx-short-ptr", "spirv-ext=+a"]
+                                               code_object_version: 5 ptxas_options: "-O1")"),
+                                      unnamed));
+  EXPECT_NE(keyOf({}, unnamed), keyOf(parse(R"(backend_options: "unroll-threshold=1")"), unnamed));
+}
+
 TEST(Key, DiffersForEachOption) {
   // Values that each ask for something else than the default and than each other.
   const std::map<std::string, std::vector<std::string>> values = {

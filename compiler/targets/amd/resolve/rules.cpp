@@ -29,7 +29,6 @@ constexpr Installation kRocm = {
 
 }  // namespace
 
-extern const VendorRules kAmdRules = {
-    .id = v1::VENDOR_AMD, .resolveOptions = resolveOptions, .installation = &kRocm};
+extern const VendorRules kAmdRules = {.resolveOptions = resolveOptions, .installation = &kRocm};
 
 }  // namespace passmill::resolve

@@ -48,9 +48,7 @@ constexpr Installation kCuda = {.flag = "cuda-path",
 
 }  // namespace
 
-extern const VendorRules kNvidiaRules = {.id = v1::VENDOR_NVIDIA,
-                                         .resolveOptions = resolveOptions,
-                                         .usualSpelling = usualSpelling,
-                                         .installation = &kCuda};
+extern const VendorRules kNvidiaRules = {
+    .resolveOptions = resolveOptions, .usualSpelling = usualSpelling, .installation = &kCuda};
 
 }  // namespace passmill::resolve
