@@ -16,6 +16,7 @@
 #include "compiler/llvm/optimize.h"
 #include "compiler/llvm/part_symbols.h"
 #include "compiler/llvm/specialize.h"
+#include "compiler/targets/vendor.h"
 
 namespace passmill::compiler {
 
@@ -50,7 +51,9 @@ Error linkUserLibraries(Module& module, const StageContext& context) {
                           " of --link: " + toString(std::move(error)));
     }
     context.job.watch.start(Stage::kLibraries, "user-libraries");
-    if (rules.prepareLibrary != nullptr) rules.prepareLibrary(**library);
+    for (const Vendor* vendor : vendors()) {
+      if (vendor->prepareLibrary != nullptr) vendor->prepareLibrary(**library);
+    }
     if (joined == nullptr) {
       joined = std::move(*library);
     } else if (Linker::linkModules(*joined, std::move(*library))) {

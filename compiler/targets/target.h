@@ -74,8 +74,6 @@ struct IrRules {
   std::string (*explainUndefined)(llvm::StringRef name) = nullptr;
   // Readies a new context, before any IR is put into it.
   void (*prepareContext)(llvm::LLVMContext& context) = nullptr;
-  // Readies a library of --link for being linked into a module.
-  void (*prepareLibrary)(llvm::Module& library) = nullptr;
   // Whether generating code for this module leaves state in LLVM that a later job would see.
   bool (*taintsProcess)(const llvm::Module& module) = nullptr;
   // Passes that the back end cannot do without, when the default pipeline has not run.

@@ -73,6 +73,9 @@ struct Vendor {
   // The target for --emit mlir, if neither the request nor the module names one. Before a vendor's
   // lowering, the targets differ little.
   llvm::StringRef portable_target = {};
+  // Readies a library of --link for being linked into a module. It runs whatever the target, since
+  // one library may serve several vendors and have the module flags of each.
+  void (*prepareLibrary)(llvm::Module& library) = nullptr;
 };
 
 // Every vendor in the build.

@@ -14,7 +14,6 @@
 #include "compiler/targets/nvidia/chip.h"
 #include "compiler/targets/nvidia/math.h"
 #include "compiler/targets/nvidia/mlir/vendor.h"
-#include "compiler/targets/nvidia/nvvm_reflect.h"
 
 namespace passmill::compiler::nvidia {
 
@@ -114,7 +113,6 @@ constexpr IrRules kIr = {
     .acceptsTriple = acceptsTriple,
     .isLegalCast = isLegalCast,
     .isProvided = isProvided,
-    .prepareLibrary = settleReflection,
     .assembler = "ptxas",
 };
 

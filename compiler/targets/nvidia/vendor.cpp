@@ -8,6 +8,7 @@
 #include "compiler/targets/nvidia/chip.h"
 #include "compiler/targets/nvidia/code_generator.h"
 #include "compiler/targets/nvidia/link.h"
+#include "compiler/targets/nvidia/nvvm_reflect.h"
 #include "compiler/targets/nvidia/target.h"
 
 namespace passmill::compiler {
@@ -103,6 +104,7 @@ extern const Vendor kNvidiaVendor = {
     .targetNamedBy = nvidia::targetNamedBy,
     .load = nvidia::load,
     .writeBundle = nvidia::writeFatbin,
+    .prepareLibrary = nvidia::settleReflection,
 };
 
 }  // namespace passmill::compiler

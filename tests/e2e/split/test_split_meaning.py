@@ -364,6 +364,14 @@ def test_a_linked_nvidia_librarys_mode_is_its_own(compiler, own):
     assert "cvt.rmi.f32.f32" in compiler(module, "sm_80", "--emit=asm", "--link", library).text
 
 
+@pytest.mark.parametrize("target", ["gfx90a", "opencl"])
+def test_a_linked_librarys_nvidia_mode_conflicts_with_nothing_on_other_targets(compiler, target):
+    flag = '!llvm.module.flags = !{{!0}}\n!0 = !{{i32 4, !"nvvm-reflect-ftz", i32 {}}}\n'
+    library = compiler.file(flag.format(1))
+    text = compiler(kernel(target) + flag.format(0), target, "--emit=llvm", "--link", library).text
+    assert '"nvvm-reflect-ftz", i32 0' in text
+
+
 @TARGETS
 def test_an_inline_constant_that_the_host_fills_is_one_variable(compiler, target):
     constant = "= linkonce_odr addrspace(4) externally_initialized constant i32 0\n"
