@@ -145,7 +145,7 @@ TEST(Vendors, EveryDescribedTargetIsFoundByItsOwnVendorAlone) {
   ASSERT_GT(description.targets_size(), 0);
   for (const v1::Target& target : description.targets()) {
     for (const Vendor* vendor : vendors()) {
-      EXPECT_EQ(vendor->findTarget(target.name(), {}).has_value(), vendor->id == target.vendor())
+      EXPECT_EQ(vendor->findTarget(target.name(), {}).has_value(), idOf(*vendor) == target.vendor())
           << target.name();
     }
   }
