@@ -1,5 +1,5 @@
 # For `promtool test rules`. The series have one sample a minute.
-rule_files: [../../deploy/helm/passmill/files/alerts.yaml]
+rule_files: [../../../deploy/helm/passmill/files/alerts.yaml]
 tests:
   # One daemon is enough.
   - interval: 1m
