@@ -131,7 +131,7 @@ absl::StatusOr<bool> run(const Command& command) {
   if (targets->empty()) {
     v1::Result identified = jobs.runAll(resolve::identifyJob(*request), request->module());
     if (identified.outcome() != v1::OUTCOME_OK) return false;
-    const absl::Status status = resolve::addNamedTarget(*request, known, identified, *targets);
+    absl::Status status = resolve::addNamedTarget(*request, known, identified, *targets);
     if (!status.ok()) return status;
     if (targets->empty()) printDiagnostics(identified, command.file);
   }
