@@ -21,7 +21,7 @@ if(NOT PASSMILL_BUILD_CLI)
 endif()
 find_package(CLI11 REQUIRED CONFIG)
 find_package(nlohmann_json REQUIRED CONFIG)
-passmill_static_libraries(passmill_grpc_static grpc++ protobuf)
+passmill_static_libraries(passmill_grpc_static grpc++ protobuf libcrypto libzstd libseccomp)
 target_link_options(passmill_grpc_static INTERFACE -static-libstdc++ -static-libgcc -no-pie)
 
 passmill_sources(sources terminal)
@@ -30,7 +30,7 @@ target_link_libraries(passmill_terminal PUBLIC passmill_support)
 
 passmill_sources(sources launcher)
 add_library(passmill_launcher STATIC ${sources})
-target_link_libraries(passmill_launcher PUBLIC passmill_client_code passmill_terminal)
+target_link_libraries(passmill_launcher PUBLIC passmill_client_code passmill_terminal passmill_storage)
 
 passmill_sources(sources cli)
 add_executable(passmill ${sources})

@@ -6,7 +6,7 @@
 
 #include "compiler/resolve/limits.h"
 #include "server/settings/sources.h"
-#include "server/workers/machine_size.h"
+#include "support/machine_size.h"
 #include "support/places.h"
 
 namespace passmill::server {

@@ -1,4 +1,4 @@
-#include "server/workers/machine_size.h"
+#include "support/machine_size.h"
 
 #include <gtest/gtest.h>
 
@@ -7,7 +7,7 @@
 
 #include "support/temporary_folder.h"
 
-namespace passmill::server {
+namespace passmill {
 namespace {
 
 MachineSize sizeWith(const std::map<std::string, std::string>& files) {
@@ -46,4 +46,4 @@ TEST(MachineSize, IsTheMachinesWithoutLimits) {
 }
 
 }  // namespace
-}  // namespace passmill::server
+}  // namespace passmill

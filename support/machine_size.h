@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 
-namespace passmill::server {
+namespace passmill {
 
 struct MachineSize {
   unsigned cpus;
@@ -15,4 +15,4 @@ struct MachineSize {
 MachineSize machineSize(const std::filesystem::path& membership = "/proc/self/cgroup",
                         const std::filesystem::path& cgroup_root = "/sys/fs/cgroup");
 
-}  // namespace passmill::server
+}  // namespace passmill

@@ -1,4 +1,4 @@
-#include "server/workers/machine_size.h"
+#include "support/machine_size.h"
 
 #include <absl/strings/str_split.h>
 #include <sched.h>
@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-namespace passmill::server {
+namespace passmill {
 namespace {
 
 namespace fs = std::filesystem;
@@ -53,4 +53,4 @@ MachineSize machineSize(const fs::path& membership, const fs::path& cgroup_root)
   return size;
 }
 
-}  // namespace passmill::server
+}  // namespace passmill
