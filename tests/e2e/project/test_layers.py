@@ -14,9 +14,10 @@ VENDORS = [
 # A stack lists its layers from the bottom up. A part may include itself and the parts of lower
 # layers, but not those beside it. A file belongs to the innermost part that holds it.
 STACKS = [
-    [["support"], ["storage"], ["client", "server"]],
+    [["support"], ["partition"], ["storage"], ["client", "server"]],
     [
         ["support"],
+        ["partition"],
         ["compiler/driver/context"],
         ["compiler/resolve"],
         ["compiler/tools"],

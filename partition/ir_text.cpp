@@ -1,0 +1,55 @@
+#include "partition/ir_text.h"
+
+#include <algorithm>
+#include <set>
+#include <vector>
+
+namespace passmill::partition {
+namespace {
+
+constexpr size_t kNone = std::string_view::npos;
+
+// "!12", from the '!' at `at`.
+std::string_view nodeAt(std::string_view text, size_t at) {
+  return text.substr(at, text.find_first_not_of("0123456789", at + 1) - at);
+}
+
+std::string stableIr(std::string_view ir) {
+  constexpr std::string_view kAttachment = ", !srcloc ";
+  // Pieces of `ir`, each a line or a part of one.
+  std::vector<std::string_view> kept;
+  std::set<std::string_view> offsets;
+  while (!ir.empty()) {
+    std::string_view line = ir.substr(0, std::min(ir.find('\n'), ir.size() - 1) + 1);
+    ir.remove_prefix(line.size());
+    if (line.starts_with("; ModuleID = ") || line.starts_with("source_filename = ")) continue;
+    const size_t at = line.starts_with("  ") ? line.rfind(kAttachment) : kNone;
+    // With a quote after it, it is text in a string.
+    if (at != kNone && line.find('"', at) == kNone) {
+      const std::string_view node = nodeAt(line, at + kAttachment.size());
+      offsets.insert(node);
+      kept.push_back(line.substr(0, at));
+      line.remove_prefix(at + kAttachment.size() + node.size());
+    }
+    kept.push_back(line);
+  }
+
+  // Equal nodes are one node, so a list of offsets may also be something else.
+  for (const std::string_view piece : kept) {
+    for (size_t at = piece.find('!', 1); at != kNone && !offsets.empty();
+         at = piece.find('!', at + 1)) {
+      offsets.erase(nodeAt(piece, at));
+    }
+  }
+  std::string stable;
+  for (const std::string_view piece : kept) {
+    if (!piece.starts_with('!') || !offsets.contains(nodeAt(piece, 0))) stable += piece;
+  }
+  return stable;
+}
+
+}  // namespace
+
+std::vector<IrPart> cutIr(std::string_view ir) { return {{.text = stableIr(ir), .name = {}}}; }
+
+}  // namespace passmill::partition
