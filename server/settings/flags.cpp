@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "server/settings/quantities.h"
 #include "support/environment.h"
+#include "support/quantities.h"
 #include "support/text.h"
 
 namespace passmill::server {

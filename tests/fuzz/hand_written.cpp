@@ -11,8 +11,8 @@
 #include "client/launcher/stable_ir.h"
 #include "server/access/token_file.h"
 #include "server/settings/config_file.h"
-#include "server/settings/quantities.h"
 #include "storage/redis/address.h"
+#include "support/quantities.h"
 #include "support/text.h"
 #include "tests/fuzz/fuzzer.h"
 

@@ -7,8 +7,8 @@
 #include <fstream>
 
 #include "server/settings/config_file.h"
-#include "server/settings/quantities.h"
 #include "support/environment.h"
+#include "support/quantities.h"
 #include "support/temporary_folder.h"
 
 namespace passmill::server {

@@ -1,4 +1,4 @@
-#include "server/settings/quantities.h"
+#include "support/quantities.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
@@ -9,7 +9,7 @@
 #include <regex>
 #include <string>
 
-namespace passmill::server {
+namespace passmill {
 namespace {
 
 struct Quantity {
@@ -96,4 +96,4 @@ std::optional<double> parseShare(std::string_view text) {
   return inUnits(text, {{"", 1}, {"%", 0.01}});
 }
 
-}  // namespace passmill::server
+}  // namespace passmill

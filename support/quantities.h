@@ -8,7 +8,7 @@
 #include <optional>
 #include <string_view>
 
-namespace passmill::server {
+namespace passmill {
 
 // "2048" or "2,048".
 std::optional<uint64_t> parseCount(std::string_view text);
@@ -26,4 +26,4 @@ std::optional<double> parseWholeSeconds(std::string_view text);
 // "0.01" or "1%".
 std::optional<double> parseShare(std::string_view text);
 
-}  // namespace passmill::server
+}  // namespace passmill
