@@ -30,7 +30,7 @@ target_link_libraries(passmill_terminal PUBLIC passmill_support)
 
 passmill_sources(sources launcher)
 add_library(passmill_launcher STATIC ${sources})
-target_link_libraries(passmill_launcher PUBLIC passmill_client_code passmill_terminal passmill_storage passmill_partition)
+target_link_libraries(passmill_launcher PUBLIC passmill_client_code passmill_terminal passmill_toolchain passmill_partition)
 
 passmill_sources(sources cli)
 add_executable(passmill ${sources})

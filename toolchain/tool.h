@@ -7,8 +7,10 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "storage/digest.h"
@@ -25,10 +27,26 @@ struct Tool {
   // run time, and for cicc libdevice.
   std::vector<std::filesystem::path> files;
   storage::Digest digest{};
+  // What else it loads: the run time, and libraries that cannot shape code, such as libxml2. They
+  // are not in the digest, so one toolchain is the same on two distributions.
+  std::vector<std::filesystem::path> system_files = {};
+  // The variables with which it finds these files from any folder, as NAME=VALUE.
+  std::vector<std::string> environment = {};
+  // stampOf(files), from before they were read. While it holds, so does the digest.
+  storage::Digest stamp{};
 };
+
+// Changes whenever one of the files is written, replaced or removed. It reads none of them.
+storage::Digest stampOf(std::span<const std::filesystem::path> files);
+
+// "cicc", "ptxas" or "clang".
+std::string_view nameOf(ToolKind kind);
+std::optional<ToolKind> kindNamed(std::string_view name);
 
 // The digest of a file's contents, as storage::hashFields({contents}). The caller may remember it.
 using DigestOfFile = std::function<absl::StatusOr<storage::Digest>(const std::filesystem::path&)>;
+// Reads the file each time.
+absl::StatusOr<storage::Digest> digestOfFile(const std::filesystem::path& file);
 
 // `environment` is the one that the program would run in, which chooses its libraries and
 // libdevice. It fails for a program that is not itself the tool, such as a script.

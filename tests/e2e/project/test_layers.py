@@ -14,7 +14,7 @@ VENDORS = [
 # A stack lists its layers from the bottom up. A part may include itself and the parts of lower
 # layers, but not those beside it. A file belongs to the innermost part that holds it.
 STACKS = [
-    [["support"], ["partition"], ["storage"], ["client", "server"]],
+    [["support"], ["partition"], ["storage"], ["toolchain"], ["client", "server"]],
     [
         ["support"],
         ["partition"],

@@ -1,0 +1,221 @@
+// Which command lines are portable. The tools have thousands of options, and each version and fork
+// adds more, so an unknown one passes. An argument is judged in this order:
+//
+//   1. A known option whose value is one of the call's files, or is only text, passes.
+//   2. No other may hold a path, a response file, or what looks like a file's name.
+//   3. An option is refused by the words of its name: -mllvm -info-output-file has "file".
+//
+// What gets past this finds nothing in the empty folder, and on the service meets the sandbox.
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
+#include <climits>
+
+#include "support/text.h"
+#include "toolchain/tool.h"
+
+namespace passmill::toolchain {
+namespace {
+
+using Names = std::vector<std::string_view>;
+
+// Options are named without their dashes.
+struct Rules {
+  // One of these must be there. Their values are files too.
+  Names outputs;
+  Names with_file = {};
+  // The tool copies the value and never opens it. The first kind may be a path.
+  Names with_path_as_text = {};
+  Names with_name_as_text = {};
+  // Harmless, whatever words they have.
+  Names harmless = {};
+  // The result would hold the working folder, or lines of the source.
+  Names tied_to_folder = {};
+  Names refused = {};
+  Names refused_words = {};
+};
+
+// For all three tools, which have LLVM's options or ones like them. Timers vary from run to run.
+const Names kRefusedWords = {
+    "abilist",    "allowlist", "blacklist", "channel",   "dir",       "directory", "dot",
+    "dotcfg",     "dump",      "exec",      "export",    "file",      "filename",  "files",
+    "ignorelist", "jobserver", "jscop",     "list",      "output",    "path",      "paths",
+    "plugin",     "profile",   "replay",    "stats",     "summaries", "summary",   "temps",
+    "timing",     "view",      "viewbfi",   "whitelist", "workload"};
+const Names kRefused = {"load",
+                        "time-passes",
+                        "time-passes-per-run",
+                        "print-changed",
+                        "track-memory",
+                        "lto-aix-system-assembler",
+                        "codegen-data-generate"};
+
+const Rules kCiccRules = {
+    .outputs = {"o"},
+    .with_file = {"olto", "module_id_file_name", "gen_c_file_name", "stub_file_name",
+                  "gen_device_file_name", "tile_bc_file_name"},
+    .with_path_as_text = {"orig_src_file_name", "orig_src_path_name"},
+    .with_name_as_text = {"include_file_name"},
+    .harmless = {"gen_module_id_file", "no_host_device_initializer_list"},
+    .tied_to_folder = {"g", "device-debug", "debug-compile", "generate-line-info", "show-src",
+                       "nvptx-emit-src"},
+    .refused = {"keep", "config", "L", "X"},
+    .refused_words = {"bindir", "coverage", "covinfo", "dependencies", "include", "library", "map",
+                      "pch", "preinclude", "proffile", "profgen", "profinfo", "profuse", "trace",
+                      "xref"}};
+
+const Rules kPtxasRules = {.outputs = {"o", "output-file"},
+                           .refused = {"optf"},
+                           .refused_words = {"controls", "knob", "knobs", "trace"}};
+
+const Rules kClangRules = {
+    .outputs = {"o"},
+    .with_file = {"mlink-builtin-bitcode", "mlink-bitcode-file"},
+    .with_name_as_text = {"main-file-name", "fdebug-compilation-dir", "fcoverage-compilation-dir"},
+    .harmless = {"ffile-reproducible"},
+    .refused = {"ast-merge", "compress-debug-sections", "fembed-offload-object",
+                "foverride-record-layout", "fthin-link-bitcode", "fthinlto-index",
+                "fxray-always-instrument", "fxray-never-instrument",
+                "warning-suppression-mappings"},
+    .refused_words = {"coverage", "dumpdir", "fcas", "fcodegen", "fmodule", "fplugin", "fprofile",
+                      "ftime", "imacros", "include", "ivfsoverlay", "vfsoverlay"}};
+
+bool has(const auto& names, std::string_view name) { return std::ranges::count(names, name) > 0; }
+
+absl::Status refusal(std::string_view argument, std::string_view why) {
+  constexpr size_t kShown = 200;
+  return absl::InvalidArgumentError(printable(argument.substr(0, kShown)) + " " + std::string(why));
+}
+
+// A program whose search path has an empty entry would load a library from the job's folder.
+bool isPlainName(std::string_view name) {
+  return !name.empty() && name.size() <= NAME_MAX && name != "." && name != ".." &&
+         name.find_first_of(std::string_view("/\0", 2)) == std::string_view::npos &&
+         !name.starts_with('-') && !name.starts_with('@') &&
+         !(name.starts_with("lib") && (name.ends_with(".so") || name.find(".so.") != name.npos));
+}
+
+// "weights.txt" does, and the version "4.2.1" does not.
+bool looksLikeFile(std::string_view word) {
+  return std::ranges::adjacent_find(word, [](char first, char second) {
+           return first == '.' && absl::ascii_isalpha(second);
+         }) != word.end();
+}
+
+bool hasRefusedWord(const Rules& rules, std::string_view name) {
+  const std::vector<std::string> words = absl::StrSplit(std::string(name), absl::ByAnyChar("-_ "));
+  return std::ranges::any_of(words, [&](const std::string& word) {
+    return has(kRefusedWords, word) || has(rules.refused_words, word);
+  });
+}
+
+// An argument, and the next one in case that is its value.
+struct Option {
+  Option(std::span<const std::string> arguments, size_t index) : word(arguments[index]) {
+    if (!word.starts_with('-')) return;
+    name = word.substr(std::min(word.find_first_not_of('-'), word.size()));
+    const size_t equals = name.find('=');
+    joined = equals != std::string_view::npos;
+    if (joined) {
+      value = name.substr(equals + 1);
+      name = name.substr(0, equals);
+    } else if (index + 1 < arguments.size()) {
+      value = arguments[index + 1];
+    }
+  }
+
+  std::string_view word;
+  // Empty if the word is no option.
+  std::string_view name;
+  std::string_view value;
+  bool joined = false;
+};
+
+absl::Status checkUnknown(ToolKind kind, const Rules& rules, const Option& option) {
+  const auto& [word, name, value, joined] = option;
+  if (word.find('/') != std::string_view::npos) return refusal(word, "holds a path");
+  if (looksLikeFile(word) || (joined && value.starts_with('@'))) {
+    return refusal(word, "names a file");
+  }
+  if (has(rules.tied_to_folder, name)) {
+    return refusal(word, "makes the result depend on the working folder and the source's files");
+  }
+  if (name.starts_with("split-compile") && value == "0") {
+    return refusal(word, "with 0 makes the result depend on the number of CPUs");
+  }
+  // Clang's warnings, remarks and switches that turn something off.
+  const bool harmless =
+      has(rules.harmless, name) ||
+      (kind == ToolKind::kClang &&
+       (name.starts_with('W') || name.starts_with('R') || name.starts_with("fno-")));
+  if (!harmless && (has(kRefused, name) || has(rules.refused, name) ||
+                    hasRefusedWord(rules, name) || (joined && value.starts_with("list=")))) {
+    return refusal(word, "loads code, reads or writes a file, or varies from run to run");
+  }
+  return absl::OkStatus();
+}
+
+// The driver and the front end read files, and start programs.
+absl::Status checkIsDeviceBackEnd(std::span<const std::string> arguments) {
+  bool for_device = false;
+  bool from_ir = false;
+  for (size_t i = 1; i < arguments.size(); ++i) {
+    const Option option(arguments, i);
+    if (arguments[i - 1] == "-mllvm") continue;
+    if (option.name == "triple") {
+      for_device = option.value.starts_with("amdgcn-") || option.value.starts_with("nvptx");
+      if (!for_device) return refusal(option.value, "is no GPU's triple");
+    } else if (option.word.starts_with("-x")) {
+      from_ir = option.word == "-x" && option.value == "ir";
+      if (!from_ir) return refusal(option.word, "names another language than ir");
+    }
+  }
+  if (for_device && from_ir && arguments.front() == "-cc1") return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "only Clang's back end is a tool: -cc1, with -triple and -x ir");
+}
+
+const Rules& rulesOf(ToolKind kind) {
+  if (kind == ToolKind::kCicc) return kCiccRules;
+  return kind == ToolKind::kPtxas ? kPtxasRules : kClangRules;
+}
+
+}  // namespace
+
+absl::Status checkArguments(ToolKind kind, std::span<const std::string> arguments,
+                            std::span<const std::string> files) {
+  for (const std::string& file : files) {
+    if (!isPlainName(file)) return refusal(file, "is not a plain name for a file");
+  }
+  for (const std::string& word : arguments) {
+    if (word.starts_with('@')) return refusal(word, "is a response file");
+    if (word.find('\0') != std::string::npos) return refusal(word, "holds a null character");
+  }
+  const Rules& rules = rulesOf(kind);
+  bool has_output = false;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Option option(arguments, i);
+    if (has(rules.outputs, option.name) || has(rules.with_file, option.name)) {
+      if (!has(files, option.value)) return refusal(option.word, "names a file outside the call");
+      has_output |= has(rules.outputs, option.name);
+    } else if (has(rules.with_path_as_text, option.name) ||
+               has(rules.with_name_as_text, option.name)) {
+      // After -mllvm or the like this is itself a value, and the next word an option.
+      if (option.value.starts_with('-')) return refusal(option.word, "has no value");
+      if (has(rules.with_name_as_text, option.name) &&
+          option.value.find('/') != option.value.npos) {
+        return refusal(option.word, "holds a path");
+      }
+    } else {
+      if (has(files, option.word)) continue;
+      if (absl::Status status = checkUnknown(kind, rules, option); !status.ok()) return status;
+      continue;
+    }
+    if (!option.joined) ++i;
+  }
+  if (!has_output) return absl::InvalidArgumentError("-o is missing");
+  return kind == ToolKind::kClang ? checkIsDeviceBackEnd(arguments) : absl::OkStatus();
+}
+
+}  // namespace passmill::toolchain
