@@ -26,9 +26,9 @@ constexpr auto kPlaceVariables = std::to_array<std::string_view>(
     {"CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH", "ROCM_PATH", "TMPDIR"});
 // Any other PASSMILL_* variable counts as a setting, so that a new one cannot be forgotten.
 constexpr auto kClientVariables = std::to_array<std::string_view>(
-    {"PASSMILL_CACHE_DIR", "PASSMILL_CLIENT_CERT", "PASSMILL_CLIENT_KEY", "PASSMILL_NO_FALLBACK",
-     "PASSMILL_PRIORITY", "PASSMILL_REQUIRE_TOOLCHAIN", "PASSMILL_SERVER", "PASSMILL_SERVER_CA",
-     "PASSMILL_TOKEN", "PASSMILL_VERBOSE"});
+    {"PASSMILL_CACHE_DIR", "PASSMILL_CLIENT_CERT", "PASSMILL_CLIENT_KEY", "PASSMILL_NO_CACHE",
+     "PASSMILL_NO_FALLBACK", "PASSMILL_REPORT", "PASSMILL_PRIORITY", "PASSMILL_REQUIRE_TOOLCHAIN",
+     "PASSMILL_SERVER", "PASSMILL_SERVER_CA", "PASSMILL_TOKEN", "PASSMILL_VERBOSE"});
 // The name of each setting that is a path has one of these in it.
 constexpr std::array kPathWords = {"CONFIG", "FILE", "HOME", "LIBS", "PATH", "PREFIX"};
 

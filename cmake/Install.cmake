@@ -18,6 +18,7 @@ install(FILES README.md CHANGELOG.md DESTINATION ${share}/doc/passmill-client)
 install(DIRECTORY docs DESTINATION ${share}/doc/passmill-client)
 if(PASSMILL_BUILD_CLI)
   install(TARGETS passmill)
+  install(FILES ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/passmill-cc TYPE BIN)
   install(FILES client/completion/passmill.bash DESTINATION ${share}/bash-completion/completions
     RENAME passmill)
   install(FILES client/completion/passmill.zsh DESTINATION ${share}/zsh/vendor-completions

@@ -12,7 +12,10 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <sstream>
 #include <utility>
+
+#include "support/files.h"
 
 namespace passmill {
 namespace {
@@ -161,6 +164,15 @@ void Process::collect(int wait_flags) {
     status_ = WIFSIGNALED(status) ? ProcessStatus{.signal = WTERMSIG(status)}
                                   : ProcessStatus{.code = WEXITSTATUS(status)};
   }
+}
+
+// The line is "ID (NAME) STATE PARENT ...".
+pid_t parentOf(pid_t process) {
+  const std::string line = readFile("/proc/" + std::to_string(process) + "/stat").value_or("");
+  char state = 0;
+  pid_t parent = 0;
+  std::istringstream(line.substr(line.rfind(')') + 1)) >> state >> parent;
+  return parent;
 }
 
 void replaceProcess(const ProcessSpec& spec) { Loader(spec).exec(getppid()); }

@@ -86,6 +86,9 @@ class Process {
   std::optional<ProcessStatus> status_ = ProcessStatus{};
 };
 
+// Of any process. 0 if it is gone.
+pid_t parentOf(pid_t process);
+
 // Replaces this process with the one described. If it returns, errno says why.
 void replaceProcess(const ProcessSpec& spec);
 

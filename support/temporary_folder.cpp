@@ -4,11 +4,9 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include <csignal>
 #include <cstdlib>
 #include <ctime>
 #include <string>
-#include <thread>
 
 #include "support/environment.h"
 
@@ -44,24 +42,6 @@ TemporaryFolder::TemporaryFolder(std::string_view prefix, const fs::path& parent
 }
 
 TemporaryFolder::~TemporaryFolder() { removeFolder(path_); }
-
-void TemporaryFolder::removeOnSignal() const {
-  sigset_t endings;
-  sigemptyset(&endings);
-  for (const int signal : {SIGHUP, SIGINT, SIGTERM}) {
-    struct sigaction action{};
-    sigaction(signal, nullptr, &action);
-    if (action.sa_handler != SIG_IGN) sigaddset(&endings, signal);
-  }
-  pthread_sigmask(SIG_BLOCK, &endings, nullptr);
-  std::thread([endings, folder = path_] {
-    int signal = 0;
-    sigwait(&endings, &signal);
-    removeFolder(folder);
-    pthread_sigmask(SIG_UNBLOCK, &endings, nullptr);
-    std::raise(signal);
-  }).detach();
-}
 
 void TemporaryFolder::removeAbandoned(std::string_view prefix, const fs::path& parent) {
   // A younger one may be about to be locked.

@@ -8,7 +8,7 @@
 namespace passmill {
 
 // A new folder that only this user can enter. It is removed, with all that is in it, when this
-// object is destroyed. removeOnSignal and removeAbandoned are for programs that end before that.
+// object is destroyed. removeAbandoned is for programs that end before that.
 class TemporaryFolder {
  public:
   // $TMPDIR if that is an absolute path, or else /tmp.
@@ -23,10 +23,6 @@ class TemporaryFolder {
 
   // Absolute. Empty if no folder could be made.
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-
-  // From now on, SIGHUP, SIGINT and SIGTERM remove the folder before they end the program. Call it
-  // once in a program, before any thread starts.
-  void removeOnSignal() const;
 
   // Removes this user's folders with that prefix whose programs were killed.
   static void removeAbandoned(std::string_view prefix,

@@ -156,10 +156,20 @@ absl::Status checkUnknown(ToolKind kind, const Rules& rules, const Option& optio
   return absl::OkStatus();
 }
 
+// Some options of the back end come only from the language's. A line that needs them has an empty
+// source, and links its IR in.
+constexpr size_t kEmptySourceWords = 3;
+
+bool endsWithEmptySource(ToolKind kind, std::span<const std::string> arguments) {
+  if (kind != ToolKind::kClang || arguments.size() <= kEmptySourceWords) return false;
+  const auto last = arguments.last(kEmptySourceWords);
+  return last[0] == "-x" && last[1] == "cuda" && last[2] == "/dev/null";
+}
+
 // The driver and the front end read files, and start programs.
-absl::Status checkIsDeviceBackEnd(std::span<const std::string> arguments) {
+absl::Status checkIsDeviceBackEnd(std::span<const std::string> arguments, bool empty_source) {
   bool for_device = false;
-  bool from_ir = false;
+  bool from_ir = empty_source;
   for (size_t i = 1; i < arguments.size(); ++i) {
     const Option option(arguments, i);
     if (arguments[i - 1] == "-mllvm") continue;
@@ -192,6 +202,8 @@ absl::Status checkArguments(ToolKind kind, std::span<const std::string> argument
     if (word.starts_with('@')) return refusal(word, "is a response file");
     if (word.find('\0') != std::string::npos) return refusal(word, "holds a null character");
   }
+  const bool empty_source = endsWithEmptySource(kind, arguments);
+  if (empty_source) arguments = arguments.first(arguments.size() - kEmptySourceWords);
   const Rules& rules = rulesOf(kind);
   bool has_output = false;
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -208,14 +220,18 @@ absl::Status checkArguments(ToolKind kind, std::span<const std::string> argument
         return refusal(option.word, "holds a path");
       }
     } else {
-      if (has(files, option.word)) continue;
+      if (has(files, option.word)) {
+        if (empty_source) return refusal(option.word, "would be read as a source");
+        continue;
+      }
       if (absl::Status status = checkUnknown(kind, rules, option); !status.ok()) return status;
       continue;
     }
     if (!option.joined) ++i;
   }
   if (!has_output) return absl::InvalidArgumentError("-o is missing");
-  return kind == ToolKind::kClang ? checkIsDeviceBackEnd(arguments) : absl::OkStatus();
+  return kind == ToolKind::kClang ? checkIsDeviceBackEnd(arguments, empty_source)
+                                  : absl::OkStatus();
 }
 
 }  // namespace passmill::toolchain

@@ -152,7 +152,10 @@ std::string statsAsJson(const absl::StatusOr<v1::GetStatsResponse>& stats,
   Json json = stats.ok() ? toJson(*stats) : Json{{"error", std::string(stats.status().message())}};
   Json local = Json::object();
   for (const auto& [reason, count] : launched.local) local[std::string(reason->name)] = count;
-  json["launcher"] = {{"served", launched.served}, {"local", std::move(local)}};
+  json["launcher"] = {{"served", launched.served},
+                      {"hits", launched.hits},
+                      {"local", std::move(local)},
+                      {"flags", launched.flags}};
   return dump(json);
 }
 

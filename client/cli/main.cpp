@@ -183,18 +183,23 @@ std::vector<std::string> argumentsLastToFirst(int argc, char** argv) {
   std::vector<std::string> arguments(argv + 1, argv + argc);
   // ccache looks each word of CCACHE_PREFIX up on the PATH.
   if (!arguments.empty() && arguments.front().ends_with("/cc")) arguments.front() = "cc";
+  // Under another name, this is a link that stands for a compiler.
+  const std::string name = std::filesystem::path(argv[0]).filename();
+  if (!name.starts_with("passmill")) arguments.insert(arguments.begin(), argv[0]);
+  if (name == "passmill-cc" || !name.starts_with("passmill"))
+    arguments.insert(arguments.begin(), "cc");
   std::ranges::reverse(arguments);
   return arguments;
 }
 
 // The launcher has a default priority of its own, which gives way to the flag and the variable.
-int runLauncher(Client& client, launcher::Settings settings, v1::Priority flag,
+int runLauncher(launcher::Settings settings, v1::Priority flag,
                 const std::vector<std::string>& command) {
   const absl::StatusOr<v1::Priority> asked =
       flag == v1::PRIORITY_UNSPECIFIED ? priorityVariable() : flag;
   if (!asked.ok()) return complain(asked.status());
   if (*asked != v1::PRIORITY_UNSPECIFIED) settings.priority = *asked;
-  return launcher::launch(client, settings, command);
+  return launcher::launch(settings, command);
 }
 
 [[noreturn]] void leave(int status) {
@@ -233,13 +238,19 @@ int runLauncher(Client& client, launcher::Settings settings, v1::Priority flag,
   replay->add_option("FILE", argument, "What a crash or a time-out left")->required();
   addOutputFlags(*replay, command);
   launcher::Settings launch;
-  CLI::App* cc = add(app, "cc", "Run a HIP or CUDA compile, with its device code on the service")
+  CLI::App* cc = add(app, "cc", "Run a HIP or CUDA compile through the caches and the service")
                      ->prefix_command()
                      ->footer("Then the compiler and its arguments: passmill cc clang++ -c a.hip");
   addSchedulingFlags(*cc, priority, service);
-  cc->add_flag("--no-fallback", launch.no_fallback, "Fail instead of compiling device code here")
+  cc->add_flag("--no-fallback", launch.no_fallback,
+               "Fail instead of running a GPU compile unchanged")
       ->envname("PASSMILL_NO_FALLBACK");
-  cc->add_flag("-v,--verbose", launch.verbose, "Say why a command runs here")
+  cc->add_flag("--no-cache", launch.no_cache, "Neither read nor write any cache")
+      ->envname("PASSMILL_NO_CACHE");
+  cc->add_option("--report", launch.report_file, "Append a line of JSON about the command")
+      ->envname("PASSMILL_REPORT")
+      ->type_name("FILE");
+  cc->add_flag("-v,--verbose", launch.verbose, "Say what was a hit, and what ran where and why")
       ->envname("PASSMILL_VERBOSE");
   const CLI::App* targets = add(app, "targets", "List the targets");
   CLI::App* passes = add(app, "passes", "List the passes and back-end options, or describe one");
@@ -267,14 +278,19 @@ int runLauncher(Client& client, launcher::Settings settings, v1::Priority flag,
   }
 
   service.short_lived = command.inputs.size() <= 1;
+  launch.service = service;
+  if (cc->parsed()) leave(runLauncher(launch, priority, cc->remaining()));
   Client client(service);
-  if (cc->parsed()) leave(runLauncher(client, launch, priority, cc->remaining()));
   if (targets->parsed()) leave(listTargets(client, json));
   if (passes->parsed()) leave(listPasses(client, argument, json));
   if (stats->parsed()) leave(showStats(client, json));
   if (doctor->parsed()) leave(runDoctor(client, json));
   if (address->parsed()) leave(showAddress(client, !no_start, json));
   if (stop->parsed()) leave(stopDaemon(client));
+  if (const absl::Status own = clear->parsed() ? launcher::clearCache() : absl::OkStatus();
+      !own.ok()) {
+    leave(complain(own));
+  }
   if (cache->parsed())
     leave(clear->parsed() ? clearCache(client) : evictFromCache(client, argument));
   command.json = json;

@@ -37,10 +37,14 @@ std::string limitsTable(const v1::Limits& limits) {
 
 std::string launcherTable(const launcher::Tally& launched) {
   if (launched.served == 0 && launched.local.empty()) return "";
-  Rows rows = {{absl::StrCat(launched.served), "through the service"}};
+  Rows rows = {{absl::StrCat(launched.hits), "hits"},
+               {absl::StrCat(launched.served - launched.hits), "compiled"}};
   for (const auto& [reason, count] : launched.local) {
     rows.push_back({absl::StrCat(count), absl::StrCat("locally: ", std::string(reason->name), " (",
                                                       std::string(reason->meaning), ")")});
+  }
+  for (const auto& [flag, count] : launched.flags) {
+    rows.push_back({absl::StrCat(count), "of those for the flag " + printable(flag)});
   }
   return "\nCommands of 'passmill cc' with this cache folder:\n" + formatTable("rl", rows);
 }

@@ -1,29 +1,36 @@
 #include "client/launcher/command.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
+#include <absl/strings/str_split.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <csignal>
-
-#include "client/launcher/local_runs.h"
-#include "support/files.h"
 
 namespace passmill::launcher {
 namespace {
 
-constexpr int kNotRunnable = 126;
-constexpr int kNotFound = 127;
+namespace fs = std::filesystem;
+
+bool assigns(std::string_view assignment, std::string_view name) {
+  return assignment.starts_with(name) && assignment.substr(name.size()).starts_with('=');
+}
 
 }  // namespace
 
-std::string programOf(const Command& command) {
-  return std::filesystem::path(command.front()).filename();
-}
+std::string programOf(const Command& command) { return fs::path(command.front()).filename(); }
 
 bool has(const Command& command, std::string_view word) {
   return std::ranges::find(command, word) != command.end();
+}
+
+bool startsWithAny(std::string_view word, std::span<const std::string_view> starts) {
+  return std::ranges::any_of(starts, [&](auto start) { return word.starts_with(start); });
+}
+
+std::string wordStarting(const Command& command, std::span<const std::string_view> starts) {
+  const auto found =
+      std::ranges::find_if(command, [&](const auto& word) { return startsWithAny(word, starts); });
+  return found == command.end() ? "" : *found;
 }
 
 std::string valueOf(const Command& command, std::string_view flag) {
@@ -36,44 +43,47 @@ void setValue(Command& command, std::string_view flag, const std::string& value)
   if (found != command.rend() && found != command.rbegin()) *found.base() = value;
 }
 
-RunningCommand::RunningCommand(const Command& command, std::span<const std::string> variables)
-    : name_(programOf(command)), output_(memfd_create("output", MFD_CLOEXEC)) {
-  std::array ends = {-1, -1};
-  if (!output_ || pipe2(ends.data(), O_CLOEXEC) != 0) return;
-  const UniqueFd read_end(ends[0]);
-  input_ = UniqueFd(ends[1]);
-  std::vector<std::string> environment(variables.begin(), variables.end());
+std::string likelySource(const Command& command) {
+  constexpr std::array kEndings = {".cu", ".hip", ".cpp", ".cc", ".cxx", ".c++", ".c", ".C"};
+  const auto found = std::find_if(command.rbegin(), command.rend(), [&](const std::string& word) {
+    return !word.starts_with('-') &&
+           std::ranges::any_of(kEndings, [&](const char* end) { return word.ends_with(end); });
+  });
+  return found == command.rend() ? "" : *found;
+}
+
+Environment ownEnvironment() {
+  Environment environment;
   for (char** variable = environ; *variable != nullptr; ++variable) {
     environment.emplace_back(*variable);
   }
-  process_ = Process::start({.arguments = command,
-                             .search_path = true,
-                             .environment = std::move(environment),
-                             .descriptors = {{STDIN_FILENO, read_end.get()},
-                                             {STDOUT_FILENO, output_.get()},
-                                             {STDERR_FILENO, output_.get()}},
-                             // It lets Clang remove its partial output.
-                             .stop_signal = SIGTERM,
-                             .stop_with_thread = true});
-  refused_ = !process_ && (errno == EAGAIN || errno == ENOMEM);
+  return environment;
 }
 
-absl::StatusOr<std::string> RunningCommand::finish(std::string_view input) {
-  if (refused_) return runLocally(kSystem, "cannot start " + name_);
-  // It may have no use for its input.
-  writeAll(input_.get(), input);
-  input_ = UniqueFd();
-  std::string printed;
-  if (!process_.wait().ok() || lseek(output_.get(), 0, SEEK_SET) != 0 ||
-      !readAll(output_.get(), printed)) {
-    return runLocally(kDiagnostics, name_ + " failed");
+std::string variableIn(const Environment& environment, std::string_view name) {
+  const auto found =
+      std::ranges::find_if(environment, [&](const auto& one) { return assigns(one, name); });
+  return found == environment.end() ? "" : found->substr(name.size() + 1);
+}
+
+void setVariable(Environment& environment, std::string_view name, std::string_view value) {
+  std::erase_if(environment, [&](const auto& one) { return assigns(one, name); });
+  environment.emplace_back(name).append("=").append(value);
+}
+
+std::vector<fs::path> programsNamed(const std::string& name, const Environment& environment) {
+  if (name.find('/') != std::string::npos) return {name};
+  const std::string path = variableIn(environment, "PATH");
+  const std::vector<std::string> folders = absl::StrSplit(path.empty() ? "/usr/bin" : path, ':');
+  std::vector<fs::path> found;
+  for (const std::string& folder : folders) {
+    const fs::path program = fs::path(folder.empty() ? "." : folder) / name;
+    if (std::error_code error;
+        access(program.c_str(), X_OK) == 0 && fs::is_regular_file(program, error)) {
+      found.push_back(program);
+    }
   }
-  return printed;
-}
-
-int become(const Command& command) {
-  replaceProcess({.arguments = command, .search_path = true});
-  return errno == ENOENT ? kNotFound : kNotRunnable;
+  return found;
 }
 
 }  // namespace passmill::launcher

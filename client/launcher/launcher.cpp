@@ -1,72 +1,100 @@
-// Nothing is printed until the object is made. So whatever goes wrong on the way, the command can
+// Nothing is printed until the steps have ended. So whatever goes wrong on the way, the command can
 // still run as if passmill were not there, with the compiler's own messages and exit status.
 #include "client/launcher/launcher.h"
 
 #include <csignal>
 
-#include "client/launcher/ccache.h"
-#include "client/launcher/execution.h"
+#include "client/launcher/compilation.h"
 #include "client/launcher/local_runs.h"
+#include "client/launcher/neighbours.h"
 #include "client/terminal/terminal.h"
+#include "storage/disk_store.h"
+#include "support/environment.h"
 #include "support/files.h"
-#include "support/temporary_folder.h"
-#include "support/text.h"
+#include "support/places.h"
+#include "support/quantities.h"
 
 namespace passmill::launcher {
 namespace {
 
-absl::Status useService(Client& client, const Settings& settings, const DriverAnswer& driver,
-                        const TemporaryFolder& folder) {
-  absl::StatusOr<Plan> plan = makePlan(driver, folder.path());
-  if (!plan.ok()) return plan.status();
-  for (DeviceStep& step : plan->devices) step.request.set_priority(settings.priority);
-  if (absl::Status status = checkService(client, driver, *plan); !status.ok()) return status;
-  const absl::StatusOr<std::string> printed = execute(client, *plan);
-  if (printed.ok()) print(stderr, driver.warnings + *printed);
-  return printed.status();
+constexpr uint64_t kDefaultCacheBytes = uint64_t{10} << 30;
+
+storage::DiskStore openCache(uint64_t capacity) {
+  return {defaultCacheFolder() / "builds", capacity, storage::DiskStore::Trim::kInPut};
 }
 
-// Nothing, if ccache is about to run the command again.
-std::optional<absl::Status> attempt(Client& client, const Settings& settings,
-                                    const Command& command) {
-  // It honours the same variables as Clang, but fails if $TMPDIR is set and empty.
-  std::error_code unusable;
-  const std::filesystem::path parent = std::filesystem::temp_directory_path(unusable);
-  const TemporaryFolder folder("passmill-cc-", unusable ? "/tmp" : parent);
-  if (folder.path().empty()) return runLocally(kSystem, "cannot make a folder in $TMPDIR");
-  folder.removeOnSignal();
-  const absl::StatusOr<DriverAnswer> driver = askDriver(command, folder.path());
-  if (!driver.ok()) return driver.status();
-  const Storable storable = whatCcacheMayStore(*driver);
-  if (storable != Storable::kNever) {
-    absl::Status outcome = useService(client, settings, *driver, folder);
-    if (outcome.ok() || storable == Storable::kAlways) return outcome;
+absl::StatusOr<uint64_t> cacheCapacity() {
+  const std::string text = settingVariable("PASSMILL_CACHE_SIZE");
+  const std::optional<uint64_t> bytes = text.empty() ? kDefaultCacheBytes : parseSize(text);
+  if (bytes) return *bytes;
+  return absl::InvalidArgumentError("PASSMILL_CACHE_SIZE is '" + text +
+                                    "': expected a size such as 10G");
+}
+
+int runUnchanged(const Command& command, bool without_caches) {
+  const int status = become(command, without_caches);
+  complain(absl::NotFoundError("cannot run " + command.front() + ": " + lastError()));
+  return status;
+}
+
+void tell(const Settings& settings, const Report& report) {
+  if (settings.verbose) print(stderr, inWords(report));
+  if (settings.report_file.empty()) return;
+  // The object is made, so a report that cannot be written does not fail the build.
+  if (const absl::Status written = appendReport(settings.report_file, report); !written.ok()) {
+    complain(written);
   }
-  leaveCcacheNothing(*driver);
-  return std::nullopt;
 }
 
 }  // namespace
 
-int launch(Client& client, const Settings& settings, const std::vector<std::string>& command) {
+int launch(const Settings& settings, const std::vector<std::string>& command) {
   if (command.empty() || command.front().starts_with('-')) {
     return complain(absl::InvalidArgumentError("usage: passmill cc [OPTIONS] COMPILER ARGS..."));
   }
-  std::signal(SIGPIPE, SIG_IGN);
-  const std::optional<absl::Status> outcome = attempt(client, settings, command);
-  if (!outcome) return 0;
-  const Reason& reason = reasonOf(*outcome);
-  const std::string why = std::string(outcome->message()) + " [" + std::string(reason.name) + "]";
-  if (!outcome->ok() && reason.is_fallback && settings.no_fallback) {
-    complain(absl::FailedPreconditionError(why + "; --no-fallback forbids running it here"));
-    return &reason == &kNoService ? ExitStatus::kNoService : ExitStatus::kNotCompiled;
+  const auto start = std::chrono::steady_clock::now();
+  const Invocation invocation = findCompiler(command);
+  if (isNested() || invocation.compiler.front().find('/') == std::string::npos) {
+    return runUnchanged(invocation.typed, /*without_caches=*/false);
   }
-  count(*outcome);
-  if (outcome->ok()) return 0;
-  if (settings.verbose) print(stderr, printable("passmill: running locally: " + why + "\n"));
-  const int status = become(command);
-  complain(absl::NotFoundError("cannot run " + command.front() + ": " + lastError()));
-  return status;
+  const absl::StatusOr<uint64_t> capacity = cacheCapacity();
+  if (!capacity.ok()) return complain(capacity.status());
+  std::signal(SIGPIPE, SIG_IGN);
+  storage::DiskStore cache = openCache(*capacity);
+  Service service(settings.service, settings.priority);
+
+  Report report;
+  const absl::StatusOr<Served> served =
+      compile(invocation.compiler, settings.no_cache ? nullptr : &cache, service, report);
+  report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  if (served.ok() && served->left_to_ccache) return 0;
+  if (served.ok()) {
+    print(stdout, served->messages.standard_output);
+    print(stderr, served->messages.standard_error);
+    countServed(report.outcome == Outcome::kHit);
+    // A hit does not wait for a connection.
+    if (report.outcome != Outcome::kHit) service.count(nameOf(report.outcome), "", "");
+    tell(settings, report);
+    return report.status;
+  }
+
+  const Reason& reason = reasonOf(served.status());
+  report.outcome = Outcome::kLocal;
+  report.reason = std::string(served.status().message());
+  report.kind = reason.name;
+  if (reason.is_fallback && settings.no_fallback) {
+    complain(absl::FailedPreconditionError(report.reason + " [" + std::string(reason.name) +
+                                           "]; --no-fallback forbids running it here"));
+    return ExitStatus::kNotCompiled;
+  }
+  countLocal(served.status());
+  const bool of_gpu = &reason != &kNoDeviceCode && &reason != &kOtherCompiler && &reason != &kLink;
+  if (&reason != &kNoDeviceCode)
+    service.count(nameOf(report.outcome), reason.name, flagOf(served.status()));
+  tell(settings, report);
+  return runUnchanged(of_gpu ? invocation.compiler : invocation.typed, of_gpu);
 }
+
+absl::Status clearCache() { return openCache(kDefaultCacheBytes).clear(); }
 
 }  // namespace passmill::launcher

@@ -1,4 +1,5 @@
-// passmill cc: a HIP or CUDA compile whose device code goes through the service.
+// passmill cc: a HIP or CUDA compile, by the user's own compiler, through the caches and the
+// service.
 #pragma once
 
 #include <string>
@@ -9,12 +10,19 @@
 namespace passmill::launcher {
 
 struct Settings {
-  bool no_fallback = false;
-  bool verbose = false;
+  ClientOptions service;
   v1::Priority priority = v1::PRIORITY_BATCH;
+  bool no_fallback = false;
+  bool no_cache = false;
+  bool verbose = false;
+  // Empty for none.
+  std::string report_file;
 };
 
 // Returns an exit status, or becomes the compiler.
-int launch(Client& client, const Settings& settings, const std::vector<std::string>& command);
+int launch(const Settings& settings, const std::vector<std::string>& command);
+
+// Empties the launcher's own cache.
+absl::Status clearCache();
 
 }  // namespace passmill::launcher

@@ -1,12 +1,13 @@
-// Why the launcher runs a command on this machine, and how often it has.
+// Why the launcher runs a command unchanged, and how often each thing has happened.
 //
-// The counts are in the client's cache folder, since one reason is that there is no daemon to tell.
-// Each is a file, launcher/NAME, that holds a decimal number.
+// The counts are in the client's cache folder, since a command needs no daemon. Each is a file,
+// launcher/NAME or launcher/flags/FLAG, that holds a decimal number.
 #pragma once
 
 #include <absl/status/status.h>
 
 #include <cstdint>
+#include <map>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -21,30 +22,35 @@ struct Reason {
 };
 
 inline constexpr Reason kNoDeviceCode{"no_device_code", "no device code is generated", false};
-inline constexpr Reason kDiagnostics{"diagnostics", "Clang has to word a warning or an error",
-                                     false};
+inline constexpr Reason kDiagnostics{"diagnostics", "the compiler has to word an error", false};
 inline constexpr Reason kLink{"link", "a link step"};
-inline constexpr Reason kOtherCompiler{"compiler", "the compiler is not Clang"};
-inline constexpr Reason kNewerClang{"newer_clang", "Clang is newer than the service's LLVM"};
-inline constexpr Reason kOtherPtxas{"ptxas_version", "the service has another major ptxas"};
-inline constexpr Reason kRelocatable{"rdc", "relocatable device code"};
-inline constexpr Reason kUnknownFlag{"flag", "a flag that the service cannot honour"};
-inline constexpr Reason kRefused{"refused", "the service did not compile the device code"};
-inline constexpr Reason kNoService{"no_service", "the service cannot be used"};
+inline constexpr Reason kOtherCompiler{"compiler", "the compiler is neither Clang nor nvcc"};
+inline constexpr Reason kFlag{"flag", "a flag whose effect cannot be cached"};
+inline constexpr Reason kUntraceable{"untraceable", "the compiler uses a server or a pipe"};
+inline constexpr Reason kRefused{"refused", "the kernels' parts did not join"};
 inline constexpr Reason kSystem{"system", "a file or a process could not be made"};
 
-absl::Status runLocally(const Reason& reason, const std::string& detail);
-// kNoService for a status that runLocally did not make.
+absl::Status runLocally(const Reason& reason, const std::string& detail,
+                        const std::string& flag = "");
+// For kFlag.
+absl::Status runLocallyFor(const std::string& flag);
+// kSystem for a status that runLocally did not make, or a name that no reason has.
 const Reason& reasonOf(const absl::Status& status);
+const Reason& reasonNamed(std::string_view name);
+// Without its value. Empty if no flag is to blame.
+std::string flagOf(const absl::Status& status);
 
 struct Tally {
+  // Hits, and commands that were compiled in steps.
   uint64_t served = 0;
+  uint64_t hits = 0;
   // Those that have happened.
   std::vector<std::pair<const Reason*, uint64_t>> local;
+  std::map<std::string, uint64_t> flags;
 };
 
-// `outcome` is OK for a command that the service compiled.
-void count(const absl::Status& outcome);
+void countServed(bool hit);
+void countLocal(const absl::Status& why);
 Tally readTally();
 
 }  // namespace passmill::launcher

@@ -1,4 +1,4 @@
-// What operators write, and what the launcher reads of Clang's.
+// What operators write, and what the launcher reads of the compilers'.
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
@@ -6,9 +6,12 @@
 #include <set>
 #include <vector>
 
-#include "client/launcher/dependencies.h"
-#include "client/launcher/driver.h"
-#include "client/launcher/stable_ir.h"
+#include "client/launcher/cache/outputs.h"
+#include "client/launcher/drivers/clang.h"
+#include "client/launcher/drivers/elf_section.h"
+#include "client/launcher/drivers/nvcc.h"
+#include "client/launcher/drivers/nvcc_dependencies.h"
+#include "client/launcher/drivers/nvcc_host.h"
 #include "server/access/token_file.h"
 #include "server/settings/config_file.h"
 #include "storage/redis/address.h"
@@ -87,7 +90,14 @@ void fuzz(std::string_view input) {
   checkQuantities(text);
   passmill::storage::RedisAddress::parse("redis://" + text).IgnoreError();
 
-  (void)launcher::parseDriverOutput(input);
-  require(launcher::stableIr(input).size() <= input.size());
-  require(launcher::mergeDependencies(text, std::array{text}, /*phony=*/true) == text);
+  std::string printed = text;
+  (void)launcher::takeClangJobs(printed);
+  (void)launcher::splitShellLine(input, {"A=b"});
+  (void)launcher::splitWords(input);
+  (void)launcher::rewrapClangRules(input);
+  (void)launcher::replaceSection(input, "placeholder", "contents");
+  launcher::DependencyList({}).add(input);
+  require(launcher::hostCodeOf(input).unnumbered.size() <= input.size());
+  const launcher::Places places("/a/b", {"/a/b", "/a"});
+  require(places.reveal(places.hide(input)) == input);
 }

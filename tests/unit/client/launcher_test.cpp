@@ -1,47 +1,83 @@
-// The launcher's readers of text. tests/e2e/launcher/test_launcher.py runs it whole.
+// The launcher's readers of text. tests/e2e/launcher runs it whole.
 #include <gmock/gmock.h>
 
-#include <array>
+#include <csignal>
 
-#include "client/launcher/dependencies.h"
-#include "client/launcher/driver.h"
-#include "client/launcher/stable_ir.h"
+#include "client/launcher/cache/outputs.h"
+#include "client/launcher/cache/variables.h"
+#include "client/launcher/drivers/clang.h"
+#include "client/launcher/drivers/nvcc.h"
+#include "client/launcher/drivers/nvcc_host.h"
+#include "client/launcher/run/interruption.h"
+#include "support/temporary_folder.h"
 
 namespace passmill::launcher {
 namespace {
 
-TEST(DriverOutput, KeepsWordsWholeAndWarningsApart) {
-  const DriverAnswer answer = parseDriverOutput(
+using testing::ElementsAre;
+
+TEST(ClangAnswer, KeepsWordsWholeAndWarningsApart) {
+  std::string printed =
       "AMD clang version 19.0.0git (x)\nTarget: t\nclang: warning: unused\n (in-process)\n"
-      " \"clang\" \"a b\" \"-DX=\\\"\\$\\\\\\\"\" \"two\nlines\" \"\"\n \"ld\"\n");
-  EXPECT_EQ(answer.clang_major, 19);
-  EXPECT_EQ(answer.warnings, "clang: warning: unused\n");
-  EXPECT_THAT(answer.jobs,
-              testing::ElementsAre(Command{"clang", "a b", "-DX=\"$\\\"", "two\nlines", ""},
-                                   Command{"ld"}));
+      " \"clang\" \"a b\" \"-DX=\\\"\\$\\\\\\\"\" \"two\nlines\" \"\"\n \"ld\"\n";
+  EXPECT_THAT(takeClangJobs(printed),
+              ElementsAre(Command{"clang", "a b", "-DX=\"$\\\"", "two\nlines", ""}, Command{"ld"}));
+  EXPECT_EQ(printed, "clang: warning: unused\n");
 }
 
-TEST(StableIr, DropsThePathAndSourceOffsetsAlone) {
-  EXPECT_EQ(stableIr("; ModuleID = '/a'\nsource_filename = \"/a\"\n"
-                     "  call void asm \"\", \"\"(), !srcloc !1, !dbg !12\n"
-                     "  call void asm \"x, !srcloc !12\", \"\"()\n"
-                     "  call void asm \"\", \"\"(), !srcloc !2\n"
-                     "  %p = load ptr, ptr %q, !align !2\n"
-                     "!1 = !{i64 77}\n!2 = !{i64 16}\n!12 = !{}"),
-            "  call void asm \"\", \"\"(), !dbg !12\n"
-            "  call void asm \"x, !srcloc !12\", \"\"()\n"
-            "  call void asm \"\", \"\"()\n"
-            "  %p = load ptr, ptr %q, !align !2\n"
-            "!2 = !{i64 16}\n!12 = !{}");
+TEST(NvccLine, IsReadAsTheShellWouldOrNotAtAll) {
+  EXPECT_EQ(splitShellLine(R"("$P/cicc"  -D "X=\"a b\"" --c='$P' a\ b "${P}\n")", {"P=/p"}),
+            (Command{"/p/cicc", "-D", "X=\"a b\"", "--c=$P", "a b", "/p\\n"}));
+  for (const char* line :
+       {"gcc `date`", "gcc \"$(date)\"", "gcc $P", "gcc *.o", "gcc >x", "gcc \"a"}) {
+    EXPECT_EQ(splitShellLine(line, {"P=/p"}), std::nullopt) << line;
+  }
 }
 
-TEST(Dependencies, GainWhatOnlyTheDeviceSideRead) {
-  const std::array<std::string, 2> devices = {"device: a.cu b.h \\\n  my\\ dev.h\n",
-                                              "device: a.cu my\\ dev.h\n"};
-  EXPECT_EQ(mergeDependencies("a.o: a.cu \\\n  b.h\nb.h:\n", devices, /*phony=*/true),
-            "a.o: a.cu \\\n  b.h \\\n  my\\ dev.h\nb.h:\nmy\\ dev.h:\n");
-  const std::string complete = "a.o b.o: \\\n my\\ dev.h a.cu b.h\n";
-  EXPECT_EQ(mergeDependencies(complete, devices, /*phony=*/false), complete);
+TEST(HostCode, IgnoresDeviceBodiesButNotRawStringsThatLookLikeThem) {
+  const auto withBody = [](const std::string& before, const std::string& body) {
+    return hostCodeOf(before + "\n#if 0\n" + body + "\n#endif\n)x\";\n");
+  };
+  EXPECT_EQ(withBody("void k();", "{ 1; }").seen, withBody("void k();", "{ 2; }").seen);
+  EXPECT_NE(withBody("void k();", "{ 1; }").seen, withBody("void k();", "{\n1; }").seen);
+  EXPECT_EQ(withBody("# 1 \"a\"", "{ 1; }").unnumbered,
+            withBody("# 7 \"a\"", "{\n1; }").unnumbered);
+  EXPECT_NE(withBody("# 1 \"a\"", "").unnumbered, withBody("# 1 \"a\" 3", "").unnumbered);
+  EXPECT_NE(withBody("auto s = R\"x(", "1").unnumbered, withBody("auto s = R\"x(", "2").unnumbered);
+}
+
+TEST(Places, AreHiddenOnlyWhereAPathStartsWithThem) {
+  const Places one("/src/build", {"/src"});
+  const Places other("/b c/build", {"/b c"});
+  const std::string hidden = one.hide(
+      "-I/src/x /usr/src/x /src2 -fmap=/src=. \x1b[1m/src/a \x01"
+      "1");
+  EXPECT_EQ(other.reveal(hidden),
+            "-I/b c/x /usr/src/x /src2 -fmap=/b c=. \x1b[1m/b c/a \x01"
+            "1");
+  EXPECT_EQ(other.forMake().reveal(one.hide("a.o: /src/a")), "a.o: /b\\ c/a");
+}
+
+TEST(Scripts, NameTheVariablesThatTheyMayRead) {
+  EXPECT_THAT(variablesNamedIn("cd $PWD; exec cc $flags ${more} \"$@\" environ['EXTRA'] $1"),
+              ElementsAre("EXTRA", "PATH", "flags", "more"));
+}
+
+// SIGHUP is ignored, as under nohup, so only the second signal may end the program.
+void hangUpAndTerminate(const std::filesystem::path& parent) {
+  std::signal(SIGHUP, SIG_IGN);
+  const Interruption interruption;
+  const TemporaryFolder folder("job-", parent);
+  kill(getpid(), SIGHUP);
+  kill(getpid(), SIGTERM);
+  while (!interruption.token().stop_requested()) usleep(1000);
+}
+
+// GoogleTest runs suites of this name first, while there are no threads.
+TEST(InterruptionDeathTest, EndsTheProgramOnlyAfterItHasTidiedUp) {
+  const TemporaryFolder parent;
+  EXPECT_EXIT(hangUpAndTerminate(parent.path()), testing::KilledBySignal(SIGTERM), "");
+  EXPECT_TRUE(std::filesystem::is_empty(parent.path()));
 }
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include <gtest/gtest.h>
 
 #include <chrono>
-#include <csignal>
 
 #include "support/files.h"
 
@@ -49,24 +48,6 @@ TEST(TemporaryFolder, OnlyOldOnesThatNobodyHoldsCountAsAbandoned) {
   EXPECT_TRUE(fs::exists(parent.path() / "job-young"));
   EXPECT_TRUE(fs::exists(parent.path() / "other"));
   EXPECT_TRUE(fs::exists(in_use.path()));
-}
-
-// SIGHUP is ignored, as under nohup, so only the second signal may end the program.
-[[noreturn]] void hangUpAndTerminate(const fs::path& parent) {
-  std::signal(SIGHUP, SIG_IGN);
-  const TemporaryFolder folder("job-", parent);
-  folder.removeOnSignal();
-  kill(getpid(), SIGHUP);
-  kill(getpid(), SIGTERM);
-  sleep(10);
-  _exit(0);
-}
-
-// GoogleTest runs suites of this name first, while there are no threads.
-TEST(TemporaryFolderDeathTest, GoesBeforeASignalEndsTheProgram) {
-  const TemporaryFolder parent;
-  EXPECT_EXIT(hangUpAndTerminate(parent.path()), testing::KilledBySignal(SIGTERM), "");
-  EXPECT_TRUE(fs::is_empty(parent.path()));
 }
 
 }  // namespace

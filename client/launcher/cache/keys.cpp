@@ -1,0 +1,94 @@
+#include "client/launcher/cache/keys.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "client/launcher/cache/variables.h"
+
+namespace passmill::launcher {
+namespace {
+
+// A word that is no argument is "WHAT", this, and its value. No argument holds a null.
+constexpr char kIs = '\0';
+
+std::string named(const std::string& what, const std::string& value) { return what + kIs + value; }
+
+}  // namespace
+
+Digest keyOfTyped(const Command& command, const Places& places) {
+  std::vector<std::string> fields = command;
+  // Clang's driver gives its jobs the colours of the terminal, and this CPU for -march=native.
+  fields.insert(fields.end(), {named("folder", places.workingFolder()), cpuIdentity(),
+                               std::to_string(isatty(STDERR_FILENO))});
+  for (std::string& assignment : allThatMayMatter(ownEnvironment())) {
+    fields.push_back(std::move(assignment));
+  }
+  for (std::string& field : fields) field = places.hide(field);
+  return makeKey("typed", fields);
+}
+
+std::vector<std::string> contextOf(const Plan& plan) {
+  std::vector<std::string> context;
+  for (const std::string& assignment : readByCompilers(plan.environment)) {
+    const size_t end = assignment.find('=');
+    context.push_back(named('$' + assignment.substr(0, end), assignment.substr(end + 1)));
+  }
+  if (plan.steps.empty()) context.push_back(named("$PATH", variableIn(plan.environment, "PATH")));
+  // GCC looks for it on the PATH.
+  const std::vector<std::filesystem::path> assemblers = programsNamed("as", plan.environment);
+  if (!assemblers.empty()) context.push_back(named("the assembler", assemblers.front()));
+  if (std::ranges::any_of(plan.essence,
+                          [](const auto& word) { return word.ends_with("=native"); })) {
+    context.push_back(named("the CPU", cpuIdentity()));
+  }
+  return context;
+}
+
+absl::StatusOr<std::vector<std::string>> wordsOfPlan(const Plan& plan, const Trace& question,
+                                                     Inspector& inspector) {
+  std::vector<std::string> words = contextOf(plan);
+  std::set<std::filesystem::path> programs;
+  for (const Started& started : question.started) programs.insert(started.program);
+  for (const std::filesystem::path& program : programs) {
+    const absl::StatusOr<Digest> digest = inspector.digestOf(program);
+    if (!digest.ok()) return digest.status();
+    words.push_back(named(program, storage::toHex(*digest)));
+  }
+  // Colours matter only to a result with messages, which has a fact about the terminal.
+  const bool terminal = isatty(STDERR_FILENO) != 0;
+  std::ranges::copy_if(plan.essence, std::back_inserter(words), [&](const std::string& word) {
+    return !terminal || word != "-fcolor-diagnostics";
+  });
+  words.insert(words.end(), {named("the working folder", inspector.places().workingFolder()),
+                             named("the driver's output", plan.messages.standard_output),
+                             named("the driver's warnings", plan.messages.standard_error),
+                             named("the way to compile it", plan.why_whole)});
+  for (std::string& word : words) word = inspector.places().hide(word);
+  return words;
+}
+
+std::string explainNewKey(const std::vector<std::string>& words, const Plan& plan,
+                          const Places& places, Shelf shelf) {
+  const Digest key = makeKey("words", std::array{places.workingFolder(), plan.source, plan.output});
+  cache::Words kept;
+  const bool known = shelf.get(key, kept);
+  const std::vector<std::string> before(kept.words().begin(), kept.words().end());
+  kept.mutable_words()->Assign(words.begin(), words.end());
+  shelf.put(key, kept);
+  if (!known || before == words) return "it is not in the cache";
+  const auto firstOnlyIn = [](const auto& these, const auto& others) -> std::optional<std::string> {
+    const std::set<std::string> all(others.begin(), others.end());
+    const auto found = std::ranges::find_if(these, [&](auto& word) { return !all.contains(word); });
+    return found == these.end() ? std::nullopt : std::optional(*found);
+  };
+  const std::optional<std::string> added = firstOnlyIn(words, before);
+  const std::optional<std::string> word = added ? added : firstOnlyIn(before, words);
+  if (!word) return "the order of the arguments changed";
+  const size_t end = word->find(kIs);
+  if (end != std::string::npos) return places.reveal(word->substr(0, end)) + " changed";
+  return "the argument " + places.reveal(*word) + (added ? " is new" : " is gone");
+}
+
+}  // namespace passmill::launcher

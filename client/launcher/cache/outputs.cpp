@@ -1,0 +1,157 @@
+#include "client/launcher/cache/outputs.h"
+
+#include <algorithm>
+#include <array>
+
+#include "support/files.h"
+
+namespace passmill::launcher {
+namespace {
+
+namespace fs = std::filesystem;
+
+// What the files that a command read show.
+struct Reading {
+  bool names_place = false;
+  bool by_full_paths = false;
+  bool asks_own_name = false;
+};
+
+Reading readInputs(const Facts& facts, const Places& places) {
+  // Larger ones are programs and libraries.
+  constexpr uintmax_t kMaxTextBytes = 16 << 20;
+  constexpr std::array kOwnNames = {"__FILE__", "__BASE_FILE__", "__builtin_FILE",
+                                    "source_location"};
+  Reading reading;
+  for (const Fact& fact : facts.facts()) {
+    const std::string path = places.reveal(fact.subject());
+    if (fact.question() == Fact::QUESTION_LINK) {
+      reading.names_place |= places.areMentionedIn(fact.answer());
+    }
+    const bool by_full_path = places.contain(path);
+    if (std::error_code error; fact.question() != Fact::QUESTION_CONTENTS ||
+                               (path.starts_with("/usr/") && !by_full_path) ||
+                               fs::file_size(path, error) > kMaxTextBytes) {
+      continue;
+    }
+    const std::string text = readFile(path).value_or("");
+    reading.names_place |= places.areMentionedIn(text);
+    reading.by_full_paths |= by_full_path;
+    reading.asks_own_name |= (by_full_path || !path.starts_with('/')) &&
+                             std::ranges::any_of(kOwnNames, [&](const char* name) {
+                               return text.find(name) != std::string::npos;
+                             });
+  }
+  return reading;
+}
+
+bool mayHidePath(HiddenPaths when, const Reading& reading) {
+  return when == HiddenPaths::kAlways ||
+         (reading.by_full_paths &&
+          (when == HiddenPaths::kWithFullPaths ||
+           (when == HiddenPaths::kWithFileMacros && reading.asks_own_name)));
+}
+
+absl::Status addFact(Facts& facts, Fact::Question question, Inspector& inspector) {
+  absl::StatusOr<Fact> fact = inspector.settle(question, "");
+  if (fact.ok()) *facts.add_facts() = *std::move(fact);
+  tidy(facts);
+  return fact.status();
+}
+
+}  // namespace
+
+absl::StatusOr<Remembered> gatherResult(const Plan& plan, Execution execution,
+                                        Inspector& inspector) {
+  if (!execution.facts.ok()) return execution.facts.status();
+  const Places& places = inspector.places();
+  Remembered result{.facts = *std::move(execution.facts), .product = {}};
+  // A step may have ended, or come from the cache, before a file changed that a later one read.
+  for (Fact& fact : *result.facts.mutable_facts()) {
+    if (!inspector.confirm(fact)) {
+      return absl::AbortedError(describeChange(fact, places) + " during the compile");
+    }
+  }
+  const Reading reading = readInputs(result.facts, places);
+  bool tied =
+      reading.names_place || mayHidePath(plan.hidden_paths, reading) || plan.shows_path(places);
+
+  // The main output is last, so that a build tool which sees it finds the others too.
+  std::vector<std::string> files(execution.changed.begin(), execution.changed.end());
+  for (const std::string& declared : {plan.dependency_file, plan.output}) {
+    std::erase(files, declared);
+    if (declared != "-" && !declared.starts_with("/dev/")) files.push_back(declared);
+  }
+  for (const std::string& name : files) {
+    if (std::error_code error; !fs::is_regular_file(name, error)) continue;
+    absl::StatusOr<std::string> contents = readWorkFile(name);
+    if (!contents.ok()) return contents.status();
+    Product::File& file = *result.product.add_files();
+    file.set_name(places.hide(name));
+    file.set_rules(name == plan.dependency_file);
+    file.set_contents(file.rules() ? places.forMake().hide(*contents) : *std::move(contents));
+    tied = tied || places.areMentionedIn(file.contents());
+  }
+  // Standard output may be the compiled code itself.
+  tied = tied || places.areMentionedIn(execution.messages.standard_output);
+  result.product.set_standard_output(execution.messages.standard_output);
+  result.product.set_standard_error(places.hide(execution.messages.standard_error));
+
+  absl::Status added;
+  if (tied) added.Update(addFact(result.facts, Fact::QUESTION_PLACE, inspector));
+  if (!execution.messages.empty()) {
+    added.Update(addFact(result.facts, Fact::QUESTION_TERMINAL, inspector));
+  }
+  if (!added.ok()) return added;
+  return result;
+}
+
+absl::Status tieIfInputsNameThePlace(Facts& facts, Inspector& inspector) {
+  return readInputs(facts, inspector.places()).names_place
+             ? addFact(facts, Fact::QUESTION_PLACE, inspector)
+             : absl::OkStatus();
+}
+
+absl::StatusOr<Messages> replay(const Product& product, const Places& places) {
+  for (const Product::File& file : product.files()) {
+    const std::string name = places.reveal(file.name());
+    const absl::Status written =
+        file.rules() ? writeOutput(name, rewrapClangRules(places.forMake().reveal(file.contents())))
+                     : writeOutput(name, file.contents());
+    if (!written.ok()) return written;
+  }
+  return Messages{product.standard_output(), places.reveal(product.standard_error())};
+}
+
+std::string rewrapClangRules(std::string_view rules) {
+  constexpr size_t kColumns = 75;
+  constexpr std::string_view kBreak = " \\\n ";
+  // nvcc has a space before the colon, and a line for each file.
+  const size_t colon = rules.find(": ");
+  if (colon == std::string_view::npos || colon == 0 || rules[colon - 1] == ' ') {
+    return std::string(rules);
+  }
+  std::string wrapped(rules.substr(0, colon + 1));
+  size_t column = wrapped.size() - (wrapped.rfind('\n') + 1);
+  rules.remove_prefix(colon + 1);
+  while (rules.starts_with(' ')) {
+    if (rules.starts_with(kBreak)) rules.remove_prefix(kBreak.size());
+    size_t end = 1;
+    size_t length = 0;
+    for (; end < rules.size() && rules[end] != ' ' && rules[end] != '\n'; ++end, ++length) {
+      // Escapes do not count.
+      const std::string_view pair = rules.substr(end, 2);
+      if (pair == "\\ " || pair == "\\#" || pair == "$$") ++end;
+    }
+    if (column + length + 3 > kColumns) {
+      wrapped += kBreak;
+      column = 2;
+    }
+    wrapped += rules.substr(0, end);
+    column += length + 1;
+    rules.remove_prefix(std::min(end, rules.size()));
+  }
+  return wrapped.append(rules);
+}
+
+}  // namespace passmill::launcher

@@ -1,0 +1,109 @@
+#include "client/launcher/drivers/plan.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
+
+#include "support/files.h"
+#include "support/text.h"
+
+namespace passmill::launcher {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Response files can name each other many times over.
+constexpr size_t kMaxWords = 1 << 20;
+constexpr int kMaxDepth = 16;
+
+// Those that a word names, for Clang or for nvcc.
+std::vector<std::string> responseFilesOf(const std::string& previous, const std::string& word) {
+  if (word.starts_with('@')) return {word.substr(1)};
+  if (previous == "--options-file" || previous == "-optf") return absl::StrSplit(word, ',');
+  if (word.starts_with("--options-file=") || word.starts_with("-optf=")) {
+    return absl::StrSplit(word.substr(word.find('=') + 1), ',');
+  }
+  return {};
+}
+
+void addWords(const Command& command, int depth, Command& words) {
+  std::string previous;
+  for (const std::string& word : command) {
+    words.push_back(word);
+    for (const std::string& file : responseFilesOf(previous, word)) {
+      if (std::error_code error;
+          depth < kMaxDepth && words.size() < kMaxWords && fs::is_regular_file(file, error)) {
+        addWords(splitWords(plainText(readFile(file).value_or(""))), depth + 1, words);
+      }
+    }
+    previous = word;
+  }
+}
+
+}  // namespace
+
+Command splitWords(std::string_view text) {
+  Command words;
+  bool in_word = false;
+  char quote = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (quote == 0 && absl::ascii_isspace(static_cast<unsigned char>(c))) {
+      in_word = false;
+      continue;
+    }
+    if (!std::exchange(in_word, true)) words.emplace_back();
+    if (c == '\\' && at + 1 < text.size()) {
+      words.back() += text[++at];
+    } else if (quote == 0 ? c == '"' || c == '\'' : c == quote) {
+      quote = quote == 0 ? c : '\0';
+    } else {
+      words.back() += c;
+    }
+  }
+  return words;
+}
+
+Command withResponseFiles(const Command& command) {
+  Command words;
+  addWords(command, 0, words);
+  return words;
+}
+
+std::string adoptDriver(const fs::path& program, const Answer& answer, Command& words,
+                        Environment& environment) {
+  const std::vector<Started>& started = answer.trace.started;
+  std::error_code error;
+  // Without a trace, only a compiler that was named itself is known to have no wrapper.
+  if (started.empty()) {
+    return fs::equivalent(answer.words.front(), program, error) ? ""
+                                                                : "a wrapper runs the compiler";
+  }
+  const auto driver = std::find_if(started.rbegin(), started.rend(), [&](const Started& one) {
+    return fs::equivalent(one.program, program, error);
+  });
+  if (driver == started.rend()) return "the compiler's jobs are another program's";
+  words = withResponseFiles(driver->arguments);
+  environment = driver->environment;
+  if (!fs::equivalent(driver->folder, ".", error)) return "a wrapper changes the working folder";
+  const bool only_children = std::all_of(started.rbegin(), driver, [&](const Started& later) {
+    return std::ranges::count(later.ancestors, driver->process) > 0;
+  });
+  const auto runs = std::ranges::count_if(started, [&](const Started& one) {
+    return one.program == driver->program && has(one.arguments, answer.words.back());
+  });
+  if (!only_children || runs > 1) return "a wrapper does more than run the compiler";
+  return answer.trace.changed.empty() ? "" : "the driver writes " + *answer.trace.changed.begin();
+}
+
+bool mapsPlaces(const Command& words, std::span<const std::string_view> flags,
+                const Places& places) {
+  return std::ranges::any_of(words, [&](const std::string& word) {
+    const size_t old = word.find('=') + 1;
+    return startsWithAny(word, flags) &&
+           places.areBelow(word.substr(old, word.find('=', old) - old));
+  });
+}
+
+}  // namespace passmill::launcher

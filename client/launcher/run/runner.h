@@ -1,0 +1,78 @@
+// Gets the outputs of one command step: from a cache, from the service, or by running it here.
+#pragma once
+
+#include <map>
+
+#include "client/launcher/cache/memo.h"
+#include "client/launcher/run/child.h"
+#include "client/launcher/run/cpus.h"
+#include "client/launcher/run/step.h"
+#include "client/launcher/service.h"
+
+namespace passmill::launcher {
+
+enum class Where : uint8_t { kCache, kService, kHere };
+
+struct StepResult {
+  int status = 0;
+  Messages messages;
+  Where where = Where::kHere;
+  // Why a step that the service could have run did not run there.
+  std::string why_here;
+  // What it depends on beside its inputs, or why that is not known.
+  absl::StatusOr<Facts> facts = Facts();
+  // The user's files that it changed.
+  std::set<std::string> changed;
+};
+
+// What all the steps of a command share.
+struct Workshop {
+  std::filesystem::path folder;
+  Environment environment;
+  // What goes into the key of a step that sees the user's machine, beside its own words.
+  std::vector<std::string> context;
+};
+
+// Many threads may use it at once.
+class Runner {
+ public:
+  Runner(const Workshop& workshop, Inspector& inspector, const Memo& memo, Service& service,
+         bool use_cache)
+      : workshop_(workshop),
+        inspector_(inspector),
+        memo_(memo),
+        service_(service),
+        use_cache_(use_cache) {}
+
+  absl::StatusOr<StepResult> run(const Step& step, Cpus::Claim& cpu, const std::stop_token& stop);
+
+ private:
+  struct Portable {
+    toolchain::Tool tool;
+    toolchain::ToolCall call;
+    // Holds its inputs and its outputs.
+    std::filesystem::path folder;
+  };
+
+  absl::StatusOr<Portable> asPortable(const Step& step, toolchain::ToolKind kind);
+  absl::StatusOr<StepResult> runPortable(const Step& step, const Portable& portable,
+                                         Cpus::Claim& cpu, const std::stop_token& stop);
+  absl::StatusOr<ToolRun> runOnService(const Step& step, const Portable& portable, Cpus::Claim& cpu,
+                                       const std::stop_token& stop);
+  absl::StatusOr<StepResult> runTraced(const Step& step, Cpus::Claim& cpu,
+                                       const std::stop_token& stop);
+  // The one for a bare essence comes first.
+  absl::StatusOr<std::vector<Digest>> keysOf(const Step& step) const;
+  Shelf published() { return Shelf(use_cache_ ? service_.published() : nullptr); }
+
+  const Workshop& workshop_;
+  Inspector& inspector_;
+  const Memo& memo_;
+  Service& service_;
+  const bool use_cache_;
+
+  std::mutex mutex_;
+  std::map<std::string, absl::StatusOr<toolchain::Tool>> tools_;
+};
+
+}  // namespace passmill::launcher

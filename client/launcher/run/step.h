@@ -1,0 +1,60 @@
+// A compile is a graph of steps. A step runs once no unfinished step has one of its inputs as an
+// output. Most run a program. The others are our own work, and may answer with more steps, such as
+// one for each part of a module.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <functional>
+#include <optional>
+
+#include "client/launcher/command.h"
+#include "toolchain/tool.h"
+
+namespace passmill::launcher {
+
+struct Step;
+using Steps = std::vector<Step>;
+
+struct Step {
+  // For reports.
+  std::string name = {};
+  std::string target = {};
+  // Which job of the plain command it belongs to. Messages are shown in this order, and the first
+  // failure in it is the command's. Steps that an action adds get its rank, and this on top.
+  int rank = 0;
+
+  // One of these two. The command's first word is a path.
+  Command command = {};
+  std::function<absl::StatusOr<Steps>()> action = {};
+
+  // Files in the work folder. Whatever else a command reads or writes, its trace shows.
+  std::vector<std::string> inputs = {};
+  std::vector<std::string> outputs = {};
+
+  // Whether its outputs are worth storing apart from the whole command's.
+  bool cached = false;
+  // If its arguments allow, it is known by its inputs alone, and the service can run it.
+  std::optional<toolchain::ToolKind> tool = {};
+  // Stands for the inputs in the key, if they hold more than matters.
+  std::string essence = {};
+  // Stands for them where the step prints nothing, and no output holds one of the spoilers.
+  std::string bare_essence = {};
+  std::vector<std::string> spoilers = {};
+
+  // If set, the messages go to this file, and not to the user.
+  std::string log = {};
+  // Its messages take the place of the earlier ones of its rank.
+  bool overrules = false;
+  // When it fails, its messages and its status are the plain command's. After any other failure the
+  // command runs locally, so that the compiler can explain.
+  bool speaks_for_driver = false;
+};
+
+// For actions. A failure is a reason to run locally.
+absl::StatusOr<std::string> readWorkFile(const std::filesystem::path& file);
+absl::Status writeWorkFile(const std::filesystem::path& file, std::string_view contents);
+// One of the user's files. Others see all of it or none, and a link or a device is written through.
+absl::Status writeOutput(const std::filesystem::path& file, std::string_view contents);
+
+}  // namespace passmill::launcher

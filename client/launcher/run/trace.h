@@ -1,0 +1,46 @@
+// What a command and its children asked of the machine, as their system calls show it.
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+#include <absl/status/statusor.h>
+#include <sys/types.h>
+
+#include <set>
+
+#include "client/launcher/cache/inspector.h"
+
+namespace passmill::launcher {
+
+// A program that was started.
+struct Started {
+  pid_t process = 0;
+  // Its parent first.
+  std::vector<pid_t> ancestors;
+  // For a script, the interpreter.
+  std::filesystem::path program;
+  Command arguments;
+  Environment environment;
+  std::filesystem::path folder;
+};
+
+// Paths are as the programs spelt them. Those in the work folder are left out.
+struct Trace {
+  absl::flat_hash_set<std::pair<Fact::Question, std::string>> questions;
+  // Files that an interpreter read. Their text shows which variables matter.
+  std::set<std::string> scripts;
+  // Written, renamed or removed.
+  std::set<std::string> changed;
+  std::vector<Started> started;
+  // Why the same facts might give another result, if they might.
+  std::string doubt;
+  // Why the command was stopped, if it tried what it cannot do twice, or cannot do while traced.
+  std::string stopped;
+};
+
+// The facts behind a trace, or why there are none that would do.
+absl::StatusOr<Facts> settle(const Trace& trace, Inspector& inspector);
+
+// Leaves one of each, with the checkout's own first, since those change most.
+void tidy(Facts& facts);
+
+}  // namespace passmill::launcher
