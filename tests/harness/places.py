@@ -13,13 +13,13 @@ READERS = BUILD / "tools/readers"
 SHARED = ROOT.parent / "shared"
 
 
-def _first(candidates: list[Path]) -> Path | None:
+def first_present(candidates: list[Path]) -> Path | None:
     return next((path for path in candidates if path.exists()), None)
 
 
 def rocm_libraries() -> Path | None:
     roots = [Path(os.environ.get("ROCM_PATH", "/opt/rocm")), BUILD / "share/passmill/rocm/lib"]
-    marker = _first([root / "amdgcn/bitcode/oclc_abi_version_600.bc" for root in roots])
+    marker = first_present([root / "amdgcn/bitcode/oclc_abi_version_600.bc" for root in roots])
     return marker.parent if marker else None
 
 
@@ -27,5 +27,5 @@ def cuda_folder() -> Path | None:
     roots = [os.environ.get("CUDA_PATH"), os.environ.get("CUDA_HOME")]
     roots += [str(BUILD / "share/passmill/cuda"), "/usr/local/cuda"]
     programs = [Path(root) / "bin/ptxas" for root in roots if root]
-    ptxas = _first([*programs, Path(shutil.which("ptxas") or "/nonexistent")])
+    ptxas = first_present([*programs, Path(shutil.which("ptxas") or "/nonexistent")])
     return ptxas.parents[1] if ptxas else None
