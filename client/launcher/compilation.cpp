@@ -133,7 +133,10 @@ class Compilation {
                             .environment = forChildren(plan.environment, folder),
                             .context = contextOf(plan)};
     if (plan.steps.empty()) {
-      plan.steps = {{.name = "compiler", .command = command_, .speaks_for_driver = true}};
+      plan.steps = {{.name = "compiler",
+                     .command = command_,
+                     .links = Links::kTraced,
+                     .speaks_for_driver = true}};
       plan.messages = {};
     }
     Runner runner(workshop, inspector_, memo_, service_, static_cast<bool>(memo_.own()));

@@ -82,6 +82,8 @@ Inspector::Sight Inspector::look(Fact::Question question, const std::string& sub
       return {.answer = digestOfNames(subject), .stamp = {}};
     case Fact::QUESTION_LINK:
       return {.answer = fs::read_symlink(subject, no_link), .stamp = {}};
+    case Fact::QUESTION_REAL_PATH:
+      return {.answer = places_.hide(fs::canonical(subject, no_link).native()), .stamp = {}};
     case Fact::QUESTION_VARIABLE:
       return {.answer = digestOfVariable(environment_, subject, places_), .stamp = {}};
     case Fact::QUESTION_PLACE:

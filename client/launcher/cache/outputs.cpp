@@ -72,12 +72,16 @@ absl::StatusOr<Remembered> gatherResult(const Plan& plan, Execution execution,
       return absl::AbortedError(describeChange(fact, places) + " during the compile");
     }
   }
+  std::vector<std::string> files(execution.trace.changed.begin(), execution.trace.changed.end());
+  const absl::StatusOr<Facts> traced = settle(std::move(execution.trace), inspector);
+  if (!traced.ok()) return traced.status();
+  result.facts.MergeFrom(*traced);
+  tidy(result.facts);
   const Reading reading = readInputs(result.facts, places);
   bool tied =
       reading.names_place || mayHidePath(plan.hidden_paths, reading) || plan.shows_path(places);
 
   // The main output is last, so that a build tool which sees it finds the others too.
-  std::vector<std::string> files(execution.changed.begin(), execution.changed.end());
   for (const std::string& declared : {plan.dependency_file, plan.output}) {
     std::erase(files, declared);
     if (declared != "-" && !declared.starts_with("/dev/")) files.push_back(declared);

@@ -187,6 +187,7 @@ class Planner {
       if (has(job, "-o") && !valueOf(job, "-o").starts_with(folder_)) step.tool.reset();
     } else if (has(job, "-E")) {
       step.name = "preprocess";
+      step.links = Links::kResolvedForHeaders;
       preprocessed_.push_back(valueOf(job, "-o"));
     } else if (program != "fatbinary") {
       return addHost(std::move(step));

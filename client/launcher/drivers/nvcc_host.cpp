@@ -190,6 +190,7 @@ Steps nvccHostSteps(Step host, const Step& bundler, const std::string& stub) {
                     .fatbin = flag.substr(std::min(kEmbedded.size(), flag.size()))};
   host.name = "host compile";
   host.target = "";
+  host.links = Links::kResolvedForHeaders;
   host.inputs = {source, stub, draft.fatbin};
   if (std::error_code error; flag.empty() ||
                              !wordStarting(host.command, kNeedsTheRealOutput).empty() ||

@@ -67,11 +67,15 @@ class Child {
   // Nothing, if it was to be filtered and this system cannot.
   std::optional<absl::StatusOr<Ended>> run(const std::stop_token& stop) {
     if (!nothing_ || !output_.ours || !error_.ours || !news_) return failure(errno);
+    Ended ended;
+    if (timespec now{};
+        spec_.links == Links::kResolvedForHeaders && clock_gettime(CLOCK_REALTIME, &now) == 0) {
+      ended.trace.resolves_headers_since.emplace(now.tv_sec, now.tv_nsec);
+    }
     std::future<void> ready = ready_.get_future();
     std::thread starter([this] { startAndWait(); });
     ready.wait();
     const std::stop_callback on_stop(stop, [this] { announce(); });
-    Ended ended;
     serve(ended, stop);
     starter.join();
     if (unfiltered_) return std::nullopt;
@@ -100,7 +104,7 @@ class Child {
                               .group = ProcessSpec::Group::kOwn,
                               .stop_signal = SIGTERM,
                               .stop_with_thread = true};
-    if (filtered_) calls_ = filterThisThread();
+    if (filtered_) calls_ = filterThisThread(spec_.links);
     ready_.set_value();
     // Before Linux 5.5 a filter can hold a call, but not let it go on.
     unfiltered_ = filtered_ && (!calls_ || access("/", F_OK) != 0);

@@ -18,6 +18,7 @@ struct ChildSpec {
   // With one, it runs in the user's folder, is traced, and sees a terminal if the user has one.
   // Without, it runs in the work folder, as it would on the service.
   Inspector* inspector = nullptr;
+  Links links = Links::kTraced;
 };
 
 struct Messages {

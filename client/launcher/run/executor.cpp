@@ -162,7 +162,7 @@ class Executor {
       if (order == failed_) all.status = result.status;
       if (all.facts.ok() && !result.facts.ok()) all.facts = result.facts.status();
       if (all.facts.ok()) all.facts->MergeFrom(*result.facts);
-      all.changed.merge(result.changed);
+      all.trace.merge(std::move(result.trace));
       all.steps.push_back({.name = node.step.name,
                            .target = node.step.target,
                            .where = result.where,
@@ -170,7 +170,6 @@ class Executor {
                            .why_here = result.where == Where::kHere ? result.why_here : ""});
     }
     for (const auto& [rank, messages] : by_rank) all.messages += messages;
-    if (all.facts.ok()) tidy(*all.facts);
     return all;
   }
 

@@ -19,7 +19,7 @@ struct Execution {
   Messages messages;
   // Those of all the steps.
   absl::StatusOr<Facts> facts = Facts();
-  std::set<std::string> changed;
+  Trace trace;
   std::vector<StepReport> steps;
 };
 

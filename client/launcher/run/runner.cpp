@@ -222,17 +222,17 @@ absl::StatusOr<StepResult> Runner::runTraced(const Step& step, Cpus::Claim& cpu,
   absl::StatusOr<Ended> ended = runChild({.command = step.command,
                                           .environment = workshop_.environment,
                                           .work_folder = workshop_.folder,
-                                          .inspector = &inspector_},
+                                          .inspector = &inspector_,
+                                          .links = step.links},
                                          stop);
   if (!ended.ok()) return ended.status();
   if (!ended->messages.empty()) ended->trace.questions.emplace(Fact::QUESTION_TERMINAL, "stderr");
   result.status = ended->status;
   result.messages = std::move(ended->messages);
-  result.facts = use_cache_ ? settle(ended->trace, inspector_) : absl::AbortedError("");
-  result.changed = std::move(ended->trace.changed);
-  if (keys->empty() || result.status != 0 || !result.facts.ok() || !result.changed.empty()) {
-    return result;
-  }
+  result.trace = std::move(ended->trace);
+  if (keys->empty() || result.status != 0 || !result.trace.changed.empty()) return result;
+  result.facts = settle(std::exchange(result.trace, {}), inspector_);
+  if (!result.facts.ok()) return result;
   if (std::optional<Product> product = collect(step, result.messages)) {
     const Digest key = isBare(step, *product) ? keys->front() : keys->back();
     memo_.store(key, {.facts = *result.facts, .product = *std::move(product)}, published());

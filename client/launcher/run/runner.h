@@ -19,10 +19,10 @@ struct StepResult {
   Where where = Where::kHere;
   // Why a step that the service could have run did not run there.
   std::string why_here;
-  // What it depends on beside its inputs, or why that is not known.
+  // What it depends on beside its inputs. Steps read much the same files, so a trace is left to be
+  // settled with the others, unless the step's own result is stored.
   absl::StatusOr<Facts> facts = Facts();
-  // The user's files that it changed.
-  std::set<std::string> changed;
+  Trace trace;
 };
 
 // What all the steps of a command share.

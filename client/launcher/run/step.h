@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "client/launcher/command.h"
+#include "client/launcher/run/trace.h"
 #include "toolchain/tool.h"
 
 namespace passmill::launcher {
@@ -31,6 +32,8 @@ struct Step {
   // Files in the work folder. Whatever else a command reads or writes, its trace shows.
   std::vector<std::string> inputs = {};
   std::vector<std::string> outputs = {};
+
+  Links links = Links::kFollowedOnOpen;
 
   // Whether its outputs are worth storing apart from the whole command's.
   bool cached = false;

@@ -6,21 +6,28 @@
 #include <tuple>
 
 #include "client/launcher/cache/variables.h"
+#include "client/launcher/run/linked_headers.h"
 #include "support/files.h"
 
 namespace passmill::launcher {
 namespace {
 
-namespace fs = std::filesystem;
-
 // Most lookups of a header fail for the same few folders, which are then all that a hit must check.
-std::string firstMissingPart(fs::path path) {
-  while (path.has_parent_path() && path.has_relative_path() &&
-         access(path.parent_path().c_str(), F_OK) != 0) {
-    path = path.parent_path();
+class MissingFolders {
+ public:
+  // The shortest start of the path that is missing, or the path itself.
+  std::string_view shorten(std::string_view path) {
+    const size_t slash = path.rfind('/');
+    if (slash == 0 || slash == std::string_view::npos) return path;
+    const std::string folder(path.substr(0, slash));
+    const auto [known, first] = missing_.try_emplace(folder);
+    if (first) known->second = access(folder.c_str(), F_OK) != 0;
+    return known->second ? shorten(path.substr(0, slash)) : path;
   }
-  return path;
-}
+
+ private:
+  absl::flat_hash_map<std::string, bool> missing_;
+};
 
 std::set<std::string> variablesOfScripts(const Trace& trace) {
   constexpr size_t kMaxScriptBytes = 1 << 20;
@@ -36,9 +43,22 @@ std::set<std::string> variablesOfScripts(const Trace& trace) {
 
 }  // namespace
 
-absl::StatusOr<Facts> settle(const Trace& trace, Inspector& inspector) {
+void Trace::merge(Trace other) {
+  questions.merge(other.questions);
+  scripts.merge(other.scripts);
+  changed.merge(other.changed);
+  if (doubt.empty()) doubt = std::move(other.doubt);
+  if (other.resolves_headers_since) {
+    resolves_headers_since = std::min(*other.resolves_headers_since,
+                                      resolves_headers_since.value_or(Time(INT64_MAX, 0)));
+  }
+}
+
+absl::StatusOr<Facts> settle(Trace trace, Inspector& inspector) {
+  addLinkedHeaders(trace);
   if (!trace.doubt.empty()) return absl::FailedPreconditionError(trace.doubt);
   Facts facts;
+  MissingFolders missing_folders;
   for (const auto& [question, path] : trace.questions) {
     if (trace.changed.contains(path)) continue;
     const bool about_contents = question == Fact::QUESTION_CONTENTS;
@@ -53,7 +73,7 @@ absl::StatusOr<Facts> settle(const Trace& trace, Inspector& inspector) {
     if (question == Fact::QUESTION_LINK && fact->answer().empty()) continue;
     if (isMissing(*fact) && (about_contents || question == Fact::QUESTION_KIND)) {
       fact->set_question(Fact::QUESTION_KIND);
-      fact->set_subject(inspector.places().hide(firstMissingPart(path)));
+      fact->set_subject(inspector.places().hide(missing_folders.shorten(path)));
     }
     *facts.add_facts() = *std::move(fact);
   }

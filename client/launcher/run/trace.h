@@ -5,11 +5,21 @@
 #include <absl/status/statusor.h>
 #include <sys/types.h>
 
+#include <optional>
 #include <set>
 
 #include "client/launcher/cache/inspector.h"
 
 namespace passmill::launcher {
+
+// How a command's use of symbolic links is found out. Tracing it is the costly way.
+enum class Links : uint8_t {
+  kTraced,
+  // It opens each file by the path that it was given.
+  kFollowedOnOpen,
+  // It may be GCC. See linked_headers.h.
+  kResolvedForHeaders,
+};
 
 // A program that was started.
 struct Started {
@@ -35,10 +45,16 @@ struct Trace {
   std::string doubt;
   // Why the command was stopped, if it tried what it cannot do twice, or cannot do while traced.
   std::string stopped;
+  // When it started, for Links::kResolvedForHeaders. In seconds and nanoseconds.
+  using Time = std::pair<int64_t, int64_t>;
+  std::optional<Time> resolves_headers_since;
+
+  // Takes in all that settling needs.
+  void merge(Trace other);
 };
 
 // The facts behind a trace, or why there are none that would do.
-absl::StatusOr<Facts> settle(const Trace& trace, Inspector& inspector);
+absl::StatusOr<Facts> settle(Trace trace, Inspector& inspector);
 
 // Leaves one of each, with the checkout's own first, since those change most.
 void tidy(Facts& facts);

@@ -104,11 +104,12 @@ constexpr sock_filter load(size_t offset) {
 constexpr sock_filter kHold = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF);
 constexpr sock_filter kPass = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
 
-std::vector<sock_filter> makeFilter() {
+std::vector<sock_filter> makeFilter(Links links) {
   std::vector<sock_filter> filter = {load(offsetof(seccomp_data, arch)),
                                      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 1, 0),
                                      kHold, load(offsetof(seccomp_data, nr))};
   for (const Call& call : kCalls) {
+    if (call.act == Act::kReadLink && links != Links::kTraced) continue;
     const uint8_t length = call.flags == kNone ? 1 : 4;
     filter.push_back(
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, static_cast<uint32_t>(call.number), 0, length));
@@ -171,10 +172,9 @@ constexpr auto kOwnDescriptors =
 
 }  // namespace
 
-UniqueFd filterThisThread() {
-  static const std::vector<sock_filter> filter = makeFilter();
-  const sock_fprog program{static_cast<uint16_t>(filter.size()),
-                           const_cast<sock_filter*>(filter.data())};
+UniqueFd filterThisThread(Links links) {
+  std::vector<sock_filter> filter = makeFilter(links);
+  const sock_fprog program{static_cast<uint16_t>(filter.size()), filter.data()};
   prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
   // Older kernels would otherwise turn off speculation, and slow the compiler.
   constexpr unsigned kFlags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
@@ -225,7 +225,7 @@ void Tracer::note(const seccomp_notif& call) {
   Process& process = processes_[id];
   if (process.starting) noteStart(id, process);
   const std::string path = known->path == kNone ? "" : pathAt(call, known->folder, known->path);
-  process.starting = known->act == Act::kRun;
+  process.starting = known->act == Act::kRun && access(path.c_str(), X_OK) == 0;
   if (known->path != kNone && path.empty()) return;
   uint64_t flags = call.data.args[known->path + 1];
   switch (known->act) {
@@ -302,13 +302,6 @@ void Tracer::noteStart(pid_t id, Process& process) {
                   .arguments = readList(about + "cmdline"),
                   .environment = readList(about + "environ"),
                   .folder = fs::read_symlink(about + "cwd", gone)};
-  // The program was not found, and this is still the one that asked for it.
-  if (fs::equivalent(about + "exe", "/proc/self/exe", gone) ||
-      std::ranges::any_of(trace_.started, [&](const Started& earlier) {
-        return earlier.program == started.program && earlier.arguments == started.arguments;
-      })) {
-    return;
-  }
   for (pid_t up = parentOf(id); up > 1 && up != getpid(); up = parentOf(up)) {
     started.ancestors.push_back(up);
   }

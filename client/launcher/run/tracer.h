@@ -16,7 +16,7 @@ namespace passmill::launcher {
 
 // Puts the filter on the calling thread, for good, and so on all that it starts. Returns the
 // descriptor on which the calls arrive, or null if this system has no such filters.
-UniqueFd filterThisThread();
+UniqueFd filterThisThread(Links links);
 
 class Tracer {
  public:
