@@ -5,9 +5,8 @@
 #include <set>
 
 #include "partition/amd_metadata.h"
-#include "partition/elf_object.h"
+#include "partition/elf_copies.h"
 #include "partition/ir_text.h"
-#include "partition/variable_sections.h"
 
 namespace passmill::partition {
 namespace {
@@ -64,76 +63,35 @@ absl::Status mergeNotes(std::span<ElfObject> objects) {
   return absl::OkStatus();
 }
 
-// The back end pads the end of an object's code with a kilobyte that the GPU may prefetch. In the
-// middle of a code object, the next part's code does as well.
-void dropEndPadding(ElfObject& object) {
-  for (size_t index = 0; index < object.sections.size(); ++index) {
-    Section& section = object.sections[index];
-    if (section.name != ".text") continue;
-    uint64_t end = 0;
-    for (const Symbol& symbol : object.symbols) {
-      if (symbol.entry.st_shndx == index)
-        end = std::max(end, symbol.entry.st_value + symbol.entry.st_size);
-    }
-    if (end < section.bytes.size()) section.bytes.resize(end);
+// The back end pads the end of an object's code with a kilobyte that the GPU may prefetch. Removes
+// that and returns it.
+std::string takeEndPadding(ElfObject& object) {
+  const auto text = std::ranges::find(object.sections, ".text", &Section::name);
+  if (text == object.sections.end()) return {};
+  uint64_t end = 0;
+  for (const Symbol& symbol : object.symbols) {
+    if (symbol.entry.st_shndx == text - object.sections.begin())
+      end = std::max(end, symbol.entry.st_value + symbol.entry.st_size);
   }
+  std::string padding = text->bytes.substr(std::min(end, text->bytes.size()));
+  text->bytes.resize(text->bytes.size() - padding.size());
+  return padding;
 }
 
-// Makes the object refer to the variable by its name, and no longer define it.
-void import(ElfObject& object, Symbol& variable) {
-  const uint16_t home = variable.entry.st_shndx;
-  const auto index = static_cast<uint64_t>(&variable - object.symbols.data());
-  for (Section& section : object.sections) {
-    for (Elf64_Rela& relocation : section.relocations) {
-      if (object.symbols[ELF64_R_SYM(relocation.r_info)].entry.st_shndx == home)
-        relocation.r_info = ELF64_R_INFO(index, ELF64_R_TYPE(relocation.r_info));
-    }
+// In the middle of a code object, the next part's code does as well as padding.
+void padOnlyTheEnd(std::span<ElfObject> objects) {
+  std::string padding;
+  for (ElfObject& object : objects) padding = takeEndPadding(object);
+  Section* last = nullptr;
+  for (Section& section : objects.back().sections) {
+    if (section.name.starts_with(".text") && (section.header.sh_flags & SHF_EXCLUDE) == 0)
+      last = &section;
   }
-  object.sections[home].header.sh_flags |= SHF_EXCLUDE;
-  variable.entry.st_shndx = SHN_UNDEF;
-  variable.entry.st_size = 0;
+  if (last != nullptr) last->bytes += padding;
 }
 
-// The variables that are alone in a section for one copy.
-std::vector<Symbol*> mergeableIn(ElfObject& object) {
-  std::map<uint16_t, std::vector<Symbol*>> by_section;
-  for (Symbol& symbol : object.symbols) {
-    if (symbol.inSection() && symbol.type() == STT_OBJECT &&
-        object.sections[symbol.entry.st_shndx].name.find(kOneCopySection) != std::string::npos) {
-      by_section[symbol.entry.st_shndx].push_back(&symbol);
-    }
-  }
-  std::vector<Symbol*> found;
-  for (const auto& [section, symbols] : by_section) {
-    if (symbols.size() == 1 && symbols[0]->entry.st_value == 0) found.push_back(symbols[0]);
-  }
-  return found;
-}
-
-void mergeVariables(std::span<ElfObject> objects) {
-  std::map<std::string_view, std::pair<Symbol*, Section*>> first;
-  for (ElfObject& object : objects) {
-    for (Symbol* copy : mergeableIn(object)) {
-      Section& section = object.sections[copy->entry.st_shndx];
-      const auto [known, added] = first.try_emplace(copy->name, copy, &section);
-      const auto [kept, home] = known->second;
-      if (added || home->bytes != section.bytes) continue;
-      // Each part's optimizer may have raised it.
-      home->header.sh_addralign = std::max(home->header.sh_addralign, section.header.sh_addralign);
-      if (copy->binding() == STB_LOCAL) {
-        // The linker makes a hidden symbol local again.
-        for (Symbol* symbol : {kept, copy}) {
-          symbol->bind(STB_GLOBAL);
-          symbol->entry.st_other = STV_HIDDEN;
-        }
-      }
-      import(object, *copy);
-    }
-  }
-}
-
-// Each copy of a function was compiled for its own part's registers and workgroup memory, so the
-// linker must not take one for another.
+// A copy of a function that is not merged was compiled for its own part's registers and workgroup
+// memory, so the linker must not take one for another.
 void keepFunctionsApart(std::span<ElfObject> objects) {
   std::set<std::string_view> defined;
   for (ElfObject& object : objects) {
@@ -173,13 +131,13 @@ absl::Status prepareForLink(std::span<std::string> objects) {
   for (const std::string& object : objects) {
     absl::StatusOr<ElfObject> part = ElfObject::read(object);
     if (!part.ok()) return part.status();
-    if (parts.size() + 1 < objects.size()) dropEndPadding(*part);
     parts.push_back(*std::move(part));
   }
   if (absl::Status merged = mergeNotes(parts); !merged.ok()) return merged;
-  mergeVariables(parts);
+  mergeCopies(parts);
   keepFunctionsApart(parts);
   mergeMaximums(parts);
+  padOnlyTheEnd(parts);
   for (size_t index = 0; index < parts.size(); ++index)
     objects[index] = std::move(parts[index]).write();
   return absl::OkStatus();

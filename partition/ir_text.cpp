@@ -4,6 +4,8 @@
 #include <set>
 #include <vector>
 
+#include "partition/ir_writer.h"
+
 namespace passmill::partition {
 namespace {
 
@@ -14,6 +16,8 @@ std::string_view nodeAt(std::string_view text, size_t at) {
   return text.substr(at, text.find_first_not_of("0123456789", at + 1) - at);
 }
 
+// The text without what differs between two checkouts, or after an edit that changes no device
+// code: the source's path, and the source offsets on inline assembly. Neither reaches the binary.
 std::string stableIr(std::string_view ir) {
   constexpr std::string_view kAttachment = ", !srcloc ";
   // Pieces of `ir`, each a line or a part of one.
@@ -50,6 +54,25 @@ std::string stableIr(std::string_view ir) {
 
 }  // namespace
 
-std::vector<IrPart> cutIr(std::string_view ir) { return {{.text = stableIr(ir), .name = {}}}; }
+std::vector<IrPart> cutIr(std::string_view ir) {
+  const std::optional<IrModule> module = IrModule::read(ir);
+  const std::optional<IrGraph> facts = module ? IrGraph::of(*module) : std::nullopt;
+  std::vector<IrPart> parts;
+  uint64_t whole_work = 0;
+  if (module && facts) {
+    for (const Part& part : planParts(facts->graph, Purpose::kExact)) {
+      parts.push_back(
+          {.text = writePart(*module, *facts, part),
+           .name = std::string(part.first_kernel ? facts->graph[*part.first_kernel].name : ""),
+           .cost = part.work});
+    }
+    for (const Node& node : facts->graph) whole_work += node.work;
+  }
+  if (parts.empty()) {
+    const uint64_t cost = facts ? whole_work : std::ranges::count(ir, '\n');
+    parts.push_back({.text = stableIr(ir), .name = {}, .cost = cost});
+  }
+  return parts;
+}
 
 }  // namespace passmill::partition

@@ -3,7 +3,7 @@ find_package(rapidcheck REQUIRED CONFIG)
 
 # The worker's parsers that need no LLVM.
 add_library(passmill_text_parsers STATIC ../compiler/driver/context/input_kind.cpp ../compiler/targets/nvidia/ptx_text.cpp)
-target_include_directories(passmill_text_parsers PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(passmill_text_parsers PUBLIC passmill_partition passmill_support)
 
 passmill_sources(sources unit)
 passmill_sources(stage_sources unit/stages)
@@ -47,7 +47,7 @@ if(NOT PASSMILL_SANITIZE)
 endif()
 
 if(PASSMILL_BUILD_FUZZERS)
-  foreach(name cache_entry frame hand_written input_text request)
+  foreach(name cache_entry frame hand_written input_text partition request)
     add_executable(fuzz-${name} fuzz/${name}.cpp fuzz/fuzzer.cpp)
     target_link_libraries(fuzz-${name} PRIVATE
       passmill_server passmill_launcher passmill::client passmill_text_parsers absl::cord)

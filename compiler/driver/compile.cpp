@@ -24,7 +24,7 @@ std::optional<SplitModule> split(PreparedModule& prepared, const StageContext& c
     return std::nullopt;
   context.job.watch.start(Stage::kSplit, "partition");
   const std::vector<Part> parts =
-      partition(module.ir, context.target, /*standalone=*/context.emits(v1::EMIT_KERNELS));
+      divide(module.ir, context.target, /*standalone=*/context.emits(v1::EMIT_KERNELS));
   if (parts.empty()) return std::nullopt;
 
   context.job.watch.start(Stage::kSplit, "write-parts");

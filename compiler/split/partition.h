@@ -6,21 +6,11 @@
 #include <vector>
 
 #include "compiler/targets/target.h"
+#include "partition/plan.h"
 
 namespace passmill::compiler {
 
-// How a part holds a global.
-enum class Share : uint8_t {
-  // A declaration, or a copy that no other part sees.
-  kCopy,
-  // A copy of a constant. The joined binary has one of them for all parts.
-  kMergedCopy,
-  // Defined here, and in no other part.
-  kOwned,
-  // The same, and other parts may import it.
-  kExported,
-  kImported,
-};
+using partition::Share;
 
 struct Part {
   // Every global that the part mentions, in an order that depends on the part's content alone.
@@ -38,6 +28,6 @@ struct Part {
 //
 // With `standalone`, each part is a whole binary: it imports nothing, what no kernel reaches is
 // left out, and the module is divided whether that pays or not.
-std::vector<Part> partition(const llvm::Module& module, const Target& target, bool standalone);
+std::vector<Part> divide(const llvm::Module& module, const Target& target, bool standalone);
 
 }  // namespace passmill::compiler

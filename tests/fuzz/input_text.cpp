@@ -1,5 +1,3 @@
-#include <array>
-
 #include "compiler/driver/context/input_kind.h"
 #include "compiler/targets/nvidia/ptx_text.h"
 #include "support/text.h"
@@ -13,9 +11,7 @@ void fuzz(std::string_view input) {
   for (const std::string_view comment : {";", "//"}) {
     require(findDeepNesting(input, comment, 3).value_or(0) <= input.size());
   }
-  const size_t half = input.size() / 2;
-  nvidia::describePtxLine(nvidia::joinPtx(std::array{input.substr(0, half), input.substr(half)}),
-                          3);
+  nvidia::describePtxLine(input, 3);
   const std::string valid = passmill::validUtf8(input);
   require(passmill::validUtf8(valid) == valid);
 }

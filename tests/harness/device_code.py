@@ -112,8 +112,11 @@ class _CodeObject(Elf):
         if address in self.pointers:
             return f"&{self.pointers[address]}"
         # A private constant has no symbol, and so no known end.
-        section = next(s for s in self.sections if s.address <= address < s.address + s.size)
-        return f"{section.name}:{self.contents(section)[address - section.address :][:4].hex()}"
+        for section in self.sections:
+            if section.address <= address < section.address + section.size:
+                start = self.contents(section)[address - section.address :][:4]
+                return f"{section.name}:{start.hex()}"
+        return "between sections"
 
     def functions(self):
         listing = self.read_with(LLVM / "llvm-objdump", "-dz")
@@ -181,6 +184,11 @@ class _Cubin(Elf):
                 return f"c[{found[2]}{symbol.name}][{place - symbol.value}]"
         return found[0]
 
+    def _callee(self, found):
+        """A call of the driver takes its target from bank 4, through a register."""
+        constant = re.match(r"c\[0x(4)\]\[()(0x\w+)\]", f"c[0x4][{found[3]}]")
+        return f"{found[1]}{self._constant(constant)}"
+
     def functions(self):
         listing = self.read_with(_cuda_tool("nvdisasm"), "-c")
         for name, body in re.findall(
@@ -189,6 +197,8 @@ class _Cubin(Elf):
             labels = re.findall(r"(?m)^(\.L_\w+):", body)
             body = re.sub(r"\.L_\w+", lambda m, own=labels: f"L{own.index(m[0])}", body)
             body = re.sub(r"c\[0x([34])\]\[(\w+\+|)(0x\w+)\]", self._constant, body)
+            loaded = r"(MOV (R\d+), )(0x\w+)(?= ;(?:(?!.*\b\2\b).*\n)*.*c\[0x4\]\[\2\])"
+            body = re.sub(loaded, self._callee, body)
             lines = re.findall(r"(?m)^\s*/\*\w+\*/\s+(.*?) *;|^(L\d+):", body)
             yield name, tuple(map("".join, lines))
 
@@ -205,14 +215,14 @@ class _Cubin(Elf):
         usage = plain_names(self.read_with(_cuda_tool("cuobjdump"), "-res-usage"))
         for name, line in re.findall(r"Function (\S+):\n(.*)", usage):
             yield "usage", name, tuple(map(int, re.findall(r":(\d+)", line)))
-        # The arguments' places and sizes, the limit of a block and the like. Attribute 10 is left
-        # out, since it holds a symbol's number.
+        # The arguments' places and sizes, the limit of a block and the like. Attributes 10 and 15
+        # are left out, since they hold symbols' numbers.
         for section in self.sections:
             if section.name.startswith(".nv.info."):
                 rest, attributes = self.contents(section), []
                 while rest:
                     end = 4 + (rest[0] == 4) * struct.unpack_from("<H", rest, 2)[0]
-                    attributes += [rest[:end].hex()] * (rest[1] != 10)
+                    attributes += [rest[:end].hex()] * (rest[1] not in (10, 15))
                     rest = rest[end:]
                 yield "interface", plain_names(section.name), tuple(attributes)
 

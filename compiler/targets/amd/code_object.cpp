@@ -4,10 +4,10 @@
 #include <llvm/ADT/StringSet.h>
 #include <llvm/BinaryFormat/MsgPackDocument.h>
 #include <llvm/Object/ELFObjectFile.h>
-#include <llvm/Support/EndianStream.h>
 
 #include "compiler/driver/context/diagnostics.h"
 #include "compiler/tools/memory_file.h"
+#include "partition/ir_text.h"
 #include "support/text.h"
 
 LLD_HAS_DRIVER(elf)
@@ -21,14 +21,8 @@ using SectionHeader = ElfFile::Elf_Shdr;
 
 constexpr StringLiteral kKernelsKey = "amdhsa.kernels";
 
-struct MetadataNote {
-  // Where the header of the note's section is in the file.
-  size_t header_offset;
-  // MessagePack.
-  StringRef blob;
-};
-
-Expected<MetadataNote> findMetadata(StringRef object) {
+// In MessagePack.
+Expected<StringRef> findMetadata(StringRef object) {
   auto elf = ElfFile::create(object);
   if (!elf) return elf.takeError();
   auto sections = elf->sections();
@@ -41,66 +35,9 @@ Expected<MetadataNote> findMetadata(StringRef object) {
       if (note.getType() == ELF::NT_AMDGPU_METADATA) blob = note.getDescAsStringRef(4);
     }
     if (error) return error;
-    if (blob.empty()) continue;
-    const auto offset =
-        static_cast<size_t>(reinterpret_cast<const char*>(&section) - object.data());
-    return MetadataNote{.header_offset = offset, .blob = blob};
+    if (!blob.empty()) return blob;
   }
   return compileError("the code object has no metadata");
-}
-
-// Points the object's note section at a new note, or with an empty `blob` at nothing.
-void replaceNote(std::string& object, size_t header_offset, StringRef blob) {
-  object.resize(alignTo(object.size(), 4));
-  const size_t start = object.size();
-  if (!blob.empty()) {
-    raw_string_ostream out(object);
-    const std::array<uint32_t, 3> header = {sizeof "AMDGPU", static_cast<uint32_t>(blob.size()),
-                                            ELF::NT_AMDGPU_METADATA};
-    support::endian::write_array(out, ArrayRef(header), endianness::little);
-    out << StringRef("AMDGPU\0\0", 8) << blob;
-    object.resize(alignTo(object.size(), 4));
-  }
-  auto& section = *reinterpret_cast<SectionHeader*>(&object[header_offset]);
-  section.sh_offset = start;
-  section.sh_size = object.size() - start;
-}
-
-// Moves all the objects' kernels into the first one's note. Readers differ in what they make of
-// several notes, and some take only the first.
-Error mergeNotes(MutableArrayRef<std::string> objects) {
-  msgpack::Document merged;
-  std::vector<size_t> header_offsets;
-  for (const std::string& object : objects) {
-    auto note = findMetadata(object);
-    if (!note) return note.takeError();
-    PASSMILL_TRY(mergeMetadata(merged, note->blob));
-    header_offsets.push_back(note->header_offset);
-  }
-  std::string blob;
-  merged.writeToBlob(blob);
-  for (const auto [index, object] : enumerate(objects)) {
-    replaceNote(object, header_offsets[index], index == 0 ? blob : "");
-  }
-  return Error::success();
-}
-
-// The back end pads the end of an object's code with a kilobyte that the GPU may prefetch. In the
-// middle of a code object, the next part's code does as well.
-Error dropEndPadding(std::string& object) {
-  auto elf = object::ELF64LEObjectFile::create(MemoryBufferRef(object, "part"));
-  if (!elf) return elf.takeError();
-  for (const object::SectionRef& section : elf->sections()) {
-    if (expectedToOptional(section.getName()) != ".text") continue;
-    uint64_t end = 0;
-    for (const object::ELFSymbolRef& symbol : elf->symbols()) {
-      if (section.containsSymbol(symbol)) {
-        end = std::max(end, cantFail(symbol.getValue()) + symbol.getSize());
-      }
-    }
-    const_cast<SectionHeader*>(elf->getSection(section.getRawDataRefImpl()))->sh_size = end;
-  }
-  return Error::success();
 }
 
 // lld reads the objects from one archive, since there may be more of them than descriptors.
@@ -137,21 +74,12 @@ KernelFacts kernelsInMetadata(msgpack::Document& metadata) {
   return facts;
 }
 
-Error mergeMetadata(msgpack::Document& merged, StringRef blob) {
-  const auto merge = [](msgpack::DocNode* into, msgpack::DocNode from, msgpack::DocNode key) {
-    if (into->isArray() && key.isString() && key.getString() == kKernelsKey) {
-      return static_cast<int>(into->getArray().size());
-    }
-    return into->isMap() || into->isArray() || *into == from ? 0 : -1;
-  };
-  if (merged.readFromBlob(blob, /*Multi=*/false, merge)) return Error::success();
-  return compileError("the parts of the module disagree in their metadata");
-}
-
 Expected<std::string> linkCodeObject(ArrayRef<StringRef> objects) {
   std::vector<std::string> inputs(objects.begin(), objects.end());
-  if (inputs.size() > 1) PASSMILL_TRY(mergeNotes(inputs));
-  for (std::string& input : drop_end(inputs)) PASSMILL_TRY(dropEndPadding(input));
+  if (inputs.size() > 1) {
+    const absl::Status prepared = partition::prepareForLink(inputs);
+    if (!prepared.ok()) return compileError(std::string(prepared.message()));
+  }
   auto archive = MemoryFile::create(makeArchive(inputs));
   if (!archive) return archive.takeError();
   auto output = MemoryFile::create();
@@ -177,7 +105,7 @@ Expected<KernelFacts> readCodeObject(StringRef code_object) {
   auto note = findMetadata(code_object);
   if (!note) return note.takeError();
   msgpack::Document metadata;
-  if (!metadata.readFromBlob(note->blob, /*Multi=*/false)) {
+  if (!metadata.readFromBlob(*note, /*Multi=*/false)) {
     return compileError("the code object's metadata is malformed");
   }
   auto elf = object::ELF64LEObjectFile::create(MemoryBufferRef(code_object, "code object"));

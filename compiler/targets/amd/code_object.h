@@ -23,7 +23,4 @@ llvm::Expected<KernelFacts> readCodeObject(llvm::StringRef code_object);
 
 KernelFacts kernelsInMetadata(llvm::msgpack::Document& metadata);
 
-// Adds one part's metadata, which is MessagePack and must outlive `merged`.
-llvm::Error mergeMetadata(llvm::msgpack::Document& merged, llvm::StringRef blob);
-
 }  // namespace passmill::compiler::amd

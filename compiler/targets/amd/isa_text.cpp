@@ -10,10 +10,9 @@
 #include <llvm/BinaryFormat/MsgPackDocument.h>
 #include <llvm/Support/FormatVariadic.h>
 
-#include <list>
-
 #include "compiler/driver/context/diagnostics.h"
 #include "compiler/targets/amd/code_object.h"
+#include "partition/amd_metadata.h"
 
 namespace passmill::compiler::amd {
 namespace {
@@ -58,7 +57,6 @@ class Joiner {
     msgpack::Document own;
     PASSMILL_TRY(readMetadata(part, own));
     own.writeToBlob(blobs_.emplace_back());
-    PASSMILL_TRY(mergeMetadata(metadata_, blobs_.back()));
 
     suffix_ = ".part" + std::to_string(blobs_.size());
     file_numbers_.clear();
@@ -70,10 +68,14 @@ class Joiner {
     return Error::success();
   }
 
-  std::string finish() && {
+  Expected<std::string> finish() && {
+    const absl::StatusOr<std::string> blob = partition::mergeMetadata(blobs_);
+    if (!blob.ok()) return compileError(std::string(blob.status().message()));
+    msgpack::Document metadata;
+    metadata.readFromBlob(*blob, /*Multi=*/false);
     raw_string_ostream out(joined_);
     out << kMetadataStart;
-    metadata_.toYAML(out);
+    metadata.toYAML(out);
     out << '\n' << kMetadataEnd;
     return std::move(joined_);
   }
@@ -141,9 +143,8 @@ class Joiner {
 
   std::string joined_;
   std::string suffix_;
-  // The merged metadata points into these.
-  std::list<std::string> blobs_;
-  msgpack::Document metadata_;
+  // Each part's metadata, in MessagePack.
+  std::vector<std::string> blobs_;
   StringRef section_;
   StringSet<> sections_;
   StringSet<> own_labels_;

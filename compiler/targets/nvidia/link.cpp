@@ -7,6 +7,7 @@
 #include "compiler/targets/nvidia/cuda_tools.h"
 #include "compiler/targets/nvidia/ptx_text.h"
 #include "compiler/targets/nvidia/resolve/names.h"
+#include "partition/ir_text.h"
 
 namespace passmill::compiler::nvidia {
 
@@ -59,7 +60,9 @@ Expected<Binary> linkPtx(ArrayRef<StringRef> objects, const Target& target, cons
   std::string joined;
   if (several) {
     job.watch.start(Stage::kLink, "join-ptx");
-    joined = joinPtx(std::vector<std::string_view>(objects.begin(), objects.end()));
+    auto text = partition::joinPtx(std::vector<std::string>(objects.begin(), objects.end()));
+    if (!text.ok()) return compileError(std::string(text.status().message()));
+    joined = *std::move(text);
   }
   const StringRef ptx = several ? StringRef(joined) : objects.front();
   const bool text = job.options.emit() == v1::EMIT_ASM;

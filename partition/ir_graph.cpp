@@ -1,0 +1,315 @@
+#include "partition/ir_graph.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <string>
+
+#include "partition/inline_assembly.h"
+#include "partition/ir_body.h"
+
+namespace passmill::partition {
+namespace {
+
+constexpr size_t kNone = std::string_view::npos;
+// On both targets the inliner takes 500 to 800 instructions, any number for the last call of an
+// internal function, and next to none on the way to a trap.
+constexpr uint64_t kMaxInlinedSize = 800;
+constexpr uint64_t kMaxColdSize = 100;
+constexpr uint64_t kMaxDoomedSize = 5;
+// It counts a call as this many.
+constexpr uint64_t kCallSize = 6;
+// Unrolling stops at some size, and sums must not overflow.
+constexpr uint64_t kMaxSize = 1'000'000;
+// Setting up the back end's passes for a function, in instructions.
+constexpr uint64_t kFunctionWork = 40;
+// NVIDIA's back end leaves much of the work to ptxas.
+constexpr uint64_t kPtxDiscount = 2;
+constexpr uint64_t kTextBytesForOneInstruction = 64;
+
+// Named metadata that holds for each part as it does for the module.
+constexpr auto kKnownLists = std::to_array<std::string_view>(
+    {"llvm.module.flags", "llvm.ident", "llvm.commandline", "llvm.errno.tbaa", "llvm.dbg.cu",
+     "llvm.linker.options", "opencl.ocl.version", "opencl.spir.version", "nvvmir.version",
+     kAnnotations});
+
+bool contains(std::string_view text, std::string_view piece) { return text.find(piece) != kNone; }
+
+bool saysAny(const Heading& heading, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(words, [&](std::string_view word) { return heading.says(word); });
+}
+
+// The first string in `text`, without its quotes and escapes.
+std::string firstString(std::string_view text) {
+  text.remove_prefix(std::min(text.find('"'), text.size()));
+  std::string plain;
+  for (size_t at = 1; at < text.size() && text[at] != '"'; ++at) {
+    uint8_t byte = text[at];
+    if (byte == '\\' && at + 2 < text.size()) {
+      const char* digits = text.data() + at + 1;
+      at += std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2 ? 2 : 1;
+    }
+    plain += static_cast<char>(byte);
+  }
+  return plain;
+}
+
+class GraphBuilder {
+ public:
+  explicit GraphBuilder(const IrModule& module)
+      : module_(module),
+        graph_(module.globals.size()),
+        extras_(module.globals.size()),
+        bodies_(module.globals.size()) {}
+
+  std::optional<IrGraph> build() && {
+    if (!module_.isAmd() && !module_.triple.starts_with("nvptx64-")) return std::nullopt;
+    if (!readMetadata() || isInstrumented()) return std::nullopt;
+    for (Id id = 0; id < graph_.size(); ++id) {
+      if (!readGlobal(id)) return std::nullopt;
+    }
+    if (!findLive()) return std::nullopt;
+    estimateSizes();
+    return IrGraph{.graph = std::move(graph_), .extras = std::move(extras_)};
+  }
+
+ private:
+  bool readMetadata() {
+    NodeSet annotations;
+    for (const Entity& list : module_.lists) {
+      if (std::ranges::find(kKnownLists, list.name) == kKnownLists.end()) return false;
+      for (const Reference& entry : list.references) {
+        if (entry.kind != Reference::Kind::kMetadata) return false;
+        const Entity& node = module_.metadata[entry.target];
+        if (list.name == "llvm.dbg.cu" && !dividesExactly(node.text)) return false;
+        const std::optional<Id> subject = subjectOf(node);
+        if (list.name != kAnnotations || !subject) continue;
+        annotations.add({&entry.target, 1});
+        extras_[*subject].annotations.push_back(entry.target);
+        graph_[*subject].annotated = true;
+        if (contains(node.text, "!\"kernel\", i32 1")) graph_[*subject].kind = Node::Kind::kKernel;
+      }
+    }
+    for (Id id = 0; id < module_.metadata.size(); ++id) {
+      const auto globals = std::ranges::count(module_.metadata[id].references,
+                                              Reference::Kind::kGlobal, &Reference::kind);
+      if (globals > (annotations.contains(id) ? 1 : 0)) return false;
+    }
+    return true;
+  }
+
+  // A compile unit. PTX with sections of DWARF does not join.
+  [[nodiscard]] bool dividesExactly(std::string_view unit) const {
+    return contains(unit, "emissionKind: NoDebug") ||
+           contains(unit, module_.isAmd() ? "emissionKind: LineTablesOnly"
+                                          : "emissionKind: DebugDirectivesOnly");
+  }
+
+  // Sanitizers and profiles make tables for the whole module.
+  [[nodiscard]] bool isInstrumented() const {
+    return std::ranges::any_of(
+               module_.attributes,
+               [](const Entity& group) { return contains(group.text, " sanitize_"); }) ||
+           std::ranges::any_of(module_.globals, [](const Entity& global) {
+             return global.name.starts_with("llvm.instrprof.");
+           });
+  }
+
+  bool readGlobal(Id id) {
+    const Entity& global = module_.globals[id];
+    const Heading heading(global);
+    Node& node = graph_[id];
+    node.name = global.name;
+    node.local = saysAny(heading, {"private", "internal"});
+    node.borrowed = heading.says("available_externally");
+    node.discardable =
+        node.local || node.borrowed || saysAny(heading, {"linkonce", "linkonce_odr"});
+    // The members of one comdat stand or fall together.
+    if (contains(heading.after, " comdat($")) return false;
+    if (global.name == "llvm.used" || global.name == "llvm.compiler.used") return readPins(id);
+    for (const Reference& reference : global.references) {
+      if (reference.kind != Reference::Kind::kGlobal ||
+          reference.text.data() + 1 == global.name.data()) {
+        continue;
+      }
+      node.uses.push_back(reference.target);
+      const size_t start = reference.text.data() - global.text.data();
+      if (global.text.substr(0, start).ends_with("blockaddress(")) return false;
+      if (!heading.isFunction()) graph_[reference.target].address_taken = true;
+    }
+    return heading.isFunction() ? readFunction(id, heading) : readVariable(id, heading);
+  }
+
+  // Each part gets a list of its own, so the module's counts as a declaration that nothing uses.
+  bool readPins(Id id) {
+    graph_[id].kind = Node::Kind::kVariable;
+    graph_[id].declared = true;
+    for (const Reference& reference : module_.globals[id].references) {
+      if (reference.kind != Reference::Kind::kGlobal || reference.target == id) continue;
+      graph_[reference.target].pinned = true;
+      extras_[reference.target].pinned_by.push_back(module_.globals[id].name);
+    }
+    return true;
+  }
+
+  bool readVariable(Id id, const Heading& heading) {
+    Node& node = graph_[id];
+    node.kind = Node::Kind::kVariable;
+    // NVIDIA's library never writes its tables, but does not say so.
+    node.constant = heading.says("constant") || (node.local && node.name.starts_with("__cudart_"));
+    // Aliases, lists of constructors and the like.
+    if ((!node.constant && !heading.says("global")) || heading.says("appending")) return false;
+    node.declared = saysAny(heading, {"external", "extern_weak"});
+    node.workgroup = heading.addressSpace() == "addrspace(3)";
+    node.anonymous = node.constant && heading.says("private") && heading.says("unnamed_addr");
+    node.cost = heading.after.size() / kTextBytesForOneInstruction;
+    // Copies find each other by their symbol, in a section that the part chooses.
+    node.annotated |= heading.says("section") ||
+                      !attributesOf(module_, module_.globals[id]).empty() ||
+                      (heading.says("private") && !node.anonymous);
+    // Each part would number it anew.
+    return node.anonymous || !isNumber(node.name);
+  }
+
+  bool readFunction(Id id, const Heading& heading) {
+    Node& node = graph_[id];
+    if (saysAny(heading, {"amdgpu_kernel", "ptx_kernel"})) node.kind = Node::Kind::kKernel;
+    node.declared = heading.before.starts_with("declare ");
+    // The back end numbers the format strings of a buffered printf across the module.
+    if (node.declared) return !module_.isAmd() || node.name != "printf";
+    const Body& body = bodies_[id] = readBody(module_, module_.globals[id]);
+    for (const Id addressed : body.addressed) graph_[addressed].address_taken = true;
+    node.cost = body.instructions;
+    node.calls_indirectly = body.calls_indirectly;
+    // With these levels of optimization, small functions stay out of line too.
+    const std::string_view attributes = attributesOf(module_, module_.globals[id]);
+    if (node.kind == Node::Kind::kKernel &&
+        (hasWord(attributes, "optnone") || hasWord(attributes, "optsize"))) {
+      return false;
+    }
+    return !isNumber(node.name) && std::ranges::all_of(body.assembly, [&](std::string_view text) {
+      return isSelfContained(firstString(text), module_.isAmd(), [&](std::string_view word) {
+        return module_.global_ids.contains(word);
+      });
+    });
+  }
+
+  bool findLive() {
+    std::vector<Id> roots;
+    for (Id id = 0; id < graph_.size(); ++id) {
+      Node& node = graph_[id];
+      const bool function = node.kind == Node::Kind::kFunction;
+      node.address_taken &= function;
+      // For AMD, Clang's driver asks the optimizer to make every such function internal.
+      extras_[id].closed = function && !node.declared && !node.pinned && !node.borrowed &&
+                           (node.local || module_.isAmd());
+      if (node.pinned || (!node.declared && !node.discardable && !extras_[id].closed))
+        roots.push_back(id);
+    }
+    NodeSet live;
+    live.addReach(graph_, roots);
+    for (const Id id : live.ids()) {
+      extras_[id].live = true;
+      for (const Body::Call& call : bodies_[id].calls) {
+        extras_[id].callees.push_back(call.callee);
+        if (++extras_[call.callee].calls > 1) called_again_.add({&call.callee, 1});
+        if (call.doomed) doomed_.add({&call.callee, 1});
+      }
+      // The kernel would reserve the most registers that any function of the module takes.
+      if (module_.isAmd() && graph_[id].calls_indirectly) return false;
+    }
+    extendThroughInlining(called_again_);
+    extendThroughInlining(doomed_);
+    return true;
+  }
+
+  // What holds for the calls of a function that must be inlined holds for the calls in it.
+  void extendThroughInlining(NodeSet& functions) const {
+    for (size_t next = 0; next < functions.ids().size(); ++next) {
+      const Id id = functions.ids()[next];
+      if (hasWord(attributesOf(module_, module_.globals[id]), "alwaysinline"))
+        functions.add(extras_[id].callees);
+    }
+  }
+
+  // Callees first. The stack is our own, since a chain of calls may be of any length.
+  void estimateSizes() {
+    enum class State : uint8_t { kNew, kOpen, kDone };
+    std::vector<State> states(graph_.size());
+    std::vector<std::pair<Id, size_t>> stack;
+    for (Id root = 0; root < graph_.size(); ++root) {
+      if (states[root] == State::kNew && extras_[root].live) stack.emplace_back(root, 0);
+      while (!stack.empty()) {
+        const auto [id, next] = stack.back();
+        states[id] = State::kOpen;
+        if (next == bodies_[id].calls.size()) {
+          estimateSize(id);
+          states[id] = State::kDone;
+          stack.pop_back();
+          continue;
+        }
+        ++stack.back().second;
+        const Id callee = bodies_[id].calls[next].callee;
+        if (states[callee] == State::kNew) stack.emplace_back(callee, 0);
+        if (states[callee] == State::kOpen) graph_[callee].out_of_line = true;
+      }
+    }
+  }
+
+  [[nodiscard]] uint64_t sizeOfCall(Id callee) const {
+    const Node& node = graph_[callee];
+    if (node.name.starts_with("llvm.") || node.name == "__nvvm_reflect") return 1;
+    return node.declared || node.out_of_line ? kCallSize : extras_[callee].size;
+  }
+
+  void estimateSize(Id id) {
+    Node& node = graph_[id];
+    if (node.declared || node.kind == Node::Kind::kVariable) return;
+    uint64_t& size = extras_[id].size = std::min(bodies_[id].optimized, kMaxSize);
+    bool uses_workgroup =
+        std::ranges::any_of(node.uses, [&](Id used) { return graph_[used].workgroup; });
+    for (const Body::Call& call : bodies_[id].calls) {
+      size = std::min(size + (call.copies * sizeOfCall(call.callee)), kMaxSize);
+      uses_workgroup |= workgroup_users_.contains(call.callee);
+    }
+    if (uses_workgroup) workgroup_users_.add({&id, 1});
+    node.out_of_line |= node.kind == Node::Kind::kFunction && staysOutOfLine(id);
+    // AMD's back end lays out the workgroup memory of all such functions together.
+    node.stateful = module_.isAmd() && node.out_of_line && uses_workgroup;
+    if (node.out_of_line || node.kind == Node::Kind::kKernel ||
+        (!node.discardable && !extras_[id].closed)) {
+      node.work = (size + kFunctionWork) / (module_.isAmd() ? 1 : kPtxDiscount);
+    }
+  }
+
+  [[nodiscard]] bool staysOutOfLine(Id id) const {
+    const std::string_view attributes = attributesOf(module_, module_.globals[id]);
+    const IrGraph::Extra& extra = extras_[id];
+    if (hasWord(attributes, "noinline")) return true;
+    if (hasWord(attributes, "alwaysinline")) return false;
+    if (doomed_.contains(id) && extra.size > kMaxDoomedSize) return true;
+    if (extra.closed && !called_again_.contains(id)) return false;
+    return extra.size > (hasWord(attributes, "cold") ? kMaxColdSize : kMaxInlinedSize);
+  }
+
+  const IrModule& module_;
+  Graph graph_;
+  std::vector<IrGraph::Extra> extras_;
+  std::vector<Body> bodies_;
+  // The functions with several calls, and those with a doomed one.
+  NodeSet called_again_;
+  NodeSet doomed_;
+  NodeSet workgroup_users_;
+};
+
+}  // namespace
+
+std::optional<IrGraph> IrGraph::of(const IrModule& module) { return GraphBuilder(module).build(); }
+
+std::optional<Id> subjectOf(const Entity& metadata) {
+  const auto found =
+      std::ranges::find(metadata.references, Reference::Kind::kGlobal, &Reference::kind);
+  return found == metadata.references.end() ? std::nullopt : std::optional(found->target);
+}
+
+}  // namespace passmill::partition

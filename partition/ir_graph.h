@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+
+#include "partition/graph.h"
+#include "partition/ir_module.h"
+
+namespace passmill::partition {
+
+// A module's graph, with a node for each of its globals, and what its parts need besides.
+struct IrGraph {
+  // Nothing if the module's parts could not give exactly what the whole gives.
+  static std::optional<IrGraph> of(const IrModule& module);
+
+  Graph graph;
+  // For each node:
+  struct Extra {
+    // The name of the list that pins it.
+    std::vector<std::string_view> pinned_by;
+    // The entries of !nvvm.annotations about it.
+    std::vector<Id> annotations;
+    // Whether it outlasts the optimizer's first removal of dead code.
+    bool live = false;
+    // One for each of its calls, if it is live.
+    std::vector<Id> callees;
+    // How often it is among those.
+    uint32_t calls = 0;
+    // A function whose callers, as the optimizer knows, are all in the module.
+    bool closed = false;
+    // A guess at a function's size with its callees inlined.
+    uint64_t size = 0;
+  };
+  std::vector<Extra> extras;
+};
+
+inline constexpr std::string_view kAnnotations = "nvvm.annotations";
+
+// The global that a node of metadata mentions.
+std::optional<Id> subjectOf(const Entity& metadata);
+
+}  // namespace passmill::partition
