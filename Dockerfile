@@ -34,6 +34,13 @@ FROM ${BASE}
 RUN groupadd --gid 10001 passmill && \
     useradd --uid 10001 --gid passmill --no-create-home --home-dir /var/cache/passmill passmill && \
     install -d -o passmill -g passmill /var/cache/passmill /run/passmill
+# For --toolchain: Debian's own compilers, such as "clang-19 clang-22". Any other is mounted, and
+# finds here the libraries that builds of Clang usually load.
+ARG TOOLCHAIN_PACKAGES=
+RUN apt-get update -q && \
+    apt-get install -qy --no-install-recommends \
+      libedit2 libffi8 libstdc++6 libtinfo6 libxml2 libzstd1 zlib1g ${TOOLCHAIN_PACKAGES} && \
+    apt-get clean && rm -rf /var/lib/apt/lists/*
 # Buildah's cache does not look into a mount. This file tells it when the packages have changed.
 COPY --from=packages /packages/SHA256SUMS /usr/share/doc/passmill-server/
 # The packages name the libraries that they need. The compose file makes its secrets with openssl.

@@ -29,6 +29,8 @@ class Connection {
     return private_ ? &*private_ : nullptr;
   }
   [[nodiscard]] std::string address() const;
+  // Whether the address may stand for several daemons.
+  [[nodiscard]] bool isBalanced() const { return endpoint_.ok() && endpoint_->isBalanced(); }
   [[nodiscard]] const std::string& requiredToolchain() const { return options_.require_toolchain; }
   [[nodiscard]] const absl::StatusOr<v1::Priority>& priority() const { return priority_; }
 

@@ -14,6 +14,12 @@ add_library(passmill_worker_protocol STATIC worker/frame.cpp)
 passmill_add_proto(passmill_worker_protocol ${PASSMILL_PROTO_ROOT} worker/worker.proto)
 target_link_libraries(passmill_worker_protocol PUBLIC passmill_support)
 
+pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
+add_library(passmill_sandbox STATIC worker/sandbox.cpp)
+target_compile_definitions(passmill_sandbox PRIVATE
+  PASSMILL_MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE}")
+target_link_libraries(passmill_sandbox PUBLIC passmill_support PRIVATE PkgConfig::SECCOMP)
+
 # Turning a request into jobs, which the daemon does too. It needs no LLVM.
 passmill_vendor_folders(resolve_folders resolve ${vendors})
 passmill_list_vendors(resolve_vendors.def ${resolve_folders_vendors})
@@ -30,7 +36,6 @@ find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
 find_package(MLIR REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/mlir)
 find_package(CLI11 REQUIRED CONFIG)
 find_package(mimalloc REQUIRED CONFIG)
-pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
 
 # LLVM is linked statically: compiles run about 5% faster, a worker starts in a few milliseconds,
 # and the worker's build ID then covers all of the compiler. lld initializes every back end.
@@ -71,15 +76,13 @@ target_link_libraries(passmill_static_compiler INTERFACE
 target_link_options(passmill_static_compiler INTERFACE -no-pie)
 
 passmill_sources(sources worker)
-list(REMOVE_ITEM sources worker/frame.cpp)
+list(REMOVE_ITEM sources worker/frame.cpp worker/sandbox.cpp)
 add_executable(passmill-worker ${sources})
-target_compile_definitions(passmill-worker PRIVATE
-  PASSMILL_MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE}")
 if(NOT PASSMILL_SANITIZE)
   target_link_libraries(passmill-worker PRIVATE mimalloc)
 endif()
 target_link_libraries(passmill-worker PRIVATE
-  passmill_static_compiler CLI11::CLI11 PkgConfig::SECCOMP)
+  passmill_static_compiler passmill_sandbox CLI11::CLI11)
 
 # It has all of upstream's dialects and passes, so it takes them from the shared libraries, which
 # keeps it small and quick to link. It is not packaged, since the server would then need them too.

@@ -12,7 +12,7 @@ passmill_add_proto(passmill_server ${PASSMILL_PROTO_ROOT} cache/entry.proto)
 target_link_libraries(passmill_server
   PUBLIC passmill_services passmill_storage_redis passmill_resolve passmill_toolchain passmill_grpc
          prometheus-cpp::core absl::flat_hash_map absl::statusor absl::str_format absl::strings
-  PRIVATE CLI11::CLI11 civetweb::civetweb nlohmann_json::nlohmann_json spdlog::spdlog
+  PRIVATE passmill_sandbox CLI11::CLI11 civetweb::civetweb nlohmann_json::nlohmann_json spdlog::spdlog
           OpenSSL::SSL PkgConfig::ZSTD)
 
 add_executable(passmilld main.cpp)

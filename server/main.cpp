@@ -13,6 +13,7 @@
 #include "server/observe/log.h"
 #include "server/observe/metrics_server.h"
 #include "server/rpc/admin_service.h"
+#include "server/rpc/build_service.h"
 #include "server/rpc/compiler_service.h"
 #include "server/rpc/listener.h"
 #include "server/workers/worker_pool.h"
@@ -75,8 +76,13 @@ absl::Status serve(const Settings& settings, const sigset_t& stop_signals) {
   const Reloader reloader(gate, tls, metrics);
   auto shared = SharedCache::open(settings, metrics);
   if (!shared.ok()) return shared.status();
+  ToolRegistry tools(settings.toolchains);
+  if (absl::Status found = tools.load(); !found.ok()) return found;
   Nursery nursery(settings, metrics);
-  if (absl::Status ready = nursery.toolchain().status(); !ready.ok()) return ready;
+  // A private daemon that only runs a build's tools never needs a worker.
+  if (!settings.is_private) {
+    if (absl::Status ready = nursery.toolchain().status(); !ready.ok()) return ready;
+  }
   Cache cache(settings, *std::move(shared), metrics);
   JobQueue queue(settings.limits.queue_length(), settings.memory_budget, metrics);
   Dispatcher dispatcher(cache, settings.verify_cache, queue, metrics);
@@ -84,7 +90,11 @@ absl::Status serve(const Settings& settings, const sigset_t& stop_signals) {
   Admission admission(settings.maxRequests(), settings.limits.queue_bytes());
   RequestHandler handler(settings, admission, nursery, dispatcher, metrics);
   const Siblings siblings(settings);
-  CompilerService compiler(gate, handler, nursery, siblings, metrics);
+  CompilerService compiler(gate, handler, nursery, tools, siblings, metrics);
+  BuildMetrics build_metrics(metrics);
+  ToolHandler tool_handler(settings, admission, nursery, tools, dispatcher, build_metrics);
+  Published published(settings, admission, cache, build_metrics);
+  BuildService build(gate, handler, tool_handler, published, build_metrics);
   AdminService admin(gate, cache, siblings);
 
   std::atomic<bool> listening = false;
@@ -94,7 +104,7 @@ absl::Status serve(const Settings& settings, const sigset_t& stop_signals) {
   }
   if (!http.ok()) return http.status();
   const auto listener =
-      Listener::start(settings, tls.credentials(gate.doorman()), {&compiler, &admin});
+      Listener::start(settings, tls.credentials(gate.doorman()), {&compiler, &build, &admin});
   if (!listener.ok()) return listener.status();
   listening = true;
   // A private daemon should not hold on to the folder that its first client ran in.

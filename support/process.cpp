@@ -39,8 +39,9 @@ class Loader {
 
   // Returns only on failure.
   void exec(pid_t parent) {
-    if (!joinGroup() || !followParent(parent) || !placeDescriptors()) return;
+    if (!joinGroup() || !followParent(parent)) return;
     if (!spec_.folder.empty() && chdir(spec_.folder.c_str()) != 0) return;
+    if ((spec_.before_exec && !spec_.before_exec()) || !placeDescriptors()) return;
     resetSignals();
     const auto load = spec_.search_path ? execvpe : execve;
     load(arguments_.front(), arguments_.data(), spec_.environment ? environment_.data() : environ);

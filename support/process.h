@@ -10,6 +10,7 @@
 #include <csignal>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -42,6 +43,9 @@ struct ProcessSpec {
   int stop_signal = SIGKILL;
   // Whether it also gets that when the thread that started it ends, however that ends.
   bool stop_with_thread = false;
+  // The child calls it while it still has our descriptors. It runs in our memory, so it may only
+  // make system calls. With false, and the cause in errno, the start fails.
+  std::function<bool()> before_exec = {};
 };
 
 struct ProcessStatus {

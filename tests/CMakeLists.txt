@@ -31,6 +31,7 @@ target_link_libraries(library-client PRIVATE passmill::client absl::cord)
 if(NOT PASSMILL_SANITIZE)
   pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
   add_executable(prying-ptxas programs/prying_ptxas.cpp)
+  add_executable(stand-in-tool programs/stand_in_tool.cpp)
   add_executable(without-landlock programs/without_landlock.cpp)
   target_link_libraries(without-landlock PRIVATE PkgConfig::SECCOMP)
 

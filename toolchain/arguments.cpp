@@ -135,7 +135,7 @@ struct Option {
 absl::Status checkUnknown(ToolKind kind, const Rules& rules, const Option& option) {
   const auto& [word, name, value, joined] = option;
   if (word.find('/') != std::string_view::npos) return refusal(word, "holds a path");
-  if (looksLikeFile(word) || (joined && value.starts_with('@'))) {
+  if (word == "-" || looksLikeFile(word) || (joined && value.starts_with('@'))) {
     return refusal(word, "names a file");
   }
   if (has(rules.tied_to_folder, name)) {
@@ -186,6 +186,22 @@ absl::Status checkIsDeviceBackEnd(std::span<const std::string> arguments, bool e
       "only Clang's back end is a tool: -cc1, with -triple and -x ir");
 }
 
+// A line marker is `# 12 "/src/a.cu"`. Text before the first would be in the input's own file.
+bool namesOnlyFullPaths(std::string_view preprocessed) {
+  if (!preprocessed.empty() && !preprocessed.starts_with("# ")) return false;
+  for (size_t start = 0, end = 0; start < preprocessed.size(); start = end + 1) {
+    end = std::min(preprocessed.find('\n', start), preprocessed.size());
+    const std::string_view line = preprocessed.substr(start, end - start);
+    if (!line.starts_with("# ") && !line.starts_with("#line")) continue;
+    const std::string_view name = line.substr(std::min(line.find('"'), line.size()));
+    if (!name.starts_with("\"/") && !name.starts_with("\"<built-in>\"") &&
+        !name.starts_with("\"<command")) {
+      return false;
+    }
+  }
+  return true;
+}
+
 const Rules& rulesOf(ToolKind kind) {
   if (kind == ToolKind::kCicc) return kCiccRules;
   return kind == ToolKind::kPtxas ? kPtxasRules : kClangRules;
@@ -232,6 +248,22 @@ absl::Status checkArguments(ToolKind kind, std::span<const std::string> argument
   if (!has_output) return absl::InvalidArgumentError("-o is missing");
   return kind == ToolKind::kClang ? checkIsDeviceBackEnd(arguments, empty_source)
                                   : absl::OkStatus();
+}
+
+absl::Status checkCall(ToolKind kind, const ToolCall& call) {
+  constexpr std::string_view kLineTables = "-generate-line-info";
+  std::vector<std::string> files = call.outputs;
+  for (const ToolCall::File& input : call.inputs) files.push_back(input.name);
+  const auto hasFullPaths = [](const ToolCall::File& input) {
+    return input.name.ends_with(".module_id") || namesOnlyFullPaths(input.contents);
+  };
+  std::vector<std::string> arguments = call.arguments;
+  if (kind == ToolKind::kCicc && has(arguments, kLineTables) &&
+      std::ranges::all_of(call.inputs, hasFullPaths)) {
+    // Another switch in its place keeps every value with its own option.
+    std::ranges::replace(arguments, kLineTables, "-m64");
+  }
+  return checkArguments(kind, arguments, files);
 }
 
 }  // namespace passmill::toolchain

@@ -68,6 +68,13 @@ std::optional<ToolKind> kindNamed(std::string_view name) {
   return static_cast<ToolKind>(index);
 }
 
+absl::Status notRegistered(const Tool& tool) {
+  constexpr size_t kShownDigits = 12;
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the service has no ", std::string(nameOf(tool.kind)), " with the digest ",
+      storage::toHex(tool.digest).substr(0, kShownDigits), " (passmilld --toolchain)"));
+}
+
 storage::Digest stampOf(std::span<const fs::path> files) {
   std::string stamps;
   for (const fs::path& file : files) {

@@ -36,6 +36,9 @@ struct Tool {
   storage::Digest stamp{};
 };
 
+// What a service that lacks the tool says, as a FAILED_PRECONDITION.
+absl::Status notRegistered(const Tool& tool);
+
 // Changes whenever one of the files is written, replaced or removed. It reads none of them.
 storage::Digest stampOf(std::span<const std::filesystem::path> files);
 
@@ -72,6 +75,10 @@ struct ToolCall {
 // argument.
 absl::Status checkArguments(ToolKind kind, std::span<const std::string> arguments,
                             std::span<const std::string> files);
+
+// The same for a whole call. It also passes cicc's -generate-line-info, if the preprocessed source
+// names all its files by their full paths: cicc completes any other with the working folder.
+absl::Status checkCall(ToolKind kind, const ToolCall& call);
 
 // The name of a variable that would make the tool act otherwise than on the service, or nothing.
 std::string disturbingVariable(ToolKind kind, std::span<const std::string> environment);

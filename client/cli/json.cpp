@@ -145,6 +145,25 @@ std::string resultsAsJson(std::span<const Compiled> results, const std::string& 
 
 std::string messageAsJson(const Message& message) { return dump(toJson(message)); }
 
+std::string doctorAsJson(const v1::DescribeResponse& daemon,
+                         std::span<const CompilerCheck> compilers) {
+  Json json = toJson(daemon);
+  Json& listed = json["compilers"] = Json::array();
+  for (const CompilerCheck& compiler : compilers) {
+    Json tools = Json::array();
+    for (const CompilerCheck::Tool& tool : compiler.tools) {
+      tools.push_back({{"kind", tool.kind},
+                       {"program", tool.program},
+                       {"digest", tool.digest},
+                       {"on_service", tool.on_service}});
+    }
+    listed.push_back({{"program", compiler.program},
+                      {"tools", std::move(tools)},
+                      {"problem", compiler.problem}});
+  }
+  return dump(json);
+}
+
 std::string addressAsJson(const std::string& address) { return dump({{"address", address}}); }
 
 std::string statsAsJson(const absl::StatusOr<v1::GetStatsResponse>& stats,

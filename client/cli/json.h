@@ -7,6 +7,7 @@
 #include <string>
 
 #include "client/cli/compiled.h"
+#include "client/cli/compilers.h"
 #include "client/launcher/local_runs.h"
 
 namespace passmill::cli {
@@ -16,6 +17,10 @@ std::string resultsAsJson(std::span<const Compiled> results, const std::string& 
 
 // Any message, with its fields under their names in the .proto file and its numbers as numbers.
 std::string messageAsJson(const google::protobuf::Message& message);
+
+// The description's fields, and "compilers".
+std::string doctorAsJson(const v1::DescribeResponse& daemon,
+                         std::span<const CompilerCheck> compilers);
 
 std::string addressAsJson(const std::string& address);
 

@@ -5,6 +5,7 @@
 
 #include <set>
 
+#include "client/cli/compilers.h"
 #include "client/cli/json.h"
 #include "client/cli/report.h"
 #include "client/cli/vendors.h"
@@ -47,6 +48,20 @@ std::string launcherTable(const launcher::Tally& launched) {
     rows.push_back({absl::StrCat(count), "of those for the flag " + printable(flag)});
   }
   return "\nCommands of 'passmill cc' with this cache folder:\n" + formatTable("rl", rows);
+}
+
+std::string compilersTable(const std::vector<CompilerCheck>& compilers) {
+  Rows rows;
+  for (const CompilerCheck& compiler : compilers) {
+    for (const CompilerCheck::Tool& tool : compiler.tools) {
+      rows.push_back({tool.on_service ? "ok" : "local", compiler.program,
+                      tool.on_service ? "the service runs its " + tool.kind
+                                      : absl::StrCat("the service lacks its ", tool.kind, ", ",
+                                                     tool.program, " (passmilld --toolchain)")});
+    }
+    if (!compiler.problem.empty()) rows.push_back({"local", compiler.program, compiler.problem});
+  }
+  return rows.empty() ? "" : "\nCompilers on this machine:\n" + formatTable("lll", rows);
 }
 
 std::string vendorWord(v1::Vendor vendor) {
@@ -157,7 +172,8 @@ ExitStatus showStats(Client& client, bool json) {
 ExitStatus runDoctor(Client& client, bool json) {
   const auto daemon = client.describe();
   if (!daemon.ok()) return complain(daemon.status());
-  if (json) return say(messageAsJson(*daemon));
+  const std::vector<CompilerCheck> compilers = checkCompilers(*daemon, client.isPrivate());
+  if (json) return say(doctorAsJson(*daemon, compilers));
   Rows rows = {{"ok", "client", PASSMILL_VERSION},
                {"ok", client.isPrivate() ? "private daemon" : "daemon",
                 daemon->version() + ", " + client.address()},
@@ -172,7 +188,8 @@ ExitStatus runDoctor(Client& client, bool json) {
     const std::string target = &facts == &kOtherVendor ? first.name() : facts.sample_target;
     rows.push_back(tryTarget(client, target, facts.kernel_convention));
   }
-  return say(formatTable("lll", rows) + "\nLimits:\n" + limitsTable(daemon->limits()));
+  return say(formatTable("lll", rows) + compilersTable(compilers) + "\nLimits:\n" +
+             limitsTable(daemon->limits()));
 }
 
 ExitStatus showAddress(const Client& client, bool start, bool json) {

@@ -1,22 +1,326 @@
-// The daemon has no calls for tools yet, so every step runs here.
 #include "client/launcher/service.h"
 
+#include <algorithm>
+#include <future>
+#include <map>
+#include <thread>
+
+#include "client/launcher/service_link.h"
+#include "support/chunks.h"
+#include "support/environment.h"
+#include "support/text.h"
+
 namespace passmill::launcher {
+namespace {
 
-class Service::State {};
+using Attempt = ServiceLink::Attempt;
+using Stage = ServiceLink::Stage;
+using Greeting = absl::StatusOr<v1::GreetResponse>;
 
-Service::Service(ClientOptions, v1::Priority) {}
+// A command has nothing else left to do while it is counted.
+constexpr auto kCountPatience = std::chrono::seconds(1);
+constexpr const char* kSlowToCount = "counting";
+
+v1::Tool nameFor(const toolchain::Tool& tool) {
+  v1::Tool name;
+  name.set_kind(std::string(nameOf(tool.kind)));
+  name.set_digest(storage::toHex(tool.digest));
+  return name;
+}
+
+v1::Installation installationOf(const toolchain::Tool& tool) {
+  v1::Installation place;
+  place.set_program(tool.program);
+  for (const std::filesystem::path& file : tool.files) place.add_files(file);
+  for (const std::filesystem::path& file : tool.system_files) place.add_system_files(file);
+  place.mutable_environment()->Assign(tool.environment.begin(), tool.environment.end());
+  place.set_stamp(storage::toHex(tool.stamp));
+  return place;
+}
+
+Greeting greet(ServiceLink& link, Stage stage, const toolchain::Tool* required = nullptr) {
+  v1::GreetRequest request;
+  request.set_require_toolchain(validUtf8(link.connection().requiredToolchain()));
+  if (required != nullptr) *request.mutable_require_tool() = nameFor(*required);
+  v1::GreetResponse response;
+  absl::Status status = link.call(
+      [&](const Attempt& attempt) {
+        return attempt.stub.Greet(&attempt.context, request, &response);
+      },
+      stage);
+  if (!status.ok()) return status;
+  return response;
+}
+
+// Sends the start, and the payloads once the daemon has accepted it. `receive` gets every answer.
+template <class Response, class Request, class Receive>
+grpc::Status exchange(const Attempt& attempt, grpc::ClientReaderWriter<Request, Response>& stream,
+                      const Request& start, std::span<const std::string_view> payloads,
+                      const Receive& receive) {
+  Request piece;
+  const auto send = [&](std::string_view chunk) {
+    attempt.heard();
+    piece.mutable_chunk()->assign(chunk);
+    return stream.Write(piece);
+  };
+  stream.Write(start);
+  Response answer;
+  for (bool first = true; stream.Read(&answer); first = false) {
+    attempt.heard();
+    receive(answer);
+    if (first &&
+        std::ranges::all_of(payloads, [&](auto bytes) { return sendInChunks(bytes, send); })) {
+      stream.WritesDone();
+    }
+  }
+  return stream.Finish();
+}
+
+absl::StatusOr<ToolRun> runOf(const v1::Result& result, const std::string& serialized,
+                              size_t outputs) {
+  const std::string message = result.diagnostics().empty() ? "the service's answer makes no sense"
+                                                           : result.diagnostics(0).message();
+  if (result.outcome() == v1::OUTCOME_TIMEOUT) return absl::DeadlineExceededError(message);
+  if (result.outcome() == v1::OUTCOME_LIMIT) return absl::OutOfRangeError(message);
+  v1::ToolOutput output;
+  if (result.outcome() == v1::OUTCOME_UNSPECIFIED || !result.diagnostics().empty() ||
+      !output.ParseFromString(serialized) ||
+      (output.exit_status() == 0 && std::cmp_not_equal(output.files_size(), outputs))) {
+    return absl::InternalError(message);
+  }
+  return ToolRun{.status = output.exit_status(),
+                 .standard_output = std::move(*output.mutable_standard_output()),
+                 .standard_error = std::move(*output.mutable_standard_error()),
+                 .outputs = {std::make_move_iterator(output.mutable_files()->begin()),
+                             std::make_move_iterator(output.mutable_files()->end())},
+                 .cached = result.cached()};
+}
+
+// In a thread that nobody has to join: no stop interrupts a name server that does not answer.
+template <class Work>
+auto inBackground(Work work) {
+  std::packaged_task task(std::move(work));
+  auto result = task.get_future().share();
+  std::thread(std::move(task)).detach();
+  return result;
+}
+
+template <class Future>
+bool isReadyWithin(const Future& future, std::chrono::milliseconds time) {
+  return future.wait_for(time) == std::future_status::ready;
+}
+
+}  // namespace
+
+class Service::State final : public storage::Store {
+ public:
+  State(ClientOptions options, v1::Priority priority)
+      : options_(std::move(options)), priority_(priority) {}
+
+  ~State() override {
+    if (!link_) return;
+    link_->close(absl::CancelledError("the command is over")).IgnoreError();
+    // It ends at once unless it is stuck, and should not be running while the program exits.
+    if (greeting_.valid()) greeting_.wait_for(ServiceLink::kTick);
+  }
+
+  [[nodiscard]] bool isPrivate() const {
+    return options_.server.empty() && settingVariable("PASSMILL_SERVER").empty();
+  }
+
+  std::shared_future<Greeting> wake() {
+    const std::shared_ptr<ServiceLink> shared = link();
+    const std::scoped_lock lock(mutex_);
+    if (!greeting_.valid())
+      greeting_ = inBackground([shared] { return greet(*shared, Stage::kFirstCall); });
+    return greeting_;
+  }
+
+  absl::Status offers(const toolchain::Tool& tool) {
+    const Greeting answer = greeting();
+    if (!answer.ok()) return answer.status();
+    const std::string digest = storage::toHex(tool.digest);
+    if (isPrivate() || std::ranges::count(answer->tools(), digest, &v1::Tool::digest) > 0) {
+      return absl::OkStatus();
+    }
+    if (!link()->connection().isBalanced()) return toolchain::notRegistered(tool);
+
+    // Another replica may have it. Asking them all is too slow for every command of a build.
+    const std::scoped_lock lock(search_mutex_);
+    const auto [search, is_new] = searches_.try_emplace(digest, toolchain::notRegistered(tool));
+    if (is_new && !link()->hasNote(digest)) {
+      search->second = greet(*link(), Stage::kLater, &tool).status();
+      if (absl::IsFailedPrecondition(search->second)) link()->leaveNote(digest);
+    }
+    return search->second;
+  }
+
+  absl::StatusOr<ToolRun> run(const toolchain::Tool& tool, const toolchain::ToolCall& call,
+                              const std::string& target, bool use_cache,
+                              const std::stop_token& stop) {
+    if (absl::Status offered = offers(tool); !offered.ok()) return offered;
+    v1::RunToolRequest request;
+    v1::RunToolRequest::Start& start = *request.mutable_start();
+    *start.mutable_tool() = nameFor(tool);
+    if (isPrivate()) *start.mutable_installation() = installationOf(tool);
+    start.mutable_arguments()->Assign(call.arguments.begin(), call.arguments.end());
+    start.mutable_outputs()->Assign(call.outputs.begin(), call.outputs.end());
+    std::vector<std::string_view> payloads;
+    for (const auto& [name, contents] : call.inputs) {
+      v1::RunToolRequest::Input& input = *start.add_inputs();
+      input.set_name(name);
+      input.set_size(contents.size());
+      payloads.emplace_back(contents);
+    }
+    start.set_target(validUtf8(target));
+    start.set_no_cache(!use_cache);
+    start.set_priority(priority_);
+    start.set_require_toolchain(validUtf8(link()->connection().requiredToolchain()));
+
+    v1::Result result;
+    std::string output;
+    const auto receive = [&](v1::RunToolResponse& answer) {
+      output += answer.chunk();
+      if (answer.has_done()) result = std::move(*answer.mutable_done());
+    };
+    absl::Status status = link()->call(
+        [&](const Attempt& attempt) {
+          output.clear();
+          return exchange(attempt, *attempt.stub.RunTool(&attempt.context), request, payloads,
+                          receive);
+        },
+        Stage::kLater, stop);
+    if (!status.ok()) return status;
+    return runOf(result, output, call.outputs.size());
+  }
+
+  void count(const v1::CountCommandRequest& request) {
+    // A private daemon has no metrics.
+    if (isPrivate() || link()->hasNote(kSlowToCount)) return;
+    const auto counted = inBackground([request, link = link()] {
+      v1::CountCommandResponse response;
+      return link->call(
+          [&](const Attempt& attempt) {
+            return attempt.stub.CountCommand(&attempt.context, request, &response);
+          },
+          Stage::kLater);
+    });
+    if (isReadyWithin(counted, kCountPatience)) return;
+    link()->leaveNote(kSlowToCount);
+    link()->close(absl::UnavailableError("the service is slow to answer")).IgnoreError();
+    counted.wait_for(ServiceLink::kTick);
+  }
+
+  // The published entries.
+
+  std::vector<storage::Lookup> get(std::span<const storage::Digest> keys) override {
+    constexpr size_t kMaxKeys = 4096;
+    std::vector<std::optional<std::string>> entries(keys.size());
+    absl::Status status = greeting().status();
+    for (size_t first = 0; status.ok() && first < keys.size(); first += kMaxKeys) {
+      const size_t count = std::min(kMaxKeys, keys.size() - first);
+      status = fetch(keys.subspan(first, count), std::span(entries).subspan(first, count));
+    }
+    if (!status.ok()) return std::vector<storage::Lookup>(keys.size(), status);
+    std::vector<storage::Lookup> lookups;
+    lookups.reserve(keys.size());
+    for (auto& entry : entries)
+      lookups.emplace_back(entry ? storage::share(*std::move(entry)) : nullptr);
+    return lookups;
+  }
+
+  absl::Status put(const storage::Digest& key, storage::Bytes bytes) override {
+    const Greeting answer = greeting();
+    if (!answer.ok() || !answer->may_publish()) return answer.status();
+    v1::PublishRequest request;
+    request.mutable_start()->set_key(storage::toHex(key));
+    request.mutable_start()->set_size(bytes->size());
+    const std::array<std::string_view, 1> payloads = {*bytes};
+    return link()->call(
+        [&](const Attempt& attempt) {
+          return exchange(attempt, *attempt.stub.Publish(&attempt.context), request, payloads,
+                          [](const v1::PublishResponse&) {});
+        },
+        Stage::kLater);
+  }
+
+  absl::Status remove(std::span<const storage::Digest> /*keys*/) override { return clear(); }
+
+  absl::Status clear() override {
+    return absl::PermissionDeniedError("published entries go with 'passmill cache clear'");
+  }
+
+ private:
+  std::shared_ptr<ServiceLink> link() {
+    const std::scoped_lock lock(mutex_);
+    if (!link_) link_ = std::make_shared<ServiceLink>(options_);
+    return link_;
+  }
+
+  // The call's own watchdog ends it sooner, unless it is stuck on the service's name.
+  Greeting greeting() {
+    const std::shared_future<Greeting> answer = wake();
+    for (int tick = 0; tick < ServiceLink::kSilentTicks + 2 && !link()->isClosed(); ++tick) {
+      if (isReadyWithin(answer, ServiceLink::kTick)) return answer.get();
+    }
+    return link()->closeForSilence(Stage::kFirstCall);
+  }
+
+  absl::Status fetch(std::span<const storage::Digest> keys,
+                     std::span<std::optional<std::string>> entries) {
+    v1::GetPublishedRequest request;
+    for (const storage::Digest& key : keys) request.add_keys(storage::toHex(key));
+    return link()->call(
+        [&](const Attempt& attempt) {
+          std::ranges::fill(entries, std::nullopt);
+          const auto stream = attempt.stub.GetPublished(&attempt.context, request);
+          for (v1::GetPublishedResponse piece; stream->Read(&piece); attempt.heard()) {
+            if (!piece.has_chunk() || piece.key() >= entries.size()) continue;
+            std::optional<std::string>& entry = entries[piece.key()];
+            (entry ? *entry : entry.emplace()) += piece.chunk();
+          }
+          return stream->Finish();
+        },
+        Stage::kLater);
+  }
+
+  const ClientOptions options_;
+  const v1::Priority priority_;
+
+  std::mutex mutex_;
+  std::shared_ptr<ServiceLink> link_;
+  std::shared_future<Greeting> greeting_;
+
+  std::mutex search_mutex_;
+  // By the tool's digest.
+  std::map<std::string, absl::Status> searches_;
+};
+
+Service::Service(ClientOptions options, v1::Priority priority)
+    : state_(std::make_unique<State>(std::move(options), priority)) {}
+
 Service::~Service() = default;
-void Service::wake() {}
-bool Service::isPrivate() const { return true; }
-absl::Status Service::offers(const toolchain::Tool&) {
-  return absl::UnimplementedError("no service");
+
+void Service::wake() { state_->wake(); }
+
+bool Service::isPrivate() const { return state_->isPrivate(); }
+
+absl::Status Service::offers(const toolchain::Tool& tool) { return state_->offers(tool); }
+
+absl::StatusOr<ToolRun> Service::run(const toolchain::Tool& tool, const toolchain::ToolCall& call,
+                                     const std::string& target, bool use_cache,
+                                     const std::stop_token& stop) {
+  return state_->run(tool, call, target, use_cache, stop);
 }
-absl::StatusOr<ToolRun> Service::run(const toolchain::Tool& tool, const toolchain::ToolCall&,
-                                     const std::string&, bool, const std::stop_token&) {
-  return offers(tool);
+
+storage::Store* Service::published() { return isPrivate() ? nullptr : state_.get(); }
+
+void Service::count(std::string_view outcome, std::string_view reason, std::string_view flag) {
+  v1::CountCommandRequest request;
+  request.set_outcome(validUtf8(outcome));
+  request.set_reason(validUtf8(reason));
+  request.set_flag(validUtf8(flag));
+  state_->count(request);
 }
-storage::Store* Service::published() { return nullptr; }
-void Service::count(std::string_view, std::string_view, std::string_view) {}
 
 }  // namespace passmill::launcher

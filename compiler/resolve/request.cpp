@@ -21,12 +21,7 @@ absl::Status check(const v1::CompileRequest& request, const v1::DescribeResponse
   if (!v1::Priority_IsValid(request.priority())) {
     return absl::InvalidArgumentError("the priority is unknown");
   }
-  if (const std::string& required = request.require_toolchain();
-      !required.empty() && required != known.toolchain()) {
-    return absl::FailedPreconditionError("the daemon has the toolchain " + known.toolchain() +
-                                         ", and the request requires '" + excerpt(required) + "'");
-  }
-  return absl::OkStatus();
+  return checkToolchain(request.require_toolchain(), known);
 }
 
 absl::Status addTarget(const std::string& spelling, const v1::Options& requested,
@@ -45,6 +40,12 @@ absl::Status addTarget(const std::string& spelling, const v1::Options& requested
 }
 
 }  // namespace
+
+absl::Status checkToolchain(const std::string& required, const v1::DescribeResponse& known) {
+  if (required.empty() || required == known.toolchain()) return absl::OkStatus();
+  return absl::FailedPreconditionError("the daemon has the toolchain " + known.toolchain() +
+                                       ", and the request requires '" + excerpt(required) + "'");
+}
 
 absl::StatusOr<std::vector<TargetJob>> resolveRequest(const v1::CompileRequest& request,
                                                       const v1::DescribeResponse& known) {

@@ -6,9 +6,12 @@
 #include "compiler/worker/sandbox.h"
 
 #include <fcntl.h>
+#include <linux/filter.h>
 #include <linux/landlock.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -20,16 +23,18 @@
 #include <memory>
 
 #include "support/files.h"
-#include "support/unique_fd.h"
 
-namespace passmill::compiler {
+namespace passmill::worker {
 namespace {
+
+namespace fs = std::filesystem;
 
 constexpr uint64_t kFirstAbiRights = (LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1;
 
 // What the dynamic loader needs to start ptxas.
-constexpr std::array kLoaderPaths = {"/etc/ld.so.cache", "/lib64", "/usr/lib64",
-                                     "/lib/" PASSMILL_MULTIARCH, "/usr/lib/" PASSMILL_MULTIARCH};
+constexpr const char* kLoaderCache = "/etc/ld.so.cache";
+constexpr std::array kLibraryFolders = {"/lib64", "/usr/lib64", "/lib/" PASSMILL_MULTIARCH,
+                                        "/usr/lib/" PASSMILL_MULTIARCH};
 
 // A name that this architecture lacks is skipped.
 constexpr std::array kAllowedCalls = {
@@ -37,54 +42,56 @@ constexpr std::array kAllowedCalls = {
     "close", "dup", "dup2", "dup3", "fstat", "fstatfs", "ftruncate", "lseek", "memfd_create",
     "pread64", "pwrite64", "read", "readv", "recvfrom", "sendto", "write", "writev",
     // The loader and the C library look at paths.
-    "access", "getcwd", "newfstatat", "readlink", "readlinkat", "stat", "statx",
+    "access", "faccessat", "faccessat2", "getcwd", "lstat", "newfstatat", "readlink", "readlinkat",
+    "stat", "statx",
     // Landlock keeps these to the scratch folder.
-    "unlink", "unlinkat",
+    "rename", "renameat", "unlink", "unlinkat",
     // Memory.
     "brk", "madvise", "mmap", "mprotect", "mremap", "munmap",
-    // Threads and children.
+    // Threads and programs.
     "arch_prctl", "execve", "exit", "exit_group", "futex", "restart_syscall", "rseq",
     "rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sched_get_priority_max",
     "sched_get_priority_min", "sched_getaffinity", "sched_yield", "set_robust_list",
-    "set_tid_address", "sigaltstack", "vfork", "wait4",
+    "set_tid_address", "sigaltstack", "wait4",
     // The time, and facts about this process.
     "clock_gettime", "clock_nanosleep", "getcpu", "getegid", "geteuid", "getgid", "getpid",
-    "getppid", "getrandom", "getrusage", "gettid", "gettimeofday", "getuid", "sysinfo", "uname"};
+    "getppid", "getrandom", "getrusage", "gettid", "gettimeofday", "getuid", "nanosleep", "sysinfo",
+    "time", "uname"};
 
-llvm::Error failure(const char* what) {
-  return llvm::createStringError(llvm::Twine(what) + ": " + lastError());
-}
-
-llvm::Error restrictFiles(llvm::ArrayRef<std::string> programs, const std::string& scratch_folder) {
+// Null on failure, with the cause in `fault`.
+UniqueFd makeRuleset(Sandbox::For user, std::span<const fs::path> programs,
+                     const fs::path& scratch_folder, std::string& fault) {
   landlock_ruleset_attr attributes{};
   attributes.handled_access_fs = kFirstAbiRights;
-  const UniqueFd ruleset(
+  UniqueFd ruleset(
       static_cast<int>(syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0)));
-  if (!ruleset) return failure("Landlock is not available (it needs Linux 5.13 or newer)");
+  if (!ruleset) {
+    fault = "Landlock is not available (it needs Linux 5.13 or newer): " + lastError();
+    return {};
+  }
 
   constexpr uint64_t kRun = LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_EXECUTE;
   std::map<std::string, uint64_t> rights = {
       {scratch_folder, LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE |
                            LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_REMOVE_FILE}};
-  for (const std::string& program : programs) {
-    rights[program] = kRun;
-    for (const char* path : kLoaderPaths) rights[path] = kRun;
+  for (const fs::path& program : programs) rights[program] = rights[kLoaderCache] = kRun;
+  if (user == Sandbox::For::kWorker && !programs.empty()) {
+    for (const char* folder : kLibraryFolders) rights[folder] = kRun;
   }
   for (const auto& [path, access] : rights) {
     const UniqueFd place(open(path.c_str(), O_PATH | O_CLOEXEC));
     if (!place) continue;
     const landlock_path_beneath_attr rule{.allowed_access = access, .parent_fd = place.get()};
     if (syscall(SYS_landlock_add_rule, ruleset.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0) != 0) {
-      return failure("Landlock refused a rule");
+      fault = "Landlock refused a rule: " + lastError();
+      return {};
     }
   }
-  if (syscall(SYS_landlock_restrict_self, ruleset.get(), 0) != 0) {
-    return failure("Landlock refused the rules");
-  }
-  return llvm::Error::success();
+  return ruleset;
 }
 
-llvm::Error restrictCalls() {
+// Empty on failure.
+std::string compileFilter(Sandbox::For user) {
   const std::unique_ptr<void, decltype(&seccomp_release)> filter(
       seccomp_init(SCMP_ACT_ERRNO(EPERM)), &seccomp_release);
   int status = filter ? 0 : -ENOMEM;
@@ -103,23 +110,41 @@ llvm::Error restrictCalls() {
 
   for (const char* name : kAllowedCalls) rule(SCMP_ACT_ALLOW, name, {});
   // O_TRUNC empties a file that is opened for reading only, which the first ABI lets pass.
-  allowIf("openat", 2, O_ACCMODE | O_TRUNC, O_RDONLY);
-  allowIf("openat", 2, O_ACCMODE, O_WRONLY);
-  allowIf("openat", 2, O_ACCMODE, O_RDWR);
+  for (const auto& [name, flags] : {std::pair("open", 1U), {"openat", 2U}}) {
+    allowIf(name, flags, O_ACCMODE | O_TRUNC, O_RDONLY);
+    allowIf(name, flags, O_ACCMODE, O_WRONLY);
+    allowIf(name, flags, O_ACCMODE, O_RDWR);
+  }
   // Not F_SETOWN, which sends signals.
   for (const int command : {F_GETFD, F_SETFD, F_GETFL}) allowIf("fcntl", 1, kInt, command);
   for (const int option : {PR_SET_PDEATHSIG, PR_SET_NAME}) allowIf("prctl", 0, kInt, option);
   // Threads only. The flags of clone3 are out of seccomp's sight; on ENOSYS, libc uses clone.
   allowIf("clone", 0, CLONE_THREAD, CLONE_THREAD);
   rule(SCMP_ACT_ERRNO(ENOSYS), "clone3", {});
-  // vfork, where the architecture has no call of that name.
-  allowIf("clone", 0, kInt, CLONE_VM | CLONE_VFORK | SIGCHLD);
+  if (user == Sandbox::For::kWorker) {
+    rule(SCMP_ACT_ALLOW, "vfork", {});
+    // The same, where the architecture has no call of that name.
+    allowIf("clone", 0, kInt, CLONE_VM | CLONE_VFORK | SIGCHLD);
+  } else {
+    // It is confined before its descriptors are put in place.
+    for (const char* name : {"close_range", "getdents64"}) rule(SCMP_ACT_ALLOW, name, {});
+    allowIf("fcntl", 1, kInt, F_DUPFD_CLOEXEC);
+  }
   // Reading this process's own limits.
   rule(SCMP_ACT_ALLOW, "prlimit64", {{0, SCMP_CMP_EQ, 0, 0}, {2, SCMP_CMP_EQ, 0, 0}});
 
-  if (status == 0) status = seccomp_load(filter.get());
-  errno = -status;
-  return status == 0 ? llvm::Error::success() : failure("seccomp is not available");
+  const UniqueFd file(memfd_create("filter", MFD_CLOEXEC));
+  std::string program;
+  const bool made = status == 0 && file && seccomp_export_bpf(filter.get(), file.get()) == 0 &&
+                    lseek(file.get(), 0, SEEK_SET) == 0 && readAll(file.get(), program);
+  return made ? program : "";
+}
+
+// Compiling one takes milliseconds.
+template <Sandbox::For User>
+const std::string& filterFor() {
+  static const std::string filter = compileFilter(User);
+  return filter;
 }
 
 }  // namespace
@@ -134,15 +159,27 @@ void setResourceLimit(int resource, uint64_t value) {
 void limitResources(uint64_t output_bytes) {
   constexpr uint64_t kMiB = uint64_t{1} << 20;
   setResourceLimit(RLIMIT_STACK, 64 * kMiB);
-  // Scratch files hold assembly and objects, which are larger than the output that they become.
-  setResourceLimit(RLIMIT_FSIZE, (2 * output_bytes) + kMiB);
+  setResourceLimit(RLIMIT_FSIZE, maxScratchFileBytes(output_bytes));
 }
 
-llvm::Error enterSandbox(llvm::ArrayRef<std::string> programs, const std::string& scratch_folder) {
-  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return failure("cannot drop privileges");
-  // Half a sandbox is better than none, for a private daemon.
-  llvm::Error files = restrictFiles(programs, scratch_folder);
-  return llvm::joinErrors(std::move(files), restrictCalls());
+void volunteerForOomKiller() {
+  const UniqueFd score(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
+  writeAll(score.get(), "1000");
 }
 
-}  // namespace passmill::compiler
+Sandbox::Sandbox(For user, std::span<const fs::path> programs, const fs::path& scratch_folder)
+    : ruleset_(makeRuleset(user, programs, scratch_folder, fault_)),
+      filter_(user == For::kWorker ? filterFor<For::kWorker>() : filterFor<For::kTool>()) {
+  if (filter_.empty() && fault_.empty()) fault_ = "seccomp is not available";
+}
+
+bool Sandbox::enter() const {
+  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return false;
+  const bool files = !ruleset_ || syscall(SYS_landlock_restrict_self, ruleset_.get(), 0) == 0;
+  const sock_fprog program{
+      .len = static_cast<uint16_t>(filter_.size() / sizeof(sock_filter)),
+      .filter = reinterpret_cast<sock_filter*>(const_cast<char*>(filter_.data()))};
+  return (filter_.empty() || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0) && files;
+}
+
+}  // namespace passmill::worker

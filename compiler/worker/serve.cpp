@@ -13,7 +13,6 @@
 #include "compiler/worker/sandbox.h"
 #include "support/files.h"
 #include "support/text.h"
-#include "support/unique_fd.h"
 
 namespace passmill::compiler {
 namespace {
@@ -27,10 +26,11 @@ bool receive(google::protobuf::Message& message) {
   return frame && message.ParseFromString(*frame);
 }
 
-// If the kernel runs out of memory, it should take a worker and not the daemon.
-void volunteerForOomKiller() {
-  const UniqueFd score(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
-  writeAll(score.get(), "1000");
+// Returns what is missing from the sandbox, if anything.
+std::string enterSandbox(llvm::ArrayRef<std::string> programs, const std::string& scratch_folder) {
+  const std::vector<std::filesystem::path> paths(programs.begin(), programs.end());
+  const worker::Sandbox sandbox(worker::Sandbox::For::kWorker, paths, scratch_folder);
+  return sandbox.enter() ? sandbox.fault() : "the kernel refused the sandbox: " + lastError();
 }
 
 worker::Hello introduce(const Backends& backends, const std::string& sandbox_error) {
@@ -61,14 +61,13 @@ int serve() {
   fcntl(worker::kSocketFd, F_SETFD, FD_CLOEXEC);
   auto& breadcrumb = *static_cast<worker::Breadcrumb*>(page);
 
-  setResourceLimit(RLIMIT_CORE, 0);
-  limitResources(setup.limits().output_bytes());
-  volunteerForOomKiller();
+  worker::setResourceLimit(RLIMIT_CORE, 0);
+  worker::limitResources(setup.limits().output_bytes());
+  worker::volunteerForOomKiller();
   catchFatalErrors(OnAbort::kExit);
   setenv("TMPDIR", setup.scratch_folder().c_str(), 1);
   const Backends backends(ToolFiles({setup.vendor_files().begin(), setup.vendor_files().end()}));
-  const std::string sandbox_error =
-      llvm::toString(enterSandbox(backends.programs(), setup.scratch_folder()));
+  const std::string sandbox_error = enterSandbox(backends.programs(), setup.scratch_folder());
   if (!send(introduce(backends, sandbox_error))) return 1;
 
   bool connected = true;

@@ -117,7 +117,7 @@ absl::StatusOr<bool> run(const Command& command) {
   v1::Limits limits;
   limits.set_nesting(command.max_nesting);
   limits.set_output_bytes(resolve::kDefaultOutputBytes);
-  limitResources(limits.output_bytes());
+  worker::limitResources(limits.output_bytes());
   catchFatalErrors(OnAbort::kTrap);
   const Backends backends(
       ToolFiles(resolve::VendorFileSearch(command.folders, /*is_private=*/false).find()));

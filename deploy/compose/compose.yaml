@@ -7,6 +7,7 @@ x-build: &build
   context: ../..
   args:
     ACCEPT_CUDA_EULA: ${ACCEPT_CUDA_EULA:-no}
+    TOOLCHAIN_PACKAGES: ${TOOLCHAIN_PACKAGES:-}
 
 x-confined: &confined
   restart: unless-stopped
@@ -45,6 +46,8 @@ services:
       - --shared-cache=redis://redis:6379
       - --shared-cache-password-file=/etc/passmill/redis-password
       - --shared-cache-secret-file=/etc/passmill/shared-cache-secret
+    environment:
+      PASSMILL_TOOLCHAIN: ${TOOLCHAINS:-}
     ports:
       - ${SERVER_ADDRESS:-127.0.0.1}:7455:7455
       - 127.0.0.1:9455:9455
@@ -53,6 +56,7 @@ services:
     volumes:
       - passmill-secrets:/etc/passmill:ro
       - cache:/var/cache/passmill
+      - ${TOOLCHAIN_FOLDER:-toolchains}:/toolchains:ro
     # The longest job may take 10 minutes.
     stop_grace_period: 11m
     depends_on:
@@ -110,3 +114,4 @@ volumes:
   passmill-secrets:
   prometheus:
   redis-secrets:
+  toolchains:

@@ -11,6 +11,10 @@ struct Tenant {
   // Tenants of one space share keys, statistics and worker processes.
   std::string space = {};
   bool admin = false;
+  bool publisher = false;
+
+  // What is published goes into other people's builds unchecked.
+  [[nodiscard]] bool mayPublish() const { return publisher || admin; }
 };
 
 }  // namespace passmill::server

@@ -36,7 +36,7 @@ TokenFile::TokenFile(std::string_view contents) {
 }
 
 std::string TokenFile::addLine(const std::vector<std::string>& words) {
-  if (words.size() < 2) return "expected TENANT TOKEN [admin] [namespace=NAME]";
+  if (words.size() < 2) return "expected TENANT TOKEN [admin] [publish] [namespace=NAME]";
   const std::string& name = words[0];
   if (!isName(name)) return "a tenant's name is up to 64 letters, digits and ._@-";
   // The prefixes keep a tenant out of a namespace that happens to have its name.
@@ -44,10 +44,12 @@ std::string TokenFile::addLine(const std::vector<std::string>& words) {
   for (size_t i = 2; i < words.size(); ++i) {
     if (words[i] == "admin") {
       tenant.admin = true;
+    } else if (words[i] == "publish") {
+      tenant.publisher = true;
     } else if (words[i].starts_with(kNamespace) && isName(words[i].substr(kNamespace.size()))) {
       tenant.space = "namespace " + words[i].substr(kNamespace.size());
     } else {
-      return "only 'admin' and 'namespace=NAME' can follow the token";
+      return "only 'admin', 'publish' and 'namespace=NAME' can follow the token";
     }
   }
   if (words[1] == "-") {

@@ -1,10 +1,11 @@
-// The token file. Format version 1 has one line for each credential:
+// The token file. Format version 2 has one line for each credential:
 //
-//   line       = [ TENANT credential { "admin" | "namespace=" NAME } ] [ "#" comment ]
+//   line       = [ TENANT credential { "admin" | "publish" | "namespace=" NAME } ] [ "#" comment ]
 //   credential = TOKEN | "-"
 //
 // "-" stands for a client certificate with the tenant's name. A certificate has only what its own
-// line gives it, and without a line it is no relation of a tenant that has tokens.
+// line gives it, and without a line it is no relation of a tenant that has tokens. Version 1 lacked
+// "publish".
 #pragma once
 
 #include <map>

@@ -32,6 +32,15 @@ uint64_t whole(double value) { return static_cast<uint64_t>(value); }
 
 }  // namespace
 
+std::string refusalName(const absl::Status& status) {
+  if (absl::IsInvalidArgument(status)) return "invalid";
+  if (absl::IsResourceExhausted(status)) return "overloaded";
+  if (absl::IsFailedPrecondition(status)) return "toolchain";
+  if (absl::IsPermissionDenied(status)) return "denied";
+  if (absl::IsOutOfRange(status)) return "limit";
+  return absl::IsCancelled(status) ? "cancelled" : "unavailable";
+}
+
 Metrics::Metrics()
     : queue_depth(gauges(registry_, "passmill_queue_depth", "Jobs waiting for a worker.").Add({})),
       queue_wait(histograms(registry_, "passmill_queue_wait_seconds", "Time from queue to worker.")

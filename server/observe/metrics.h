@@ -1,7 +1,8 @@
-// The daemon's Prometheus metrics, and its statistics. No label holds a user's text.
+// The daemon's Prometheus metrics, and its statistics. No label here holds a user's text.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/status/status.h>
 #include <prometheus/counter.h>
 #include <prometheus/gauge.h>
 #include <prometheus/histogram.h>
@@ -27,6 +28,9 @@ enum class Restart : uint8_t {
   kCancelled,
   kToolchain,
 };
+
+// The outcome that a request with this status is counted under.
+std::string refusalName(const absl::Status& status);
 
 class Metrics {
   // First, because the metrics below live in it.

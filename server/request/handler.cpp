@@ -58,13 +58,6 @@ absl::StatusOr<std::string> bundleOf(v1::Result& result) {
   }
 }
 
-std::string refusalName(absl::StatusCode code) {
-  if (code == absl::StatusCode::kInvalidArgument) return "invalid";
-  if (code == absl::StatusCode::kResourceExhausted) return "overloaded";
-  if (code == absl::StatusCode::kFailedPrecondition) return "toolchain";
-  return code == absl::StatusCode::kCancelled ? "cancelled" : "unavailable";
-}
-
 }  // namespace
 
 absl::StatusOr<Reply> RequestHandler::answer(const Arrival& arrival,
@@ -130,7 +123,7 @@ absl::StatusOr<Reply> RequestHandler::compile(const Arrival& arrival, v1::Compil
   common.interactive = request.priority() != v1::PRIORITY_BATCH;
   common.use_cache = !request.no_cache();
   common.trace = request.trace();
-  common.lane = ++lanes_;
+  common.lane = newLane();
   common.name = "compile";
   common.input = std::make_shared<const std::string>(std::move(*request.mutable_module()));
   if (arrival.wanted()) common.input_hash = storage::hashFields({*common.input});
@@ -161,7 +154,7 @@ void RequestHandler::record(const Arrival& arrival, const Caller& caller,
   if (reply.ok()) {
     metrics_.countLatency(std::ranges::all_of(response.results(), &v1::Result::cached), seconds);
   } else {
-    metrics_.countRefusal(space, refusalName(reply.status().code()));
+    metrics_.countRefusal(space, refusalName(reply.status()));
   }
   if (arrival.wanted()) metrics_.received_bytes.Increment(static_cast<double>(arrival.input_bytes));
   logRequest(caller.peer, caller.tenant.name, arrival.input_bytes, seconds, reply.status(),
@@ -183,7 +176,7 @@ absl::StatusOr<std::string> RequestHandler::bundle(const v1::BundleRequest& requ
   Task task;
   task.tenant = caller.tenant;
   task.use_cache = false;
-  task.lane = ++lanes_;
+  task.lane = newLane();
   task.input = std::make_shared<const std::string>(std::move(binaries));
   // The input, the bundle and the frame that carries it.
   task.memory_per_input_byte = 3;

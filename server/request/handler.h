@@ -2,7 +2,6 @@
 
 #include <absl/status/statusor.h>
 
-#include <atomic>
 #include <chrono>
 #include <string>
 
@@ -60,7 +59,6 @@ class RequestHandler {
   Nursery& nursery_;
   Dispatcher& dispatcher_;
   Metrics& metrics_;
-  std::atomic<uint64_t> lanes_ = 0;
 };
 
 }  // namespace passmill::server

@@ -2,6 +2,7 @@
 
 #include "server/access/unix_acceptor.h"
 #include "support/grpc_status.h"
+#include "support/text.h"
 
 namespace passmill::server {
 namespace {
@@ -13,6 +14,8 @@ Caller unaryCaller(grpc::ServerContext& context, const Tenant& tenant) {
           .on_progress = {}};
 }
 
+}  // namespace
+
 grpc::Status withRetryDelay(const absl::Status& status, grpc::ServerContext& context,
                             const RequestHandler& handler) {
   if (absl::IsResourceExhausted(status)) {
@@ -20,8 +23,6 @@ grpc::Status withRetryDelay(const absl::Status& status, grpc::ServerContext& con
   }
   return toGrpc(status);
 }
-
-}  // namespace
 
 grpc::Status CompilerService::Compile(grpc::ServerContext* context,
                                       const v1::CompileRequest* request,
@@ -58,8 +59,16 @@ grpc::Status CompilerService::Describe(grpc::ServerContext* context,
   const absl::StatusOr<Tenant> tenant = gate_.admit(*context);
   if (!tenant.ok()) return toGrpc(tenant.status());
   const auto toolchain = nursery_.toolchain();
-  if (toolchain.ok()) *response = (*toolchain)->description;
-  return toGrpc(toolchain.status());
+  if (!toolchain.ok()) return toGrpc(toolchain.status());
+  *response = (*toolchain)->description;
+  for (const ToolRegistry::Entry& tool : tools_.all()) {
+    v1::Component& component = *response->add_components();
+    component.set_name("tool " + std::string(toolchain::nameOf(tool->kind)));
+    component.set_found(true);
+    component.set_detail(validUtf8(tool->program.native()) + ", digest " +
+                         storage::toHex(tool->digest));
+  }
+  return grpc::Status::OK;
 }
 
 grpc::Status CompilerService::GetStats(grpc::ServerContext* context,

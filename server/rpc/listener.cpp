@@ -111,7 +111,7 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::start(
     return absl::FailedPreconditionError("cannot listen on " + settings.listen +
                                          ": the port is in use or not allowed");
   }
-  for (const char* service : {"passmill.v1.Compiler", "passmill.v1.Admin"}) {
+  for (const char* service : {"passmill.v1.Compiler", "passmill.v1.Build", "passmill.v1.Admin"}) {
     listener->server_->GetHealthCheckService()->SetServingStatus(service, true);
   }
   if (!local) {

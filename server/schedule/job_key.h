@@ -16,4 +16,10 @@ inline storage::Digest jobKey(std::string_view space, std::string_view toolchain
       {PASSMILL_VERSION, space, toolchain, job.SerializeAsString(), storage::bytesOf(input)});
 }
 
+// What a client's entry is stored under. It has fewer fields than a job's key, so no client can
+// choose a key that meets one.
+inline storage::Digest publishedKey(std::string_view space, const storage::Digest& chosen) {
+  return storage::hashFields({"published", space, storage::bytesOf(chosen)});
+}
+
 }  // namespace passmill::server

@@ -54,6 +54,17 @@ std::vector<std::optional<Cache::Hit>> Cache::find(std::span<const Digest> keys)
   return hits;
 }
 
+std::vector<std::optional<Cache::Hit>> Cache::findNewest(std::span<const Digest> keys) {
+  if (!shared_) return find(keys);
+  std::vector<std::optional<Hit>> hits(keys.size());
+  findIn(tiers_.size() - 1, keys, hits);
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (!hits[i]) hits[i] = findInMemory(keys[i]);
+  }
+  for (size_t tier = 0; tier + 1 < tiers_.size(); ++tier) findIn(tier, keys, hits);
+  return hits;
+}
+
 void Cache::findIn(size_t tier, std::span<const Digest> keys, std::span<std::optional<Hit>> hits) {
   std::vector<Digest> missing;
   for (size_t i = 0; i < keys.size(); ++i) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -9,6 +10,8 @@
 #include "worker/worker.pb.h"
 
 namespace passmill::server {
+
+struct ToolJob;
 
 // Who wants a job, and on what terms. The steps of the job's continuation inherit this.
 struct Origin {
@@ -31,9 +34,16 @@ struct Origin {
   [[nodiscard]] bool isStep() const { return depth > 0; }
 };
 
+inline uint64_t newLane() {
+  static std::atomic<uint64_t> lanes = 0;
+  return ++lanes;
+}
+
 // A job, and how the daemon is to treat it.
 struct Task : Origin {
   worker::Job job;
+  // If set, this is what runs, and `job` is empty.
+  std::shared_ptr<const ToolJob> tool;
   std::shared_ptr<const std::string> input;
   // Only the key needs it.
   storage::Digest input_hash{};

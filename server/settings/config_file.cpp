@@ -57,7 +57,8 @@ absl::StatusOr<std::string> valueIn(std::string_view text) {
 }
 
 // Empty if nothing is wrong.
-std::string addLine(std::string_view line, int number, std::map<std::string, ConfigValue>& values) {
+std::string addLine(std::string_view line, int number, const std::set<std::string>& lists,
+                    std::map<std::string, ConfigValue>& values) {
   if (isBlankOrComment(line) ||
       absl::AsciiStrToLower(std::string(withoutComment(line))) == "[default]") {
     return "";
@@ -72,18 +73,23 @@ std::string addLine(std::string_view line, int number, std::map<std::string, Con
   }
   const absl::StatusOr<std::string> value = valueIn(line.substr(equals + 1));
   if (!value.ok()) return absl::StrCat(key, " ", value.status().message());
-  const ConfigValue& first = values.try_emplace(key, ConfigValue{*value, number}).first->second;
+  ConfigValue& first = values.try_emplace(key, ConfigValue{*value, number}).first->second;
+  if (first.line != number && lists.contains(key)) {
+    first.text += ":" + *value;
+    return "";
+  }
   return first.text == *value ? "" : absl::StrCat(key, " has another value on line ", first.line);
 }
 
 }  // namespace
 
-absl::StatusOr<std::map<std::string, ConfigValue>> parseConfig(std::string_view contents) {
+absl::StatusOr<std::map<std::string, ConfigValue>> parseConfig(std::string_view contents,
+                                                               const std::set<std::string>& lists) {
   std::map<std::string, ConfigValue> values;
   int number = 0;
   const std::vector<std::string> lines = absl::StrSplit(plainText(contents), '\n');
   for (const std::string& line : lines) {
-    if (const std::string problem = addLine(line, ++number, values); !problem.empty()) {
+    if (const std::string problem = addLine(line, ++number, lists, values); !problem.empty()) {
       return absl::InvalidArgumentError(absl::StrCat("line ", number, ": ", problem));
     }
   }

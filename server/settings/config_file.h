@@ -12,6 +12,7 @@
 #include <absl/status/statusor.h>
 
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -24,6 +25,8 @@ struct ConfigValue {
 
 // By key, in lower case and with '-' for '_'. An error names the line and the key, but no value,
 // which may hold a password.
-absl::StatusOr<std::map<std::string, ConfigValue>> parseConfig(std::string_view contents);
+// A key of `lists` may stand on several lines, whose values are joined with colons.
+absl::StatusOr<std::map<std::string, ConfigValue>> parseConfig(
+    std::string_view contents, const std::set<std::string>& lists = {});
 
 }  // namespace passmill::server

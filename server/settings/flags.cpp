@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_split.h>
 
 #include <algorithm>
 
@@ -53,6 +54,13 @@ absl::Status setPath(fs::path& value, const std::string& text) {
   return absl::OkStatus();
 }
 
+absl::Status setExistingFolder(fs::path& value, const std::string& text) {
+  absl::Status status = setPath(value, text);
+  std::error_code error;
+  if (!status.ok() || fs::is_directory(value, error)) return status;
+  return takes("a folder that exists", text);
+}
+
 }  // namespace
 
 Flag textFlag(std::string name, std::string& value, std::string help) {
@@ -68,12 +76,19 @@ Flag pathFlag(std::string name, fs::path& value, std::string help) {
 }
 
 Flag existingFolderFlag(std::string name, fs::path& value, std::string help) {
-  return {std::move(name), "PATH", std::move(help), [&value](const std::string& text) {
-            absl::Status status = setPath(value, text);
-            std::error_code error;
-            if (!status.ok() || fs::is_directory(value, error)) return status;
-            return takes("a folder that exists", text);
-          }};
+  return {std::move(name), "PATH", std::move(help),
+          [&value](const std::string& text) { return setExistingFolder(value, text); }};
+}
+
+Flag folderListFlag(std::string name, std::vector<fs::path>& value, std::string help) {
+  const auto set = [&value](const std::string& text) {
+    absl::Status status;
+    for (const absl::string_view folder : absl::StrSplit(text, ':', absl::SkipEmpty())) {
+      status.Update(setExistingFolder(value.emplace_back(), std::string(folder)));
+    }
+    return status;
+  };
+  return {std::move(name), "PATH", std::move(help), set, /*is_list=*/true};
 }
 
 Flag countFlag(std::string name, unsigned& value, unsigned least, unsigned most, std::string help) {

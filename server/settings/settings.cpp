@@ -41,7 +41,8 @@ std::vector<Flag> serviceFlags(Settings& settings) {
       secondsFlag("drain-delay", settings.drain_delay_seconds, 0, kYearSeconds,
                   "Seconds between turning unhealthy and refusing requests, when stopping (0)"),
 
-      pathFlag("token-file", settings.token_file, "Lines of TENANT TOKEN [admin] [namespace=NAME]"),
+      pathFlag("token-file", settings.token_file,
+               "Lines of TENANT TOKEN [admin] [publish] [namespace=NAME]"),
       pathFlag("tls-cert", settings.tls_cert, "The daemon's certificate chain, as PEM"),
       pathFlag("tls-key", settings.tls_key, "Its private key, as PEM"),
       pathFlag("tls-ca", settings.tls_ca, "Whoever has a certificate from this CA is a tenant"),
@@ -97,6 +98,9 @@ std::vector<Flag> flagsOf(Settings& settings, LimitFlags& limits) {
     flags.push_back(existingFolderFlag(name, settings.vendor_folders[name],
                                        std::string(vendor->installation->help)));
   }
+  flags.push_back(folderListFlag(
+      "toolchain", settings.toolchains,
+      "The root of a CUDA, ROCm or LLVM installation whose tools run builds' steps; repeatable"));
   std::ranges::move(limitFlags(settings, limits), std::back_inserter(flags));
   return flags;
 }
@@ -116,6 +120,7 @@ void fillDefaults(Settings& settings, const LimitFlags& flags) {
   if (settings.is_private) {
     // Its user's shell may have the variables of a fleet, but only that user can reach it.
     settings.metrics_listen.clear();
+    settings.toolchains.clear();
     settings.token_file = settings.tls_cert = settings.tls_key = settings.tls_ca = "";
     if (settings.idle_exit_seconds == 0) settings.idle_exit_seconds = kPrivateIdleSeconds;
   }

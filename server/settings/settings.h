@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "compiler/resolve/vendor_files.h"
 #include "passmill/v1/compiler.pb.h"
@@ -38,6 +39,7 @@ struct Settings {
   double shared_cache_timeout_seconds = 0.25;
 
   resolve::GivenFolders vendor_folders;
+  std::vector<std::filesystem::path> toolchains;
 
   unsigned workers = 0;
   // For all running jobs together.

@@ -25,13 +25,18 @@ struct Given {
 // By the flag's name. The first source to give a value keeps it.
 using Values = std::map<std::string, Given>;
 
-void addFlagOrVariable(const CLI::App& app, const std::string& name, Values& values) {
+void addFlagOrVariable(const CLI::App& app, const Flag& setting, Values& values) {
+  const std::string& name = setting.name;
   const std::string flag = "--" + name;
   const std::string variable =
       "PASSMILL_" + absl::AsciiStrToUpper(absl::StrReplaceAll(name, {{"-", "_"}}));
   if (const CLI::results_t& given = app.get_option(flag)->results(); !given.empty()) {
     // A compose file or a pod passes its arguments on with their quotes.
-    values[name] = {std::string(unquoted(given.back())), flag};
+    std::string text;
+    for (const std::string& each : given) {
+      text = (setting.is_list ? text + ":" : "").append(unquoted(each));
+    }
+    values[name] = {std::move(text), flag};
   } else if (std::string text = settingVariable(variable.c_str()); !text.empty()) {
     values[name] = {std::move(text), variable + " (" + flag + ")"};
   }
@@ -49,7 +54,11 @@ absl::Status addFile(const std::filesystem::path& file, const std::vector<Flag>&
                      Values& values) {
   const absl::StatusOr<std::string> contents = readSmallFile(file, "--config");
   if (!contents.ok()) return contents.status();
-  const auto config = parseConfig(*contents);
+  std::set<std::string> lists;
+  for (const Flag& flag : flags) {
+    if (flag.is_list) lists.insert(flag.name);
+  }
+  const auto config = parseConfig(*contents, lists);
   if (!config.ok()) {
     return absl::InvalidArgumentError(absl::StrCat(file.native(), ", ", config.status().message()));
   }
@@ -92,7 +101,7 @@ std::optional<int> readFlags(const std::vector<Flag>& flags, bool& is_private, i
   }
 
   Values values;
-  for (const Flag& flag : all) addFlagOrVariable(app, flag.name, values);
+  for (const Flag& flag : all) addFlagOrVariable(app, flag, values);
   absl::Status status = setIfGiven(config, values);
   if (!file.empty()) status.Update(addFile(file, flags, values));
   for (const Flag& flag : flags) status.Update(setIfGiven(flag, values));

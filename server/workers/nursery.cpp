@@ -17,14 +17,17 @@ constexpr int kAttempts = 6;
 Nursery::Nursery(const Settings& settings, Metrics& metrics)
     : settings_(settings),
       metrics_(metrics),
-      launcher_([this](const std::stop_token& stop) { keepOneSpare(stop); }) {}
+      launcher_([this](const std::stop_token& stop) { keepOneSpare(stop); }) {
+  // While relative paths still mean what they did.
+  findToolchainFiles(settings);
+}
 
 // All workers are children of this thread, since the kernel kills them when their parent thread
 // ends.
 void Nursery::keepOneSpare(const std::stop_token& stop) {
   WorkerProcess::removeAbandonedFolders();
   std::unique_lock lock(mutex_);
-  while (changed_.wait(lock, stop, [&] { return !spare_; }) && !stop.stop_requested()) {
+  while (changed_.wait(lock, stop, [&] { return needed_ && !spare_; }) && !stop.stop_requested()) {
     lock.unlock();
     Launch launch = WorkerProcess::launch(findToolchainFiles(settings_));
     lock.lock();
@@ -35,6 +38,7 @@ void Nursery::keepOneSpare(const std::stop_token& stop) {
 
 Nursery::Launch Nursery::takeSpare() {
   std::unique_lock lock(mutex_);
+  if (!std::exchange(needed_, true)) changed_.notify_all();
   changed_.wait(lock, [&] { return returned_ || spare_; });
   if (returned_) return std::move(returned_);
   changed_.notify_all();

@@ -23,8 +23,8 @@ struct Toolchain {
   [[nodiscard]] const std::string& fingerprint() const { return description.toolchain(); }
 };
 
-// Starts worker processes, always one ahead of need, and knows the toolchain that they have.
-// It must outlive them.
+// Starts worker processes, one ahead of need once the first was needed, and knows the toolchain
+// that they have. It must outlive them.
 class Nursery {
  public:
   using Clock = std::chrono::steady_clock;
@@ -62,6 +62,7 @@ class Nursery {
 
   std::mutex mutex_;
   std::condition_variable_any changed_;
+  bool needed_ = false;
   std::optional<Launch> spare_;
   // The process that described the toolchain.
   std::unique_ptr<WorkerProcess> returned_;

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "server/observe/log.h"
+#include "server/workers/tool_process.h"
 #include "support/formatting.h"
 #include "support/results.h"
 
@@ -21,6 +22,11 @@ constexpr int kMaxAttempts = 4;
 
 // Why a running job was stopped.
 enum class Stop : uint8_t { kNone, kCancelled, kTime, kMemory, kPressure };
+
+Restart restartAfter(Stop stopped) {
+  if (stopped == Stop::kTime) return Restart::kTimeout;
+  return stopped == Stop::kCancelled ? Restart::kCancelled : Restart::kMemory;
+}
 
 worker::JobResult failure(v1::Outcome outcome, std::string_view message) {
   worker::JobResult reply;
@@ -49,10 +55,12 @@ class Worker {
     // A private daemon on a large machine may never need most of its workers.
     if (!settings_.is_private) prepare().IgnoreError();
     while (const std::shared_ptr<JobQueue::Entry> entry = queue_.pop(stop)) {
-      std::optional<absl::StatusOr<worker::JobResult>> reply = execute(*entry, stop);
+      std::optional<absl::StatusOr<worker::JobResult>> reply =
+          entry->task.tool ? executeTool(*entry, stop) : execute(*entry, stop);
       queue_.release(entry, /*requeue=*/!reply);
       if (reply) deliver(entry, *std::move(reply));
       if (stop.stop_requested()) return;
+      if (entry->task.tool) continue;
       if (process_ && process_->residentBytes() > kMaxIdleBytes) discard(Restart::kMemory);
       if (!process_) prepare().IgnoreError();
     }
@@ -120,7 +128,11 @@ class Worker {
         if (reply->retire()) discard(Restart::kBackendError);
         return *std::move(reply);
       }
-      if (stopped != Stop::kNone) return afterStop(stopped);
+      if (stopped != Stop::kNone) {
+        const std::string place = process_->breadcrumb()->describe();
+        discard(restartAfter(stopped));
+        return afterStop(stopped, place);
+      }
 
       const WorkerProcess::Death death = process_->reap();
       const std::string place = process_->breadcrumb()->describe();
@@ -141,20 +153,8 @@ class Worker {
     queue_.attach(entry, process_->breadcrumb());
     const auto wall_start = std::chrono::system_clock::now();
     const Clock::time_point start = Clock::now();
-    const auto elapsed = [&] {
-      return std::chrono::duration<double>(Clock::now() - start).count();
-    };
     auto reply = process_->run(entry.task.job, *entry.task.input, [&] {
-      const uint64_t resident = process_->residentBytes();
-      if (entry.cancelled || stop.stop_requested()) {
-        stopped = Stop::kCancelled;
-      } else if (elapsed() > settings_.limits.job_seconds()) {
-        stopped = Stop::kTime;
-      } else if (resident > settings_.limits.job_memory_bytes()) {
-        stopped = Stop::kMemory;
-      } else if (!queue_.admitMemory(entry, resident)) {
-        stopped = Stop::kPressure;
-      }
+      stopped = reasonToStop(entry, stop, start, process_->residentBytes());
       return stopped == Stop::kNone;
     });
     if (reply && entry.task.trace) {
@@ -170,15 +170,40 @@ class Worker {
     return reply;
   }
 
-  std::optional<absl::StatusOr<worker::JobResult>> afterStop(Stop stopped) {
-    const std::string place = process_->breadcrumb()->describe();
+  // A tool is a process of its own, so the worker's is left as it is.
+  std::optional<absl::StatusOr<worker::JobResult>> executeTool(JobQueue::Entry& entry,
+                                                               const std::stop_token& stop) {
+    const Clock::time_point start = Clock::now();
+    Stop stopped = Stop::kNone;
+    absl::StatusOr<v1::Result> result =
+        runTool(*entry.task.tool, settings_, [&](uint64_t resident) {
+          stopped = reasonToStop(entry, stop, start, resident);
+          return stopped == Stop::kNone;
+        });
+    if (stopped != Stop::kNone) return afterStop(stopped, "in " + entry.task.name);
+    if (!result.ok()) return result.status();
+    metrics_.countJob(entry.task.tenant.space, *result);
+    worker::JobResult reply;
+    *reply.mutable_result() = *std::move(result);
+    return reply;
+  }
+
+  Stop reasonToStop(JobQueue::Entry& entry, const std::stop_token& stop, Clock::time_point start,
+                    uint64_t resident) {
+    if (entry.cancelled || stop.stop_requested()) return Stop::kCancelled;
+    const std::chrono::duration<double> elapsed = Clock::now() - start;
+    if (elapsed.count() > settings_.limits.job_seconds()) return Stop::kTime;
+    if (resident > settings_.limits.job_memory_bytes()) return Stop::kMemory;
+    return queue_.admitMemory(entry, resident) ? Stop::kNone : Stop::kPressure;
+  }
+
+  std::optional<absl::StatusOr<worker::JobResult>> afterStop(Stop stopped,
+                                                             const std::string& place) {
     if (stopped == Stop::kTime) {
-      discard(Restart::kTimeout);
       return failure(v1::OUTCOME_TIMEOUT,
                      absl::StrCat("timed out ", place, ": the daemon's limit for a job is ",
                                   settings_.limits.job_seconds(), " s (--max-job-seconds)"));
     }
-    discard(stopped == Stop::kCancelled ? Restart::kCancelled : Restart::kMemory);
     if (stopped != Stop::kMemory) return std::nullopt;
     return failure(
         v1::OUTCOME_LIMIT,

@@ -23,6 +23,8 @@ using Clock = std::chrono::steady_clock;
 constexpr timeval kTick = {.tv_sec = 0, .tv_usec = 10'000};
 constexpr auto kStartTimeout = std::chrono::seconds(60);
 
+}  // namespace
+
 uint64_t residentBytesOf(pid_t pid) {
   uint64_t total_pages = 0;
   uint64_t resident_pages = 0;
@@ -30,7 +32,10 @@ uint64_t residentBytesOf(pid_t pid) {
   return resident_pages * static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
 }
 
-}  // namespace
+std::string describeSignal(int signal) {
+  const char* description = sigdescr_np(signal);
+  return absl::StrCat("signal ", signal, ", ", description ? description : "unknown");
+}
 
 absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::launch(const ToolchainFiles& files) {
   const auto failure = [&] {
@@ -81,7 +86,7 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::launch(const Toolc
   return process;
 }
 
-void WorkerProcess::removeAbandonedFolders() { TemporaryFolder::removeAbandoned(kFolderPrefix); }
+void WorkerProcess::removeAbandonedFolders() { TemporaryFolder::removeAbandoned(kScratchPrefix); }
 
 absl::Status WorkerProcess::greet() {
   if (hello_.has_description()) return absl::OkStatus();
@@ -133,8 +138,7 @@ WorkerProcess::Death WorkerProcess::reap() {
     death.cause = "it stopped making sense";
   } else if (const int signal = status.signal; signal != 0) {
     death.killed = signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
-    const char* description = sigdescr_np(signal);
-    death.cause = absl::StrCat("signal ", signal, ", ", description ? description : "unknown");
+    death.cause = describeSignal(signal);
   } else {
     death.killed = status.code == worker::kExitKilledFromOutside;
     death.cause = death.killed ? breadcrumb_->pass.get() + " was killed"

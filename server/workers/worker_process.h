@@ -16,6 +16,13 @@
 
 namespace passmill::server {
 
+// Of the folders that workers and tools write in.
+inline constexpr std::string_view kScratchPrefix = "passmill-worker-";
+
+uint64_t residentBytesOf(pid_t pid);
+// Such as "signal 11, Segmentation fault".
+std::string describeSignal(int signal);
+
 // One passmill-worker. Destroying this kills it, and the tool that it may be running.
 class WorkerProcess {
  public:
@@ -50,12 +57,10 @@ class WorkerProcess {
   Death reap();
 
  private:
-  static constexpr std::string_view kFolderPrefix = "passmill-worker-";
-
   WorkerProcess() = default;
 
   // A worker runs without one if none could be made. Few jobs need it.
-  TemporaryFolder scratch_{kFolderPrefix};
+  TemporaryFolder scratch_{kScratchPrefix};
   UniqueFd socket_;
   // Its standard output and standard error.
   UniqueFd output_;

@@ -4,13 +4,14 @@ from typing import Any
 
 import grpc
 
+from passmill.v1 import build_pb2 as build_pb
 from passmill.v1 import compiler_pb2 as pb
 
-__all__ = ["Api", "pb"]
+__all__ = ["Api", "build_pb", "pb"]
 
 
 class Api:
-    """One connection to the Compiler service."""
+    """One connection to the Compiler and Build services."""
 
     def __init__(self, address: str) -> None:
         self.channel = grpc.insecure_channel(
@@ -27,10 +28,18 @@ class Api:
         self.bundle = self._method("Bundle")
         self.describe = self._method("Describe")
         self.get_stats = self._method("GetStats")
+        self.greet = self._method("Greet")
+        self.run_tool = self._method("RunTool", "stream_stream")
+        self.publish = self._method("Publish", "stream_stream")
+        self.get_published = self._method("GetPublished", "unary_stream")
+        self.count_command = self._method("CountCommand")
 
     def _method(self, name: str, shape: str = "unary_unary") -> Any:
+        service, messages = (
+            ("Compiler", pb) if hasattr(pb, f"{name}Request") else ("Build", build_pb)
+        )
         return getattr(self.channel, shape)(
-            f"/passmill.v1.Compiler/{name}",
-            request_serializer=getattr(pb, f"{name}Request").SerializeToString,
-            response_deserializer=getattr(pb, f"{name}Response").FromString,
+            f"/passmill.v1.{service}/{name}",
+            request_serializer=getattr(messages, f"{name}Request").SerializeToString,
+            response_deserializer=getattr(messages, f"{name}Response").FromString,
         )

@@ -24,8 +24,19 @@ settings:
   # A stopping pod is given the drain delay, this long, and another 30 s.
   max-job-seconds: 600
 
+# CUDA, ROCm or LLVM installations, whose programs run the steps of `passmill cc`. Each is a volume,
+# mounted read-only at /toolchains/NAME. `root` is the installation's folder within it.
+#   cuda-13:
+#     volume: {image: {reference: YOUR_REGISTRY/cuda-devel:13.0}}
+#     root: usr/local/cuda-13.0
+#   rocm-7:
+#     volume: {persistentVolumeClaim: {claimName: rocm-7, readOnly: true}}
+# For one that is in the daemon's image, set settings.toolchain.
+toolchains: {}
+
 # Each tenant gets a generated token, under the key NAME.token of the Secret RELEASE-tokens.
 #   admin: true        may clear the cache and stop a daemon
+#   publish: true      may store what it compiled on its own machines, for its whole namespace
 #   namespace: NAME    shares cached results with the tenants that name the same one
 #   certificate: true  has no token, and shows a certificate of tls.clientCaSecret instead
 tenants:

@@ -15,7 +15,8 @@ EVERYTHING = {
     "dashboard": {"enabled": True},
     "sharedCache": {"url": "redis://127.0.0.1:6379"},
     "sidecars": [{"name": "stunnel", "image": "stunnel"}],
-    "tenants": {"ci": {"admin": True, "namespace": "team"}},
+    "tenants": {"ci": {"admin": True, "namespace": "team", "publish": True}},
+    "toolchains": {"cuda": {"volume": {"persistentVolumeClaim": {"claimName": "cuda"}}}},
 }
 
 
@@ -43,6 +44,10 @@ def run_pod(pod, secrets, root):
     volumes = {volume["name"]: volume for volume in pod["volumes"]}
     for mount in container["volumeMounts"]:
         folder = root / mount["mountPath"][1:]
+        if "hostPath" in volumes[mount["name"]]:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            folder.symlink_to(volumes[mount["name"]]["hostPath"]["path"])
+            continue
         folder.mkdir(parents=True)
         projected = volumes[mount["name"]].get("projected", {"sources": []})
         for source in projected["sources"]:

@@ -13,6 +13,8 @@ from harness.daemon import wait_for
 from harness.fleet import PASSWORD, Redis
 from harness.places import PROGRAMS
 from harness.prometheus import fetch
+from harness.requirements import require_cuda
+from harness.tools import CLANG_ROOT
 
 
 def pod_in(objects):
@@ -78,6 +80,23 @@ def test_two_pods_share_results_between_a_token_and_a_certificate(folder):
             assert result["cached"]
 
 
+def test_a_pod_registers_several_toolchains_and_a_tenant_may_publish(folder):
+    toolchains = {
+        "cuda": {"volume": {"hostPath": {"path": str(require_cuda())}}},
+        "llvm": {
+            "volume": {"hostPath": {"path": "/usr"}},
+            "root": str(CLANG_ROOT.relative_to("/usr")),
+        },
+    }
+    objects = render({"toolchains": toolchains, "tenants": {"ci": {"publish": True}}})
+    pod, secrets = pod_in(objects), secrets_in(objects)
+    assert secrets["passmill-tokens"]["tokens"].splitlines()[0].endswith(" publish")
+    mounts = [m for m in pod["containers"][0]["volumeMounts"] if "toolchain" in m["name"]]
+    assert [mount["readOnly"] for mount in mounts] == [True, True]
+    with run_pod(pod, secrets, folder / "pod") as daemon:
+        assert {tool["kind"] for tool in daemon.events("tool")} >= {"ptxas", "clang"}
+
+
 def test_secrets_of_the_users_own_replace_the_generated_ones():
     objects = render(
         {
@@ -123,6 +142,8 @@ def test_monitoring_is_wired_to_this_release(folder):
         ({"tenants": {"ci": {"certificate": True}}}, "needs tls.clientCaSecret"),
         ({"tenants": {"ci admin": {}}}, "ci admin"),
         ({"autoscaling": {"enable": True}}, "enable"),
+        ({"toolchains": {"cuda": {"root": "usr"}}}, "volume"),
+        ({"toolchains": {"cuda-13.0": {"volume": {"emptyDir": {}}}}}, "cuda-13.0"),
         ({"replicaCount": 3}, "replicaCount"),
     ],
 )

@@ -17,8 +17,10 @@ from e2e.deploy.deployed import (
     place,
 )
 from harness.commands import output
-from harness.daemon import wait_for
+from harness.daemon import Daemon, wait_for
 from harness.fleet import Redis
+from harness.requirements import require_cuda
+from harness.tools import CLANG_ROOT
 
 
 class Stack:
@@ -66,6 +68,28 @@ def test_the_daemon_serves_its_tenants_and_fills_redis(stack, folder):
         assert "NOAUTH" in output(*count)
         password = (stack.root("passmill") / "etc/passmill/redis-password").read_text().strip()
         assert int(output(*count, env=os.environ | {"REDISCLI_AUTH": password})) > 0
+
+
+def test_the_daemon_registers_the_toolchains_of_a_mounted_folder(folder):
+    (host := folder / "host").mkdir()
+    (host / "cuda").symlink_to(require_cuda())
+    (host / "llvm").symlink_to(CLANG_ROOT)
+    stack = Stack(
+        folder, TOOLCHAIN_FOLDER=str(host), TOOLCHAINS="/toolchains/cuda:/toolchains/llvm"
+    )
+    root = stack.root("passmill")
+    roots = moved(stack.services["passmill"]["environment"]["PASSMILL_TOOLCHAIN"].split(":"), root)
+    with Daemon(root, environment={"PASSMILL_TOOLCHAIN": ":".join(roots)}) as daemon:
+        assert {tool["kind"] for tool in daemon.events("tool")} >= {"ptxas", "clang"}
+
+
+def test_a_tenant_has_one_token_that_reads_and_one_that_publishes(stack):
+    publisher, reader = stack.secrets("publisher", "ci"), stack.secrets("token", "ci")
+    assert (stack.secrets("publisher", "ci"), stack.secrets("token", "ci")) == (publisher, reader)
+    tokens = stack.root("passmill") / "etc/passmill/tokens"
+    assert tokens.read_text().splitlines()[1:] == [f"ci {publisher} publish", f"ci {reader}"]
+    stack.secrets("revoke", "ci")
+    assert len(tokens.read_text().splitlines()) == 1
 
 
 def test_a_second_start_keeps_the_secrets_and_certifies_new_names(stack, folder):

@@ -4,18 +4,21 @@ import json
 import math
 import re
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
 import yaml
 
 from e2e.deploy.deployed import ALERTS, CHART, DASHBOARD
+from harness.api import Api, build_pb, pb
 from harness.commands import output
 from harness.compiler import Compiler
 from harness.daemon import Daemon, wait_for
 from harness.fleet import Redis
 from harness.modules import kernel
 from harness.prometheus import Prometheus
+from harness.tools import CLANG_ROOT, clang_call, run_tool
 
 ALERT_TESTS = Path(__file__).with_name("alerts.test.yaml")
 PANELS = [panel for panel in json.loads(DASHBOARD.read_text())["panels"] if panel["type"] != "row"]
@@ -38,6 +41,9 @@ def load(first, second, turn):
     for edit in range(2):
         kernels = [kernel("gfx942", stores, f"k{turn}_{i}") for i in [*range(9), 9 + edit]]
         assert first("".join(kernels), "gfx942").was_split
+    api = Api(first.daemon.address)
+    assert run_tool(api, clang_call(module)).result.outcome == pb.OUTCOME_OK
+    api.count_command(build_pb.CountCommandRequest(outcome="local", reason="flag", flag="-E"))
     # The second daemon has no memory tier.
     assert second(module, "gfx90a").cached and second(module, "gfx90a").cached
 
@@ -48,7 +54,7 @@ def scraped(folder):
     with Redis(folder) as redis:
         flags = ["--metrics-listen=127.0.0.1:0", *redis.flags()]
         with (
-            Daemon(folder / "first", *flags) as first,
+            Daemon(folder / "first", *flags, "--toolchain", CLANG_ROOT) as first,
             Daemon(folder / "second", *flags, "--memory-cache-size=0") as second,
             Prometheus(folder, *(d.started["metrics_port"] for d in (first, second))) as prometheus,
         ):
@@ -75,7 +81,8 @@ def check_dashboard(prometheus, start, end):
             graph = prometheus.graph(query, end if target.get("instant") else start, end)
             assert any(values for _, values in graph), query
             for labels, values in graph:
-                legend = re.sub(r"\{(\{\w+\})\}", r"\1", target["legendFormat"]).format(**labels)
+                legend = re.sub(r"\{(\{\w+\})\}", r"\1", target["legendFormat"])
+                legend = legend.format_map(defaultdict(str, labels))
                 peaks.setdefault(panel["title"], {})[legend] = max(values, default=0)
                 if panel["fieldConfig"]["defaults"]["unit"] == "percentunit":
                     assert all(0 <= value <= 1.001 for value in values), query
@@ -85,6 +92,7 @@ def check_dashboard(prometheus, start, end):
     assert drawn["Hit rate by tier"] == {"memory", "disk", "shared", "merged"}
     assert drawn["Traffic"] == {"gfx942", "gfx90a", "gfx1100"}
     assert drawn["Errors"] == {"error"}
+    assert drawn["Tool steps"] == {"clang"} and drawn["Local runs"] == {"flag -E"}
     assert len(drawn["Costliest passes"]) == 10
     assert peaks["Workers"]["all"] == 4
     assert peaks["Daemons"] == {"Daemons": 2} and peaks["Toolchains"] == {"Toolchains": 1}

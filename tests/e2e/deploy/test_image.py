@@ -10,12 +10,14 @@ from pathlib import Path
 import pytest
 
 from e2e.deploy.deployed import compose_services, mounts_of, moved, place, running
+from harness.callers import Caller
 from harness.commands import output
 from harness.daemon import children_of, wait_for
 from harness.fleet import Redis
 from harness.modules import EXAMPLES
 from harness.places import BUILD, ROOT
 from harness.requirements import require, require_cuda
+from harness.tools import launch, places_of
 
 pytestmark = pytest.mark.full
 
@@ -147,3 +149,28 @@ def test_without_nvidias_licence_ptxas_comes_from_a_mount(build, work):
     mounts = {"/work": work, "/usr/local/cuda": f"{require_cuda().resolve()}"}
     output(*container.command("sh", "-c", script, mounts=mounts))
     assert (work / "out").read_bytes().startswith(ELF)
+
+
+def test_the_tools_of_mounted_toolchains_run_in_the_image(build, work):
+    container, _ = build("passmill-free")
+    mounts = {"/work": work, "/toolchains/cuda": require_cuda().resolve()}
+    mounts["/toolchains/other-cuda"] = (BUILD / "tools/gpu-kit").resolve()
+    (work / "k.cu").write_text("__global__ void k(int* p) { *p = 1; }\n")
+    # The image has no host compiler, so the launcher runs outside it, and reaches it by a socket.
+    flags = ["--listen=unix:/work/socket", "--metrics-listen=", "--cache-dir=/tmp/cache"]
+    flags += ["--toolchain=/toolchains/cuda", "--toolchain=/toolchains/other-cuda"]
+    with running(
+        work / "daemon.log", *container.command("passmilld", *flags, mounts=mounts)
+    ) as process:
+        wait_for(lambda: '"listening"' in (work / "daemon.log").read_text())
+        try:
+            caller = Caller(work, f"unix:{work}/socket")
+            report = launch(caller, require_cuda() / "bin/nvcc", "-arch=sm_80", "-c", "k.cu")
+        finally:
+            for pid in descendants(process.pid):
+                if Path(f"/proc/{pid}/comm").read_text() == "passmilld\n":
+                    os.kill(pid, signal.SIGTERM)
+                    break
+        assert process.wait(60) == 0
+    assert places_of(report, "cicc", "ptxas") == {"service"}
+    assert (work / "daemon.log").read_text().count('"event":"tool"') == 4

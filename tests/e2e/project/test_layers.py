@@ -36,6 +36,7 @@ FOR_THE_SERVER = (
     "compiler/driver/context/breadcrumb.h",
     "compiler/resolve/",
     "compiler/worker/frame.h",
+    "compiler/worker/sandbox.h",
 )
 
 MAY_INCLUDE = {

@@ -22,6 +22,7 @@ PASS_ROW = r"(?: +[\d.]+ m?s +[\d.]+% .*\n)"
 SHOWN_PASSES = 5
 # What differs between machines and between runs.
 VARYING = {
+    r"(?<=Compilers on this machine:\n)(?:  .*\n)+": "COMPILERS\n",
     rf"{PASS_ROW}+": "PASSES\n",
     r"[\d.]+ (?:ms|s|min)\b": "TIME",
     r"[\d.]+ [KMG]iB": "SIZE",

@@ -97,6 +97,11 @@ TEST(ConfigFile, NamesABadLineAndItsKeyButNotItsValue) {
   }
 }
 
+TEST(ConfigFile, OnlyAListMayHaveSeveralLines) {
+  EXPECT_EQ(parseConfig("a = /x\nb = 1\na = /y", {"a"}).value().at("a").text, "/x:/y");
+  EXPECT_FALSE(parseConfig("b = 1\nb = 2", {"a"}).ok());
+}
+
 TEST(ConfigFile, ReadsVersion1) {
   const std::array arguments = {"passmilld", "--config", PASSMILL_TEST_INPUTS "/formats/config-v1"};
   unsetenv("PASSMILL_CACHE_DIR");

@@ -34,6 +34,16 @@ TEST(TokenFile, ReadsVersion1HoweverItWasSaved) {
   }
 }
 
+TEST(TokenFile, OnlyItsOwnLineLetsATokenPublish) {
+  const TokenFile file(readFile(PASSMILL_TEST_INPUTS "/formats/tokens-v2").value_or(""));
+  EXPECT_EQ(file.mistake(), "");
+  EXPECT_TRUE(file.byToken("0123456789abcdef-main").value_or(Tenant()).mayPublish());
+  EXPECT_EQ(describe(file.byToken("0123456789abcdef-pulls")), "ci in namespace farm");
+  EXPECT_FALSE(file.byToken("0123456789abcdef-pulls").value_or(Tenant()).mayPublish());
+  EXPECT_TRUE(file.byCertificate("nightly").mayPublish());
+  EXPECT_FALSE(file.byCertificate("ci").mayPublish());
+}
+
 TEST(PlainText, KeepsWhatIsNotAscii) {
   EXPECT_EQ(plainText(std::string("\xFE\xFF\0a\0\xE9\x20\xAC\0\r", 10)), "a\u00E9\u20AC\n");
   EXPECT_EQ(plainText("\xFF\xFE\x42\xD8\xB7\xDF\x3D\xD8\x01\xDE"), "\U00020BB7\U0001F601");

@@ -111,6 +111,19 @@ TEST(CheckArguments, RefusesNvidiasOptionsThatReachOutsideTheCall) {
   EXPECT_EQ(problem(ToolKind::kPtxas, "a.ptx"), "-o is missing");
 }
 
+TEST(CheckCall, LineTablesArePortableIfEveryFileHasItsFullPath) {
+  const auto passes = [](const std::string& source) {
+    const ToolCall call{.arguments = {"-generate-line-info", "a.ii", "-o", "a.ptx"},
+                        .inputs = {{"a.ii", source}, {"a.module_id", "_id"}},
+                        .outputs = {"a.ptx"}};
+    return checkCall(ToolKind::kCicc, call).ok();
+  };
+  const std::string full = "# 0 \"/src/a.cu\"\n# 0 \"<built-in>\"\n#pragma once\nint a;\n";
+  EXPECT_TRUE(passes(full));
+  EXPECT_FALSE(passes(full + "# 1 \"../b.h\" 1"));
+  EXPECT_FALSE(passes("int b;\n" + full));
+}
+
 TEST(CheckArguments, FilesHavePlainNames) {
   for (const char* name : {"", "..", "../a", "/a", "-load", "@a", "libm.so.6"}) {
     EXPECT_THAT(problem(ToolKind::kPtxas, kPtxas, {"a.ptx", "a.cubin", name}),

@@ -64,6 +64,9 @@ spec:
             - --shared-cache-password-file=/etc/passmill/redis-password
             {{- end }}
             {{- end }}
+            {{- range $key, $toolchain := .Values.toolchains }}
+            - {{ print "--toolchain=" (print "/toolchains/" $key "/" ($toolchain.root | default "") | clean) | quote }}
+            {{- end }}
             {{- range $flag, $value := .Values.settings }}
             {{- /* toJson, since a large number would otherwise get an exponent. */}}
             - {{ print "--" $flag "=" (kindIs "string" $value | ternary $value (toJson $value)) | quote }}
@@ -91,6 +94,9 @@ spec:
             - {name: secrets, mountPath: /etc/passmill, readOnly: true}
             - {name: cache, mountPath: /var/cache/passmill}
             - {name: scratch, mountPath: /tmp}
+            {{- range $key, $_ := .Values.toolchains }}
+            - {name: toolchain-{{ $key }}, mountPath: /toolchains/{{ $key }}, readOnly: true}
+            {{- end }}
             {{- range .Values.extraVolumeMounts }}
             - {{ toJson . }}
             {{- end }}
@@ -122,6 +128,9 @@ spec:
               {{- end }}
         - {name: cache, emptyDir: {}}
         - {name: scratch, emptyDir: {}}
+        {{- range $key, $toolchain := .Values.toolchains }}
+        - {{ merge (dict "name" (print "toolchain-" $key)) $toolchain.volume | toJson }}
+        {{- end }}
         {{- range .Values.extraVolumes }}
         - {{ toJson . }}
         {{- end }}

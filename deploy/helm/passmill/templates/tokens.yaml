@@ -17,6 +17,7 @@ data:
   {{- end }}
   {{- $file = print $file $tenant " " $token }}
   {{- if $rights.admin }}{{ $file = print $file " admin" }}{{ end }}
+  {{- if $rights.publish }}{{ $file = print $file " publish" }}{{ end }}
   {{- with $rights.namespace }}{{ $file = print $file " namespace=" . }}{{ end }}
   {{- $file = print $file "\n" }}
   {{- end }}

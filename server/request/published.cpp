@@ -1,0 +1,69 @@
+#include "server/request/published.h"
+
+#include "server/schedule/job_key.h"
+#include "support/formatting.h"
+
+namespace passmill::server {
+namespace {
+
+constexpr int kMaxKeys = 4096;
+// The entries of one batch are in memory together.
+constexpr size_t kBatchKeys = 16;
+
+absl::StatusOr<storage::Digest> keyOf(const Tenant& tenant, const std::string& hex) {
+  const std::optional<storage::Digest> chosen = storage::digestFromHex(hex);
+  if (!chosen) return absl::InvalidArgumentError("a key is 64 hexadecimal digits");
+  return publishedKey(tenant.space, *chosen);
+}
+
+}  // namespace
+
+absl::Status Published::put(const v1::PublishRequest::Start& start, const Upload& upload,
+                            const Tenant& tenant) {
+  if (!tenant.mayPublish()) {
+    metrics_.general().countRefusal(tenant.space, "denied");
+    return absl::PermissionDeniedError("only an admin or a token with 'publish' may publish");
+  }
+  const absl::StatusOr<storage::Digest> key = keyOf(tenant, start.key());
+  if (!key.ok()) return key.status();
+  const uint64_t limit = std::min(settings_.limits.input_bytes(), settings_.limits.output_bytes());
+  if (start.size() > limit) {
+    return absl::OutOfRangeError("the entry is too large: the daemon's limit is " +
+                                 formatBytes(limit) + " (--max-input-size and --max-output-size)");
+  }
+  const auto pass = admission_.enter(tenant.name, start.size());
+  if (!pass.ok()) return pass.status();
+  absl::StatusOr<std::string> bytes = upload(start.size());
+  if (!bytes.ok()) return bytes.status();
+  cache::Entry entry;
+  entry.mutable_result()->set_output(*std::move(bytes));
+  cache_.store(*key, entry);
+  metrics_.countPublished("stored");
+  return absl::OkStatus();
+}
+
+absl::Status Published::get(const v1::GetPublishedRequest& request, const Deliver& deliver,
+                            const Tenant& tenant) {
+  if (request.keys_size() > kMaxKeys)
+    return absl::InvalidArgumentError("a call has up to 4096 keys");
+  std::vector<storage::Digest> keys;
+  for (const std::string& hex : request.keys()) {
+    const absl::StatusOr<storage::Digest> key = keyOf(tenant, hex);
+    if (!key.ok()) return key.status();
+    keys.push_back(*key);
+  }
+  const auto pass = admission_.enter(tenant.name, 0);
+  if (!pass.ok()) return pass.status();
+  for (uint32_t next = 0; next < keys.size();) {
+    const auto batch = std::span(keys).subspan(next, std::min(kBatchKeys, keys.size() - next));
+    for (const std::optional<Cache::Hit>& hit : cache_.findNewest(batch)) {
+      metrics_.countPublished(hit ? "hit" : "miss");
+      if (!deliver(next++, hit ? &hit->entry.result().output() : nullptr)) {
+        return absl::CancelledError("the caller left");
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace passmill::server
