@@ -185,8 +185,7 @@ class Writer {
   void writeVariable(const Part::Member& member, std::string& out) {
     const Entity& variable = module_.globals[member.id];
     writePiece(variable, variable.text, out);
-    if (!module_.isAmd() || member.share != Share::kMergedCopy || graph_[member.id].anonymous)
-      return;
+    if (!module_.isAmd() || member.share != Share::kMergedCopy) return;
     // Unlike a section of the variable's own, these leave the optimizer free to align it.
     const std::string suffix = newSection();
     for (const std::string_view kind : {"bss", "data", "rodata"})

@@ -23,7 +23,7 @@ AMDGPU = 224
 
 def plain_names(text):
     """Without what only numbers things, or hashes a path or a part."""
-    text = re.sub(r"\$[0-9A-F]{12}|(?<=_cuid)_\w+", "", text)
+    text = re.sub(r"\$[0-9A-F]{12}|(?<=_cuid)_\w+|(?<=\.str)\.\d+", "", text)
     return re.sub(r"__internal_\d+_|(?<=_str)(?:_\$_|\$2E)?\d+\b", "", text)
 
 
