@@ -14,6 +14,7 @@
 #include "client/cli/queries.h"
 #include "client/cli/specializations.h"
 #include "client/launcher/launcher.h"
+#include "client/launcher/neighbours.h"
 #include "client/priority.h"
 #include "support/text.h"
 
@@ -179,15 +180,26 @@ void fillRequest(const CompileFlags& flags, CompileCommand& command) {
   }
 }
 
+[[noreturn]] void leave(int status) {
+  std::fflush(nullptr);
+  // Shutting gRPC down takes longer than a cache hit.
+  _exit(status);
+}
+
 std::vector<std::string> argumentsLastToFirst(int argc, char** argv) {
   std::vector<std::string> arguments(argv + 1, argv + argc);
-  // ccache looks each word of CCACHE_PREFIX up on the PATH.
-  if (!arguments.empty() && arguments.front().ends_with("/cc")) arguments.front() = "cc";
-  // Under another name, this is a link that stands for a compiler.
   const std::string name = std::filesystem::path(argv[0]).filename();
-  if (!name.starts_with("passmill")) arguments.insert(arguments.begin(), argv[0]);
-  if (name == "passmill-cc" || !name.starts_with("passmill"))
+  if (!name.starts_with("passmill")) {
+    // Under another name, this is a link that stands for a compiler.
+    arguments.insert(arguments.begin(), {"cc", argv[0]});
+  } else if (launcher::answerSccache(arguments)) {
+    leave(0);
+  } else if (name == "passmill-cc") {
     arguments.insert(arguments.begin(), "cc");
+  } else if (!arguments.empty() && arguments.front().ends_with("/cc")) {
+    // ccache looks each word of CCACHE_PREFIX up on the PATH.
+    arguments.front() = "cc";
+  }
   std::ranges::reverse(arguments);
   return arguments;
 }
@@ -200,12 +212,6 @@ int runLauncher(launcher::Settings settings, v1::Priority flag,
   if (!asked.ok()) return complain(asked.status());
   if (*asked != v1::PRIORITY_UNSPECIFIED) settings.priority = *asked;
   return launcher::launch(settings, command);
-}
-
-[[noreturn]] void leave(int status) {
-  std::fflush(nullptr);
-  // Shutting gRPC down takes longer than a cache hit.
-  _exit(status);
 }
 
 [[noreturn]] void run(int argc, char** argv) {

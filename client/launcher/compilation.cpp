@@ -51,7 +51,7 @@ class Compilation {
     const Interruption interruption;
     const TemporaryFolder folder("passmill-cc-", parentOfWorkFolder());
     if (folder.path().empty()) return runLocally(kSystem, "cannot make a folder in $TMPDIR");
-    Questioning asked = makePlan(command_, forChildren(ownEnvironment(), folder.path()),
+    Questioning asked = makePlan(command_, forChildren(command_, ownEnvironment(), folder.path()),
                                  folder.path(), inspector_, interruption.token());
     const cache::Verdict verdict = judge(asked);
     if (!known.ok() || known->product.verdict().key() != verdict.key()) {
@@ -130,7 +130,7 @@ class Compilation {
   absl::StatusOr<Served> build(Plan plan, const Digest& key, const fs::path& folder,
                                const std::stop_token& stop) {
     const Workshop workshop{.folder = folder,
-                            .environment = forChildren(plan.environment, folder),
+                            .environment = forChildren(command_, plan.environment, folder),
                             .context = contextOf(plan)};
     if (plan.steps.empty()) {
       plan.steps = {{.name = "compiler",

@@ -54,6 +54,10 @@ int launch(const Settings& settings, const std::vector<std::string>& command) {
   }
   const auto start = std::chrono::steady_clock::now();
   const Invocation invocation = findCompiler(command);
+  if (startsLauncher(invocation.compiler)) {
+    return runUnchanged(invocation.compiler, /*without_caches=*/false);
+  }
+  spoilSccachesKey(invocation.compiler);
   if (isNested() || invocation.compiler.front().find('/') == std::string::npos) {
     return runUnchanged(invocation.typed, /*without_caches=*/false);
   }
@@ -87,8 +91,12 @@ int launch(const Settings& settings, const std::vector<std::string>& command) {
                                            "]; --no-fallback forbids running it here"));
     return ExitStatus::kNotCompiled;
   }
-  countLocal(served.status());
   const bool of_gpu = &reason != &kNoDeviceCode && &reason != &kOtherCompiler && &reason != &kLink;
+  if (of_gpu && has(command, "-o") && !has(command, "-E") && isBehindCcache()) {
+    leaveCcacheNothing(valueOf(command, "-o"));
+    return 0;
+  }
+  countLocal(served.status());
   if (&reason != &kNoDeviceCode)
     service.count(nameOf(report.outcome), reason.name, flagOf(served.status()));
   tell(settings, report);

@@ -1,9 +1,15 @@
 #include "client/launcher/neighbours.h"
 
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
+#include <random>
 
 #include "support/environment.h"
+#include "support/files.h"
 #include "support/process.h"
 
 namespace passmill::launcher {
@@ -13,6 +19,7 @@ namespace fs = std::filesystem;
 
 constexpr int kNotRunnable = 126;
 constexpr int kNotFound = 127;
+// Lists the programs that our own commands have started on the way here, a line for each.
 constexpr const char* kNested = "PASSMILL_NESTED";
 
 bool isOtherCache(const fs::path& program) {
@@ -25,28 +32,86 @@ fs::path targetOf(const fs::path& link) {
   return fs::canonical(link, missing);
 }
 
+bool leadsToOtherCache(const fs::path& program) {
+  if (isOtherCache(targetOf(program))) return true;
+  // sccache's manual asks for hard links.
+  std::error_code error;
+  return fs::hard_link_count(program, error) > 1 &&
+         std::ranges::any_of(programsNamed("sccache", ownEnvironment()),
+                             [&](const auto& one) { return fs::equivalent(one, program, error); });
+}
+
 bool isPassmill(const fs::path& program) {
   std::error_code error;
   return targetOf(program).filename() == "passmill" ||
          fs::equivalent(program, "/proc/self/exe", error);
 }
 
+// A wrapper that looks its own name up on the PATH finds our link again, and means the next one.
+fs::path firstNotStarted(const std::vector<fs::path>& programs) {
+  const Command started = absl::StrSplit(environmentVariable(kNested), '\n');
+  return *std::find_if(programs.begin(), programs.end() - 1,
+                       [&](const fs::path& one) { return !has(started, one.native()); });
+}
+
 // A link to passmill stands for the next program of its name on the PATH.
 Command resolve(Command command, bool skip_caches) {
   const auto standsIn = [&](const fs::path& program) {
-    return isPassmill(program) || (skip_caches && isOtherCache(targetOf(program)));
+    return isPassmill(program) || (skip_caches && leadsToOtherCache(program));
   };
   std::vector<fs::path> found = programsNamed(command.front(), ownEnvironment());
   if (found.empty()) return command;
-  if (standsIn(found.front())) {
-    const fs::path link = found.front();
-    found = programsNamed(link.filename(), ownEnvironment());
-    const auto own = std::ranges::find(found, link);
-    if (own != found.end()) found.erase(found.begin(), own);
-    std::erase_if(found, standsIn);
+  const fs::path named = found.front();
+  if (startsLauncher(command) || !standsIn(named)) {
+    command.front() = named;
+    return command;
   }
-  command.front() = found.empty() ? fs::path(programOf(command)) : found.front();
+  found = programsNamed(named.filename(), ownEnvironment());
+  const auto own = std::ranges::find(found, named);
+  if (own != found.end()) found.erase(found.begin(), own);
+  std::erase_if(found, standsIn);
+  command.front() = found.empty() ? named.filename() : firstNotStarted(found);
   return command;
+}
+
+void noteStart(const Command& command, Environment& environment) {
+  setVariable(environment, kNested,
+              absl::StrCat(environmentVariable(kNested), command.front(), "\n"));
+}
+
+void turnCachesOff(Environment& environment) {
+  // Only the newer versions of sccache know the last.
+  for (const char* name : {"CCACHE_DISABLE", "SCCACHE_RECACHE", "SCCACHE_NO_CACHE"}) {
+    setVariable(environment, name, "1");
+  }
+}
+
+// The nearest process above this one that runs that program, with any scripts between. 0 if none.
+pid_t ancestorRunning(std::string_view name) {
+  for (pid_t up = getppid(); up > 0; up = parentOf(up)) {
+    std::error_code unreadable;
+    if (fs::read_symlink(absl::StrCat("/proc/", up, "/exe"), unreadable).filename() == name) {
+      return up;
+    }
+  }
+  return 0;
+}
+
+// Its client runs the commands that it does not cache, whose output is the user's.
+bool isBehindSccachesServer() {
+  const pid_t sccache = ancestorRunning("sccache");
+  return sccache != 0 && readFile(absl::StrCat("/proc/", sccache, "/environ"))
+                                 .value_or("")
+                                 .find("SCCACHE_START_SERVER=1") != std::string::npos;
+}
+
+bool namesDeviceCode(const Command& command) {
+  constexpr auto kFlags = std::to_array<std::string_view>(
+      {"--offload", "--cuda-gpu-arch", "-fopenmp-targets", "-xcu", "-xhip"});
+  const std::string source = likelySource(command);
+  return source.ends_with(".cu") || source.ends_with(".hip") || has(command, "cu") ||
+         has(command, "cuda") || has(command, "hip") || programOf(command).starts_with("hipcc") ||
+         !wordStarting(command, kFlags).empty();
 }
 
 }  // namespace
@@ -63,19 +128,23 @@ Invocation findCompiler(const Command& command) {
           .compiler = resolve({first, command.end()}, /*skip_caches=*/true)};
 }
 
+bool startsLauncher(const Command& command) {
+  return programOf(command) == "passmill" || programOf(command) == "passmill-cc";
+}
+
 bool isNested() { return !environmentVariable(kNested).empty(); }
 
-Environment forChildren(Environment environment, const fs::path& folder) {
+Environment forChildren(const Command& command, Environment environment, const fs::path& folder) {
   setVariable(environment, "TMPDIR", folder.native());
-  setVariable(environment, "CCACHE_DISABLE", "1");
-  setVariable(environment, kNested, "1");
+  turnCachesOff(environment);
+  noteStart(command, environment);
   return environment;
 }
 
 int become(const Command& command, bool without_caches) {
   Environment environment = ownEnvironment();
-  if (without_caches) setVariable(environment, "CCACHE_DISABLE", "1");
-  setVariable(environment, kNested, "1");
+  if (without_caches) turnCachesOff(environment);
+  if (!startsLauncher(command)) noteStart(command, environment);
   errno = ENOENT;
   if (command.front().find('/') != std::string::npos) {
     replaceProcess({.arguments = command, .search_path = true, .environment = environment});
@@ -83,16 +152,31 @@ int become(const Command& command, bool without_caches) {
   return errno == ENOENT ? kNotFound : kNotRunnable;
 }
 
-bool isBehindCcache() {
-  // A prefix command may be a script.
-  const pid_t parent = getppid();
-  return std::ranges::any_of(std::array{parent, parentOf(parent)}, [](pid_t process) {
-    return targetOf("/proc/" + std::to_string(process) + "/exe").filename() == "ccache";
-  });
-}
+bool isBehindCcache() { return ancestorRunning("ccache") != 0; }
 
 void leaveCcacheNothing(const fs::path& output) {
   if (std::error_code error; fs::is_regular_file(output, error)) fs::remove(output, error);
+}
+
+bool answerSccache(const Command& arguments) {
+  if (arguments.empty() || !arguments.front().starts_with('-') ||
+      fs::path(valueOf(arguments, "-E")).filename() != "testfile.c") {
+    return false;
+  }
+  // As GCC's arguments, the compiler and its source are two inputs, and sccache caches only one.
+  return writeAll(STDOUT_FILENO, "compiler_id=gcc\n");
+}
+
+void spoilSccachesKey(const Command& command) {
+  const std::string output = valueOf(command, "-o");
+  if (!has(command, "-E") || !(output.empty() || output == "-") || !namesDeviceCode(command) ||
+      !isBehindSccachesServer()) {
+    return;
+  }
+  // After this directive, sccache does not skip the preprocessor the next time. It only hashes the
+  // text, and compiles the source.
+  std::random_device random;
+  writeAll(STDOUT_FILENO, absl::StrCat(".incbin \"", random(), " ", random(), "\"\n"));
 }
 
 }  // namespace passmill::launcher
