@@ -307,8 +307,8 @@ void Tracer::noteStart(pid_t id, Process& process) {
   }
   const std::string name = started.program.filename();
   process.interpreter = startsWithAny(name, kInterpreters);
-  // These two read the clock as they start, but their input is already preprocessed.
-  process.ignores_clock = name == "cicc" || name == "cudafe++";
+  // These read the clock as they start, but expand no macros. ccache is turned off.
+  process.ignores_clock = name == "cicc" || name == "cudafe++" || name == "ccache";
   ask(Fact::QUESTION_CONTENTS, started.program);
   trace_.started.push_back(std::move(started));
 }
