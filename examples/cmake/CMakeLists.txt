@@ -1,4 +1,4 @@
-# An ordinary GPU project. Nothing in it knows of passmill; docs/cmake.md shows how to build it.
+# An ordinary GPU project. Nothing in it knows of passmill; docs/recipes.md shows how to build it.
 cmake_minimum_required(VERSION 3.25)
 set(GPU_LANGUAGE HIP CACHE STRING "HIP or CUDA")
 project(kernels LANGUAGES ${GPU_LANGUAGE})

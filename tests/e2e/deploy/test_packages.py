@@ -46,6 +46,19 @@ def check_main_job(unpacked, folder, user, inputs):
         assert str(ROOT) not in output(LLVM / "llvm-readelf", "-d", program.with_name(name))
 
 
+def check_launcher(unpacked, folder, user):
+    """As one word, and through a link."""
+    (folder / "links").mkdir()
+    (folder / "links/clang++").symlink_to(unpacked / "usr/bin/passmill-cc")
+    (folder / "empty.hip").write_text("")
+    path = f"{folder}/links:{unpacked}/usr/bin:{LLVM}:{user['PATH']}"
+    environment = user | {"PATH": path, "PASSMILL_VERBOSE": "1"}
+    flags = ["--offload-arch=gfx942", "-nogpuinc", "-nogpulib", "-c", "empty.hip"]
+    for start, outcome in [(["passmill-cc", "clang++"], "compiled"), (["clang++"], "hit")]:
+        said = output(*start, *flags, cwd=folder, env=environment, stderr=subprocess.STDOUT)
+        assert f"empty.hip: {outcome}" in said
+
+
 def check_unit(unpacked, folder):
     unit = unpacked / "usr/lib/systemd/system/passmilld.service"
     text = unit.read_text().replace("ExecStart=", f"ExecStart={unpacked}/usr/bin/")
@@ -113,6 +126,7 @@ def check_library(unpacked, folder, user):
 def test_the_packages_work_on_their_own(unpacked, folder, user, inputs):
     check_dependencies(unpacked)
     check_main_job(unpacked, folder, user, inputs)
+    check_launcher(unpacked, folder, user)
     check_unit(unpacked, folder)
     check_completion(unpacked, user)
     check_library(unpacked, folder, user)

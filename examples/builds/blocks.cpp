@@ -1,0 +1,3 @@
+#include "scale.h"
+
+int blocksFor(int n) { return (n + kBlock - 1) / kBlock; }
