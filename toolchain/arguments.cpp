@@ -53,12 +53,14 @@ const Names kRefused = {"load",
 
 const Rules kCiccRules = {
     .outputs = {"o"},
-    .with_file = {"olto", "module_id_file_name", "gen_c_file_name", "stub_file_name",
+    .with_file = {"module_id_file_name", "gen_c_file_name", "stub_file_name",
                   "gen_device_file_name", "tile_bc_file_name"},
     .with_path_as_text = {"orig_src_file_name", "orig_src_path_name"},
     .with_name_as_text = {"include_file_name"},
     .harmless = {"gen_module_id_file", "no_host_device_initializer_list"},
-    .tied_to_folder = {"g", "device-debug", "debug-compile", "generate-line-info", "show-src",
+    // NVVM IR, for link-time optimization or for OptiX, has the working folder in it.
+    .tied_to_folder = {"olto", "lto", "gen-lto", "gen-lto-and-llc", "gen-opt-lto", "emit-optix-ir",
+                       "g", "device-debug", "debug-compile", "generate-line-info", "show-src",
                        "nvptx-emit-src"},
     .refused = {"keep", "config", "L", "X"},
     .refused_words = {"bindir", "coverage", "covinfo", "dependencies", "include", "library", "map",
@@ -139,7 +141,7 @@ absl::Status checkUnknown(ToolKind kind, const Rules& rules, const Option& optio
     return refusal(word, "names a file");
   }
   if (has(rules.tied_to_folder, name)) {
-    return refusal(word, "makes the result depend on the working folder and the source's files");
+    return refusal(word, "makes the result depend on the working folder or the source's files");
   }
   if (name.starts_with("split-compile") && value == "0") {
     return refusal(word, "with 0 makes the result depend on the number of CPUs");

@@ -55,6 +55,7 @@ absl::StatusOr<Programs> programsOf(const fs::path& compiler) {
     }
   } else {
     const TemporaryFolder work;
+    launcher::setVariable(found.environment, "TMPDIR", work.path().native());
     const launcher::Places places(source);
     launcher::Inspector inspector(places, launcher::Shelf(nullptr));
     const Command command = {compiler, "-c", source, "-o", folder.path() / "probe.o"};

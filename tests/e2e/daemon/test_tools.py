@@ -84,7 +84,7 @@ def cicc_call(cuda, folder, *flags):
     return Call("cicc", words, inputs, [name for name in names if name not in inputs])
 
 
-@pytest.mark.parametrize("flags", [[], ["-dlto", "-dc"], ["-lineinfo"]], ids=" ".join)
+@pytest.mark.parametrize("flags", [[], ["-dc"], ["-lineinfo"]], ids=" ".join)
 def test_cicc_and_ptxas_give_what_they_give_in_a_plain_folder(serve, folder, flags):
     cuda = require_cuda()
     require((cuda / "bin/nvcc").exists(), "nvcc")
@@ -109,7 +109,7 @@ def test_clangs_timers_change_neither_its_object_nor_its_messages(serve, folder,
     require((root / "bin/clang").exists(), f"Clang {version}")
     daemon, api = serve(root)
     # The module names no triple, which draws a warning.
-    call = clang_call(MODULE, no_cache=True)
+    call = clang_call("".join(kernel("gfx942", name=f"k{i}") for i in range(200)), no_cache=True)
     timed, untimed = run_tool(api, call), run_tool(api, call)
     assert timed.output == untimed.output == call.run_here(root / "bin/clang", folder / "here")
     assert b"warning" in timed.output.standard_error

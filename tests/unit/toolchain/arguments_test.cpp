@@ -24,7 +24,7 @@ const std::string kClang =
     "-fskip-odr-check-in-gmf "
     "-cuid=1036a8b7 -o a.o -x ir a.ll ";
 const Words kFiles = {"a.module_id", "a.c",     "a.stub.c", "a.gpu", "a.ii",
-                      "a.ptx",       "a.cubin", "a.ltoir",  "a.o",   "a.ll"};
+                      "a.ptx",       "a.cubin", "a.o",      "a.ll"};
 
 // Empty if the line is portable.
 std::string problem(ToolKind kind, const std::string& line, const Words& files = kFiles) {
@@ -34,7 +34,7 @@ std::string problem(ToolKind kind, const std::string& line, const Words& files =
 
 TEST(CheckArguments, PassesTheDriversLinesAndOptionsThatItDoesNotKnow) {
   for (const char* more :
-       {"", "--device-c -olto a.ltoir", "--gen_module_id_file", "--diag_suppress=177",
+       {"", "--device-c", "--gen_module_id_file", "--diag_suppress=177",
         "-fast-math -maxreg 64 -split-compile 2", "--extended-lambda --new-in-14"}) {
     EXPECT_EQ(problem(ToolKind::kCicc, kCicc + more), "") << more;
   }
@@ -99,8 +99,9 @@ TEST(CheckArguments, AnOptionCannotHideAsTheTextOfAnother) {
 
 TEST(CheckArguments, RefusesNvidiasOptionsThatReachOutsideTheCall) {
   for (const std::string option :
-       {"-g", "-generate-line-info", "-show-src", "-nvvmir-library", "--preinclude", "--use_pch",
-        "--stub_file_name", "--device-time-trace", "-jobserver", "-keep", "-split-compile"}) {
+       {"-g", "-generate-line-info", "-show-src", "-olto", "-lto", "-nvvmir-library",
+        "--preinclude", "--use_pch", "--stub_file_name", "--device-time-trace", "-jobserver",
+        "-keep", "-split-compile"}) {
     EXPECT_THAT(problem(ToolKind::kCicc, kCicc + option + " 0"), HasSubstr(option));
   }
   EXPECT_THAT(problem(ToolKind::kCicc, kCicc + "-Xllc -info-output-file=p"), HasSubstr("-info"));
