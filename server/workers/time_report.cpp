@@ -18,6 +18,14 @@ constexpr const char* kRule =
 constexpr size_t kMaxNameBytes = 80;
 constexpr size_t kMaxRows = 1000;
 
+// One table may have both kinds. The optimizer's passes are named after their classes, and the code
+// generator's in words.
+const char* stageOf(std::string_view name) {
+  name = name.substr(0, name.find('<'));
+  return name.ends_with("Pass") && name.find(' ') == std::string_view::npos ? "optimize"
+                                                                            : "codegen";
+}
+
 // The last column is the wall time. A pass that runs twice has a second row, ending in " #2".
 void addRow(absl::string_view line, std::map<std::string, v1::PassTiming>& rows) {
   const size_t end = line.rfind("%)");
@@ -33,6 +41,7 @@ void addRow(absl::string_view line, std::map<std::string, v1::PassTiming>& rows)
     return;
   }
   v1::PassTiming& row = rows[name];
+  row.set_stage(stageOf(name));
   row.set_name(name);
   row.set_seconds(row.seconds() + seconds);
   row.set_runs(row.runs() + 1);
@@ -53,17 +62,16 @@ std::string takeTimeReport(std::string& standard_error) {
 }
 
 std::vector<v1::PassTiming> parseTimeReport(const std::string& report) {
-  std::vector<v1::PassTiming> passes;
+  std::map<std::string, v1::PassTiming> rows;
   // Titles and tables alternate. The other tables count some of these passes' time again.
   const std::vector<absl::string_view> pieces = absl::StrSplit(report, kRule);
-  for (size_t i = 1; i < pieces.size() && passes.size() < kMaxRows; ++i) {
+  for (size_t i = 1; i < pieces.size(); ++i) {
     if (!absl::StrContains(pieces[i - 1], "Pass execution timing report")) continue;
-    std::map<std::string, v1::PassTiming> rows;
     for (const absl::string_view line : absl::StrSplit(pieces[i], '\n')) addRow(line, rows);
-    // The optimizer's table has the same title as the code generator's.
-    const char* stage = absl::StrContains(pieces[i], "Assembly Printer") ? "codegen" : "optimize";
-    for (auto& [name, row] : rows) passes.emplace_back(std::move(row)).set_stage(stage);
   }
+  std::vector<v1::PassTiming> passes;
+  passes.reserve(rows.size());
+  for (auto& [name, row] : rows) passes.push_back(std::move(row));
   return passes;
 }
 

@@ -28,6 +28,9 @@ RULES = yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]
 def load(first, second, turn):
     """Something of every kind: misses, hits in each tier, a merge, parts and an error."""
     module = kernel("gfx942", f"store i32 {turn}, ptr addrspace(1) %out")
+    api = Api(first.daemon.address)
+    assert run_tool(api, clang_call(module)).result.outcome == pb.OUTCOME_OK
+    api.count_command(build_pb.CountCommandRequest(outcome="local", reason="flag", flag="-E"))
     first.pause_workers()
     waiting = [first.begin(module, target) for target in ("gfx942", "gfx942", "gfx90a", "gfx1100")]
     first.wait_until(queued=1)
@@ -41,9 +44,6 @@ def load(first, second, turn):
     for edit in range(2):
         kernels = [kernel("gfx942", stores, f"k{turn}_{i}") for i in [*range(9), 9 + edit]]
         assert first("".join(kernels), "gfx942").was_split
-    api = Api(first.daemon.address)
-    assert run_tool(api, clang_call(module)).result.outcome == pb.OUTCOME_OK
-    api.count_command(build_pb.CountCommandRequest(outcome="local", reason="flag", flag="-E"))
     # The second daemon has no memory tier.
     assert second(module, "gfx90a").cached and second(module, "gfx90a").cached
 

@@ -1,9 +1,13 @@
 """The launcher and a service: where steps run, who may publish, and a daemon that does not answer."""
 
+import contextlib
 import json
 import os
+import select
 import signal
+import socket
 import subprocess
+import threading
 
 import grpc
 import pytest
@@ -212,6 +216,39 @@ def test_a_step_runs_here_if_the_daemon_freezes_or_dies_under_it(start, folder, 
         compiler.daemon.process.send_signal(signal.SIGCONT)
         blocker.kill()
         blocker.communicate()
+
+
+@contextlib.contextmanager
+def stalling_relay(path, target, after_bytes):
+    """A socket that passes one connection on to `target`, and stops reading after so many bytes."""
+
+    def relay(listener, held):
+        client = held.enter_context(listener.accept()[0])
+        server = held.enter_context(socket.socket(socket.AF_UNIX))
+        server.connect(target)
+        left = after_bytes
+        while left > 0:
+            source = select.select([client, server], [], [])[0][0]
+            if not (data := source.recv(65536)):
+                return
+            (server if source is client else client).sendall(data)
+            left -= len(data) if source is client else 0
+
+    with socket.socket(socket.AF_UNIX) as listener, contextlib.ExitStack() as held:
+        listener.bind(str(path))
+        listener.listen()
+        threading.Thread(target=relay, args=(listener, held), daemon=True).start()
+        yield f"unix:{path}"
+
+
+def test_a_step_runs_here_if_the_daemon_freezes_during_its_upload(start, folder):
+    daemon = start("--toolchain", CLANG_ROOT).daemon
+    command = hip(folder)
+    with (folder / "k.hip").open("a") as source:
+        source.write(f'__attribute__((device)) char table[] = "{"x" * 8_000_000}";\n')
+    with stalling_relay(folder / "relay", f"{daemon.folder}/socket", 2_000_000) as address:
+        report = launch(Caller(folder, address), *command)
+    assert "here" in places_of(report, "back end") and "does not answer" in json.dumps(report)
 
 
 def test_a_step_runs_here_if_the_queue_is_full(start, folder):
