@@ -1,9 +1,7 @@
 #include "client/launcher/service.h"
 
 #include <algorithm>
-#include <future>
 #include <map>
-#include <thread>
 
 #include "client/launcher/service_link.h"
 #include "support/chunks.h"
@@ -15,11 +13,8 @@ namespace {
 
 using Attempt = ServiceLink::Attempt;
 using Stage = ServiceLink::Stage;
+using Entries = std::vector<std::optional<std::string>>;
 using Greeting = absl::StatusOr<v1::GreetResponse>;
-
-// A command has nothing else left to do while it is counted.
-constexpr auto kCountPatience = std::chrono::seconds(1);
-constexpr const char* kSlowToCount = "counting";
 
 v1::Tool nameFor(const toolchain::Tool& tool) {
   v1::Tool name;
@@ -42,49 +37,51 @@ Greeting greet(ServiceLink& link, Stage stage, const toolchain::Tool* required =
   v1::GreetRequest request;
   request.set_require_toolchain(validUtf8(link.connection().requiredToolchain()));
   if (required != nullptr) *request.mutable_require_tool() = nameFor(*required);
-  v1::GreetResponse response;
+  const auto response = std::make_shared<v1::GreetResponse>();
   absl::Status status = link.call(
-      [&](const Attempt& attempt) {
-        return attempt.stub.Greet(&attempt.context, request, &response);
+      [=](const Attempt& attempt) {
+        return attempt.stub.Greet(&attempt.context, request, response.get());
       },
       stage);
   if (!status.ok()) return status;
-  return response;
+  return *response;
 }
 
-// Sends the start, and the payloads once the daemon has accepted it. `receive` gets every answer.
+template <class Request>
+void addChunks(std::vector<Request>& messages, std::string_view bytes) {
+  sendInChunks(bytes, [&](std::string_view chunk) {
+    messages.emplace_back().mutable_chunk()->assign(chunk);
+    return true;
+  });
+}
+
+// Sends the first message, and the others once the daemon has accepted that. `receive` gets every
+// answer.
 template <class Response, class Request, class Receive>
 grpc::Status exchange(const Attempt& attempt, grpc::ClientReaderWriter<Request, Response>& stream,
-                      const Request& start, std::span<const std::string_view> payloads,
-                      const Receive& receive) {
-  Request piece;
-  const auto send = [&](std::string_view chunk) {
+                      const std::vector<Request>& messages, const Receive& receive) {
+  const auto send = [&](const Request& message) {
     attempt.heard();
-    piece.mutable_chunk()->assign(chunk);
-    return stream.Write(piece);
+    return stream.Write(message);
   };
-  stream.Write(start);
+  stream.Write(messages.front());
   Response answer;
   for (bool first = true; stream.Read(&answer); first = false) {
     attempt.heard();
     receive(answer);
-    if (first &&
-        std::ranges::all_of(payloads, [&](auto bytes) { return sendInChunks(bytes, send); })) {
-      stream.WritesDone();
-    }
+    if (first && std::all_of(messages.begin() + 1, messages.end(), send)) stream.WritesDone();
   }
   return stream.Finish();
 }
 
-absl::StatusOr<ToolRun> runOf(const v1::Result& result, const std::string& serialized,
-                              size_t outputs) {
+absl::StatusOr<ToolRun> runOf(const v1::Result& result, size_t outputs) {
   const std::string message = result.diagnostics().empty() ? "the service's answer makes no sense"
                                                            : result.diagnostics(0).message();
   if (result.outcome() == v1::OUTCOME_TIMEOUT) return absl::DeadlineExceededError(message);
   if (result.outcome() == v1::OUTCOME_LIMIT) return absl::OutOfRangeError(message);
   v1::ToolOutput output;
   if (result.outcome() == v1::OUTCOME_UNSPECIFIED || !result.diagnostics().empty() ||
-      !output.ParseFromString(serialized) ||
+      !output.ParseFromString(result.output()) ||
       (output.exit_status() == 0 && std::cmp_not_equal(output.files_size(), outputs))) {
     return absl::InternalError(message);
   }
@@ -94,20 +91,6 @@ absl::StatusOr<ToolRun> runOf(const v1::Result& result, const std::string& seria
                  .outputs = {std::make_move_iterator(output.mutable_files()->begin()),
                              std::make_move_iterator(output.mutable_files()->end())},
                  .cached = result.cached()};
-}
-
-// In a thread that nobody has to join: no stop interrupts a name server that does not answer.
-template <class Work>
-auto inBackground(Work work) {
-  std::packaged_task task(std::move(work));
-  auto result = task.get_future().share();
-  std::thread(std::move(task)).detach();
-  return result;
-}
-
-template <class Future>
-bool isReadyWithin(const Future& future, std::chrono::milliseconds time) {
-  return future.wait_for(time) == std::future_status::ready;
 }
 
 }  // namespace
@@ -120,8 +103,7 @@ class Service::State final : public storage::Store {
   ~State() override {
     if (!link_) return;
     link_->close(absl::CancelledError("the command is over")).IgnoreError();
-    // It ends at once unless it is stuck, and should not be running while the program exits.
-    if (greeting_.valid()) greeting_.wait_for(ServiceLink::kTick);
+    if (greeting_.valid()) greeting_.wait();
   }
 
   [[nodiscard]] bool isPrivate() const {
@@ -137,7 +119,7 @@ class Service::State final : public storage::Store {
   }
 
   absl::Status offers(const toolchain::Tool& tool) {
-    const Greeting answer = greeting();
+    const Greeting answer = wake().get();
     if (!answer.ok()) return answer.status();
     const std::string digest = storage::toHex(tool.digest);
     if (isPrivate() || std::ranges::count(answer->tools(), digest, &v1::Tool::digest) > 0) {
@@ -159,86 +141,77 @@ class Service::State final : public storage::Store {
                               const std::string& target, bool use_cache,
                               const std::stop_token& stop) {
     if (absl::Status offered = offers(tool); !offered.ok()) return offered;
-    v1::RunToolRequest request;
-    v1::RunToolRequest::Start& start = *request.mutable_start();
+    std::vector<v1::RunToolRequest> messages(1);
+    v1::RunToolRequest::Start& start = *messages.front().mutable_start();
     *start.mutable_tool() = nameFor(tool);
     if (isPrivate()) *start.mutable_installation() = installationOf(tool);
     start.mutable_arguments()->Assign(call.arguments.begin(), call.arguments.end());
     start.mutable_outputs()->Assign(call.outputs.begin(), call.outputs.end());
-    std::vector<std::string_view> payloads;
     for (const auto& [name, contents] : call.inputs) {
       v1::RunToolRequest::Input& input = *start.add_inputs();
       input.set_name(name);
       input.set_size(contents.size());
-      payloads.emplace_back(contents);
     }
     start.set_target(validUtf8(target));
     start.set_no_cache(!use_cache);
     start.set_priority(priority_);
     start.set_require_toolchain(validUtf8(link()->connection().requiredToolchain()));
 
-    v1::Result result;
-    std::string output;
-    const auto receive = [&](v1::RunToolResponse& answer) {
-      output += answer.chunk();
-      if (answer.has_done()) result = std::move(*answer.mutable_done());
+    for (const toolchain::ToolCall::File& input : call.inputs) addChunks(messages, input.contents);
+
+    const auto result = std::make_shared<v1::Result>();
+    const auto receive = [result](v1::RunToolResponse& answer) {
+      *result->mutable_output() += answer.chunk();
+      if (answer.has_done()) result->MergeFrom(answer.done());
     };
     absl::Status status = link()->call(
-        [&](const Attempt& attempt) {
-          output.clear();
-          return exchange(attempt, *attempt.stub.RunTool(&attempt.context), request, payloads,
-                          receive);
+        [result, receive, messages = std::move(messages)](const Attempt& attempt) {
+          result->Clear();
+          return exchange(attempt, *attempt.stub.RunTool(&attempt.context), messages, receive);
         },
         Stage::kLater, stop);
     if (!status.ok()) return status;
-    return runOf(result, output, call.outputs.size());
+    return runOf(*result, call.outputs.size());
   }
 
   void count(const v1::CountCommandRequest& request) {
     // A private daemon has no metrics.
-    if (isPrivate() || link()->hasNote(kSlowToCount)) return;
-    const auto counted = inBackground([request, link = link()] {
+    if (isPrivate()) return;
+    const auto rpc = [request](const Attempt& attempt) {
       v1::CountCommandResponse response;
-      return link->call(
-          [&](const Attempt& attempt) {
-            return attempt.stub.CountCommand(&attempt.context, request, &response);
-          },
-          Stage::kLater);
-    });
-    if (isReadyWithin(counted, kCountPatience)) return;
-    link()->leaveNote(kSlowToCount);
-    link()->close(absl::UnavailableError("the service is slow to answer")).IgnoreError();
-    counted.wait_for(ServiceLink::kTick);
+      return attempt.stub.CountCommand(&attempt.context, request, &response);
+    };
+    link()->call(rpc, Stage::kFarewell).IgnoreError();
   }
 
   // The published entries.
 
   std::vector<storage::Lookup> get(std::span<const storage::Digest> keys) override {
     constexpr size_t kMaxKeys = 4096;
-    std::vector<std::optional<std::string>> entries(keys.size());
-    absl::Status status = greeting().status();
-    for (size_t first = 0; status.ok() && first < keys.size(); first += kMaxKeys) {
-      const size_t count = std::min(kMaxKeys, keys.size() - first);
-      status = fetch(keys.subspan(first, count), std::span(entries).subspan(first, count));
-    }
-    if (!status.ok()) return std::vector<storage::Lookup>(keys.size(), status);
+    const absl::Status greeted = wake().get().status();
     std::vector<storage::Lookup> lookups;
-    lookups.reserve(keys.size());
-    for (auto& entry : entries)
-      lookups.emplace_back(entry ? storage::share(*std::move(entry)) : nullptr);
+    while (lookups.size() < keys.size()) {
+      const auto batch =
+          keys.subspan(lookups.size(), std::min(kMaxKeys, keys.size() - lookups.size()));
+      absl::StatusOr<Entries> entries = greeted.ok() ? fetch(batch) : greeted;
+      if (!entries.ok()) return std::vector<storage::Lookup>(keys.size(), entries.status());
+      for (std::optional<std::string>& entry : *entries) {
+        lookups.emplace_back(entry ? storage::share(*std::move(entry)) : nullptr);
+      }
+    }
     return lookups;
   }
 
   absl::Status put(const storage::Digest& key, storage::Bytes bytes) override {
-    const Greeting answer = greeting();
+    const Greeting answer = wake().get();
     if (!answer.ok() || !answer->may_publish()) return answer.status();
-    v1::PublishRequest request;
-    request.mutable_start()->set_key(storage::toHex(key));
-    request.mutable_start()->set_size(bytes->size());
-    const std::array<std::string_view, 1> payloads = {*bytes};
+    std::vector<v1::PublishRequest> messages(1);
+    messages.front().mutable_start()->set_key(storage::toHex(key));
+    messages.front().mutable_start()->set_size(bytes->size());
+    addChunks(messages, *bytes);
     return link()->call(
-        [&](const Attempt& attempt) {
-          return exchange(attempt, *attempt.stub.Publish(&attempt.context), request, payloads,
+        [messages = std::move(messages)](const Attempt& attempt) {
+          return exchange(attempt, *attempt.stub.Publish(&attempt.context), messages,
                           [](const v1::PublishResponse&) {});
         },
         Stage::kLater);
@@ -257,31 +230,24 @@ class Service::State final : public storage::Store {
     return link_;
   }
 
-  // The call's own watchdog ends it sooner, unless it is stuck on the service's name.
-  Greeting greeting() {
-    const std::shared_future<Greeting> answer = wake();
-    for (int tick = 0; tick < ServiceLink::kSilentTicks + 2 && !link()->isClosed(); ++tick) {
-      if (isReadyWithin(answer, ServiceLink::kTick)) return answer.get();
-    }
-    return link()->closeForSilence(Stage::kFirstCall);
-  }
-
-  absl::Status fetch(std::span<const storage::Digest> keys,
-                     std::span<std::optional<std::string>> entries) {
+  absl::StatusOr<Entries> fetch(std::span<const storage::Digest> keys) {
     v1::GetPublishedRequest request;
     for (const storage::Digest& key : keys) request.add_keys(storage::toHex(key));
-    return link()->call(
-        [&](const Attempt& attempt) {
-          std::ranges::fill(entries, std::nullopt);
+    const auto entries = std::make_shared<Entries>();
+    absl::Status status = link()->call(
+        [=](const Attempt& attempt) {
+          *entries = Entries(request.keys_size());
           const auto stream = attempt.stub.GetPublished(&attempt.context, request);
           for (v1::GetPublishedResponse piece; stream->Read(&piece); attempt.heard()) {
-            if (!piece.has_chunk() || piece.key() >= entries.size()) continue;
-            std::optional<std::string>& entry = entries[piece.key()];
+            if (!piece.has_chunk() || piece.key() >= entries->size()) continue;
+            std::optional<std::string>& entry = (*entries)[piece.key()];
             (entry ? *entry : entry.emplace()) += piece.chunk();
           }
           return stream->Finish();
         },
         Stage::kLater);
+    if (!status.ok()) return status;
+    return std::move(*entries);
   }
 
   const ClientOptions options_;

@@ -4,8 +4,6 @@
 #include <sys/stat.h>
 
 #include <atomic>
-#include <condition_variable>
-#include <thread>
 
 #include "storage/digest.h"
 #include "support/addresses.h"
@@ -17,8 +15,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// Silence is counted in ticks, so that time in which this process was itself stopped does not
+// count.
+constexpr std::chrono::milliseconds kTick(250);
+constexpr int kSilentTicks = 12;
+constexpr int kFarewellTicks = 4;
+
 constexpr time_t kNoteSeconds = 30;
 constexpr const char* kSilence = "silence";
+constexpr const char* kSlowFarewell = "farewell";
 
 // Compiling here is always possible, and soon the quicker way.
 ClientOptions impatient(ClientOptions options) {
@@ -27,28 +32,6 @@ ClientOptions impatient(ClientOptions options) {
   options.overload_patience = std::min(options.overload_patience, std::chrono::milliseconds(500));
   return options;
 }
-
-// Calls `bark` if it is not fed for long enough.
-class Watchdog {
- public:
-  explicit Watchdog(std::function<void()> bark)
-      : thread_([this, bark = std::move(bark)](const std::stop_token& stop) {
-          std::mutex mutex;
-          std::unique_lock lock(mutex);
-          while (hungry_ticks_++ < ServiceLink::kSilentTicks) {
-            std::condition_variable_any().wait_for(lock, stop, ServiceLink::kTick,
-                                                   [] { return false; });
-            if (stop.stop_requested()) return;
-          }
-          bark();
-        }) {}
-
-  void feed() { hungry_ticks_ = 0; }
-
- private:
-  std::atomic<int> hungry_ticks_ = 0;
-  std::jthread thread_;
-};
 
 }  // namespace
 
@@ -62,21 +45,35 @@ ServiceLink::ServiceLink(ClientOptions options) : connection_(impatient(std::mov
   grpc_init();
 }
 
-absl::Status ServiceLink::call(const Rpc& rpc, Stage stage, const std::stop_token& stop) {
+absl::Status ServiceLink::call(Rpc rpc, Stage stage, const std::stop_token& stop) {
   if (closing_.stop_requested()) return close({});
+  if (stage == Stage::kFarewell && hasNote(kSlowFarewell))
+    return absl::UnavailableError("the service is slow");
   const std::stop_source cancel;
   const std::stop_callback by_caller(stop, [&] { cancel.request_stop(); });
   const std::stop_callback by_closing(closing_.get_token(), [&] { cancel.request_stop(); });
-  Watchdog watchdog([&] { closeForSilence(stage).IgnoreError(); });
-  absl::Status status = connection_.call(
-      [&](Connection::Attempt& attempt) {
-        grpc::Status answer = rpc({.stub = *v1::Build::NewStub(attempt.channel),
-                                   .context = attempt.context,
-                                   .heard = [&] { watchdog.feed(); }});
-        if (answer.error_code() != grpc::UNAVAILABLE) watchdog.feed();
-        return answer;
-      },
-      {.stop = cancel.get_token()}, /*seeks_toolchain=*/true);
+  const auto silent_ticks = std::make_shared<std::atomic<int>>(0);
+  const auto answer = inBackground(
+      [self = shared_from_this(), rpc = std::move(rpc), silent_ticks, token = cancel.get_token()] {
+        const auto heard = [&] { *silent_ticks = 0; };
+        const auto tryOnce = [&](Connection::Attempt& attempt) {
+          grpc::Status status = rpc({.stub = *v1::Build::NewStub(attempt.channel),
+                                     .context = attempt.context,
+                                     .heard = heard});
+          if (status.error_code() != grpc::UNAVAILABLE) heard();
+          return status;
+        };
+        return self->connection_.call(tryOnce, {.stop = token}, /*seeks_toolchain=*/true);
+      });
+  const auto isAnswered = [&] { return answer.wait_for(kTick) == std::future_status::ready; };
+  const int patience = stage == Stage::kFarewell ? kFarewellTicks : kSilentTicks;
+  bool answered = false;
+  while (!answered && !cancel.stop_requested()) {
+    answered = isAnswered();
+    if (!answered && ++*silent_ticks >= patience) closeForSilence(stage);
+  }
+
+  absl::Status status = answered || isAnswered() ? answer.get() : absl::CancelledError("cancelled");
   if (absl::IsUnimplemented(status)) {
     return close(absl::UnavailableError("the service at " + address_ + " is too old to run tools"));
   }
@@ -93,11 +90,13 @@ absl::Status ServiceLink::close(absl::Status reason) {
   return first;
 }
 
-absl::Status ServiceLink::closeForSilence(Stage stage) {
-  if (!closing_.stop_requested() && (stage == Stage::kFirstCall || !connection_.isBalanced())) {
+void ServiceLink::closeForSilence(Stage stage) {
+  if (stage == Stage::kFarewell) {
+    leaveNote(kSlowFarewell);
+  } else if (stage == Stage::kFirstCall || !connection_.isBalanced()) {
     leaveNote(kSilence);
   }
-  return close(absl::UnavailableError("the service at " + address_ + " does not answer"));
+  close(absl::UnavailableError("the service at " + address_ + " does not answer")).IgnoreError();
 }
 
 fs::path ServiceLink::notePath(std::string_view topic) const {

@@ -6,15 +6,27 @@
 #pragma once
 
 #include <functional>
+#include <future>
+#include <memory>
 #include <mutex>
 #include <stop_token>
+#include <thread>
 
 #include "client/connection.h"
 #include "passmill/v1/build.grpc.pb.h"
 
 namespace passmill::launcher {
 
-class ServiceLink {
+// In a thread that nobody has to join.
+template <class Work>
+auto inBackground(Work work) {
+  std::packaged_task task(std::move(work));
+  auto result = task.get_future().share();
+  std::thread(std::move(task)).detach();
+  return result;
+}
+
+class ServiceLink : public std::enable_shared_from_this<ServiceLink> {
  public:
   // One attempt at a call.
   struct Attempt {
@@ -23,34 +35,33 @@ class ServiceLink {
     // To be called whenever a message has come or gone.
     std::function<void()> heard;
   };
+  // It must own all that it touches, since a call that fails may leave it running. No cancellation
+  // ends a write to a full socket, or the lookup of a name.
   using Rpc = std::function<grpc::Status(const Attempt&)>;
 
   enum class Stage : uint8_t {
     // Nothing is known of the service yet, so silence is that of all its replicas.
     kFirstCall,
     kLater,
+    // The command is done, and needs no answer. It waits only a second.
+    kFarewell,
   };
-
-  // Time is counted in these, so that time in which this process was itself stopped does not count.
-  static constexpr std::chrono::milliseconds kTick{250};
-  static constexpr int kSilentTicks = 12;
 
   explicit ServiceLink(ClientOptions options);
 
   [[nodiscard]] const Connection& connection() const { return connection_; }
 
   // FAILED_PRECONDITION sends the call on to the next replica.
-  absl::Status call(const Rpc& rpc, Stage stage, const std::stop_token& stop = {});
+  absl::Status call(Rpc rpc, Stage stage, const std::stop_token& stop = {});
   // Ends all calls, now and later, with the first reason that was given.
   absl::Status close(absl::Status reason);
-  absl::Status closeForSilence(Stage stage);
-  [[nodiscard]] bool isClosed() const { return closing_.stop_requested(); }
 
   // Notes are for the other commands of the build. One is about this service and a topic.
   void leaveNote(std::string_view topic) const;
   [[nodiscard]] bool hasNote(std::string_view topic) const;
 
  private:
+  void closeForSilence(Stage stage);
   [[nodiscard]] std::filesystem::path notePath(std::string_view topic) const;
   [[nodiscard]] std::string daemonsProcess() const;
 
