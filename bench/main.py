@@ -1,6 +1,7 @@
 """Runs benchmarks, and prints the tables of docs/performance.md."""
 
 import argparse
+import sys
 import tempfile
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import fleet
 import jit
 import launcher
 import mlir
+import project
 import soak
 import splitting
 import triton_stages
@@ -28,19 +30,26 @@ BENCHMARKS = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    if sys.argv[1:2] == ["project"]:
+        sys.exit(project.main(sys.argv[2:]))
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench",
+        description=__doc__,
+        epilog="For a project of your own, see scripts/bench project --help.",
+    )
     parser.add_argument("name", choices=BENCHMARKS, nargs="+")
     parser.add_argument(
         "--inputs",
         type=Path,
         help="a folder of NAME.TARGET.ll and NAME.TARGET.bc (made by Clang from tests/sources)",
     )
-    parser.add_argument("--runs", type=int, default=5, help="for each median (5)")
+    parser.add_argument("--runs", type=int, help="for each median (5, and 1 for the launcher)")
     arguments = parser.parse_args()
     inputs = (arguments.inputs or own_inputs()).resolve()
     for name in arguments.name:
         with tempfile.TemporaryDirectory(prefix="passmill-bench-") as folder:
-            BENCHMARKS[name](inputs, Path(folder), arguments.runs)
+            runs = arguments.runs or (1 if name == "launcher" else 5)
+            BENCHMARKS[name](inputs, Path(folder), runs)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,13 @@
 """Timing commands, and printing tables."""
 
+import os
 import statistics
 import subprocess
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from harness.daemon import Daemon
+from harness.daemon import Daemon, children_of
 from harness.inputs import flags_for, target_of
 from harness.stock import stock_command, stock_environment
 
@@ -41,6 +42,16 @@ def medians(actions: Sequence[Action], runs: int) -> list[float]:
     """Takes turns between the actions, so that a slow moment of the machine hits all alike."""
     samples = [[action() for action in actions] for _ in range(runs)]
     return [statistics.median(column) for column in zip(*samples, strict=True)]
+
+
+def cpu_seconds_of_tree(pid: int) -> float:
+    """What a process and its descendants have used so far, with those that have ended."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except OSError:
+        return 0
+    own_and_ended = sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+    return own_and_ended + sum(map(cpu_seconds_of_tree, children_of(pid)))
 
 
 def milliseconds(seconds: float) -> str:

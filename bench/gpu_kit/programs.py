@@ -75,9 +75,9 @@ class Programs:
         for name, (objects, libraries) in self._links.items():
             inputs = [each.result() for each in objects]
             self._run([*self._clang, *inputs, *libraries, *flags, "-o", self._kit / name])
-        # After a warning of the back end's, even --no-fallback leaves the work to Clang.
+        # Even --no-fallback lets a command run unchanged if it seems to have no device code.
         if (tally := self._daemon.stats()["launcher"])["served"] != self._launched:
-            raise RuntimeError(f"the launcher did not compile everything on the service: {tally}")
+            raise RuntimeError(f"the launcher did not compile everything: {tally}")
 
     def stop(self) -> None:
         self._pool.shutdown(cancel_futures=True)
