@@ -92,10 +92,11 @@ absl::Status refusal(std::string_view argument, std::string_view why) {
 
 // A program whose search path has an empty entry would load a library from the job's folder.
 bool isPlainName(std::string_view name) {
+  const bool is_library = name.starts_with("lib") &&
+                          (name.ends_with(".so") || name.find(".so.") != std::string_view::npos);
   return !name.empty() && name.size() <= NAME_MAX && name != "." && name != ".." &&
          name.find_first_of(std::string_view("/\0", 2)) == std::string_view::npos &&
-         !name.starts_with('-') && !name.starts_with('@') &&
-         !(name.starts_with("lib") && (name.ends_with(".so") || name.find(".so.") != name.npos));
+         !name.starts_with('-') && !name.starts_with('@') && !is_library;
 }
 
 // "weights.txt" does, and the version "4.2.1" does not.
@@ -133,6 +134,21 @@ struct Option {
   std::string_view value;
   bool joined = false;
 };
+
+// Nothing unless the option is known to have a file or a text for its value.
+std::optional<absl::Status> checkKnown(const Rules& rules, const Option& option,
+                                       std::span<const std::string> files) {
+  const auto& [word, name, value, joined] = option;
+  if (has(rules.outputs, name) || has(rules.with_file, name)) {
+    return has(files, value) ? absl::OkStatus() : refusal(word, "names a file outside the call");
+  }
+  const bool takes_name = has(rules.with_name_as_text, name);
+  if (!takes_name && !has(rules.with_path_as_text, name)) return std::nullopt;
+  // After -mllvm or the like this is itself a value, and the next word an option.
+  if (value.starts_with('-')) return refusal(word, "has no value");
+  if (takes_name && value.find('/') != std::string_view::npos) return refusal(word, "holds a path");
+  return absl::OkStatus();
+}
 
 absl::Status checkUnknown(ToolKind kind, const Rules& rules, const Option& option) {
   const auto& [word, name, value, joined] = option;
@@ -226,26 +242,17 @@ absl::Status checkArguments(ToolKind kind, std::span<const std::string> argument
   bool has_output = false;
   for (size_t i = 0; i < arguments.size(); ++i) {
     const Option option(arguments, i);
-    if (has(rules.outputs, option.name) || has(rules.with_file, option.name)) {
-      if (!has(files, option.value)) return refusal(option.word, "names a file outside the call");
+    absl::Status status;
+    if (const std::optional<absl::Status> known = checkKnown(rules, option, files)) {
+      status = *known;
       has_output |= has(rules.outputs, option.name);
-    } else if (has(rules.with_path_as_text, option.name) ||
-               has(rules.with_name_as_text, option.name)) {
-      // After -mllvm or the like this is itself a value, and the next word an option.
-      if (option.value.starts_with('-')) return refusal(option.word, "has no value");
-      if (has(rules.with_name_as_text, option.name) &&
-          option.value.find('/') != option.value.npos) {
-        return refusal(option.word, "holds a path");
-      }
-    } else {
-      if (has(files, option.word)) {
-        if (empty_source) return refusal(option.word, "would be read as a source");
-        continue;
-      }
-      if (absl::Status status = checkUnknown(kind, rules, option); !status.ok()) return status;
-      continue;
+      i += option.joined ? 0 : 1;
+    } else if (!has(files, option.word)) {
+      status = checkUnknown(kind, rules, option);
+    } else if (empty_source) {
+      status = refusal(option.word, "would be read as a source");
     }
-    if (!option.joined) ++i;
+    if (!status.ok()) return status;
   }
   if (!has_output) return absl::InvalidArgumentError("-o is missing");
   return kind == ToolKind::kClang ? checkIsDeviceBackEnd(arguments, empty_source)

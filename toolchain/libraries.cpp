@@ -28,7 +28,7 @@ bool readAt(int fd, uint64_t offset, Record& record) {
 absl::StatusOr<std::string> loaderOf(const fs::path& program) {
   const UniqueFd file(open(program.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (!file) return absl::NotFoundError("cannot read " + program.native() + ": " + lastError());
-  const absl::Status no_program = absl::FailedPreconditionError(
+  absl::Status no_program = absl::FailedPreconditionError(
       program.native() + " is not itself a program, but a script or another kind of file");
   Elf64_Ehdr header{};
   if (!readAt(file.get(), 0, header) || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||

@@ -147,17 +147,18 @@ absl::StatusOr<v1::Result> ToolHandler::run(const Start& start, const Upload& up
   absl::StatusOr<v1::Result> result = answer(start, bytes, upload, caller);
   const double seconds = std::chrono::duration<double>(Clock::now() - arrival).count();
 
+  absl::Status status = result.status();
   v1::CompileResponse logged;
-  if (result.ok()) {
+  if (status.ok()) {
     constexpr size_t kMaxTargetBytes = 64;
     result->set_target(validUtf8(start.target().substr(0, kMaxTargetBytes)));
     metrics_.general().countLatency(result->cached(), seconds);
     *logged.add_results() = *std::move(result);
   } else {
-    metrics_.general().countRefusal(caller.tenant.space, refusalName(result.status()));
+    metrics_.general().countRefusal(caller.tenant.space, refusalName(status));
   }
-  logRequest(caller.peer, caller.tenant.name, bytes, seconds, result.status(), logged);
-  if (!result.ok()) return result;
+  logRequest(caller.peer, caller.tenant.name, bytes, seconds, status, logged);
+  if (!status.ok()) return status;
   return std::move(*logged.mutable_results(0));
 }
 

@@ -87,8 +87,9 @@ grpc::Status BuildService::Greet(grpc::ServerContext* context, const v1::GreetRe
   const absl::StatusOr<Tenant> tenant = gate_.admit(*context);
   if (!tenant.ok()) return toGrpc(tenant.status());
   absl::StatusOr<v1::GreetResponse> greeting = tools_.greet(*request, *tenant);
-  if (greeting.ok()) *response = *std::move(greeting);
-  return withRetryDelay(greeting.status(), *context, requests_);
+  if (!greeting.ok()) return withRetryDelay(greeting.status(), *context, requests_);
+  *response = *std::move(greeting);
+  return grpc::Status::OK;
 }
 
 grpc::Status BuildService::RunTool(

@@ -34,7 +34,8 @@ void addFlagOrVariable(const CLI::App& app, const Flag& setting, Values& values)
     // A compose file or a pod passes its arguments on with their quotes.
     std::string text;
     for (const std::string& each : given) {
-      text = (setting.is_list ? text + ":" : "").append(unquoted(each));
+      if (!setting.is_list) text.clear();
+      text.append(text.empty() ? "" : ":").append(unquoted(each));
     }
     values[name] = {std::move(text), flag};
   } else if (std::string text = settingVariable(variable.c_str()); !text.empty()) {

@@ -81,7 +81,7 @@ TEST(CheckArguments, RefusesClangOptionsThatLoadCodeOrNameFiles) {
         "-ir-dump-directory=p", "-chr-function-list=p", "-inliner-interactive-channel-base=p",
         "-attributor-dump-dep-graph", "-view-slp-tree", "-print-changed=diff", "-use-ctx-profile=p",
         "-time-passes", "@more"}) {
-    EXPECT_THAT(problem(ToolKind::kClang, kClang + "-mllvm " + option), HasSubstr(option));
+    EXPECT_THAT(problem(ToolKind::kClang, (kClang + "-mllvm ").append(option)), HasSubstr(option));
   }
 }
 
