@@ -1,5 +1,6 @@
 #include "client/launcher/neighbours.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <unistd.h>
@@ -32,13 +33,17 @@ fs::path targetOf(const fs::path& link) {
   return fs::canonical(link, missing);
 }
 
-bool leadsToOtherCache(const fs::path& program) {
-  if (isOtherCache(targetOf(program))) return true;
-  // sccache's manual asks for hard links.
+// sccache's manual asks for these, where ccache's has symbolic links.
+bool isHardLinkTo(const std::string& name, const fs::path& program) {
   std::error_code error;
-  return fs::hard_link_count(program, error) > 1 &&
-         std::ranges::any_of(programsNamed("sccache", ownEnvironment()),
+  return fs::hard_link_count(program, error) > 1 && !error &&
+         std::ranges::any_of(programsNamed(name, ownEnvironment()),
                              [&](const auto& one) { return fs::equivalent(one, program, error); });
+}
+
+bool leadsToOtherCache(const fs::path& program) {
+  return isOtherCache(targetOf(program)) || isHardLinkTo("sccache", program) ||
+         isHardLinkTo("ccache", program);
 }
 
 bool isPassmill(const fs::path& program) {
@@ -86,23 +91,23 @@ void turnCachesOff(Environment& environment) {
   }
 }
 
-// The nearest process above this one that runs that program, with any scripts between. 0 if none.
-pid_t ancestorRunning(std::string_view name) {
+// Of the processes above this one, by their folders in /proc. Scripts may be between.
+bool anyAncestor(bool (*matches)(const fs::path& process)) {
   for (pid_t up = getppid(); up > 0; up = parentOf(up)) {
-    std::error_code unreadable;
-    if (fs::read_symlink(absl::StrCat("/proc/", up, "/exe"), unreadable).filename() == name) {
-      return up;
-    }
+    if (matches(absl::StrCat("/proc/", up))) return true;
   }
-  return 0;
+  return false;
+}
+
+bool isCcache(const fs::path& process) {
+  std::error_code unreadable;
+  return fs::read_symlink(process / "exe", unreadable).filename().native().starts_with("ccache") ||
+         isHardLinkTo("ccache", process / "exe");
 }
 
 // Its client runs the commands that it does not cache, whose output is the user's.
-bool isBehindSccachesServer() {
-  const pid_t sccache = ancestorRunning("sccache");
-  return sccache != 0 && readFile(absl::StrCat("/proc/", sccache, "/environ"))
-                                 .value_or("")
-                                 .find("SCCACHE_START_SERVER=1") != std::string::npos;
+bool isSccachesServer(const fs::path& process) {
+  return absl::StrContains(readFile(process / "environ").value_or(""), "SCCACHE_START_SERVER=1");
 }
 
 bool namesDeviceCode(const Command& command) {
@@ -152,7 +157,7 @@ int become(const Command& command, bool without_caches) {
   return errno == ENOENT ? kNotFound : kNotRunnable;
 }
 
-bool isBehindCcache() { return ancestorRunning("ccache") != 0; }
+bool isBehindCcache() { return anyAncestor(isCcache); }
 
 void leaveCcacheNothing(const fs::path& output) {
   if (std::error_code error; fs::is_regular_file(output, error)) fs::remove(output, error);
@@ -170,7 +175,7 @@ bool answerSccache(const Command& arguments) {
 void spoilSccachesKey(const Command& command) {
   const std::string output = valueOf(command, "-o");
   if (!has(command, "-E") || !(output.empty() || output == "-") || !namesDeviceCode(command) ||
-      !isBehindSccachesServer()) {
+      !anyAncestor(isSccachesServer)) {
     return;
   }
   // After this directive, sccache does not skip the preprocessor the next time. It only hashes the

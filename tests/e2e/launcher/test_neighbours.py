@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import shutil
+import uuid
 
 import pytest
 
@@ -54,7 +55,8 @@ class Machine:
         }
         self.environment.pop("CCACHE_BASEDIR", None)
         self.write("gpu.h", (SOURCES / "gpu.h").read_text())
-        self.write("a.cu", KERNEL)
+        # Otherwise the daemon would have what an earlier test published.
+        self.write("a.cu", f"{KERNEL}// {uuid.uuid4()}\n")
         self.write("plain.cpp", "int plain() { return 1; }\n")
         self.write("report", "")
         self.use_links()
@@ -80,12 +82,15 @@ class Machine:
     def _add_link(self, link, tool):
         if tool.startswith("exec "):
             self.write(link, f'#!/bin/sh\n{self.expand(tool)} "$@"\n').chmod(0o755)
-        elif tool == "hard sccache":
-            os.link(shutil.copy(SCCACHE, self.folder), link)
+        elif tool.startswith("hard "):
+            os.link(shutil.copy(self._find(tool.split()[1]), self.folder), link)
         elif tool == "copied sccache":
             shutil.copy(SCCACHE, link)
         else:
-            link.symlink_to(shutil.which(tool, path=self.environment["PATH"]))
+            link.symlink_to(self._find(tool))
+
+    def _find(self, name):
+        return shutil.which(name, path=self.environment["PATH"])
 
     def expand(self, text):
         return text.format(path=self.compiler, name=self.compiler.name)
@@ -150,11 +155,12 @@ SETUPS = {
     "links-ccache-ours": ("{name}", ["ccache", "passmill-cc"]),
     "links-ours-sccache": ("{name}", ["passmill-cc", "sccache"]),
     "links-ours-hard": ("{name}", ["passmill-cc", "hard sccache"]),
+    "links-hard-ours": ("{name}", ["hard ccache", "passmill-cc"]),
     "links-sccache-ours": ("{name}", ["sccache", "passmill-cc"]),
     "launcher-ccache-links": ("passmill cc {name}", ["ccache"]),
     "script-ccache": ("{name}", ["passmill-cc", "exec ccache {name}"]),
 }
-# The other caches are stale most easily with Clang's CUDA. Its other setups do not depend on the kind.
+# The other caches go stale most easily with Clang's CUDA, which is also the quickest to compile.
 SERVED = [("cuda", setup) for setup in SETUPS]
 SERVED += [("hip", setup) for setup in ("prefix", "prefix-depend", "sccache-link")]
 SERVED += [("nvcc", setup) for setup in ("prefix-depend", "sccache-launcher", "links-ccache-ours")]
