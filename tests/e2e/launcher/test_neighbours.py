@@ -50,7 +50,7 @@ class Machine:
             "PASSMILL_SERVER": server,
             "PASSMILL_CACHE_DIR": str(folder / "client"),
             "PASSMILL_REPORT": str(folder / "report"),
-            "CCACHE_DIR": str(folder / "ccache"),
+            "CCACHE_DIR": str(folder / "objects"),
             "CCACHE_SLOPPINESS": "include_file_ctime",
         }
         self.environment.pop("CCACHE_BASEDIR", None)
