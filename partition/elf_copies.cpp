@@ -35,7 +35,9 @@ std::vector<Copy> copiesIn(ElfObject& object) {
   std::vector<Copy> copies;
   for (const auto& [index, symbols] : by_section) {
     // The linker drops a ".L" symbol only while it is local.
-    if (symbols.size() != 1 || symbols[0]->entry.st_value != 0 || symbols[0]->name.starts_with(".L")) continue;
+    if (symbols.size() != 1 || symbols[0]->entry.st_value != 0 ||
+        symbols[0]->name.starts_with(".L"))
+      continue;
     copies.push_back({.object = &object,
                       .symbol = symbols[0],
                       .section = &object.sections[index],

@@ -194,7 +194,8 @@ class BodyReader {
       if (reference.kind != Reference::Kind::kGlobal || !isCalled(reference, operands)) continue;
       if (reference.text.starts_with("@llvm.lifetime.")) return;
       block.doomed |= reference.text == "@llvm.trap";
-      body_.calls.push_back({.callee = reference.target});
+      const size_t end = reference.text.data() - operands.data() + reference.text.size();
+      body_.calls.push_back({.callee = reference.target, .arguments = operands.substr(end)});
       ++block.calls;
       return;
     }

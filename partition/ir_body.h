@@ -10,6 +10,8 @@ namespace passmill::partition {
 struct Body {
   struct Call {
     Id callee;
+    // From their opening parenthesis to the end of the line.
+    std::string_view arguments;
     // How many copies of the call unrolling will make.
     uint64_t copies = 1;
     // Its block ends in a trap, or in a call that does not return.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <climits>
 #include <string>
 
 #include "partition/inline_assembly.h"
@@ -26,6 +27,7 @@ constexpr uint64_t kFunctionWork = 40;
 // NVIDIA's back end leaves much of the work to ptxas.
 constexpr uint64_t kPtxDiscount = 2;
 constexpr uint64_t kTextBytesForOneInstruction = 64;
+constexpr unsigned kLastClangWithBareLines = 22;
 
 // Named metadata that holds for each part as it does for the module.
 constexpr auto kKnownLists = std::to_array<std::string_view>(
@@ -52,6 +54,15 @@ std::string firstString(std::string_view text) {
     plain += static_cast<char>(byte);
   }
   return plain;
+}
+
+// The major version of a compile unit's producer.
+unsigned clangOf(std::string_view unit) {
+  constexpr std::string_view kBefore = "clang version ";
+  unsigned version = UINT_MAX;
+  if (const size_t at = unit.find(kBefore); at != kNone)
+    std::from_chars(unit.data() + at + kBefore.size(), unit.data() + unit.size(), version);
+  return version;
 }
 
 class GraphBuilder {
@@ -98,11 +109,13 @@ class GraphBuilder {
     return true;
   }
 
-  // A compile unit. PTX with sections of DWARF does not join.
+  // A compile unit. PTX with sections of DWARF does not join, and a newer Clang may write the names
+  // of inlined functions to one.
   [[nodiscard]] bool dividesExactly(std::string_view unit) const {
-    return contains(unit, "emissionKind: NoDebug") ||
-           contains(unit, module_.isAmd() ? "emissionKind: LineTablesOnly"
-                                          : "emissionKind: DebugDirectivesOnly");
+    if (contains(unit, "emissionKind: NoDebug")) return true;
+    if (module_.isAmd()) return contains(unit, "emissionKind: LineTablesOnly");
+    return contains(unit, "emissionKind: DebugDirectivesOnly") &&
+           clangOf(unit) <= kLastClangWithBareLines;
   }
 
   // Sanitizers and profiles make tables for the whole module.
@@ -212,7 +225,9 @@ class GraphBuilder {
       extras_[id].live = true;
       for (const Body::Call& call : bodies_[id].calls) {
         extras_[id].callees.push_back(call.callee);
-        if (++extras_[call.callee].calls > 1) called_again_.add({&call.callee, 1});
+        std::vector<CallSite>& calls = extras_[call.callee].calls;
+        calls.push_back({.caller = graph_[id].name, .arguments = call.arguments});
+        if (calls.size() > 1) called_again_.add({&call.callee, 1});
         if (call.doomed) doomed_.add({&call.callee, 1});
       }
       // The kernel would reserve the most registers that any function of the module takes.

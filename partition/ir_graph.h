@@ -4,6 +4,7 @@
 
 #include "partition/graph.h"
 #include "partition/ir_module.h"
+#include "partition/stand_in.h"
 
 namespace passmill::partition {
 
@@ -23,8 +24,8 @@ struct IrGraph {
     bool live = false;
     // One for each of its calls, if it is live.
     std::vector<Id> callees;
-    // How often it is among those.
-    uint32_t calls = 0;
+    // Where it is among those.
+    std::vector<CallSite> calls;
     // A function whose callers, as the optimizer knows, are all in the module.
     bool closed = false;
     // A guess at a function's size with its callees inlined.

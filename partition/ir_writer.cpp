@@ -1,17 +1,6 @@
 // A part's bytes are its cache key, so they must not show where it came from. Types, attribute
 // groups and metadata are numbered by their first use in the part, and private constants are named
 // after their contents.
-//
-// The optimizer fits an internal function to its callers: it inlines a last call whatever the size,
-// and folds in the arguments that all of them pass. So a function that has callers in other parts
-// gets a stand-in for them, which passes unknown values:
-//
-//   define available_externally void @__passmill_caller0(float %0) noinline optnone {
-//     call float @helper(float %0) noinline
-//     ret void
-//   }
-//
-// LLVM drops such a definition once the inliner has run.
 #include "partition/ir_writer.h"
 
 #include <algorithm>
@@ -55,17 +44,6 @@ bool isRecordName(std::string_view name) {
   return name.starts_with("struct.") || name.starts_with("class.") || name.starts_with("union.");
 }
 
-// The parameters of a function, with their parentheses. `text` starts with them.
-std::string_view parametersIn(std::string_view text) {
-  size_t depth = 0;
-  for (size_t at = 0; at < text.size(); ++at) {
-    if (text[at] == '"') at += std::max<size_t>(nameLength(text.substr(at)), 1) - 1;
-    if (text[at] == '(') ++depth;
-    if (text[at] == ')' && --depth == 0) return text.substr(0, at + 1);
-  }
-  return text;
-}
-
 // What a call repeats of the words before a function's name: its convention and its result.
 std::string_view resultIn(std::string_view before) {
   for (const std::string_view word :
@@ -95,7 +73,7 @@ class Writer {
   std::string write() && {
     std::string body;
     for (const Part::Member& member : members_) writeGlobal(member, body);
-    writeCallers(body);
+    writeStandIns(body);
     writePins(body);
     for (const Entity& list : module_.lists) writeList(list, body);
     while (const auto id = attributes_.next()) writeLine(module_.attributes[*id], body);
@@ -227,38 +205,26 @@ class Writer {
     return extras_[id].closed && extras_[id].size >= kLeastStayingSize;
   }
 
-  void writeCallers(std::string& out) {
-    std::unordered_map<Id, uint32_t> calls;
+  void writeStandIns(std::string& out) {
+    std::unordered_map<Id, size_t> own_calls;
     for (const Part::Member& member : members_) {
-      for (const Id callee : extras_[member.id].callees) ++calls[callee];
+      for (const Id callee : extras_[member.id].callees) ++own_calls[callee];
     }
     size_t count = 0;
-    for (const Part::Member& member : members_) {
-      const uint32_t own = calls[member.id];
-      if (mayStay(member.id) && own > 0 && own < extras_[member.id].calls)
-        writeCaller(module_.globals[member.id],
-                    std::string(kStandInPrefix) + std::to_string(count++), out);
+    for (const auto [id, share] : members_) {
+      if (!mayStay(id) || own_calls[id] == 0 || own_calls[id] == extras_[id].calls.size()) continue;
+      const Entity& function = module_.globals[id];
+      const Heading heading(function);
+      Callee callee = {.attributes = attributesOf(module_, function), .calls = extras_[id].calls};
+      writePiece(function, resultIn(heading.before), callee.head);
+      callee.head.append("@").append(function.name);
+      for (const std::string_view parameter : itemsOf(heading.after))
+        writePiece(function, parameter, callee.parameters.emplace_back());
+      if (!callee.parameters.empty() && callee.parameters.back() == "...") continue;
+      const std::string name = std::string(kStandInPrefix) + std::to_string(count++);
+      out += standInFor(callee, name);
+      pin("llvm.compiler.used", name, "");
     }
-  }
-
-  void writeCaller(const Entity& callee, const std::string& name, std::string& out) {
-    const Heading heading(callee);
-    std::string parameters;
-    writePiece(callee, parametersIn(heading.after), parameters);
-    if (parameters.ends_with("...)")) return;
-    constexpr std::string_view kReturned = " returned ";
-    if (const size_t at = parameters.find(kReturned); at != kNone)
-      parameters.replace(at, kReturned.size(), " ");
-    // Arguments are promoted only between functions for the same chip, which the strings name.
-    std::string_view strings = attributesOf(module_, callee);
-    strings = strings.substr(0, strings.rfind('"') + 1);
-    strings.remove_prefix(std::min(strings.find('"'), strings.size()));
-
-    out.append("define available_externally void @").append(name).append(parameters);
-    out.append(" noinline optnone nounwind convergent ").append(strings).append(" {\n  call ");
-    writePiece(callee, resultIn(heading.before), out);
-    out.append("@").append(callee.name).append(parameters).append(" noinline\n  ret void\n}\n");
-    pin("llvm.compiler.used", name, "");
   }
 
   void pin(std::string_view list, std::string_view name, std::string_view address_space) {

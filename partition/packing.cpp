@@ -10,8 +10,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 
+#include "partition/mangled_name.h"
 #include "partition/stable_hash.h"
 
 namespace passmill::partition {
@@ -28,19 +28,6 @@ constexpr uint64_t kCopyDiscount = 4;
 constexpr uint64_t kLeastShare = 32;
 // Bounds the recursion. Hashes hardly ever come near it.
 constexpr unsigned kMaxDepth = 48;
-
-// The start of a mangled name, up to its template arguments or parameters.
-std::string_view templateOf(std::string_view name) {
-  if (!name.starts_with("_Z")) return name;
-  size_t at = 2;
-  while (true) {
-    at = std::min(name.find_first_not_of("NL", at), name.size());
-    size_t length = 0;
-    const auto [end, error] = std::from_chars(name.data() + at, name.data() + name.size(), length);
-    if (error != std::errc() || length > name.size()) return name.substr(0, at);
-    at = end - name.data() + length;
-  }
-}
 
 struct Entry {
   uint64_t key;

@@ -47,6 +47,7 @@ void cut(std::string_view text) {
   if (!module || !facts) return;
   // No input is long enough to be worth dividing.
   for (Node& node : facts->graph) node.work = node.kind == Node::Kind::kKernel ? 1'000'000 : 0;
+  for (IrGraph::Extra& extra : facts->extras) extra.size = 100;
   for (const Part& part : planParts(facts->graph, Purpose::kExact))
     require(!writePart(*module, *facts, part).empty());
 }

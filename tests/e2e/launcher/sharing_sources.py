@@ -6,16 +6,12 @@ KERNELS = 6
 
 # `weigh` makes a kernel look heavy enough for a part of its own, and is optimized away at once.
 PRELUDE = """
-#ifdef __HIP__
-#include <hip/hip_runtime.h>
-#endif
-#include <assert.h>
-#include <stdio.h>
+#include "gpu.h"
 #define STAYS __attribute__((noinline))
 #define TWICE(x) x x
 #define TIMES16(x) TWICE(TWICE(TWICE(TWICE(x))))
-static __device__ __forceinline__ bool never() { return false; }
-static __device__ __forceinline__ void weigh(float* x) {
+INLINE __attribute__((always_inline)) bool never() { return false; }
+INLINE __attribute__((always_inline)) void weigh(float* x) {
   if (!never()) return;
   for (int i = 0; i < 16; ++i)
     for (int j = 0; j < 16; ++j) { TIMES16(TWICE(x[i] = x[j] * x[i] + 1;)) }
@@ -33,7 +29,7 @@ class Source(NamedTuple):
     def text(self, edit=""):
         """`edit` goes at the start of the first kernel."""
         kernels = (
-            f'extern "C" __global__ __launch_bounds__({64 * (n + 1)}) void k{n}(float* x) {{'
+            f'extern "C" __global__ __launch_bounds__({64 * (n + 1)}) void kernel{n}(float* x) {{'
             f" constexpr int N = {n}; const int t = threadIdx.x; weigh(x);"
             f" {edit * (n == 0)} {' '.join(self.body.split())} }}\n"
             for n in range(KERNELS)
@@ -106,7 +102,22 @@ SOURCES = {
         __device__ float exported(const float* x, int at) { return x[at] * x[at + 1]; }
         __device__ float uncalled(float v) { return power(v, 100); }
         """,
-        "x[t] = power(x[t], N * 3 + 1) + exported(x, N);",
+        """
+        struct { float a; char b; } both = {x[0], (N % 2 ? "odd" : "even")[t]};
+        asm volatile("");
+        x[t] = [&] { return power(both.a, N * 3 + 1); }() + exported(x, N) + both.b;
+        """,
+    ),
+    "arguments in a range": Source(
+        """
+        static __device__ float pick(const float* x, long at, int width) {
+          float sum = 0;
+          TIMES16(sum = sum * x[at / 32] + x[at % width];)
+          return sum;
+        }
+        template <int N> INLINE float viaTemplate(float* x, unsigned t) { return pick(x, t % 64, 8); }
+        """,
+        "x[t] = viaTemplate<N>(x, t);",
     ),
     "functions that stay": Source(
         """
@@ -136,7 +147,7 @@ SOURCES = {
         """
         if (N < 2 && x[t] < 0) giveUp(__func__, N);
         if (N == 2 || N == 3) printf("%d in kernel %d\\n", t, N);
-        if (N == 4) assert(t < 7);
+        if (N == 4) assert(x[t] < 7);
         """,
         parts=2,
     ),
@@ -147,7 +158,7 @@ SOURCES = {
         """
         constexpr auto chosen = twice;
         x[t] = chosen(sinf(x[t])) + exp((double)x[1]);
-        if (N > 3) x[3] = tan((double)x[2]);
+        if (N > 3) x[3] = sin((double)x[2]);
         if (__builtin_expect(x[t] > N, 0)) x[t] = powf(x[0], x[1]);
         """,
         parts=5,

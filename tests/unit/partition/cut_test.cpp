@@ -102,6 +102,18 @@ TEST(CutIr, KeepsTheCallersOfAFunctionThatIsNotInlinedTogether) {
   EXPECT_EQ(partsWith("nounwind", 100, "  unreachable\n"), 2);
 }
 
+TEST(CutIr, StandsInForTheCallersInOtherParts) {
+  const auto standIn = [](const std::string& other) {
+    return partOf(kAmd + function("internal void @f(i32 %0, i32 %1, i32 %2, ptr %3)", "", 100) +
+                      kernel("_Z1aILi1EEvv", "call void @f(i32 7, i32 1, i32 %0, ptr %1)") +
+                      kernel(other, "call void @f(i32 7, i32 2, i32 %0, ptr %1)"),
+                  "_Z1aILi1EEvv");
+  };
+  EXPECT_THAT(standIn("b"), HasSubstr("call void @f(i32 7, i32 %1, i32 %2, ptr %3) noinline"));
+  EXPECT_THAT(standIn("_Z1aILi2EEvv"),
+              HasSubstr("call void @f(i32 7, i32 %1, i32 %__passmill_caller0.2, ptr %3) noinline"));
+}
+
 TEST(CutIr, LeavesWholeWhatItCannotDivideExactly) {
   const std::string sound = kAmd + kernel("a") + kernel("b");
   ASSERT_THAT(cutIr(sound), SizeIs(2));
