@@ -1,104 +1,24 @@
-"""passmill cc, beside the same command without it."""
+"""passmill cc with Clang, beside the same command without it."""
 
-import json
 import os
 import pty
-import shutil
-import signal
-import subprocess
+import re
 
 import pytest
 
+from e2e.launcher.checkout import KERNEL
 from e2e.launcher.objects import assert_same_device_code, assert_same_object, code, images, symbols
-from harness.daemon import children_of, clean_environment, is_running, wait_for
 from harness.inputs import SOURCES
 from harness.places import PROGRAMS
-from harness.projects import ARCHITECTURES, CLANG, toolkit_flags
-from harness.requirements import require, require_cuda, require_rocm
+from harness.projects import CLANG, clang, cuda_flags, hipcc
+from harness.requirements import require
 
 both = pytest.mark.parametrize("language", ["hip", "cuda"])
-
-# gpu.h stands in for the vendors' headers, which take seconds to read.
-KERNEL = """#include "gpu.h"
-#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
-#include "device only.h"
-#else
-#define FACTOR 0
-#endif
-static __device__ int calls;
-static __global__ void scale(float* x) { asm volatile(""); x[1] = x[0] * FACTOR + x[2]; ++calls; }
-void* NAME() { return (void*)scale; }
-"""
-
-
-class Checkout:
-    def __init__(self, folder, server, language):
-        require_cuda() if language == "cuda" else require_rocm()
-        self.folder, self.language = folder, language
-        (folder / "tmp").mkdir(parents=True)
-        self.environment = clean_environment() | {
-            "PASSMILL_SERVER": server,
-            "PASSMILL_CACHE_DIR": str(folder / "client"),
-            "TMPDIR": str(folder / "tmp"),
-            "CCACHE_DIR": str(folder / "ccache"),
-        }
-        shutil.copy(SOURCES / "gpu.h", folder)
-        self.write("a.cu", KERNEL)
-        self.write("device only.h", "#define FACTOR 3\n")
-        self.chips = ARCHITECTURES[language]
-        self.headers = ["-nogpuinc", "-fdeclspec"]
-        self.unpacked = ["-Xcuda-fatbinary", "--compress=false"] * (language == "cuda")
-
-    def write(self, name, text):
-        (self.folder / name).write_text(text)
-
-    def flags(self, *more, source="a.cu"):
-        chips = [f"--offload-arch={chip}" for chip in self.chips]
-        common = ["-x", self.language, *chips, *toolkit_flags(self.language), *self.headers]
-        return [*common, *self.unpacked, "-O2", "-c", self.folder / source, "-o", "a.o", *more]
-
-    def run(self, *command, **options):
-        options = {"capture_output": True, "text": True, "env": self.environment} | options
-        return subprocess.run(list(map(str, command)), cwd=self.folder, timeout=300, **options)
-
-    def launch(self, *command, **options):
-        done = self.run(PROGRAMS / "passmill", "cc", *command, **options)
-        assert not list((self.folder / "tmp").glob("passmill-cc-*"))
-        return done
-
-    def build(self, *more, **options):
-        """Through the service, or it fails."""
-        done = self.launch("--no-fallback", CLANG, *self.flags(*more, **options))
-        assert done.returncode == 0, done.stderr
-        return self.folder / "a.o"
-
-    def compare(self, *arguments, compiler=CLANG):
-        """Runs both ways, and returns the two objects."""
-        plain = self.run(compiler, *arguments)
-        if (self.folder / "a.o").exists():
-            (self.folder / "a.o").rename(self.folder / "plain.o")
-        ours = self.launch(compiler, *arguments)
-        assert (ours.returncode, ours.stdout, ours.stderr) == (
-            plain.returncode,
-            plain.stdout,
-            plain.stderr,
-        )
-        self.printed, self.status = ours.stderr, ours.returncode
-        return self.folder / "a.o", self.folder / "plain.o"
-
-    def tally(self):
-        launcher = json.loads(self.run(PROGRAMS / "passmill", "stats", "--json").stdout)["launcher"]
-        return launcher["local"] | ({"served": launcher["served"]} if launcher["served"] else {})
-
-
-@pytest.fixture
-def checkout(compiler, folder, language):
-    return Checkout(folder / "a checkout", compiler.daemon.address, language)
 
 
 @pytest.mark.parametrize("language", ["hip"])
 @pytest.mark.parametrize("tmpdir", ["", "tmp", "missing"])
-def test_an_empty_relative_or_missing_tmpdir_does_not_turn_the_service_off(checkout, tmpdir):
+def test_an_empty_relative_or_missing_tmpdir_does_not_turn_the_launcher_off(checkout, tmpdir):
     checkout.chips = checkout.chips[:1]
     checkout.environment["TMPDIR"] = tmpdir
     assert checkout.build().read_bytes().startswith(b"\x7fELF")
@@ -228,14 +148,22 @@ def test_ptxas_reports_registers_when_asked(checkout):
     ("source", "flags", "status", "words", "counted"),
     [
         ("void f() { int idle; }", "-Wall", 0, "unused variable", "served"),
-        ("void f() { int idle; }", "-Wall -Werror", 1, "unused variable", "diagnostics"),
+        ("void f() { int idle; }", "-Wall -Werror", 1, "unused variable", "served"),
         ("int host() { return 1; }", "-lm", 0, "input unused", "served"),
-        ("__device__ void f() { nothing(); }", "", 1, "undeclared", "diagnostics"),
-        ("#if !__CUDA_ARCH__ && !__HIP_DEVICE_COMPILE__\n#error host\n#endif", "", 1, "host", "diagnostics"),
-        ('__global__ void k() { asm volatile("nonsense;"); }', "", None, "nonsense", "refused"),
+        ("__device__ void f() { nothing(); }", "", 1, "undeclared", "served"),
+        ("#if !__CUDA_ARCH__ && !__HIP_DEVICE_COMPILE__\n#error host\n#endif", "", 1, "host", "served"),
+        ('__global__ void k() { asm volatile("nonsense;"); }', "", None, "nonsense", "diagnostics"),
         (
             "__global__ void k(volatile int* p) {\n#pragma clang loop unroll(full)\nwhile (*p) {} }",
-            "", 0, "-Wpass-failed", "diagnostics",
+            "", 0, "-Wpass-failed", "served",
+        ),
+        (
+            "__global__ void k(volatile int* p) {\n#pragma clang loop unroll(full)\nwhile (*p) {} }",
+            "-Werror", 1, "-Wpass-failed", "served",
+        ),
+        (
+            "void f(volatile int* p) {\n#pragma clang loop unroll(full)\nwhile (*p) {} }",
+            "", 0, "-Wpass-failed", "served",
         ),
         (
             "__global__ void k(volatile int* p) {\n#pragma clang loop unroll(full)\nwhile (*p) {} }",
@@ -255,6 +183,9 @@ def test_messages_and_status_are_clangs(checkout, source, flags, status, words, 
         assert (checkout.status, ours.exists()) == (status, status == 0)
         assert words in checkout.printed
     assert checkout.tally() == {counted: 1}
+    if status == 0:
+        checkout.compare(*checkout.flags(*flags.split()))
+        assert checkout.report["outcome"] == "hit"
     assert not list(checkout.folder.glob("*.tmp"))
 
 
@@ -265,6 +196,7 @@ def test_warnings_are_in_colour_on_a_terminal(checkout):
     checkout.environment |= {"TERM": "xterm", "NO_COLOR": ""}
     checkout.launch("--no-fallback", CLANG, *checkout.flags(), capture_output=False, stderr=theirs)
     assert b"\x1b[" in os.read(ours, 4096)
+    checkout.compare(*checkout.flags())
 
 
 @both
@@ -283,7 +215,7 @@ def test_a_device_only_compile_gives_the_cubin_and_follows_a_link(checkout):
     ours.symlink_to("elsewhere")
     checkout.launch(CLANG, *checkout.flags("--offload-device-only"))
     assert (checkout.folder / "elsewhere").read_bytes() == plain.read_bytes()
-    assert checkout.tally() == {"served": 1, "flag": 1}
+    assert checkout.tally() == {"served": 2}
 
 
 @pytest.mark.parametrize("language", ["hip"])
@@ -308,27 +240,9 @@ def test_dependency_files_and_response_files(checkout):
         assert checkout.launch("--no-fallback", CLANG, "@flags").returncode == 0
         return dependencies.read_text(), plain
 
-    ours, plain = both_ways()
-    assert "only.h" not in plain
-    assert ours.count("device\\ only.h") == 2
-    checkout.write("a.cu", '#include "gpu.h"\n#include <stddef.h>\n__global__ void k() {}')
-    ours, plain = both_ways()
-    assert ours == plain
-
-
-@both
-@pytest.mark.parametrize("debug", [False, True])
-def test_another_checkout_and_edits_of_the_host_side_are_hits(start, folder, language, debug):
-    service = start()
-    for name, addition in [
-        ("one", ""),
-        ("another/deeper", ""),
-        ("edited", "// note\nint h() { return 1; }"),
-    ]:
-        checkout = Checkout(folder / name, service.daemon.address, language)
-        checkout.write("a.cu", KERNEL + ("" if debug else addition))
-        checkout.build(*["-g", f"-ffile-prefix-map={checkout.folder}=."] * debug)
-    assert (service.stats()["misses"], service.stats()["hits"]) == (2, 4)
+    for outcome in ("compiled", "hit"):
+        ours, plain = both_ways()
+        assert (ours, checkout.report["outcome"]) == (plain, outcome)
 
 
 @both
@@ -358,113 +272,131 @@ def test_static_variables_of_one_name_link_and_stay_apart(checkout):
 
 
 @pytest.mark.parametrize(
+    ("language", "flags"),
+    [
+        ("hip", "-mllvm -amdgpu-sdwa-peephole=0 -mllvm -enable-tail-merge=0"),
+        ("hip", "-mllvm --lsr-drop-solution=1 -fno-offload-uniform-block -fno-slp-vectorize"),
+        ("hip", "-fclang-abi-compat=17 -fbracket-depth=1024 -mcmodel=large -Og"),
+        ("hip", "-Xoffload-linker --build-id"),
+        ("hip", "-Rpass-analysis=kernel-resource-usage"),
+        ("hip", "-nogpulib"),
+        ("hip", "-fsanitize=undefined -Wno-option-ignored"),
+        ("cuda", "-g --cuda-noopt-device-debug"),
+        ("cuda", "-Xcuda-ptxas --preserve-relocs"),
+    ],
+)
+def test_any_flag_is_passed_on_and_keyed_on(checkout, flags):
+    checkout.chips = checkout.chips[:1]
+    checkout.build()
+    for outcome in ("compiled", "hit"):
+        assert_same_object(*checkout.compare(*checkout.flags(*flags.split())))
+        assert checkout.report["outcome"] == outcome
+        assert "why_whole" not in checkout.report
+
+
+@pytest.mark.parametrize(
+    ("language", "flags", "more_outputs"),
+    [
+        ("hip", "-fgpu-rdc", []),
+        ("hip", "--offload-new-driver", []),
+        ("hip", "-MJ a.json", ["a.json"]),
+        ("hip", "-g -gsplit-dwarf", ["a.dwo"]),
+        ("hip", "-save-temps", ["a-hip-amdgcn-amd-amdhsa-gfx90a.s"]),
+        ("hip", "--coverage -Wno-option-ignored", ["a.gcno"]),
+        ("cuda", "-fgpu-rdc", []),
+    ],
+)
+def test_other_shapes_are_cached_with_all_their_outputs(checkout, flags, more_outputs):
+    checkout.chips = checkout.chips[:1]
+    outputs = [checkout.folder / name for name in ("a.o", *more_outputs)]
+    checkout.build(*flags.split())
+    first = [path.read_bytes() for path in outputs]
+    for path in outputs:
+        path.unlink()
+    checkout.build(*flags.split())
+    assert checkout.report["outcome"] == "hit", checkout.report
+    assert [path.read_bytes() for path in outputs] == first
+    checkout.write("device only.h", "#define FACTOR 5\n")
+    assert checkout.build(*flags.split()).read_bytes() != first[0]
+
+
+@pytest.mark.parametrize("language", ["hip"])
+def test_openmp_offload_is_cached_whole(checkout):
+    source = "void f(int* p) {\n#pragma omp target\n*p = 1;\n}\n"
+    command = ["-fopenmp", "--offload-arch=gfx90a", "-nogpulib", "-c", "b.cpp", "-o", "a.o"]
+    for text, outcome in [(source, "compiled"), (source, "hit"), (source + "int i;", "compiled")]:
+        checkout.write("b.cpp", text)
+        ours, plain = checkout.compare(*command)
+        assert (checkout.status, checkout.report["outcome"]) == (0, outcome)
+        assert ours.read_bytes() == plain.read_bytes()
+
+
+@pytest.mark.parametrize(
     ("language", "flags", "reason"),
     [
         ("hip", "-fno-such-flag", "diagnostics"),
-        ("hip", "-mllvm -amdgpu-sdwa-peephole=0 -mllvm -enable-tail-merge=0", "flag"),
-        ("hip", "-fno-slp-vectorize", "flag"),
-        ("hip", "-Xoffload-linker --build-id", "flag"),
-        ("hip", "-Rpass=inline", "flag"),
-        ("hip", "-MJ a.json", "flag"),
-        ("hip", "-fgpu-rdc", "rdc"),
         ("hip", "-fsyntax-only", "no_device_code"),
         ("hip", "--offload-host-only", "no_device_code"),
-        ("cuda", "-fgpu-rdc", "rdc"),
-        ("cuda", "-Xcuda-ptxas --preserve-relocs", "flag"),
+        ("hip", "-fproc-stat-report=times", "flag"),
     ],
 )
 def test_what_it_cannot_take_runs_locally_unchanged(checkout, flags, reason):
     checkout.chips = checkout.chips[:1]
-    ours, plain = checkout.compare(*checkout.flags(*flags.split()))
-    assert ours.exists() == plain.exists()
-    assert not plain.exists() or code(ours) == code(plain)
-    assert checkout.tally() == {reason: 1}
-    if reason in ("flag", "rdc"):
-        strict = checkout.launch("--no-fallback", CLANG, *checkout.flags(*flags.split()))
+    for _ in range(2):
+        ours, plain = checkout.compare(*checkout.flags(flags))
+        assert ours.exists() == plain.exists()
+        assert not plain.exists() or code(ours) == code(plain)
+    assert checkout.tally() == {reason: 2}
+    assert (checkout.report["outcome"], checkout.report["kind"]) == ("local", reason)
+    if reason == "flag":
+        strict = checkout.launch("--no-fallback", CLANG, *checkout.flags(flags))
         assert strict.returncode == 1
-        assert f"[{reason}]" in strict.stderr
-
-
-@pytest.mark.parametrize("language", ["cuda"])
-def test_other_tools_run_locally(checkout):
-    def disguise(name, program, old, new):
-        checkout.write(
-            name, f'#!/bin/bash\nset -o pipefail\n{program} "$@" 2>&1 | sed "s/{old}/{new}/" >&2\n'
-        )
-        (checkout.folder / name).chmod(0o755)
-        return checkout.folder / name
-
-    newer = disguise("clang++", CLANG, "clang version 22", "clang version 23")
-    checkout.compare(*checkout.flags(), compiler=newer)
-    older = disguise("ptxas", require_cuda() / "bin/ptxas", "release 1.", "release 10")
-    checkout.compare(*checkout.flags(f"--ptxas-path={older}"))
-    checkout.write("b.cu", "__global__ void k() {}\n")
-    nvcc = require_cuda() / "bin/nvcc"
-    checkout.compare("-c", "b.cu", "-o", "a.o", compiler=require(nvcc.exists() and nvcc, "nvcc"))
-    assert checkout.status == 0
-    assert checkout.tally() == {"newer_clang": 1, "ptxas_version": 1, "compiler": 1}
-    assert checkout.launch("no-such-compiler").returncode == 127
-
-
-@pytest.mark.parametrize("language", ["hip"])
-def test_without_a_service_everything_runs_locally(folder, language):
-    checkout = Checkout(folder, f"unix:{folder}/nobody", language)
-    ours, plain = checkout.compare(*checkout.flags())
-    assert ours.read_bytes() == plain.read_bytes()
-    assert checkout.tally() == {"no_service": 1}
-    assert "1  locally: no_service" in checkout.run(PROGRAMS / "passmill", "stats").stdout
-    assert "[no_service]" in checkout.launch("-v", CLANG, *checkout.flags()).stderr
-    checkout.environment["PASSMILL_NO_FALLBACK"] = "1"
-    assert checkout.launch(CLANG, *checkout.flags()).returncode == 3
-
-
-@pytest.mark.daemon
-@pytest.mark.parametrize("victim", ["daemon", "launcher"])
-def test_an_end_in_the_middle_leaves_a_right_object_or_none(start, folder, victim):
-    service = start()
-    checkout = Checkout(folder / "checkout", service.daemon.address, "hip")
-    service.pause_workers()
-    command = list(map(str, [PROGRAMS / "passmill", "cc", CLANG, *checkout.flags()]))
-    launcher = subprocess.Popen(command, cwd=checkout.folder, env=checkout.environment)
-    service.wait_until(workers_busy=2)
-    host = wait_for(lambda: children_of(launcher.pid))
-    if victim == "daemon":
-        service.daemon.process.kill()
-        assert launcher.wait(60) == 0
-        assert len(images(checkout.folder / "a.o")) == 2
-    else:
-        launcher.terminate()
-        assert launcher.wait(60) == -signal.SIGTERM
-        wait_for(lambda: not any(map(is_running, host)))
-        assert not list(checkout.folder.glob("a*.o*"))
-    assert not list((checkout.folder / "tmp").iterdir())
+        assert "[flag]" in strict.stderr
+        stats = checkout.run(PROGRAMS / "passmill", "stats").stdout
+        assert re.search(r"2 +of those for the flag -fproc-stat-report\n", stats)
 
 
 @both
-@pytest.mark.parametrize("depend", [False, True])
-def test_behind_ccache_no_hit_is_stale(checkout, depend):
-    checkout.environment |= {"CCACHE_PREFIX": f"{PROGRAMS / 'passmill'} cc"}
-    checkout.environment |= {"CCACHE_DEPEND": "1"} if depend else {}
-    checkout.chips = checkout.chips[:1]
-
-    def build():
-        # ccache does not trust files as young as itself.
-        for path in checkout.folder.glob("*.[ch]*"):
-            os.utime(path, (1e9, 1e9))
-        checkout.environment["CCACHE_SLOPPINESS"] = "include_file_ctime"
-        done = checkout.run("ccache", CLANG, *checkout.flags("-MD", "-MF", "a.d"))
-        assert done.returncode == 0, done.stderr
-        return code(checkout.folder / "a.o")
-
-    first = build()
-    assert build() == first
-    stores = depend or checkout.language == "hip"
-    assert checkout.tally() == {"served": 1 if stores else 2}
-    checkout.write("device only.h", "#define FACTOR 5\n")
-    assert build() != first
+def test_another_clang_makes_its_own_code(checkout):
+    checkout.compiler = require(clang(19), "Clang 19")
+    atomics = "__global__ void k(int* n) { __atomic_fetch_max(n, 3, 0); __atomic_fetch_or(n + 1, 3, 0); }"
+    checkout.write("a.cu", KERNEL + atomics)
+    more = cuda_flags(12) if checkout.language == "cuda" else ["-nogpulib"]
+    ours, plain = checkout.compare(*checkout.flags(*more))
+    assert_same_object(ours, plain)
+    assert code(ours) == code(plain)
+    assert checkout.where("back end") == ["here", "here"]
 
 
-def test_a_missing_compiler_is_a_usage_error():
-    done = subprocess.run([PROGRAMS / "passmill", "cc"], capture_output=True, text=True)
-    assert done.returncode == 2
-    assert "COMPILER" in done.stderr
+@pytest.mark.parametrize("language", ["hip"])
+def test_hipcc_is_known_by_its_answer(checkout):
+    checkout.write("b.cpp", "#include <hip/hip_runtime.h>\n__global__ void k(int* p) { *p = 1; }")
+    command = ["--offload-arch=gfx90a", "-c", "b.cpp", "-o", "a.o"]
+    for outcome, back_ends in (("compiled", ["here"]), ("hit", [])):
+        assert_same_object(*checkout.compare(*command, compiler=require(hipcc(), "hipcc")))
+        assert (checkout.report["outcome"], checkout.where("back end")) == (outcome, back_ends)
+
+
+@both
+def test_an_edit_of_a_kernel_generates_no_host_code_and_an_edit_of_the_host_no_device_code(checkout):
+    checkout.write("a.cu", KERNEL.replace('asm volatile("");', ""))
+    checkout.build()
+    for old, new, host, device in [("x[2]", "x[3]", "cache", "here"), ("NAME", "f", "here", "cache")]:
+        checkout.write("a.cu", (checkout.folder / "a.cu").read_text().replace(old, new))
+        assert_same_object(*checkout.compare(*checkout.flags()))
+        assert checkout.where("host back end") == [host]
+        assert checkout.where("back end") == [device, device]
+        cached = (checkout.folder / "a.o").read_bytes()
+        checkout.launch("--no-cache", CLANG, *checkout.flags())
+        assert (checkout.folder / "a.o").read_bytes() == cached
+
+
+@pytest.mark.parametrize("language", ["hip"])
+def test_sources_of_one_name_in_folders_of_their_own_link(checkout):
+    """As under a recursive make: only the contents differ."""
+    for name in ("first", "second"):
+        checkout.write(f"{name}/a.cu", KERNEL.replace("NAME", name))
+        flags = " ".join(map(str, checkout.flags("-I..", "-fPIC"))).replace(f"{checkout.folder}/", "")
+        line = f"cd {name} && {PROGRAMS}/passmill cc --no-fallback {CLANG} {flags}"
+        assert checkout.run("bash", "-c", line).returncode == 0
+    assert checkout.run(CLANG, "-shared", "first/a.o", "second/a.o").returncode == 0
