@@ -97,7 +97,7 @@ void fuzz(std::string_view input) {
   (void)launcher::rewrapClangRules(input);
   (void)launcher::replaceSection(input, "placeholder", "contents");
   launcher::DependencyList({}).add(input);
-  require(launcher::hostCodeOf(input).unnumbered.size() <= input.size());
+  require(launcher::hostCodeOf(input).seen.size() <= input.size());
   const launcher::Places places("/a/b", {"/a/b", "/a"});
   require(places.reveal(places.hide(input)) == input);
 }

@@ -16,7 +16,7 @@ from harness.triton import TRITON
 
 Section = namedtuple("Section", "name kind flags address offset size link info")
 Symbol = namedtuple("Symbol", "kind binding visibility name size section value")
-KINDS, BINDINGS = {1: "OBJECT", 2: "FUNC"}, ("LOCAL", "GLOBAL", "WEAK")
+KINDS, BINDINGS = {1: "OBJECT", 2: "FUNC"}, {0: "LOCAL", 1: "GLOBAL", 2: "WEAK", 10: "UNIQUE"}
 SYMTAB, RELA, NOBITS, REL = 2, 4, 8, 9
 AMDGPU = 224
 

@@ -97,8 +97,12 @@ bool contractsEverywhere(const Command& compile) {
 }
 
 bool canCut(const Command& compile) {
-  return wordStarting(compile, kUncuttable).empty() &&
-         (has(compile, "-fcuda-is-device") || !contractsEverywhere(compile) || !mayFuse(compile));
+  if (!wordStarting(compile, kUncuttable).empty()) return false;
+  if (!contractsEverywhere(compile)) return true;
+  // Without optimization, two more starts of Clang cost more than the back end.
+  constexpr auto kLevel = std::to_array<std::string_view>({"-O"});
+  const bool optimizes = !wordStarting(compile, kLevel).empty() && !has(compile, "-O0");
+  return has(compile, "-fcuda-is-device") ? optimizes : !mayFuse(compile);
 }
 
 Command frontEndOf(Command compile, const std::string& ir) {

@@ -357,8 +357,10 @@ absl::StatusOr<Plan> planNvcc(const Answer& answer, const Places& places) {
     // Only to see what kind of command it is, so a line that needs a shell will do too.
     Command job = splitWords(line);
     if (job.empty()) continue;
-    for (const std::string& word : splitShellLine(line, plan.environment).value_or(Command{line})) {
-      plan.essence.push_back(absl::StrReplaceAll(word, {{answer.folder.native(), ""}}));
+    const std::string stable = absl::StrReplaceAll(line, {{answer.folder.native(), ""}});
+    for (const std::string& word :
+         splitShellLine(stable, plan.environment).value_or(Command{stable})) {
+      plan.essence.push_back(word);
     }
     if (has(job, "--orig_src_file_name")) plan.source = valueOf(job, "--orig_src_file_name");
     if (line.starts_with(kFilter)) plan.dependency_file = line.substr(kFilter.size());

@@ -155,10 +155,12 @@ absl::StatusOr<Steps> embed(const Draft& draft, Step whole) {
 HostCode hostCodeOf(std::string_view source) {
   HostCode code;
   std::string closing;
+  std::string_view file;
   int depth = 0;
   while (!source.empty()) {
     const std::string_view line = takeLine(source);
-    const bool directive = closing.empty() && line.starts_with('#');
+    const bool in_string = !closing.empty();
+    const bool directive = !in_string && line.starts_with('#');
     followRawStrings(line, closing);
     if (directive && depth > 0 && line.starts_with("#if")) ++depth;
     if (directive && depth > 0 &&
@@ -173,9 +175,13 @@ HostCode hostCodeOf(std::string_view source) {
     code.seen += line;
     if (directive && line.size() > 2 && line[1] == ' ' && absl::ascii_isdigit(line[2])) {
       // The file and its flags stay, since a system header has no warnings.
-      code.unnumbered += line.substr(std::min(line.find('"'), line.size()));
-    } else if (line != "\n" || !closing.empty()) {
+      const std::string_view named = line.substr(std::min(line.find('"'), line.size()));
+      if (!named.empty() && std::exchange(file, named) != named) code.unnumbered += named;
+    } else if (directive || in_string || !closing.empty() || line.find("//") != kNone ||
+               line.ends_with("\\\n")) {
       code.unnumbered += line;
+    } else if (const size_t last = line.find_last_not_of(" \n"); last != kNone) {
+      code.unnumbered.append(line.substr(0, last + 1)).push_back(' ');
     }
   }
   return code;

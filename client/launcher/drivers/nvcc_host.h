@@ -13,7 +13,7 @@ Steps nvccHostSteps(Step host, const Step& bundler, const std::string& stub);
 struct HostCode {
   // Without the bodies of device functions, which cudafe++ leaves between `#if 0` and `#endif`.
   std::string seen;
-  // Without line numbers as well.
+  // Without line numbers and line breaks as well.
   std::string unnumbered;
 };
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
 #include <tuple>
 
 #include "client/launcher/cache/variables.h"
@@ -59,9 +60,21 @@ absl::StatusOr<Facts> settle(Trace trace, Inspector& inspector) {
   if (!trace.doubt.empty()) return absl::FailedPreconditionError(trace.doubt);
   Facts facts;
   MissingFolders missing_folders;
+  // One program may spell an output otherwise than another.
+  const auto inFull = [&](const std::filesystem::path& path) {
+    return (inspector.places().workingFolder() / path).lexically_normal();
+  };
+  std::multimap<std::string, std::filesystem::path, std::less<>> outputs_by_name;
+  for (const std::filesystem::path output : trace.changed) {
+    outputs_by_name.emplace(output.filename(), inFull(output));
+  }
+  const auto isOutput = [&](std::string_view path) {
+    const auto [first, last] = outputs_by_name.equal_range(path.substr(path.rfind('/') + 1));
+    return std::any_of(first, last, [&](const auto& one) { return one.second == inFull(path); });
+  };
   for (const auto& [question, path] : trace.questions) {
-    if (trace.changed.contains(path)) continue;
     const bool about_contents = question == Fact::QUESTION_CONTENTS;
+    if (trace.changed.contains(path) || (!about_contents && isOutput(path))) continue;
     if (question != Fact::QUESTION_NAMES && inspector.places().areBelow(path)) continue;
     if (question == Fact::QUESTION_KIND &&
         trace.questions.contains(std::pair(Fact::QUESTION_CONTENTS, path))) {
@@ -69,6 +82,8 @@ absl::StatusOr<Facts> settle(Trace trace, Inspector& inspector) {
     }
     absl::StatusOr<Fact> fact = inspector.settle(question, path);
     if (!fact.ok()) return fact.status();
+    // It has not changed since it was first read, so it was written before that.
+    if (isOutput(path)) continue;
     // If it becomes a link, the file that is opened through it shows that.
     if (question == Fact::QUESTION_LINK && fact->answer().empty()) continue;
     if (isMissing(*fact) && (about_contents || question == Fact::QUESTION_KIND)) {

@@ -302,7 +302,7 @@ def test_any_flag_is_passed_on_and_keyed_on(checkout, flags):
         ("hip", "-MJ a.json", ["a.json"]),
         ("hip", "-g -gsplit-dwarf", ["a.dwo"]),
         ("hip", "-save-temps", ["a-hip-amdgcn-amd-amdhsa-gfx90a.s"]),
-        ("hip", "--coverage -Wno-option-ignored", ["a.gcno"]),
+        ("hip", "-Xarch_host --coverage", ["a.gcno"]),
         ("cuda", "-fgpu-rdc", []),
     ],
 )
@@ -359,7 +359,9 @@ def test_what_it_cannot_take_runs_locally_unchanged(checkout, flags, reason):
 @both
 def test_another_clang_makes_its_own_code(checkout):
     checkout.compiler = require(clang(19), "Clang 19")
-    atomics = "__global__ void k(int* n) { __atomic_fetch_max(n, 3, 0); __atomic_fetch_or(n + 1, 3, 0); }"
+    atomics = (
+        "__global__ void k(int* n) { __atomic_fetch_max(n, 3, 0); __atomic_fetch_or(n + 1, 3, 0); }"
+    )
     checkout.write("a.cu", KERNEL + atomics)
     more = cuda_flags(12) if checkout.language == "cuda" else ["-nogpulib"]
     ours, plain = checkout.compare(*checkout.flags(*more))
@@ -378,10 +380,15 @@ def test_hipcc_is_known_by_its_answer(checkout):
 
 
 @both
-def test_an_edit_of_a_kernel_generates_no_host_code_and_an_edit_of_the_host_no_device_code(checkout):
+def test_an_edit_of_a_kernel_generates_no_host_code_and_an_edit_of_the_host_no_device_code(
+    checkout,
+):
     checkout.write("a.cu", KERNEL.replace('asm volatile("");', ""))
     checkout.build()
-    for old, new, host, device in [("x[2]", "x[3]", "cache", "here"), ("NAME", "f", "here", "cache")]:
+    for old, new, host, device in [
+        ("x[2]", "x[3]", "cache", "here"),
+        ("NAME", "f", "here", "cache"),
+    ]:
         checkout.write("a.cu", (checkout.folder / "a.cu").read_text().replace(old, new))
         assert_same_object(*checkout.compare(*checkout.flags()))
         assert checkout.where("host back end") == [host]
@@ -396,7 +403,9 @@ def test_sources_of_one_name_in_folders_of_their_own_link(checkout):
     """As under a recursive make: only the contents differ."""
     for name in ("first", "second"):
         checkout.write(f"{name}/a.cu", KERNEL.replace("NAME", name))
-        flags = " ".join(map(str, checkout.flags("-I..", "-fPIC"))).replace(f"{checkout.folder}/", "")
+        flags = " ".join(map(str, checkout.flags("-I..", "-fPIC"))).replace(
+            f"{checkout.folder}/", ""
+        )
         line = f"cd {name} && {PROGRAMS}/passmill cc --no-fallback {CLANG} {flags}"
         assert checkout.run("bash", "-c", line).returncode == 0
     assert checkout.run(CLANG, "-shared", "first/a.o", "second/a.o").returncode == 0

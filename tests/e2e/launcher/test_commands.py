@@ -13,7 +13,9 @@ from harness.projects import CLANG
 
 hip = pytest.mark.parametrize("language", ["hip"])
 # Its front end takes minutes.
-SLOW = "constexpr long f(int n) { return n < 2 ? n : f(n - 1) + f(n - 2); }\nconstexpr long x = f(40);"
+SLOW = (
+    "constexpr long f(int n) { return n < 2 ? n : f(n - 1) + f(n - 2); }\nconstexpr long x = f(40);"
+)
 SLOW_FLAGS = ["-fconstexpr-steps=2000000000"]
 
 
@@ -22,7 +24,9 @@ def test_a_compiler_is_known_by_its_answer_and_its_wrapper_is_an_input(checkout)
     checkout.chips = checkout.chips[:1]
     checkout.write("device only.h", "")
     real, built = checkout.compiler, []
-    checkout.compiler = checkout.script("mpicxx", f'echo "$@" >>log; exec {real} -DFACTOR=$by "$@" -w')
+    checkout.compiler = checkout.script(
+        "mpicxx", f'echo "$@" >>log; exec {real} -DFACTOR=$by "$@" -w'
+    )
     for factor, outcome in [("3", "compiled"), ("3", "hit"), ("5", "compiled")]:
         checkout.environment["by"] = factor
         built.append(code(checkout.build()))
@@ -32,7 +36,9 @@ def test_a_compiler_is_known_by_its_answer_and_its_wrapper_is_an_input(checkout)
 
 @hip
 def test_a_wrapper_that_goes_on_after_the_compiler_runs_whole(checkout):
-    wrapper = checkout.script("cc", f'{CLANG} "$@" && cat note >>a.o.txt; [ ! -e a.o ] || strip -g a.o')
+    wrapper = checkout.script(
+        "cc", f'{CLANG} "$@" && cat note >>a.o.txt; [ ! -e a.o ] || strip -g a.o'
+    )
     checkout.write("note", "")
     ours, plain = checkout.compare(*checkout.flags("-g"), compiler=wrapper)
     assert ours.read_bytes() == plain.read_bytes()
@@ -42,7 +48,10 @@ def test_a_wrapper_that_goes_on_after_the_compiler_runs_whole(checkout):
 @hip
 def test_a_pipe_is_left_for_the_compiler_to_read(checkout):
     flags = " ".join(f"'{flag}'" for flag in checkout.flags())
-    for line in (f"{flags} @<(echo -DNAME=f)", f"{flags} -include /dev/stdin <<<'#define NAME f'"):
+    for line in (
+        f"{flags} @<(echo -DNAME=f)",
+        f"{flags} -Xarch_host -include/dev/stdin <<<'#define NAME f'",
+    ):
         done = checkout.run("bash", "-c", f"{PROGRAMS}/passmill cc {CLANG} {line}")
         assert done.returncode == 0, done.stderr
         assert b"_Z1fv" in (checkout.folder / "a.o").read_bytes()
@@ -98,7 +107,9 @@ def test_a_signal_ends_the_command_with_its_children(checkout, number):
 
 
 def front_ends_of(pid):
-    lines = (subprocess.getoutput(f"tr '\\0' ' ' </proc/{child}/cmdline") for child in children_of(pid))
+    lines = (
+        subprocess.getoutput(f"tr '\\0' ' ' </proc/{child}/cmdline") for child in children_of(pid)
+    )
     return [child for child, line in zip(children_of(pid), lines, strict=False) if " -cc1 " in line]
 
 

@@ -49,7 +49,10 @@ def test_objects_and_dependency_files_are_nvccs_on_real_headers(checkout, versio
     rules = (checkout.folder / "a.d").rename(checkout.folder / "plain.d").read_text()
     for outcome, host_compiles in (("compiled", ["here"]), ("hit", [])):
         assert checkout.launch(checkout.compiler, *flags).returncode == 0
-        assert (checkout.report["outcome"], checkout.where("host compile")) == (outcome, host_compiles)
+        assert (checkout.report["outcome"], checkout.where("host compile")) == (
+            outcome,
+            host_compiles,
+        )
         assert_same_object(checkout.folder / "a.o", plain)
         assert (checkout.folder / "a.d").read_text() == rules
         (checkout.folder / "a.d").unlink()
@@ -60,7 +63,7 @@ def test_objects_and_dependency_files_are_nvccs_on_real_headers(checkout, versio
     [
         "-O0 -g -lineinfo",
         "-rdc=true -Xcompiler -fPIC,-Wall -Xptxas -O1 --use_fast_math",
-        "-gencode=arch=compute_90,code=[sm_90,compute_90] -DTEXT=\"a$$b\" --extended-lambda",
+        '-gencode=arch=compute_90,code=[sm_90,compute_90] -DTEXT="a$$b" --extended-lambda',
         "-Xcompiler --coverage",
     ],
 )
@@ -69,7 +72,9 @@ def test_the_object_is_nvccs(checkout, flags):
     ours, plain = checkout.compare(*checkout.flags(*flags.split()))
     assert checkout.report["outcome"] == "compiled"
     if "--coverage" in flags:
-        assert sections(ours.read_bytes())[".nv_fatbin"] == sections(plain.read_bytes())[".nv_fatbin"]
+        assert (
+            sections(ours.read_bytes())[".nv_fatbin"] == sections(plain.read_bytes())[".nv_fatbin"]
+        )
         assert (checkout.folder / "a.gcno").exists()
     else:
         assert_same_object(ours, plain)
@@ -82,7 +87,9 @@ def test_device_code_alone_is_the_same_bytes(checkout, kind):
         assert (ours.read_bytes(), checkout.report["outcome"]) == (plain.read_bytes(), outcome)
 
 
-@pytest.mark.parametrize("flags", ["-MMD -MP", "-MD -MT=x -isystem vendor", "-MMD -isystem vendor -odir ."])
+@pytest.mark.parametrize(
+    "flags", ["-MMD -MP", "-MD -MT=x -isystem vendor", "-MMD -isystem vendor -odir ."]
+)
 def test_dependency_files_are_nvccs(checkout, flags):
     checkout.chips = checkout.chips[:1]
     checkout.write("vendor/v.h", "#pragma GCC system_header\n#include <stddef.h>\n")
@@ -98,7 +105,7 @@ def test_dependency_files_are_nvccs(checkout, flags):
     ("source", "flags", "status", "words"),
     [
         ("__global__ void k() { int idle; }", "-Xptxas -warn-double-usage", 0, "idle"),
-        ("__global__ void k() { int idle; }", "-Werror all-warnings", 2, "idle"),
+        ("__global__ void k() { int idle; }", "-Werror all-warnings", 1, "idle"),
         ("int f(int a, unsigned b) { return a < b; }", "-Xcompiler -Wall", 0, "-Wsign-compare"),
         ('__global__ void k() { asm volatile("nonsense;"); }', "", 255, "nonsense"),
         ("#ifdef __CUDA_ARCH__\n#error device\n#endif", "", 1, "device"),

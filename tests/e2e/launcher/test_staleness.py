@@ -36,7 +36,9 @@ __global__ void k(int* p) { p[0] = NEAR; p[1] = OPTIONAL; p[2] = TUNING; p[3] = 
 
 
 def contents(path):
-    return code(path), {n: c for n, c in sections(path.read_bytes()).items() if n.startswith(".text")}
+    return code(path), {
+        n: c for n, c in sections(path.read_bytes()).items() if n.startswith(".text")
+    }
 
 
 class Project:
@@ -64,7 +66,9 @@ class Project:
         return path.name
 
     def body(self):
-        return self.define("a.cu", "BODY", "#define {} {}\n" + PROJECT.replace("{", "{{").replace("}", "}}"))
+        return self.define(
+            "a.cu", "BODY", "#define {} {}\n" + PROJECT.replace("{", "{{").replace("}", "}}")
+        )
 
     def header(self):
         hidden = (self.checkout.folder / "first/near.h").exists()
@@ -116,7 +120,11 @@ def test_no_sequence_of_edits_gives_a_stale_object(checkout, seed):
         ours, plain = checkout.compare(*project.flags())
         assert before != contents(ours) == contents(plain), edits[: number + 1]
         # Undoing an edit may be a hit.
-        assert checkout.report["outcome"] == "hit" or number >= len(EDITS) or word in checkout.report["reason"]
+        assert (
+            checkout.report["outcome"] == "hit"
+            or number >= len(EDITS)
+            or word in checkout.report["reason"]
+        )
         before = contents(ours)
         checkout.launch(checkout.compiler, *project.flags())
         assert (checkout.report["outcome"], contents(ours)) == ("hit", before)
@@ -162,7 +170,9 @@ def test_device_libraries_config_files_and_included_binaries_are_inputs(checkout
     for edit in (
         lambda: checkout.write("my.cfg", "-DN=2"),
         lambda: checkout.write("blob", "new"),
-        lambda: shutil.copy(libraries / "oclc_finite_only_on.bc", libraries / "oclc_finite_only_off.bc"),
+        lambda: shutil.copy(
+            libraries / "oclc_finite_only_on.bc", libraries / "oclc_finite_only_off.bc"
+        ),
     ):
         edit()
         ours, plain = checkout.compare(*flags)
@@ -173,7 +183,9 @@ def test_device_libraries_config_files_and_included_binaries_are_inputs(checkout
 @pytest.mark.parametrize("language", ["cuda"])
 def test_the_bytes_of_the_compilers_programs_are_inputs(checkout):
     checkout.chips = checkout.chips[:1]
-    real = checkout.run(CLANG, *checkout.flags("-###")).stderr.split('/ptxas"')[0].rpartition('"')[2]
+    real = (
+        checkout.run(CLANG, *checkout.flags("-###")).stderr.split('/ptxas"')[0].rpartition('"')[2]
+    )
     built = []
     for level in (3, 0):
         ptxas = checkout.script("bin/ptxas", f'exec {real}/ptxas "$@" -O{level} 2>/dev/null')
@@ -203,10 +215,14 @@ def test_the_time_of_day_is_never_a_hit_but_mentioning_it_is(checkout, zone):
 @pytest.mark.parametrize("language", ["cuda"])
 def test_a_file_that_changes_during_the_compile_is_not_stored(checkout):
     checkout.chips = checkout.chips[:1]
-    real = checkout.run(CLANG, *checkout.flags("-###")).stderr.split('/ptxas"')[0].rpartition('"')[2]
+    real = (
+        checkout.run(CLANG, *checkout.flags("-###")).stderr.split('/ptxas"')[0].rpartition('"')[2]
+    )
     # ptxas runs after the device side has read the header, and waits there for the edit.
     wait = 'touch "$TMPDIR/waiting"; while [ -e "$TMPDIR/waiting" ]; do sleep 0.05; done'
-    ptxas = checkout.script("bin/ptxas", f'if [ -e pause ]; then {wait}; fi; exec {real}/ptxas "$@"')
+    ptxas = checkout.script(
+        "bin/ptxas", f'if [ -e pause ]; then {wait}; fi; exec {real}/ptxas "$@"'
+    )
     flags = checkout.flags(f"--ptxas-path={ptxas}")
     checkout.write("pause", "")
     with checkout.begin(CLANG, *flags) as launcher:
@@ -222,7 +238,9 @@ def test_a_file_that_changes_during_the_compile_is_not_stored(checkout):
 
 def checkouts(compiler, folder, language, source):
     for name in ("one", "some where/else entirely/and much deeper"):
-        checkout = Checkout(folder / name, compiler.daemon.address, language, cache=folder / "cache")
+        checkout = Checkout(
+            folder / name, compiler.daemon.address, language, cache=folder / "cache"
+        )
         checkout.chips = checkout.chips[:1]
         checkout.write("a.cu", source)
         yield checkout
@@ -232,8 +250,12 @@ PLAIN = KERNEL.replace("static ", "") + "#warning look\n"
 
 
 @each
-def test_another_checkout_is_a_hit_with_its_own_paths_in_messages_and_rules(compiler, folder, language):
-    for checkout, outcome in zip(checkouts(compiler, folder, language, PLAIN), ("compiled", "hit"), strict=True):
+def test_another_checkout_is_a_hit_with_its_own_paths_in_messages_and_rules(
+    compiler, folder, language
+):
+    for checkout, outcome in zip(
+        checkouts(compiler, folder, language, PLAIN), ("compiled", "hit"), strict=True
+    ):
         flags = checkout.flags("-MD", "-MP", "-MF", "a.d", f"-I{checkout.folder}/include")
         checkout.run(checkout.compiler, *flags)
         rules = (checkout.folder / "a.d").rename(checkout.folder / "plain.d").read_text()
@@ -255,11 +277,18 @@ def test_another_checkout_is_a_hit_with_its_own_paths_in_messages_and_rules(comp
         ("hip", "__global__ void k(int* p) { *p = sizeof __FILE__; }", "", "compiled"),
         ("hip", "__global__ void k(int* p) { *p = sizeof ROOT; }", '-DROOT="HERE"', "compiled"),
         ("nvcc", "__global__ void k(int* p) { *p = sizeof __FILE__; }", "", "compiled"),
-        ("nvcc", "namespace { __global__ void k() {} } void f() { k<<<1, 1>>>(); }", "", "compiled"),
+        (
+            "nvcc",
+            "namespace { __global__ void k() {} } void f() { k<<<1, 1>>>(); }",
+            "",
+            "compiled",
+        ),
         ("nvcc", "", "-lineinfo", "compiled"),
     ],
 )
-def test_another_checkout_is_no_hit_where_the_object_differs(compiler, folder, language, addition, flags, outcome):
+def test_another_checkout_is_no_hit_where_the_object_differs(
+    compiler, folder, language, addition, flags, outcome
+):
     for checkout in checkouts(compiler, folder, language, PLAIN + addition):
         more = [flag.replace("HERE", str(checkout.folder)) for flag in flags.split()]
         ours, plain = checkout.compare(*checkout.flags(*more))
@@ -289,7 +318,9 @@ def test_the_folder_is_bounded_and_survives_damage(checkout):
         assert 0 < sum(path.stat().st_size for path in entries) <= 256 << 10
         for path in chance.sample(entries, len(entries) // 2):
             data = path.read_bytes()
-            path.write_bytes(chance.choice([b"", data[:-9], data[:-1] + b"!", entries[0].read_bytes()]))
+            path.write_bytes(
+                chance.choice([b"", data[:-9], data[:-1] + b"!", entries[0].read_bytes()])
+            )
         assert checkout.build().read_bytes() == right
     shutil.rmtree(builds)
     builds.write_text("not a folder")
