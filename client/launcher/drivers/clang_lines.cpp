@@ -132,6 +132,8 @@ Command backEndOf(const Command& compile, const std::string& ir, const std::stri
       line.push_back(word);
     }
   }
+  // Its warnings about loops do not name the function. This prints a record that does.
+  line.insert(line.end(), {"-opt-record-file", "-", "-opt-record-passes", "transform-warning"});
   line.insert(line.end(), {"-o", output, "-x", "ir", ir});
   return line;
 }

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "client/launcher/drivers/clang_lines.h"
+#include "client/launcher/drivers/clang_messages.h"
 #include "client/launcher/drivers/elf_section.h"
 #include "client/launcher/local_runs.h"
 #include "partition/ir_text.h"
@@ -22,23 +23,6 @@ constexpr std::string_view kPlaceholder = "passmill puts the bundle of device co
 
 Step uncut(std::string name, const Command& compile) {
   return {.name = std::move(name), .command = compile, .speaks_for_driver = true};
-}
-
-// A back end that reads IR knows neither the place of a warning nor the pragmas around it. So if
-// one has printed anything, the whole line runs too, only for its messages.
-Step wordWarnings(const Command& compile, const std::string& target,
-                  std::vector<std::string> logs) {
-  Step step = uncut("messages", compile);
-  step.target = target;
-  step.overrules = true;
-  setValue(step.command, "-o", logs.front() + ".unused");
-  const auto action = [logs, step]() -> absl::StatusOr<Steps> {
-    std::error_code error;
-    const bool silent =
-        std::ranges::all_of(logs, [&](const auto& log) { return fs::is_empty(log, error); });
-    return silent ? Steps() : Steps{step};
-  };
-  return {.action = action, .inputs = std::move(logs)};
 }
 
 absl::StatusOr<std::vector<std::string>> readAllOf(const std::vector<std::string>& files) {

@@ -289,13 +289,15 @@ std::string outputOf(const Command& job) {
   return created.empty() ? valueOf(job, "-o") : created.substr(kCreate.front().size());
 }
 
-// Compressed debug information hides its paths from a search.
+// Compressed debug information hides its paths from a search, and so does IR.
 bool hidesPaths(const Command& job, const Places& places) {
   constexpr auto kMaps =
       std::to_array<std::string_view>({"-fdebug-prefix-map=", "-ffile-prefix-map="});
+  constexpr std::array kIr = {"-olto", "-lto", "--emit-optix-ir"};
   return std::ranges::any_of(job, [&](const std::string& word) {
-    return (word.starts_with("-g") && word != "-g0" && !mapsPlaces(job, kMaps, places)) ||
-           word.starts_with("-flto") || word.starts_with("-fcoverage-mapping");
+    return (word.starts_with("-g") && word != "-g0" && word != "-generate-line-info" && !mapsPlaces(job, kMaps, places)) ||
+           word.starts_with("-flto") || word.starts_with("-fcoverage-mapping") ||
+           std::ranges::count(kIr, word) > 0;
   });
 }
 
@@ -374,8 +376,9 @@ absl::StatusOr<Plan> planNvcc(const Answer& answer, const Places& places) {
   }
   if (plan.why_whole.empty()) plan.why_whole = addSteps(script, words, answer.folder, plan);
   if (!plan.why_whole.empty()) plan.steps.clear();
-  plan.hidden_paths = plan.steps.empty() || hidesPaths(jobs.back(), places) ? HiddenPaths::kAlways
-                                                                            : HiddenPaths::kNever;
+  const bool hides =
+      std::ranges::any_of(jobs, [&](const Command& job) { return hidesPaths(job, places); });
+  plan.hidden_paths = plan.steps.empty() || hides ? HiddenPaths::kAlways : HiddenPaths::kNever;
   return plan;
 }
 

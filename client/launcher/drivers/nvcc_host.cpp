@@ -1,6 +1,7 @@
 #include "client/launcher/drivers/nvcc_host.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
 
 #include <algorithm>
 #include <array>
@@ -105,8 +106,10 @@ struct Draft {
 absl::StatusOr<Steps> compileDraft(const Draft& draft, Step step) {
   HostCode all;
   for (const std::string& file : {draft.source, draft.stub}) {
-    const absl::StatusOr<std::string> text = readWorkFile(file);
+    absl::StatusOr<std::string> text = readWorkFile(file);
     if (!text.ok()) return text.status();
+    // A stub's line markers name it as cicc was told to.
+    absl::StrReplaceAll({{draft.folder.parent_path().native() + '/', ""}}, &*text);
     if (auto written = writeWorkFile(draft.copyOf(file), *text); !written.ok()) return written;
     const HostCode code = hostCodeOf(*text);
     all.seen += code.seen + '\0';

@@ -113,8 +113,8 @@ class Executor {
             .count();
     if (!node.result.ok() || node.step.log.empty()) return;
     const Messages logged = std::exchange(node.result->messages, {});
-    const absl::Status written =
-        writeWorkFile(node.step.log, logged.standard_output + logged.standard_error);
+    absl::Status written = writeWorkFile(node.step.log, logged.standard_error);
+    written.Update(writeWorkFile(node.step.log + kLogOfOutput, logged.standard_output));
     if (!written.ok()) node.result = written;
   }
 

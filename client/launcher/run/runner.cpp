@@ -93,12 +93,12 @@ absl::StatusOr<Runner::Portable> Runner::asPortable(const Step& step, toolchain:
   std::transform(step.command.begin() + 1, step.command.end(), std::back_inserter(call.arguments),
                  nameOf);
   std::ranges::transform(step.outputs, std::back_inserter(call.outputs), nameOf);
-  std::vector<std::string> files = call.outputs;
-  std::ranges::transform(step.inputs, std::back_inserter(files), nameOf);
-  if (absl::Status allowed = toolchain::checkArguments(kind, call.arguments, files);
-      !allowed.ok()) {
-    return allowed;
+  for (const std::string& input : step.inputs) {
+    absl::StatusOr<std::string> contents = readWorkFile(input);
+    if (!contents.ok()) return contents.status();
+    call.inputs.push_back({.name = nameOf(input), .contents = *std::move(contents)});
   }
+  if (absl::Status allowed = toolchain::checkCall(kind, call); !allowed.ok()) return allowed;
   if (const std::string name = toolchain::disturbingVariable(kind, workshop_.environment);
       !name.empty()) {
     return absl::FailedPreconditionError("$" + name + " is set");
@@ -113,11 +113,6 @@ absl::StatusOr<Runner::Portable> Runner::asPortable(const Step& step, toolchain:
     }
     if (!known->second.ok()) return known->second.status();
     portable.tool = *known->second;
-  }
-  for (const std::string& input : step.inputs) {
-    absl::StatusOr<std::string> contents = readWorkFile(input);
-    if (!contents.ok()) return contents.status();
-    call.inputs.push_back({.name = nameOf(input), .contents = *std::move(contents)});
   }
   return portable;
 }

@@ -14,6 +14,8 @@
 
 namespace passmill::launcher {
 
+inline constexpr const char* kLogOfOutput = ".out";
+
 struct Step;
 using Steps = std::vector<Step>;
 
@@ -45,7 +47,8 @@ struct Step {
   std::string bare_essence = {};
   std::vector<std::string> spoilers = {};
 
-  // If set, the messages go to this file, and not to the user.
+  // If set, standard error goes to this file, and not to the user. Standard output goes to the one
+  // with kLogOfOutput after this name.
   std::string log = {};
   // Its messages take the place of the earlier ones of its rank.
   bool overrules = false;

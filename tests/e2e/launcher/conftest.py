@@ -4,6 +4,6 @@ from e2e.launcher.checkout import Checkout
 
 
 @pytest.fixture
-def checkout(compiler, folder, language):
-    """Its daemon has no toolchains, so its steps run here."""
-    return Checkout(folder / "a checkout", compiler.daemon.address, language)
+def checkout(folder, language):
+    """It has no service, so its steps run here, and it shares nothing with other tests."""
+    return Checkout(folder / "a checkout", f"unix:{folder}/nobody", language)

@@ -189,6 +189,35 @@ def test_messages_and_status_are_clangs(checkout, source, flags, status, words, 
     assert not list(checkout.folder.glob("*.tmp"))
 
 
+LOOP = "(volatile T* p) {\n#pragma clang loop unroll(full)\nwhile (*p) {} }\n"
+QUIET = f"""#include "gpu.h"
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wpass-failed"
+namespace ns {{ template <class T> __global__ void quiet{LOOP} }}
+#pragma clang diagnostic pop
+template __global__ void ns::quiet<int>(volatile int*);
+using T = char;
+"""
+
+
+@both
+@pytest.mark.parametrize(
+    ("more", "warnings"),
+    [
+        ("", 0),
+        (f"__global__ void loud{LOOP}", 1),
+        (f"namespace ns {{ __global__ void quiet{LOOP} }}", 1),
+        (f"template <> __global__ void ns::quiet<char>{LOOP}", 1),
+    ],
+)
+def test_a_warning_that_a_pragma_silences_costs_no_second_compile(checkout, more, warnings):
+    checkout.chips = checkout.chips[:1]
+    checkout.write("a.cu", QUIET + more)
+    assert_same_object(*checkout.compare(*checkout.flags()))
+    assert checkout.printed.count("loop not unrolled") == warnings
+    assert checkout.where("messages") == ["here"] * warnings
+
+
 @pytest.mark.parametrize("language", ["hip"])
 def test_warnings_are_in_colour_on_a_terminal(checkout):
     checkout.write("a.cu", "#warning look\n")

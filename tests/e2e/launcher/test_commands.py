@@ -69,7 +69,6 @@ def test_other_programs_run_locally(checkout):
 
 @hip
 def test_without_a_service_the_steps_run_here_and_are_cached(checkout):
-    checkout.environment["PASSMILL_SERVER"] = f"unix:{checkout.folder}/nobody"
     for outcome, where in (("compiled", ["here", "here"]), ("hit", [])):
         assert_same_object(*checkout.compare(*checkout.flags()))
         assert (checkout.report["outcome"], checkout.where("back end")) == (outcome, where)

@@ -236,10 +236,10 @@ def test_a_file_that_changes_during_the_compile_is_not_stored(checkout):
     assert code(ours) == code(plain)
 
 
-def checkouts(compiler, folder, language, source):
+def checkouts(folder, language, source):
     for name in ("one", "some where/else entirely/and much deeper"):
         checkout = Checkout(
-            folder / name, compiler.daemon.address, language, cache=folder / "cache"
+            folder / name, f"unix:{folder}/nobody", language, cache=folder / "cache"
         )
         checkout.chips = checkout.chips[:1]
         checkout.write("a.cu", source)
@@ -250,11 +250,9 @@ PLAIN = KERNEL.replace("static ", "") + "#warning look\n"
 
 
 @each
-def test_another_checkout_is_a_hit_with_its_own_paths_in_messages_and_rules(
-    compiler, folder, language
-):
+def test_another_checkout_is_a_hit_with_its_own_paths_in_messages_and_rules(folder, language):
     for checkout, outcome in zip(
-        checkouts(compiler, folder, language, PLAIN), ("compiled", "hit"), strict=True
+        checkouts(folder, language, PLAIN), ("compiled", "hit"), strict=True
     ):
         flags = checkout.flags("-MD", "-MP", "-MF", "a.d", f"-I{checkout.folder}/include")
         checkout.run(checkout.compiler, *flags)
@@ -284,21 +282,22 @@ def test_another_checkout_is_a_hit_with_its_own_paths_in_messages_and_rules(
             "compiled",
         ),
         ("nvcc", "", "-lineinfo", "compiled"),
+        ("nvcc", "", "-gencode=arch=compute_80,code=lto_80 -rdc=true", "compiled"),
     ],
 )
 def test_another_checkout_is_no_hit_where_the_object_differs(
-    compiler, folder, language, addition, flags, outcome
+    folder, language, addition, flags, outcome
 ):
-    for checkout in checkouts(compiler, folder, language, PLAIN + addition):
+    for checkout in checkouts(folder, language, PLAIN + addition):
         more = [flag.replace("HERE", str(checkout.folder)) for flag in flags.split()]
         ours, plain = checkout.compare(*checkout.flags(*more))
     assert (checkout.report["outcome"], contents(ours)) == (outcome, contents(plain))
 
 
 @hip
-def test_a_source_that_names_the_first_checkout_follows_that_one(compiler, folder, language):
+def test_a_source_that_names_the_first_checkout_follows_that_one(folder, language):
     source = KERNEL.replace('"device only.h"', f'"{folder}/one/device only.h"')
-    first, second = checkouts(compiler, folder, language, source)
+    first, second = checkouts(folder, language, source)
     first.build()
     first.write("device only.h", "#define FACTOR 5\n")
     ours, plain = second.compare(*second.flags())
