@@ -247,7 +247,8 @@ absl::Status checkArguments(ToolKind kind, std::span<const std::string> argument
       status = *known;
       has_output |= has(rules.outputs, option.name);
       i += option.joined ? 0 : 1;
-    } else if (kind == ToolKind::kClang && option.word == "-opt-record-file" && option.value == "-") {
+    } else if (kind == ToolKind::kClang && option.word == "-opt-record-file" &&
+               option.value == "-") {
       // To standard output.
       ++i;
     } else if (!has(files, option.word)) {

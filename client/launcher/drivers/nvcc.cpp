@@ -295,7 +295,8 @@ bool hidesPaths(const Command& job, const Places& places) {
       std::to_array<std::string_view>({"-fdebug-prefix-map=", "-ffile-prefix-map="});
   constexpr std::array kIr = {"-olto", "-lto", "--emit-optix-ir"};
   return std::ranges::any_of(job, [&](const std::string& word) {
-    return (word.starts_with("-g") && word != "-g0" && word != "-generate-line-info" && !mapsPlaces(job, kMaps, places)) ||
+    return (word.starts_with("-g") && word != "-g0" && word != "-generate-line-info" &&
+            !mapsPlaces(job, kMaps, places)) ||
            word.starts_with("-flto") || word.starts_with("-fcoverage-mapping") ||
            std::ranges::count(kIr, word) > 0;
   });
