@@ -13,7 +13,7 @@ constexpr uint32_t kAddressSignificance = 0x6fff4c03;
 template <typename Record>
 std::vector<Record> recordsIn(std::string_view bytes) {
   std::vector<Record> records(bytes.size() / sizeof(Record));
-  if (!records.empty()) std::memcpy(records.data(), bytes.data(), records.size() * sizeof(Record));
+  bytes.copy(reinterpret_cast<char*>(records.data()), records.size() * sizeof(Record));
   return records;
 }
 

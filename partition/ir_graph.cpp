@@ -24,8 +24,8 @@ constexpr uint64_t kCallSize = 6;
 constexpr uint64_t kMaxSize = 1'000'000;
 // Setting up the back end's passes for a function, in instructions.
 constexpr uint64_t kFunctionWork = 40;
-// NVIDIA's back end leaves much of the work to ptxas.
-constexpr uint64_t kPtxDiscount = 2;
+// NVIDIA's back end leaves much of the work to ptxas, and a part for it takes two starts of Clang.
+constexpr uint64_t kPtxDiscount = 3;
 constexpr uint64_t kTextBytesForOneInstruction = 64;
 constexpr unsigned kLastClangWithBareLines = 22;
 

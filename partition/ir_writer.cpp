@@ -102,7 +102,7 @@ class Writer {
       std::string contents;
       const char* copied = global.text.data();
       for (const Reference& reference : global.references) {
-        contents.append(copied, reference.text.data());
+        contents.append(copied, reference.text.data() - copied);
         copied = reference.text.data() + reference.text.size();
       }
       contents.append(copied, global.text.data() + global.text.size());
@@ -146,7 +146,7 @@ class Writer {
     for (const Reference& reference : entity.references) {
       if (reference.text.data() < copied) continue;
       if (reference.text.data() + reference.text.size() > end) break;
-      out.append(copied, reference.text.data());
+      out.append(copied, reference.text.data() - copied);
       writeReference(reference, out);
       copied = reference.text.data() + reference.text.size();
     }

@@ -34,7 +34,7 @@ bool takeFunction(std::string_view line, std::string_view& ptx) {
 absl::StatusOr<std::vector<PtxItem>> readPtx(std::string_view ptx) {
   std::vector<PtxItem> items;
   while (!ptx.empty()) {
-    const char* const start = ptx.data();
+    const std::string_view start = ptx;
     const std::string_view line = takePtxLine(ptx);
     const auto has = [&](std::string_view word) { return line.find(word) != kNone; };
     PtxItem item;
@@ -56,7 +56,7 @@ absl::StatusOr<std::vector<PtxItem>> readPtx(std::string_view ptx) {
       item.kind = line.starts_with(".extern ") ? Kind::kDeclaration : Kind::kVariable;
       item.name = symbolIn(line);
     }
-    item.text = {start, ptx.data()};
+    item.text = start.substr(0, start.size() - ptx.size());
     items.push_back(item);
   }
   return items;

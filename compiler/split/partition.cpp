@@ -69,7 +69,8 @@ class ModuleGraph {
     for (const partition::Part& planned : planParts(graph_, purpose)) {
       Part& part = parts.emplace_back();
       for (const auto [id, share] : planned.members) part.members[values_[id]] = share;
-      if (planned.first_kernel) part.first_kernel = cast<Function>(values_[*planned.first_kernel]);
+      if (const auto kernel = planned.first_kernel)
+        part.first_kernel = cast<Function>(values_[*kernel]);
       part.cost = planned.cost;
       part.likely_work = planned.work;
     }
