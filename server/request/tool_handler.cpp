@@ -21,7 +21,7 @@ using Start = ToolHandler::Start;
 using toolchain::Tool;
 using toolchain::ToolCall;
 
-constexpr size_t kMaxFiles = 64;
+constexpr int kMaxFiles = 64;
 // The kernel takes no longer argument, so a whole line of this size always starts.
 constexpr size_t kMaxStartBytes = (size_t{128} << 10) - 1;
 
@@ -36,6 +36,10 @@ absl::StatusOr<Tool> parseTool(const v1::Tool& named) {
 
 // Without the inputs' contents.
 absl::StatusOr<ToolCall> parseCall(toolchain::ToolKind kind, const Start& start) {
+  if (start.inputs_size() + start.outputs_size() > kMaxFiles ||
+      start.ByteSizeLong() > kMaxStartBytes) {
+    return absl::InvalidArgumentError("a call has up to 64 files, and 128 KiB of arguments");
+  }
   ToolCall call{.arguments = {start.arguments().begin(), start.arguments().end()},
                 .inputs = {},
                 .outputs = {start.outputs().begin(), start.outputs().end()}};
@@ -45,9 +49,6 @@ absl::StatusOr<ToolCall> parseCall(toolchain::ToolKind kind, const Start& start)
       return absl::InvalidArgumentError("two inputs have the same name");
     }
     call.inputs.push_back({.name = input.name(), .contents = {}});
-  }
-  if (inputs.size() + call.outputs.size() > kMaxFiles || start.ByteSizeLong() > kMaxStartBytes) {
-    return absl::InvalidArgumentError("a call has up to 64 files, and 128 KiB of arguments");
   }
   if (absl::Status safe = toolchain::checkCall(kind, call); !safe.ok()) {
     return safe;

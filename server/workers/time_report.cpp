@@ -58,7 +58,7 @@ std::string takeTimeReport(std::string& standard_error) {
   if (start == std::string::npos) return "";
   std::string report = standard_error.substr(start);
   standard_error.resize(start);
-  return report;
+  return start == 0 ? report : "";
 }
 
 std::vector<v1::PassTiming> parseTimeReport(const std::string& report) {

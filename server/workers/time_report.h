@@ -19,7 +19,7 @@ namespace passmill::server {
 std::vector<std::string> timeReportArguments(const std::string& file);
 
 // Older Clangs put some of the tables after their messages, and not in the file. This cuts them
-// off.
+// off. It returns them only if there was no message, since a module can have Clang print any text.
 std::string takeTimeReport(std::string& standard_error);
 
 // One row for each pass. Anything that it does not understand is left out.

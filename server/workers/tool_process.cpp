@@ -31,7 +31,8 @@ constexpr int kTickMillis = 10;
 constexpr int kNotLoadedStatus = 127;
 // Clang's timers cost about an eighth of its time, so only one run in this many has them.
 constexpr unsigned kTimedOneIn = 4;
-constexpr const char* kReportName = ".passmill-time-report";
+// No file of a call can have this name, so a caller cannot write the report.
+constexpr const char* kReportName = "-time-report";
 
 class Run {
  public:

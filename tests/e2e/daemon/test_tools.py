@@ -103,18 +103,21 @@ def test_cicc_and_ptxas_give_what_they_give_in_a_plain_folder(serve, folder, fla
     assert re.search(r'pass_seconds_total{pass="cicc",stage="codegen"} [\d.]+', metrics(daemon))
 
 
-@pytest.mark.parametrize("version", [19, 22])
-def test_clangs_timers_change_neither_its_object_nor_its_messages(serve, folder, version):
+@pytest.mark.parametrize(("version", "quiet"), [(19, True), (19, False), (22, False)])
+def test_clangs_timers_change_neither_its_object_nor_its_messages(serve, folder, version, quiet):
     root = CLANG_ROOT.with_name(f"llvm-{version}")
     require((root / "bin/clang").exists(), f"Clang {version}")
     daemon, api = serve(root)
-    # The module names no triple, which draws a warning.
-    call = clang_call("".join(kernel("gfx942", name=f"k{i}") for i in range(200)), no_cache=True)
+    kernels = "".join(kernel("gfx942", name=f"k{i}") for i in range(200))
+    # Without a triple, the module draws a warning.
+    call = clang_call('target triple = "amdgcn-amd-amdhsa"\n' * quiet + kernels, no_cache=True)
     timed, untimed = run_tool(api, call), run_tool(api, call)
     assert timed.output == untimed.output == call.run_here(root / "bin/clang", folder / "here")
-    assert b"warning" in timed.output.standard_error
+    assert (b"warning" in timed.output.standard_error) != quiet
     rows = {(row.stage, row.name) for row in timed.result.passes}
-    assert {("optimize", "InstCombinePass"), ("codegen", "Greedy Register Allocator")} <= rows
+    assert ("optimize", "InstCombinePass") in rows
+    # Clang 19 prints this table among its messages.
+    assert (("codegen", "Greedy Register Allocator") in rows) == (quiet or version > 19)
     assert sum(row.seconds for row in timed.result.passes) == pytest.approx(timed.result.seconds)
     assert [row.name for row in untimed.result.passes] == ["clang"]
     assert 'pass="InstCombinePass"' in metrics(daemon)
@@ -273,3 +276,19 @@ def test_the_labels_of_commands_are_few_and_hold_no_values(serve):
     assert "secret" not in text
     assert 'commands_total{flag="-fplugin",outcome="local",reason="flag"} 1' in text
     assert 'commands_total{flag="other",outcome="local",reason="other"} 48' in text
+
+
+@pytest.mark.parametrize("through", ["a message", "a file"])
+def test_a_caller_cannot_write_the_timing_rows(serve, through):
+    daemon, api = serve(CLANG_ROOT)
+    rule = f"==={'-' * 73}==="
+    forged = f"\n{rule}\nPass execution timing report\n{rule}\n 1e300 (1%) ForgedPass\n"
+    if through == "a message":
+        text = forged.replace("\n", r"\0A")
+        call = clang_call(f'{MODULE}\nmodule asm ".warning \\22{text}\\22"')
+    else:
+        call = clang_call(MODULE)
+        named = replace(call, inputs=call.inputs | {"-time-report": forged.encode()})
+        assert "not a plain name" in refusal(api, named)[1]
+    assert run_tool(api, call).result.outcome == pb.OUTCOME_OK
+    assert 'pass="InstCombinePass"' in metrics(daemon) and "Forged" not in metrics(daemon)
