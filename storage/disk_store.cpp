@@ -122,7 +122,8 @@ void DiskStore::touch(const Digest& key) {
 // which is cheaper than making every compile wait for the disk.
 absl::Status DiskStore::put(const Digest& key, Bytes bytes) {
   const uint64_t cost = diskBytes(bytes->size());
-  if (cost > capacity_ / 2) return absl::OkStatus();
+  // What the key had must not outlive its replacement.
+  if (cost > capacity_ / 2) return remove({&key, 1});
   const fs::path path = pathOf(key);
   bool written = replaceFile(path, *bytes, 0600);
   if (!written && errno == ENOENT) {

@@ -7,8 +7,6 @@ namespace passmill::server {
 namespace {
 
 constexpr int kMaxKeys = 4096;
-// The entries of one batch are in memory together.
-constexpr size_t kBatchKeys = 16;
 
 absl::StatusOr<storage::Digest> keyOf(const Tenant& tenant, const std::string& hex) {
   const std::optional<storage::Digest> chosen = storage::digestFromHex(hex);
@@ -54,13 +52,12 @@ absl::Status Published::get(const v1::GetPublishedRequest& request, const Delive
   }
   const auto pass = admission_.enter(tenant.name, 0);
   if (!pass.ok()) return pass.status();
-  for (uint32_t next = 0; next < keys.size();) {
-    const auto batch = std::span(keys).subspan(next, std::min(kBatchKeys, keys.size() - next));
-    for (const std::optional<Cache::Hit>& hit : cache_.findNewest(batch)) {
-      metrics_.countPublished(hit ? "hit" : "miss");
-      if (!deliver(next++, hit ? &hit->entry.result().output() : nullptr)) {
-        return absl::CancelledError("the caller left");
-      }
+  // One at a time, since an entry can be as large as an output, and a slow reader holds it.
+  for (uint32_t index = 0; index < keys.size(); ++index) {
+    const std::optional<Cache::Hit> hit = cache_.findNewest(keys[index]);
+    metrics_.countPublished(hit ? "hit" : "miss");
+    if (!deliver(index, hit ? &hit->entry.result().output() : nullptr)) {
+      return absl::CancelledError("the caller left");
     }
   }
   return absl::OkStatus();

@@ -54,15 +54,13 @@ std::vector<std::optional<Cache::Hit>> Cache::find(std::span<const Digest> keys)
   return hits;
 }
 
-std::vector<std::optional<Cache::Hit>> Cache::findNewest(std::span<const Digest> keys) {
-  if (!shared_) return find(keys);
-  std::vector<std::optional<Hit>> hits(keys.size());
-  findIn(tiers_.size() - 1, keys, hits);
-  for (size_t i = 0; i < keys.size(); ++i) {
-    if (!hits[i]) hits[i] = findInMemory(keys[i]);
-  }
-  for (size_t tier = 0; tier + 1 < tiers_.size(); ++tier) findIn(tier, keys, hits);
-  return hits;
+std::optional<Cache::Hit> Cache::findNewest(const Digest& key) {
+  if (!shared_) return find(key);
+  std::optional<Hit> hit;
+  findIn(tiers_.size() - 1, {&key, 1}, {&hit, 1});
+  if (!hit) hit = findInMemory(key);
+  for (size_t tier = 0; tier + 1 < tiers_.size(); ++tier) findIn(tier, {&key, 1}, {&hit, 1});
+  return hit;
 }
 
 void Cache::findIn(size_t tier, std::span<const Digest> keys, std::span<std::optional<Hit>> hits) {

@@ -36,7 +36,7 @@ class Cache {
   // One answer for each key, in their order. Each tier is asked once.
   std::vector<std::optional<Hit>> find(std::span<const storage::Digest> keys);
   // For entries that another replica may have replaced: the shared tier is asked first.
-  std::vector<std::optional<Hit>> findNewest(std::span<const storage::Digest> keys);
+  std::optional<Hit> findNewest(const storage::Digest& key);
   void store(const storage::Digest& key, const cache::Entry& entry);
   // Also removes the entry's sources, from which it would come back unchanged.
   absl::StatusOr<Evicted> evict(const storage::Digest& key, Reach reach = Reach::kAllTiers);

@@ -85,6 +85,12 @@ def test_only_a_publisher_writes_and_only_its_namespace_reads(start, folder):
     assert publish(api, b"") == "UNAUTHENTICATED"
 
 
+def test_an_entry_that_is_too_large_to_keep_still_replaces_the_old_one(start):
+    api = Api(start("--cache-size=1M", "--memory-cache-size=1M").daemon.address)
+    assert publish(api, b"old") == publish(api, os.urandom(600_000)) == "OK"
+    assert published(api) is None
+
+
 def test_without_authentication_only_the_daemons_own_user_publishes(start):
     assert publish(Api(start().daemon.address), b"x") == "OK"
     assert publish(Api(start(*LOOPBACK, name="tcp").daemon.address), b"x") == "PERMISSION_DENIED"
