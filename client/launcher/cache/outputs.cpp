@@ -52,6 +52,25 @@ bool mayHidePath(HiddenPaths when, const Reading& reading) {
            (when == HiddenPaths::kWithFileMacros && reading.asks_own_name)));
 }
 
+// What was written to it cannot be read back.
+bool isStream(const std::string& name) {
+  constexpr auto kDescriptors =
+      std::to_array<std::string_view>({"/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/"});
+  std::error_code missing;
+  return startsWithAny(name, kDescriptors) || fs::is_other(name, missing);
+}
+
+// -ffile-prefix-map=/home=/x leaves the rest of a checkout's path, which no search for it finds.
+bool mapsPartOfPlace(const Command& words, const Places& places) {
+  constexpr std::string_view kMap = "-prefix-map=";
+  return std::ranges::any_of(words, [&](const std::string& word) {
+    const size_t at = word.find(kMap);
+    if (at == std::string::npos) return false;
+    const size_t old = at + kMap.size();
+    return places.goOnAfter(word.substr(old, word.find('=', old) - old));
+  });
+}
+
 absl::Status addFact(Facts& facts, Fact::Question question, Inspector& inspector) {
   absl::StatusOr<Fact> fact = inspector.settle(question, "");
   if (fact.ok()) *facts.add_facts() = *std::move(fact);
@@ -78,13 +97,15 @@ absl::StatusOr<Remembered> gatherResult(const Plan& plan, Execution execution,
   result.facts.MergeFrom(*traced);
   tidy(result.facts);
   const Reading reading = readInputs(result.facts, places);
-  bool tied =
-      reading.names_place || mayHidePath(plan.hidden_paths, reading) || plan.shows_path(places);
+  bool tied = reading.names_place || mayHidePath(plan.hidden_paths, reading) ||
+              mapsPartOfPlace(plan.essence, places) || plan.shows_path(places);
 
   // The main output is last, so that a build tool which sees it finds the others too.
   for (const std::string& declared : {plan.dependency_file, plan.output}) {
     std::erase(files, declared);
-    if (declared != "-" && !declared.starts_with("/dev/")) files.push_back(declared);
+    if (declared == "-" || declared == "/dev/null") continue;
+    if (isStream(declared)) return absl::FailedPreconditionError(declared + " is not a plain file");
+    files.push_back(declared);
   }
   for (const std::string& name : files) {
     if (std::error_code error; !fs::is_regular_file(name, error)) continue;

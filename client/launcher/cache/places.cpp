@@ -143,4 +143,9 @@ bool Places::areBelow(std::string_view path) const {
   return std::ranges::any_of(roots_, [&](const auto& root) { return isWithin(root, path); });
 }
 
+bool Places::goOnAfter(std::string_view start) const {
+  return std::ranges::any_of(
+      roots_, [&](const auto& root) { return root != start && root.starts_with(start); });
+}
+
 }  // namespace passmill::launcher

@@ -35,6 +35,8 @@ class Places {
   [[nodiscard]] bool contain(std::string_view path) const;
   // Whether it is a folder that holds one.
   [[nodiscard]] bool areBelow(std::string_view path) const;
+  // Whether the path of one starts with this text, and is longer.
+  [[nodiscard]] bool goOnAfter(std::string_view start) const;
 
  private:
   std::string working_folder_;

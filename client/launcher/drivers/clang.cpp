@@ -101,10 +101,13 @@ HiddenPaths hiddenPathsOf(const std::vector<Command>& jobs, bool whole, const Pl
   constexpr auto kDebug = std::to_array<std::string_view>({"-debug-info-kind="});
   constexpr auto kDebugMap = std::to_array<std::string_view>({"-fdebug-prefix-map="});
   constexpr auto kMacroMap = std::to_array<std::string_view>({"-fmacro-prefix-map="});
-  constexpr auto kRecords = std::to_array<std::string_view>(
-      {"-fcoverage-mapping", "-coverage-", "-dwarf-debug-flags", "-record-command-line"});
-  // Bitcode holds the source's path, at any bit.
-  constexpr auto kBitcode = std::to_array<std::string_view>({"-flto", "-fembed-bitcode"});
+  constexpr auto kRecords =
+      std::to_array<std::string_view>({"-fcoverage-mapping", "-coverage-", "-dwarf-debug-flags",
+                                       "-record-command-line", "--compress-debug-sections"});
+  // These put the source's path into bitcode, a hash or compressed names.
+  constexpr auto kEncodes =
+      std::to_array<std::string_view>({"-flto", "-fembed-bitcode", "-ffat-lto",
+                                       "-fprofile-instrument", "-funique-internal-linkage-names"});
   HiddenPaths most = HiddenPaths::kNever;
   for (const Command& job : jobs) {
     const auto definesPlace = [&](const std::string& previous, const std::string& word) {
@@ -115,7 +118,7 @@ HiddenPaths hiddenPathsOf(const std::vector<Command>& jobs, bool whole, const Pl
         std::ranges::adjacent_find(job, definesPlace) != job.end()) {
       return HiddenPaths::kAlways;
     }
-    if (whole || !wordStarting(job, kBitcode).empty()) {
+    if (whole || !wordStarting(job, kEncodes).empty()) {
       most = HiddenPaths::kWithFullPaths;
     } else if (isCompile(job) && !mapsPlaces(job, kMacroMap, places)) {
       most = std::max(most, HiddenPaths::kWithFileMacros);
@@ -131,8 +134,13 @@ std::string whyWhole(std::span<const Command> jobs, const Command& words,
   constexpr auto kForTheDriver = std::to_array<std::string_view>({"-MJ", "-gen-cdb-fragment-path"});
   constexpr auto kInJobs = std::to_array<std::string_view>(
       {"-fgpu-rdc", "-dwarf-debug-flags", "-record-command-line", "-fopenmp-is-"});
+  // With these, each compile writes the same file in turn.
+  constexpr auto kOneFile = std::to_array<std::string_view>(
+      {"-stack-usage-file", "-serialize-diagnostic-file", "-diagnostic-log-file",
+       "-header-include-file", "-stats-file", "-dependency-dot", "-coverage-notes-file"});
   std::string flag = wordStarting(words, kForTheDriver);
   for (const Command& job : jobs) {
+    if (flag.empty() && isDeviceCompile(job)) flag = wordStarting(job, kOneFile);
     if (flag.empty()) flag = has(job, "-v") && isCompile(job) ? "-v" : wordStarting(job, kInJobs);
     if (&job != &jobs.back() && !outputOf(job).starts_with(folder)) {
       return "the command keeps its temporary files, or has several outputs";
@@ -164,10 +172,21 @@ void setId(Command& job, const std::string& id) {
       job, [](const std::string& word) { return word.starts_with(kId); }, std::string(kId) + id);
 }
 
+// Older drivers have each compile write the dependency file in turn. Ours end in any order.
+void keepLastRules(std::vector<Command>& jobs, const std::filesystem::path& folder) {
+  std::set<std::string> written;
+  for (size_t at = jobs.size(); at-- > 0;) {
+    if (!written.insert(valueOf(jobs[at], "-dependency-file")).second) {
+      setValue(jobs[at], "-dependency-file", folder / (std::to_string(at) + ".d"));
+    }
+  }
+}
+
 // The driver's ID for the translation unit is a hash of paths. Without -fgpu-rdc nothing ties the
 // two sides' IDs together, so each gets one that is the same in every checkout.
 void addSteps(std::vector<Command> jobs, bool own_id, const std::filesystem::path& folder,
-              Plan& plan) {
+              const Places& places, Plan& plan) {
+  keepLastRules(jobs, folder);
   std::vector<std::string> binaries;
   size_t next = 0;
   const auto add = [&](Steps steps) {
@@ -194,10 +213,10 @@ void addSteps(std::vector<Command> jobs, bool own_id, const std::filesystem::pat
     add({{.name = "bundle", .command = jobs[next], .inputs = binaries, .outputs = {bundle}}});
     ++next;
   }
-  if (next < jobs.size()) add(hostSteps(jobs[next], own_id));
-  plan.shows_path = [binaries](const Places& places) {
+  if (next < jobs.size()) add(hostSteps(jobs[next], own_id, places));
+  plan.shows_path = [binaries](const Places& roots) {
     return std::ranges::any_of(binaries, [&](const std::string& binary) {
-      return places.areMentionedIn(readFile(binary).value_or(""));
+      return roots.areMentionedIn(readFile(binary).value_or(""));
     });
   };
 }
@@ -263,7 +282,7 @@ absl::StatusOr<Plan> planClang(const Answer& answer, const Places& places) {
     }
   }
   plan.hidden_paths = hiddenPathsOf(jobs, !plan.why_whole.empty(), places);
-  if (plan.why_whole.empty()) addSteps(std::move(jobs), own_id, answer.folder, plan);
+  if (plan.why_whole.empty()) addSteps(std::move(jobs), own_id, answer.folder, places, plan);
   return plan;
 }
 

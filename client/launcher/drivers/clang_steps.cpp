@@ -1,5 +1,6 @@
 #include "client/launcher/drivers/clang_steps.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>
 
 #include <algorithm>
@@ -62,15 +63,21 @@ absl::StatusOr<Steps> join(const std::vector<std::string>& parts, const std::str
   return Steps{std::move(finish)};
 }
 
+// Only a trace shows which files inline assembly reads.
+bool mayReadFiles(const std::string& ir) {
+  const std::string lower = absl::AsciiStrToLower(ir);
+  return lower.find(".incbin") != std::string::npos || lower.find(".include") != std::string::npos;
+}
+
 Steps backEndSteps(const Command& compile, const std::string& ir, const std::string& output,
-                   const std::string& log) {
+                   const std::string& log, bool portable) {
   Step step{.name = "back end",
             .target = valueOf(compile, "-target-cpu"),
             .command = backEndOf(compile, ir, output),
             .inputs = {ir},
             .outputs = {output},
             .cached = true,
-            .tool = ToolKind::kClang,
+            .tool = portable ? std::optional(ToolKind::kClang) : std::nullopt,
             .log = log};
   if (!contractsEverywhere(compile)) return {step};
   const std::string bitcode = fs::path(ir).replace_extension(".bc");
@@ -99,7 +106,8 @@ absl::StatusOr<Steps> cut(const Command& compile, const std::string& ir, const S
     if (auto written = writeWorkFile(input, part.text); !written.ok()) return written;
     outputs.push_back(folder / code.filename());
     logs.push_back(folder / "log");
-    costliest_first.emplace(part.cost, backEndSteps(compile, input, outputs.back(), logs.back()));
+    costliest_first.emplace(part.cost, backEndSteps(compile, input, outputs.back(), logs.back(),
+                                                    !mayReadFiles(part.text)));
   }
   for (const auto& [cost, own] : costliest_first) steps.insert(steps.end(), own.begin(), own.end());
   steps.push_back(wordWarnings(compile, finish.target, logs));
@@ -161,7 +169,7 @@ Steps deviceSteps(const Command& compile, const Command& finish, const std::stri
       {.action = [=] { return cut(compile, ir, last); }, .inputs = {ir}, .outputs = last.outputs}};
 }
 
-Steps hostSteps(Command compile, bool own_id) {
+Steps hostSteps(Command compile, bool own_id, const Places& places) {
   const fs::path bundle = valueOf(compile, kEmbed);
   Step whole = uncut("host compile", compile);
   whole.inputs = {bundle};
@@ -177,10 +185,10 @@ Steps hostSteps(Command compile, bool own_id) {
   const std::string log = folder / "log";
   setValue(compile, kEmbed, placeholder);
   for (std::string& word : compile) {
-    // The object's own name keeps apart two builds of one source that differ in nothing else.
+    // The object's own path keeps apart two builds of one source that differ in nothing else.
     if (!own_id && word.starts_with("-cuid=")) {
-      word = "-cuid=" +
-             fs::path(valueOf(compile, "-o")).lexically_proximate(fs::current_path()).native();
+      const fs::path output = fs::path(places.workingFolder()) / valueOf(compile, "-o");
+      word = "-cuid=" + places.hide(output.lexically_normal().native());
     }
   }
   Step front_end = uncut("host front end", frontEndOf(compile, ir));

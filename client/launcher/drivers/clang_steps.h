@@ -16,6 +16,6 @@ Steps deviceSteps(const Command& compile, const Command& finish, const std::stri
 //   host front end ▸ host back end ▸ embed
 //
 // Unless the user chose the ID of the translation unit, it is made from the object's contents.
-Steps hostSteps(Command compile, bool own_id);
+Steps hostSteps(Command compile, bool own_id, const Places& places);
 
 }  // namespace passmill::launcher

@@ -297,8 +297,8 @@ bool hidesPaths(const Command& job, const Places& places) {
   return std::ranges::any_of(job, [&](const std::string& word) {
     return (word.starts_with("-g") && word != "-g0" && word != "-generate-line-info" &&
             !mapsPlaces(job, kMaps, places)) ||
-           word.starts_with("-flto") || word.starts_with("-fcoverage-mapping") ||
-           std::ranges::count(kIr, word) > 0;
+           word.starts_with("-gz") || word.starts_with("-flto") ||
+           word.starts_with("-fcoverage-mapping") || std::ranges::count(kIr, word) > 0;
   });
 }
 

@@ -121,7 +121,15 @@ absl::StatusOr<Steps> compileDraft(const Draft& draft, Step step) {
   if (all.seen.find("__builtin_LINE") == kNone &&
       all.seen.find("__builtin_source_location") == kNone) {
     step.bare_essence = storage::toHex(storage::hashFields({all.unnumbered, fatbin}));
-    step.spoilers = {"debug_", ".stab", "san_"};
+    // Clang also has them in its names for types without one, and for OpenMP's regions.
+    step.spoilers = {"debug_",
+                     ".stab",
+                     "san_",
+                     "(lambda at ",
+                     "(unnamed ",
+                     "(anonymous struct",
+                     "(anonymous union",
+                     "__omp_offloading_"};
   }
   std::ranges::replace(step.command, draft.source, draft.copyOf(draft.source));
   setValue(step.command, "-o", draft.object());

@@ -276,6 +276,10 @@ std::string Tracer::pathAt(const seccomp_notif& call, int folder_argument, int p
   const std::optional<std::string> spelt = readString(id, call.data.args[path_argument]);
   if (!spelt && call.data.args[path_argument] != 0) doubt("the paths that it uses cannot be read");
   std::string path = spelt.value_or("");
+  // Bazel's name for the working folder.
+  if (constexpr std::string_view kHere = "/proc/self/cwd/"; path.starts_with(kHere)) {
+    path.replace(0, kHere.size(), "./");
+  }
   const int folder =
       folder_argument == kNone ? AT_FDCWD : static_cast<int>(call.data.args[folder_argument]);
   if (!path.empty() && !path.starts_with('/') && (moved_ || folder != AT_FDCWD)) {
@@ -351,7 +355,11 @@ void Tracer::noteWrite(const std::string& path, uint64_t flags, const Process& p
 void Tracer::noteProgram(const std::string& path) {
   ask(Fact::QUESTION_CONTENTS, path);
   std::error_code missing;
-  const std::string name = fs::canonical(path, missing).filename();
+  const fs::path real = fs::canonical(path, missing);
+  // Two installations may have the same bytes here, and each finds the rest from where it really
+  // is.
+  if (!missing && real != path) ask(Fact::QUESTION_REAL_PATH, path);
+  const std::string name = real.filename();
   if (std::ranges::count(kServers, name) > 0) trace_.stopped = "the compiler runs " + name;
 }
 
