@@ -160,10 +160,18 @@ class Writer {
 
   std::string newSection() { return std::string(kOneCopySection) + std::to_string(sections_++); }
 
+  // With ELF's mangling, a private name starts with ".L".
+  [[nodiscard]] bool hidesPrivateNames() const {
+    return std::ranges::any_of(module_.target_lines,
+                               [](std::string_view line) { return line.find("-m:e") != kNone; });
+  }
+
   void writeVariable(const Part::Member& member, std::string& out) {
     const Entity& variable = module_.globals[member.id];
     writePiece(variable, variable.text, out);
     if (!module_.isAmd() || member.share != Share::kMergedCopy) return;
+    // It gets no symbol to merge it by. The linker merges strings, but only in their usual section.
+    if (graph_[member.id].anonymous && hidesPrivateNames()) return;
     // Unlike a section of the variable's own, these leave the optimizer free to align it.
     const std::string suffix = newSection();
     for (const std::string_view kind : {"bss", "data", "rodata"})

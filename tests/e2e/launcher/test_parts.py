@@ -59,6 +59,15 @@ def test_an_older_clang_takes_parts_too(checkout, name):
     assert compare(checkout, name, *older) == SOURCES[name].parts
 
 
+@pytest.mark.parametrize("version", [19, 22])
+def test_a_string_that_several_parts_use_is_there_once(checkout, version):
+    checkout.compiler = require(clang(version), f"Clang {version}")
+    checkout.write("a.cu", SOURCES["variables"].text())
+    older = cuda_flags(12) if (checkout.language, version) == ("cuda", 19) else []
+    assert images(checkout.build(*older))[checkout.chips[0]].count(b"a string") == 1
+    assert len(checkout.where("back end")) > 1
+
+
 def test_an_edit_of_one_kernel_compiles_only_its_part(checkout):
     source = SOURCES["constant arguments"]
     checkout.write("a.cu", source.text())
