@@ -292,3 +292,22 @@ def test_a_caller_cannot_write_the_timing_rows(serve, through):
         assert "not a plain name" in refusal(api, named)[1]
     assert run_tool(api, call).result.outcome == pb.OUTCOME_OK
     assert 'pass="InstCombinePass"' in metrics(daemon) and "Forged" not in metrics(daemon)
+
+
+def test_a_job_is_out_of_other_jobs_reach_and_leaves_nothing_when_cancelled(
+    serve, stand_in, folder
+):
+    (scratch := folder / "tmp").mkdir()
+    flags, variables = ["--workers=2"], {"TMPDIR": str(scratch)}
+    daemon, api = serve(CLANG_ROOT, stand_in, flags=flags, environment=variables)
+    waiting = begin_tool(api, replace(acting("wait"), inputs={"in": b"a secret"}))
+    (tool,) = wait_for(lambda: tools_of(daemon))
+    (secret,) = scratch.glob("*/in")
+    # Landlock's rules for files do not cover files in memory, which hold a tool's messages.
+    held = Path(f"/proc/{daemon.process.pid}/fd").iterdir()
+    messages = next(fd for fd in held if "tool messages" in str(fd.resolve()))
+    for path in (secret, f"/proc/{tool}/cwd/in", f"/proc/{tool}/fd/2", messages):
+        answer = run_tool(api, clang_call(f'module asm ".incbin \\22{path}\\22"\n{MODULE}'))
+        assert b"Could not find incbin file" in answer.output.standard_error, path
+    waiting.cancel()
+    wait_for(lambda: not is_running(tool) and not secret.parent.exists())
