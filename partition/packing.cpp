@@ -6,6 +6,9 @@
 // So the instantiations of a template, which tend to change together, are parted last. And the
 // names choose the cuts, while the sizes only allow them: an edit moves none unless it takes a half
 // across the limit, and then none outside that stretch of the row.
+//
+// A stretch that cannot be halved may still be mostly one template's. The few other kernels in it
+// then get a part of their own, so that an edit of them does not recompile that template.
 #include "partition/packing.h"
 
 #include <algorithm>
@@ -26,6 +29,8 @@ constexpr uint64_t kCopyDiscount = 4;
 // No part has less than this share of the module's work. Smaller ones would hardly shorten a
 // rebuild, which runs the front end in any case.
 constexpr uint64_t kLeastShare = 32;
+// A template is parted from lighter kernels if it has this many times their work, and the cut's.
+constexpr uint64_t kHeavyFactor = 4;
 // Bounds the recursion. Hashes hardly ever come near it.
 constexpr unsigned kMaxDepth = 48;
 
@@ -93,6 +98,29 @@ size_t findCut(std::span<const Entry> row, uint64_t least) {
   return best;
 }
 
+void finishRow(const Graph& graph, std::span<const Entry> row, std::vector<Group>& packed) {
+  // Each holds the instantiations of one template.
+  std::span<const Entry> heaviest;
+  for (std::span<const Entry> rest = row; !rest.empty();) {
+    const auto end = std::ranges::find_if(
+        rest, [&](const Entry& entry) { return entry.key >> 32 != rest.front().key >> 32; });
+    const std::span<const Entry> run(rest.begin(), end);
+    if (workOf(run) > workOf(heaviest)) heaviest = run;
+    rest = rest.subspan(run.size());
+  }
+  std::vector<Entry> others;
+  std::ranges::copy_if(row, std::back_inserter(others), [&](const Entry& entry) {
+    return heaviest.empty() || entry.key >> 32 != heaviest.front().key >> 32;
+  });
+  const uint64_t least =
+      kHeavyFactor * std::max(workOf(others), overheadOf(graph, heaviest, others));
+  if (others.empty() || workOf(heaviest) < least) {
+    packed.push_back(merged(row));
+  } else {
+    packed.insert(packed.end(), {merged(heaviest), merged(others)});
+  }
+}
+
 void cutRow(const Graph& graph, std::span<const Entry> row, uint64_t floor, unsigned depth,
             std::vector<Group>& packed) {
   // What the halves share is known only once they are chosen. The limit rises in coarse steps.
@@ -105,7 +133,7 @@ void cutRow(const Graph& graph, std::span<const Entry> row, uint64_t floor, unsi
     cutRow(graph, row.subspan(at), floor, depth + 1, packed);
     return;
   }
-  packed.push_back(merged(row));
+  finishRow(graph, row, packed);
 }
 
 }  // namespace

@@ -81,3 +81,14 @@ def test_an_edit_of_one_kernel_compiles_only_its_part(checkout):
     checkout.write("a.cu", source.text(edit))
     assert_same_object(*checkout.compare(*checkout.flags()))
     assert Counter(checkout.where("back end")) == {"cache": KERNELS - 1, "here": 1}
+
+
+def test_an_edit_of_a_light_kernel_spares_the_one_heavy_template_beside_it(checkout):
+    lines = "x[i] = x[i + N] * x[i + 1] + x[2];" * 2
+    loop = f'_Pragma("unroll") for (int i = 0; i < {32 if checkout.language == "hip" else 96}; ++i)'
+    heavy = f"template <int N> __global__ void heavy(float* x) {{ {loop} {{ {lines} }} }}\n"
+    heavy += "".join(f"template __global__ void heavy<{n}>(float*);\n" for n in range(8))
+    for value, where in ((1, {"here": 2}), (2, {"cache": 1, "here": 1})):
+        checkout.write("a.cu", f'#include "gpu.h"\n{heavy}KERNEL fill(int* p) {{ *p = {value}; }}')
+        assert_same_object(*checkout.compare(*checkout.flags()))
+        assert Counter(checkout.where("back end")) == where
