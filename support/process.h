@@ -18,6 +18,12 @@
 
 namespace passmill {
 
+// A variable with which the C library keeps the memory that a compiler frees. A short compile
+// otherwise spends part of its time giving pages back and faulting them in again.
+inline constexpr const char* kKeepFreedMemory =
+    "GLIBC_TUNABLES=glibc.malloc.top_pad=0x1000000:glibc.malloc.mmap_threshold=0x2000000:"
+    "glibc.malloc.trim_threshold=0x10000000";
+
 // What a new process runs, and what it starts with. All that is not said here is inherited.
 struct ProcessSpec {
   enum class Group : uint8_t { kInherited, kOwn, kOwnSession };

@@ -87,9 +87,8 @@ storage::Digest stampOf(std::span<const fs::path> files) {
 }
 
 absl::StatusOr<storage::Digest> digestOfFile(const fs::path& file) {
-  const std::optional<std::string> contents = readFile(file);
-  if (!contents) return absl::NotFoundError("cannot read " + file.native() + ": " + lastError());
-  return storage::hashFields({*contents});
+  if (const std::optional<storage::Digest> digest = storage::hashFile(file)) return *digest;
+  return absl::NotFoundError("cannot read " + file.native() + ": " + lastError());
 }
 
 absl::StatusOr<Tool> identifyTool(ToolKind kind, const fs::path& program,

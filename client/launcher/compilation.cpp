@@ -79,8 +79,8 @@ class Compilation {
       }
       absl::StatusOr<std::vector<std::string>> words =
           wordsOfPlan(*asked.plan, asked.trace, inspector_);
-      if (words.ok()) words_ = *std::move(words);
       if (!words.ok()) asked.plan = words.status();
+      words_ = std::move(words).value_or(Command());
     }
     cache::Verdict verdict;
     if (asked.plan.ok()) {

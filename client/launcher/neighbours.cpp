@@ -141,6 +141,7 @@ bool isNested() { return !environmentVariable(kNested).empty(); }
 
 Environment forChildren(const Command& command, Environment environment, const fs::path& folder) {
   setVariable(environment, "TMPDIR", folder.native());
+  if (variableIn(environment, "GLIBC_TUNABLES").empty()) environment.emplace_back(kKeepFreedMemory);
   turnCachesOff(environment);
   noteStart(command, environment);
   return environment;

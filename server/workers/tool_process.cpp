@@ -121,7 +121,7 @@ class Run {
     arguments.insert(arguments.end(), call_.arguments.begin(), call_.arguments.end());
     if (timed_) std::ranges::move(timeReportArguments(kReportName), std::back_inserter(arguments));
     std::vector<std::string> environment = tool_.environment;
-    environment.push_back("TMPDIR=" + folder_.path().native());
+    environment.insert(environment.end(), {"TMPDIR=" + folder_.path().native(), kKeepFreedMemory});
     return Process::start({.arguments = std::move(arguments),
                            .environment = std::move(environment),
                            .folder = folder_.path(),

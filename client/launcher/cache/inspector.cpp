@@ -8,8 +8,6 @@
 #include <array>
 #include <ctime>
 
-#include "support/files.h"
-
 namespace passmill::launcher {
 namespace {
 
@@ -47,10 +45,10 @@ std::string digestOfBytes(std::string_view bytes) {
 
 // Unreadable, too, if the file no longer has that stamp afterwards.
 std::string readDigest(const std::string& path, const std::string& stamp) {
-  const std::optional<std::string> contents = readFile(path);
+  const std::optional<Digest> digest = storage::hashFile(path);
   struct stat status{};
-  return contents && stat(path.c_str(), &status) == 0 && stampOf(status) == stamp
-             ? digestOfBytes(*contents)
+  return digest && stat(path.c_str(), &status) == 0 && stampOf(status) == stamp
+             ? std::string(storage::bytesOf(*digest))
              : std::string(kUnreadable);
 }
 

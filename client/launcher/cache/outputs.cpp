@@ -17,9 +17,18 @@ struct Reading {
   bool asks_own_name = false;
 };
 
+// The system's files, and a toolchain's programs and libraries.
+bool knowsNoCheckout(const std::string& path) {
+  // A wrapper that someone compiled is smaller.
+  constexpr uintmax_t kLargeBytes = 256 << 10;
+  constexpr std::string_view kElf = "\177ELF";
+  constexpr auto kSystem = std::to_array<std::string_view>({"/usr/", "/lib/", "/lib64/"});
+  std::error_code missing;
+  return startsWithAny(path, kSystem) ||
+         (fs::file_size(path, missing) > kLargeBytes && readFile(path, kElf.size()) == kElf);
+}
+
 Reading readInputs(const Facts& facts, const Places& places) {
-  // Larger ones are programs and libraries.
-  constexpr uintmax_t kMaxTextBytes = 16 << 20;
   constexpr std::array kOwnNames = {"__FILE__", "__BASE_FILE__", "__builtin_FILE",
                                     "source_location"};
   Reading reading;
@@ -29,11 +38,8 @@ Reading readInputs(const Facts& facts, const Places& places) {
       reading.names_place |= places.areMentionedIn(fact.answer());
     }
     const bool by_full_path = places.contain(path);
-    if (std::error_code error; fact.question() != Fact::QUESTION_CONTENTS ||
-                               (path.starts_with("/usr/") && !by_full_path) ||
-                               fs::file_size(path, error) > kMaxTextBytes) {
+    if (fact.question() != Fact::QUESTION_CONTENTS || (!by_full_path && knowsNoCheckout(path)))
       continue;
-    }
     const std::string text = readFile(path).value_or("");
     reading.names_place |= places.areMentionedIn(text);
     reading.by_full_paths |= by_full_path;
@@ -73,9 +79,10 @@ bool mapsPartOfPlace(const Command& words, const Places& places) {
 
 absl::Status addFact(Facts& facts, Fact::Question question, Inspector& inspector) {
   absl::StatusOr<Fact> fact = inspector.settle(question, "");
-  if (fact.ok()) *facts.add_facts() = *std::move(fact);
+  if (!fact.ok()) return fact.status();
+  *facts.add_facts() = *std::move(fact);
   tidy(facts);
-  return fact.status();
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -140,7 +147,7 @@ absl::Status tieIfInputsNameThePlace(Facts& facts, Inspector& inspector) {
 absl::StatusOr<Messages> replay(const Product& product, const Places& places) {
   for (const Product::File& file : product.files()) {
     const std::string name = places.reveal(file.name());
-    const absl::Status written =
+    absl::Status written =
         file.rules() ? writeOutput(name, rewrapClangRules(places.forMake().reveal(file.contents())))
                      : writeOutput(name, file.contents());
     if (!written.ok()) return written;

@@ -225,7 +225,7 @@ void addSteps(std::vector<Command> jobs, bool own_id, const std::filesystem::pat
 
 bool isClangsAnswer(std::string_view printed) {
   return printed.find(kVersion) != std::string_view::npos ||
-         printed.find("\" \"-cc1\" \"") != std::string_view::npos;
+         printed.find(R"(" "-cc1" ")") != std::string_view::npos;
 }
 
 std::vector<Command> takeClangJobs(std::string& printed) {

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <charconv>
 #include <fstream>
 #include <vector>
 
@@ -25,8 +26,10 @@ UniqueFd openJobserver(const std::string& address) {
                                : "/proc/self/fd/" + address.substr(0, address.find(','));
   // For a rule without '+' make closes the descriptors, whose numbers may be our own by now.
   struct stat status{};
+  int descriptor = -1;
+  std::from_chars(address.data(), address.data() + address.size(), descriptor);
   if (stat(path.c_str(), &status) != 0 || !S_ISFIFO(status.st_mode) ||
-      (!address.starts_with("fifo:") && fcntl(std::atoi(address.c_str()), F_GETFD) != 0)) {
+      (!address.starts_with("fifo:") && fcntl(descriptor, F_GETFD) != 0)) {
     return {};
   }
   return UniqueFd(open(path.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC));

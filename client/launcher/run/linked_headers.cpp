@@ -1,5 +1,6 @@
 #include "client/launcher/run/linked_headers.h"
 
+#include <absl/strings/str_cat.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -95,7 +96,7 @@ void addLinkedHeaders(Trace& trace) {
     const absl::flat_hash_set<std::string> entries = entriesOf(folder);
     for (const std::string& name : includes.names) {
       if (entries.contains(absl::string_view(name).substr(0, name.find('/')))) {
-        consider(folder + '/' + name, real + '/' + name);
+        consider(absl::StrCat(folder, "/", name), absl::StrCat(real, "/", name));
       }
     }
   }
