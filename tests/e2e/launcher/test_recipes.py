@@ -54,7 +54,7 @@ class Reader:
         built.unlink()
         assert self.run(command)["scale.cu"] == "hit"
         assert code(built) == before
-        self.edit("builds/scale.h", "3.0f", "5.0f")
+        self.edit("builds/scale.h", "3.0F", "5.0F")
         assert self.run(command)["scale.cu"] == "compiled"
         assert code(built) != before
 
