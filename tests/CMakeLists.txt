@@ -47,11 +47,11 @@ if(NOT PASSMILL_SANITIZE)
   endif()
 endif()
 
-if(PASSMILL_BUILD_FUZZERS)
-  foreach(name cache_entry frame hand_written input_text partition request)
-    add_executable(fuzz-${name} fuzz/${name}.cpp fuzz/fuzzer.cpp)
-    target_link_libraries(fuzz-${name} PRIVATE
-      passmill_server passmill_launcher passmill::client passmill_text_parsers absl::cord)
-    target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
-  endforeach()
-endif()
+# They are declared in every build, so that clang-tidy knows their flags.
+foreach(name cache_entry frame hand_written input_text partition request)
+  add_executable(fuzz-${name} fuzz/${name}.cpp fuzz/fuzzer.cpp)
+  target_link_libraries(fuzz-${name} PRIVATE
+    passmill_server passmill_launcher passmill::client passmill_text_parsers absl::cord)
+  target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+  set_target_properties(fuzz-${name} PROPERTIES EXCLUDE_FROM_ALL $<NOT:$<BOOL:${PASSMILL_BUILD_FUZZERS}>>)
+endforeach()
