@@ -144,16 +144,18 @@ class Compilation {
     if (!execution.ok()) return execution.status();
     Served served{.messages = plan.messages += execution->messages};
     execution->messages = served.messages;
+    if (std::error_code error; execution->status != 0 && plan.why_whole.empty()) {
+      // A later step may have ended before the failure was known.
+      if (fs::is_regular_file(plan.output, error)) fs::remove(plan.output, error);
+      if (!plan.fails_as_its_steps) {
+        return runLocally(kDiagnostics, "a step failed, and the command may have more to say");
+      }
+    }
     report_.outcome = Outcome::kCompiled;
     report_.status = execution->status;
     report_.why_whole = plan.why_whole;
     report_.steps = std::move(execution->steps);
-    if (std::error_code error; execution->status != 0) {
-      // A later step may have ended before the failure was known.
-      if (plan.why_whole.empty() && fs::is_regular_file(plan.output, error)) {
-        fs::remove(plan.output, error);
-      }
-    } else if (memo_.own()) {
+    if (execution->status == 0 && memo_.own()) {
       const absl::StatusOr<Remembered> result =
           gatherResult(plan, *std::move(execution), inspector_);
       if (result.ok()) memo_.store(key, *result, published());

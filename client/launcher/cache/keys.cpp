@@ -61,10 +61,12 @@ absl::StatusOr<std::vector<std::string>> wordsOfPlan(const Plan& plan, const Tra
   std::ranges::copy_if(plan.essence, std::back_inserter(words), [&](const std::string& word) {
     return !terminal || word != "-fcolor-diagnostics";
   });
+  // The reason may depend on which outputs are already there.
+  const std::string way = plan.steps.empty() ? "whole" : "in steps";
   words.insert(words.end(), {named("the working folder", inspector.places().workingFolder()),
                              named("the driver's output", plan.messages.standard_output),
                              named("the driver's warnings", plan.messages.standard_error),
-                             named("the way to compile it", plan.why_whole)});
+                             named("the way to compile it", way)});
   for (std::string& word : words) word = inspector.places().hide(word);
   return words;
 }

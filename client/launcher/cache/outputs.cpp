@@ -1,5 +1,8 @@
 #include "client/launcher/cache/outputs.h"
 
+#include <absl/strings/match.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 
@@ -28,6 +31,13 @@ bool knowsNoCheckout(const std::string& path) {
          (fs::file_size(path, missing) > kLargeBytes && readFile(path, kElf.size()) == kElf);
 }
 
+// A script may pass on a piece of that path, such as its last name, which no search would find.
+bool asksForWorkingFolder(const std::string& text) {
+  return text.starts_with("#!") &&
+         (absl::StrContains(text, "PWD") || absl::StrContains(text, "pwd") ||
+          absl::StrContains(text, "cwd"));
+}
+
 Reading readInputs(const Facts& facts, const Places& places) {
   constexpr std::array kOwnNames = {"__FILE__", "__BASE_FILE__", "__builtin_FILE",
                                     "source_location"};
@@ -41,7 +51,7 @@ Reading readInputs(const Facts& facts, const Places& places) {
     if (fact.question() != Fact::QUESTION_CONTENTS || (!by_full_path && knowsNoCheckout(path)))
       continue;
     const std::string text = readFile(path).value_or("");
-    reading.names_place |= places.areMentionedIn(text);
+    reading.names_place |= places.areMentionedIn(text) || asksForWorkingFolder(text);
     reading.by_full_paths |= by_full_path;
     reading.asks_own_name |= (by_full_path || !path.starts_with('/')) &&
                              std::ranges::any_of(kOwnNames, [&](const char* name) {
@@ -121,6 +131,7 @@ absl::StatusOr<Remembered> gatherResult(const Plan& plan, Execution execution,
     Product::File& file = *result.product.add_files();
     file.set_name(places.hide(name));
     file.set_rules(name == plan.dependency_file);
+    file.set_executable(access(name.c_str(), X_OK) == 0);
     file.set_contents(file.rules() ? places.forMake().hide(*contents) : *std::move(contents));
     tied = tied || places.areMentionedIn(file.contents());
   }
@@ -128,6 +139,7 @@ absl::StatusOr<Remembered> gatherResult(const Plan& plan, Execution execution,
   tied = tied || places.areMentionedIn(execution.messages.standard_output);
   result.product.set_standard_output(execution.messages.standard_output);
   result.product.set_standard_error(places.hide(execution.messages.standard_error));
+  tied = tied || places.areMentionedIn(result.product.standard_error());
 
   absl::Status added;
   if (tied) added.Update(addFact(result.facts, Fact::QUESTION_PLACE, inspector));
@@ -149,7 +161,7 @@ absl::StatusOr<Messages> replay(const Product& product, const Places& places) {
     const std::string name = places.reveal(file.name());
     absl::Status written =
         file.rules() ? writeOutput(name, rewrapClangRules(places.forMake().reveal(file.contents())))
-                     : writeOutput(name, file.contents());
+                     : writeOutput(name, file.contents(), file.executable());
     if (!written.ok()) return written;
   }
   return Messages{product.standard_output(), places.reveal(product.standard_error())};

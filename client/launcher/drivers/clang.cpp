@@ -265,7 +265,7 @@ absl::StatusOr<Plan> planClang(const Answer& answer, const Places& places) {
   Command words = answer.words;
   const auto compile = std::ranges::find_if(jobs, isCompile);
   if (compile != jobs.end()) {
-    plan.why_whole = adoptDriver(compile->front(), answer, words, plan.environment);
+    plan.why_whole = adoptDriver(compile->front(), answer, words, plan);
   }
   if (absl::Status status = checkKind(jobs, words); !status.ok()) return status;
   if (redirected) plan.why_whole = "a wrapper redirects the compiler's messages";

@@ -160,8 +160,8 @@ bool ignoresFailedPasses(std::string_view preprocessed, const std::set<std::stri
   return !names.empty() && !names.contains("") && std::ranges::all_of(names, isSilenced);
 }
 
-Step wordWarnings(const Command& compile, const std::string& target,
-                  std::vector<std::string> logs) {
+Step wordWarnings(const Command& compile, const std::string& target, std::vector<std::string> logs,
+                  bool always) {
   Step whole{.name = "messages",
              .target = target,
              .command = compile,
@@ -170,8 +170,8 @@ Step wordWarnings(const Command& compile, const std::string& target,
   setValue(whole.command, "-o", logs.front() + ".unused");
   // The front end has written it.
   setValue(whole.command, "-dependency-file", logs.front() + ".d");
-  const auto action = [logs, whole]() -> absl::StatusOr<Steps> {
-    return stepsFor(readLogs(logs), whole);
+  const auto action = [logs, whole, always]() -> absl::StatusOr<Steps> {
+    return always ? Steps{whole} : stepsFor(readLogs(logs), whole);
   };
   return {.action = action, .inputs = std::move(logs)};
 }

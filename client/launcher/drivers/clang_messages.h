@@ -10,8 +10,10 @@
 
 namespace passmill::launcher {
 
-// The step that sees to the messages of `compile`, whose back ends wrote `logs`.
-Step wordWarnings(const Command& compile, const std::string& target, std::vector<std::string> logs);
+// The step that sees to the messages of `compile`, whose back ends wrote `logs`. With `always`,
+// the whole line runs even if they are silent.
+Step wordWarnings(const Command& compile, const std::string& target, std::vector<std::string> logs,
+                  bool always = false);
 
 // Whether each of these functions is surely defined where a pragma ignores -Wpass-failed.
 bool ignoresFailedPasses(std::string_view preprocessed, const std::set<std::string>& symbols);

@@ -110,7 +110,10 @@ absl::StatusOr<Steps> cut(const Command& compile, const std::string& ir, const S
                                                     !mayReadFiles(part.text)));
   }
   for (const auto& [cost, own] : costliest_first) steps.insert(steps.end(), own.begin(), own.end());
-  steps.push_back(wordWarnings(compile, finish.target, logs));
+  // From the attributes `warning` and `error`. A part has no place in the source for the call, and
+  // without one Clang says nothing.
+  const bool forbids_calls = text->find("\"dontcall-") != std::string::npos;
+  steps.push_back(wordWarnings(compile, finish.target, logs, forbids_calls));
   steps.push_back({.action = [=] { return join(outputs, code, finish); },
                    .inputs = outputs,
                    .outputs = finish.outputs});
@@ -193,6 +196,8 @@ Steps hostSteps(Command compile, bool own_id, const Places& places) {
   }
   Step front_end = uncut("host front end", frontEndOf(compile, ir));
   front_end.outputs = {ir};
+  // Writing bitcode parses the file's assembly for its symbols, without the folders of -I.
+  front_end.own_failure = "<inline asm>";
   return {front_end,
           {.name = "host back end",
            .command = backEndOf(compile, ir, object),

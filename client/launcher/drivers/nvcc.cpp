@@ -14,6 +14,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cstring>
 
 #include "client/launcher/drivers/nvcc_dependencies.h"
@@ -54,6 +55,8 @@ Script takeScript(std::string& printed) {
       continue;
     }
     const std::string_view said = line.substr(kPrompt.size());
+    // The work folder goes as a whole, and these names are not quoted.
+    if (said.starts_with("rm ")) continue;
     const bool assigns =
         said.find('=') != std::string_view::npos && isMadeOf(said.substr(0, said.find('=')), "_");
     (assigns ? script.variables : script.lines).emplace_back(said);
@@ -120,8 +123,8 @@ absl::Status checkKind(const std::vector<Command>& jobs, const Command& words) {
   if (!runs("cicc") && !runs("ptxas")) {
     return runLocally(kNoDeviceCode, "the command generates no device code");
   }
-  constexpr auto kOfOneRun =
-      std::to_array<std::string_view>({"-time", "--time", "-clean", "--clean"});
+  constexpr auto kOfOneRun = std::to_array<std::string_view>(
+      {"-time", "--time", "-clean", "--clean", "-fdevice-time-trace", "--fdevice-time-trace"});
   std::string flag = wordStarting(words, kOfOneRun);
   if (has(words, "-dryrun") || std::ranges::count(words, "--dryrun") > 1) flag = "--dryrun";
   if (std::ranges::any_of(jobs, [](const Command& job) { return has(job, "-"); })) flag = "-";
@@ -152,10 +155,28 @@ bool showsModuleId(const std::vector<std::string>& temporaries, const std::strin
          });
 }
 
-// Preprocessed code shows each __FILE__, and PTX the paths of its line information.
+// PTX spells a string as `= {47, 115, 114, 99}`.
+std::string stringsOfPtx(std::string_view ptx) {
+  constexpr std::string_view kStart = "= {";
+  std::string bytes;
+  for (size_t at = 0; (at = ptx.find(kStart, at)) != std::string_view::npos;) {
+    at += kStart.size();
+    for (unsigned char byte = 0; at < ptx.size();) {
+      const auto [end, error] = std::from_chars(ptx.begin() + at, ptx.end(), byte);
+      if (error != std::errc()) break;
+      bytes += static_cast<char>(byte);
+      at = ptx.find_first_not_of(", ", static_cast<size_t>(end - ptx.begin()));
+    }
+  }
+  return bytes;
+}
+
+// Preprocessed code shows each __FILE__. PTX shows __builtin_FILE, and the paths of its line
+// information.
 bool showsPath(const std::string& file, const Places& places) {
   if (!file.ends_with(".ii") && !file.ends_with(".ptx")) return false;
   const std::string text = readFile(file).value_or("");
+  if (file.ends_with(".ptx") && places.areMentionedIn(stringsOfPtx(text))) return true;
   if (!places.areMentionedIn(text)) return false;
   const std::vector<absl::string_view> lines = absl::StrSplit(text, '\n');
   return std::ranges::any_of(lines, [&](absl::string_view line) {
@@ -172,7 +193,6 @@ class Planner {
   // Returns why the command must run whole, if it must.
   std::string add(const Command& job) {
     const std::string program = programOf(job);
-    if (program == "rm") return "";
     Step step{.name = program, .target = targetOf(job), .command = job, .speaks_for_driver = true};
     step.rank = ++rank_;
     const std::vector<fs::path> found = programsNamed(job.front(), plan_.environment);
@@ -182,6 +202,8 @@ class Planner {
     findFiles(step);
     if (program == "cicc" || program == "ptxas" || program == "cudafe++") {
       step.cached = true;
+      // A module that defines nothing public gets an ID by chance. Two with one ID do not link.
+      if (has(job, "--gen_module_id_file") && has(job, "--device-c")) step.owner = plan_.output;
       if (program == "cicc") step.tool = toolchain::ToolKind::kCicc;
       if (program == "ptxas") step.tool = toolchain::ToolKind::kPtxas;
       if (has(job, "-o") && !valueOf(job, "-o").starts_with(folder_)) step.tool.reset();
@@ -199,7 +221,8 @@ class Planner {
 
   std::string addFilter(const std::string& file) {
     plan_.dependency_file = file;
-    const std::optional<DependencyOptions> options = dependencyOptions(words_, plan_.output);
+    const std::optional<DependencyOptions> options =
+        dependencyOptions(words_, plan_.source, plan_.output);
     if (!options || file.empty()) return "the command has an unusual dependency file";
     const auto action = [options = *options, file,
                          inputs = preprocessed_]() -> absl::StatusOr<Steps> {
@@ -346,8 +369,8 @@ absl::StatusOr<Plan> planNvcc(const Answer& answer, const Places& places) {
   if (redirected) script = takeScript(plan.messages.standard_output);
   Command words = answer.words;
   plan.environment = ownEnvironment();
-  plan.why_whole = adoptDriver(fs::path(variableIn(script.variables, "_HERE_")) / "nvcc", answer,
-                               words, plan.environment);
+  plan.why_whole =
+      adoptDriver(fs::path(variableIn(script.variables, "_HERE_")) / "nvcc", answer, words, plan);
   words = withVariableFlags(words, plan.environment);
   plan.essence = words;
   for (const std::string& assignment : script.variables) {
@@ -367,7 +390,7 @@ absl::StatusOr<Plan> planNvcc(const Answer& answer, const Places& places) {
     }
     if (has(job, "--orig_src_file_name")) plan.source = valueOf(job, "--orig_src_file_name");
     if (line.starts_with(kFilter)) plan.dependency_file = line.substr(kFilter.size());
-    if (job.front() != "rm") jobs.push_back(std::move(job));
+    jobs.push_back(std::move(job));
   }
   if (absl::Status status = checkKind(jobs, words); !status.ok()) return status;
   plan.output = outputOf(jobs.back());

@@ -10,9 +10,11 @@ bool passesOn(std::string_view flag) {
          (flag.starts_with("-X") || (flag.starts_with("--") && flag.ends_with("-options")));
 }
 
-std::optional<DependencyOptions> dependencyOptions(const Command& words,
+std::optional<DependencyOptions> dependencyOptions(const Command& words, const std::string& source,
                                                    const std::string& output) {
-  DependencyOptions options{.target = output};
+  // Without -o it is an object's name, even for PTX or a cubin.
+  DependencyOptions options{.source = source,
+                            .target = std::filesystem::path(source).stem().native() + ".o"};
   int targets = 0;
   for (size_t at = 0; at < words.size(); ++at) {
     const std::string& word = words[at];
@@ -23,6 +25,8 @@ std::optional<DependencyOptions> dependencyOptions(const Command& words,
       ++targets;
       if (flag == word && ++at == words.size()) return std::nullopt;
       options.target = flag == word ? words[at] : word.substr(flag.size() + 1);
+    } else if (flag == "-o" || flag == "--output-file" || word == "-o" + output) {
+      if (targets == 0) options.target = output;
     } else if (flag == "-MP" || flag == "--generate-dependency-targets") {
       options.phony_rules = true;
     } else if (flag == "-MMD" || flag == "--generate-nonsystem-dependencies-with-compile") {
@@ -36,24 +40,33 @@ std::optional<DependencyOptions> dependencyOptions(const Command& words,
   return options;
 }
 
-// A marker is `# LINE "FILE" FLAGS`. Flag 1 enters a file, and 3 is for a system header.
+DependencyList::DependencyList(DependencyOptions options) : options_(std::move(options)) {
+  addFile(options_.source);
+}
+
+// A marker is `# LINE "FILE" FLAGS`, where flag 3 is for a system header. nvcc takes each that has
+// line 1, even from a #line. With -g, GCC has one for the working folder, which ends in two
+// slashes.
 void DependencyList::add(std::string_view preprocessed) {
   while (!preprocessed.empty()) {
     const std::string_view line = preprocessed.substr(0, preprocessed.find('\n'));
     preprocessed.remove_prefix(std::min(line.size() + 1, preprocessed.size()));
-    if (!line.starts_with("# ")) continue;
+    if (!line.starts_with("# 1 ")) continue;
     const size_t open = line.find('"');
     const size_t close = line.rfind('"');
     if (open == close) continue;
     const std::string_view file = line.substr(open + 1, close - open - 1);
     const std::string_view flags = line.substr(close + 1);
-    if (file.starts_with('<') || (!files_.empty() && !flags.starts_with(" 1")) ||
-        (!options_.system_headers && flags.find('3') != std::string_view::npos) ||
-        !seen_.emplace(file).second) {
-      continue;
+    if (!file.starts_with('<') && !file.ends_with("//") &&
+        (options_.system_headers || flags.find('3') == std::string_view::npos)) {
+      addFile(file);
     }
-    files_.push_back(absl::StrReplaceAll(std::string(file), {{" ", "\\ "}, {"\\\\", "/"}}));
   }
+}
+
+void DependencyList::addFile(std::string_view file) {
+  if (!seen_.emplace(file).second) return;
+  files_.push_back(absl::StrReplaceAll(std::string(file), {{" ", "\\ "}, {"\\\\", "/"}}));
 }
 
 std::string DependencyList::rules() const {

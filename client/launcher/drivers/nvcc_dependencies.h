@@ -10,6 +10,7 @@
 namespace passmill::launcher {
 
 struct DependencyOptions {
+  std::string source;
   std::string target;
   bool system_headers = true;
   bool phony_rules = false;
@@ -19,16 +20,19 @@ struct DependencyOptions {
 bool passesOn(std::string_view flag);
 
 // Nothing for a use that we do not imitate.
-std::optional<DependencyOptions> dependencyOptions(const Command& words, const std::string& output);
+std::optional<DependencyOptions> dependencyOptions(const Command& words, const std::string& source,
+                                                   const std::string& output);
 
 class DependencyList {
  public:
-  explicit DependencyList(DependencyOptions options) : options_(std::move(options)) {}
+  explicit DependencyList(DependencyOptions options);
 
   void add(std::string_view preprocessed);
   [[nodiscard]] std::string rules() const;
 
  private:
+  void addFile(std::string_view file);
+
   DependencyOptions options_;
   std::vector<std::string> files_;
   std::set<std::string, std::less<>> seen_;

@@ -41,6 +41,20 @@ void addWords(const Command& command, int depth, Command& words) {
   }
 }
 
+bool repeatsQuestion(const Answer& answer) {
+  std::string all = answer.printed.standard_output + answer.printed.standard_error;
+  // hipcc quotes it for the shell.
+  std::erase(all, '\\');
+  return all.find(answer.words.back()) != std::string::npos;
+}
+
+// Clang's or nvcc's.
+bool endsWithJob(std::string_view printed) {
+  if (printed.ends_with('\n')) printed.remove_suffix(1);
+  const std::string_view line = printed.substr(printed.rfind('\n') + 1);
+  return line.starts_with(" \"") || line.starts_with("#$ ");
+}
+
 }  // namespace
 
 Command splitWords(std::string_view text) {
@@ -71,8 +85,7 @@ Command withResponseFiles(const Command& command) {
   return words;
 }
 
-std::string adoptDriver(const fs::path& program, const Answer& answer, Command& words,
-                        Environment& environment) {
+std::string adoptDriver(const fs::path& program, const Answer& answer, Command& words, Plan& plan) {
   const std::vector<Started>& started = answer.trace.started;
   std::error_code error;
   // Without a trace, only a compiler that was named itself is known to have no wrapper.
@@ -85,7 +98,13 @@ std::string adoptDriver(const fs::path& program, const Answer& answer, Command& 
   });
   if (driver == started.rend()) return "the compiler's jobs are another program's";
   words = withResponseFiles(driver->arguments);
-  environment = driver->environment;
+  plan.environment = driver->environment;
+  const bool waits = !driver->ancestors.empty();
+  if (waits) plan.fails_as_its_steps = false;
+  if (driver->streams != started.front().streams)
+    return "a wrapper redirects the compiler's messages";
+  if (&*driver != &started.front() && repeatsQuestion(answer))
+    return "a wrapper prints the command";
   if (!fs::equivalent(driver->folder, ".", error)) return "a wrapper changes the working folder";
   const bool only_children = std::all_of(started.rbegin(), driver, [&](const Started& later) {
     return std::ranges::count(later.ancestors, driver->process) > 0;
@@ -93,7 +112,11 @@ std::string adoptDriver(const fs::path& program, const Answer& answer, Command& 
   const auto runs = std::ranges::count_if(started, [&](const Started& one) {
     return one.program == driver->program && has(one.arguments, answer.words.back());
   });
-  if (!only_children || runs > 1) return "a wrapper does more than run the compiler";
+  // What it does next may depend on an output, which the question has not made.
+  const bool looks_afterwards = std::ranges::count(driver->ancestors, answer.trace.last_to_ask) > 0;
+  const bool prints_afterwards = waits && !endsWithJob(answer.printed.standard_error);
+  if (!only_children || runs > 1 || looks_afterwards || prints_afterwards)
+    return "a wrapper does more than run the compiler";
   return answer.trace.changed.empty() ? "" : "the driver writes " + *answer.trace.changed.begin();
 }
 

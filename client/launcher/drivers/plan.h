@@ -31,6 +31,9 @@ struct Plan {
   // Why there are none.
   std::string why_whole;
   Environment environment;
+  // Whether the first step that fails shows how the command would. A wrapper that waits for the
+  // compiler has its own answer to a failure, and nvcc's threads each print their errors.
+  bool fails_as_its_steps = true;
   // What the driver itself prints, before any step.
   Messages messages;
 
@@ -50,10 +53,11 @@ struct Answer {
   Command words;
 };
 
-// Takes `environment` and more `words` from the run of `program` that gave the answer. Returns why
-// its jobs cannot stand for the whole command, if they cannot: a wrapper may do more than call it.
+// Takes the plan's environment and more `words` from the run of `program` that gave the answer.
+// Returns why its jobs cannot stand for the whole command, if they cannot: a wrapper may do more
+// than call it.
 std::string adoptDriver(const std::filesystem::path& program, const Answer& answer, Command& words,
-                        Environment& environment);
+                        Plan& plan);
 
 // With the words of each response file after its name. A file that is not plain is left closed.
 Command withResponseFiles(const Command& command);

@@ -26,6 +26,12 @@ struct Node {
   std::jthread thread = {};
 };
 
+bool failsAsDriverWould(const Step& step, const StepResult& result) {
+  return step.speaks_for_driver && result.status > 0 && result.status != kCrashStatus &&
+         (step.own_failure.empty() ||
+          result.messages.standard_error.find(step.own_failure) == std::string::npos);
+}
+
 class Executor {
  public:
   explicit Executor(Runner& runner) : runner_(runner) {}
@@ -125,11 +131,11 @@ class Executor {
     if (!matters(order)) return;
     if (!node.result.ok()) {
       abandon(node.result.status());
-    } else if (const int status = node.result->status; status == 0) {
+    } else if (node.result->status == 0) {
       add(std::move(node.added), node.step.rank);
       for (const std::string& file : filesOf(node.step)) --unmade_[file];
       done_.insert(order);
-    } else if (node.step.speaks_for_driver && status > 0 && status != kCrashStatus) {
+    } else if (failsAsDriverWould(node.step, *node.result)) {
       failed_ = order;
       done_.insert(order);
       stopWhatNoLongerMatters();

@@ -178,7 +178,7 @@ absl::StatusOr<ToolRun> Runner::runOnService(const Step& step, const Portable& p
 
 absl::StatusOr<std::vector<Digest>> Runner::keysOf(const Step& step) const {
   std::vector<std::string> fields = workshop_.context;
-  fields.push_back(inspector_.places().workingFolder());
+  fields.insert(fields.end(), {inspector_.places().workingFolder(), step.owner});
   for (const std::string& word : step.command) {
     fields.push_back(absl::StrReplaceAll(word, {{workshop_.folder.native(), ""}}));
   }

@@ -41,6 +41,8 @@ struct Step {
   bool cached = false;
   // If its arguments allow, it is known by its inputs alone, and the service can run it.
   std::optional<toolchain::ToolKind> tool = {};
+  // Keeps its result from commands that differ in this, though the step's words and inputs agree.
+  std::string owner = {};
   // Stands for the inputs in the key, if they hold more than matters.
   std::string essence = {};
   // Stands for them where the step prints nothing, and no output holds one of the spoilers.
@@ -55,12 +57,16 @@ struct Step {
   // When it fails, its messages and its status are the plain command's. After any other failure the
   // command runs locally, so that the compiler can explain.
   bool speaks_for_driver = false;
+  // If its errors hold this, the failure may be only the step's.
+  std::string own_failure = {};
 };
 
 // For actions. A failure is a reason to run locally.
 absl::StatusOr<std::string> readWorkFile(const std::filesystem::path& file);
 absl::Status writeWorkFile(const std::filesystem::path& file, std::string_view contents);
-// One of the user's files. Others see all of it or none, and a link or a device is written through.
-absl::Status writeOutput(const std::filesystem::path& file, std::string_view contents);
+// One of the user's files. Others see all of it or none. A device is written through, and so is a
+// link, unless the program that makes such contents would replace it.
+absl::Status writeOutput(const std::filesystem::path& file, std::string_view contents,
+                         bool executable = false);
 
 }  // namespace passmill::launcher

@@ -5,6 +5,7 @@
 #include <absl/status/statusor.h>
 #include <sys/types.h>
 
+#include <array>
 #include <optional>
 #include <set>
 
@@ -31,6 +32,8 @@ struct Started {
   Command arguments;
   Environment environment;
   std::filesystem::path folder;
+  // Where its standard output and standard error lead.
+  std::array<std::filesystem::path, 2> streams;
 };
 
 // Paths are as the programs spelt them. Those in the work folder are left out.
@@ -41,6 +44,8 @@ struct Trace {
   // Written, renamed or removed.
   std::set<std::string> changed;
   std::vector<Started> started;
+  // The process that was the last to ask about a file.
+  pid_t last_to_ask = 0;
   // Why the same facts might give another result, if they might.
   std::string doubt;
   // Why the command was stopped, if it tried what it cannot do twice, or cannot do while traced.

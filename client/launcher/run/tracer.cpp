@@ -233,9 +233,11 @@ void Tracer::note(const seccomp_notif& call) {
       readMemory(id, flags, {reinterpret_cast<char*>(&flags), sizeof flags});
       [[fallthrough]];
     case Act::kOpen:
+      if ((flags & O_ACCMODE) == O_RDONLY) trace_.last_to_ask = id;
       noteOpen(path, flags, process);
       break;
     case Act::kLook:
+      trace_.last_to_ask = id;
       ask(Fact::QUESTION_KIND, path);
       break;
     case Act::kReadLink:
@@ -300,12 +302,14 @@ std::string Tracer::pathAt(const seccomp_notif& call, int folder_argument, int p
 void Tracer::noteStart(pid_t id, Process& process) {
   const std::string about = absl::StrCat("/proc/", id, "/");
   std::error_code gone;
-  Started started{.process = id,
-                  .ancestors = {},
-                  .program = fs::read_symlink(about + "exe", gone),
-                  .arguments = readList(about + "cmdline"),
-                  .environment = readList(about + "environ"),
-                  .folder = fs::read_symlink(about + "cwd", gone)};
+  Started started{
+      .process = id,
+      .ancestors = {},
+      .program = fs::read_symlink(about + "exe", gone),
+      .arguments = readList(about + "cmdline"),
+      .environment = readList(about + "environ"),
+      .folder = fs::read_symlink(about + "cwd", gone),
+      .streams = {fs::read_symlink(about + "fd/1", gone), fs::read_symlink(about + "fd/2", gone)}};
   for (pid_t up = parentOf(id); up > 1 && up != getpid(); up = parentOf(up)) {
     started.ancestors.push_back(up);
   }
@@ -348,6 +352,10 @@ void Tracer::noteWrite(const std::string& path, uint64_t flags, const Process& p
              ((flags & (O_TRUNC | O_EXCL)) == 0 ||
               trace_.questions.contains(std::pair(Fact::QUESTION_CONTENTS, path)))) {
     doubt("it both reads and writes " + path);
+  } else if ((flags & O_APPEND) != 0 &&
+             !trace_.questions.contains(std::pair(Fact::QUESTION_KIND, path))) {
+    // For -MJ, Clang looks for an old file first, to remove it.
+    doubt("it appends to " + path);
   }
   trace_.changed.insert(path);
 }
