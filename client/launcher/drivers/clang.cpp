@@ -5,6 +5,8 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 
 #include <algorithm>
 #include <array>
@@ -33,6 +35,16 @@ Command takeJob(std::string_view& text) {
   }
   if (text.starts_with('\n')) text.remove_prefix(1);
   return job;
+}
+
+// The driver acts on some of them itself, so its jobs do not show them all.
+Command wordsOfConfigFiles(const std::string& printed) {
+  Command files;
+  for (absl::string_view line : absl::StrSplit(printed, '\n')) {
+    if (absl::ConsumePrefix(&line, "Configuration file: "))
+      files.push_back('@' + std::string(line));
+  }
+  return withResponseFiles(files);
 }
 
 bool isCompile(const Command& job) { return job.size() > 1 && job[1] == "-cc1"; }
@@ -267,6 +279,8 @@ absl::StatusOr<Plan> planClang(const Answer& answer, const Places& places) {
   if (compile != jobs.end()) {
     plan.why_whole = adoptDriver(compile->front(), answer, words, plan);
   }
+  const Command configured = wordsOfConfigFiles(answer.printed.standard_error);
+  words.insert(words.end(), configured.begin(), configured.end());
   if (absl::Status status = checkKind(jobs, words); !status.ok()) return status;
   if (redirected) plan.why_whole = "a wrapper redirects the compiler's messages";
   if (plan.why_whole.empty()) plan.why_whole = whyWhole(jobs, words, answer.folder);

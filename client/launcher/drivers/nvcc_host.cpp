@@ -163,7 +163,8 @@ absl::StatusOr<Steps> embed(const Draft& draft, Step whole) {
 
 }  // namespace
 
-HostCode hostCodeOf(std::string_view source) {
+HostCode hostCodeOf(std::string_view whole) {
+  std::string_view source = whole;
   HostCode code;
   std::string closing;
   std::string_view file;
@@ -195,6 +196,9 @@ HostCode hostCodeOf(std::string_view source) {
       code.unnumbered.append(line.substr(0, last + 1)).push_back(' ');
     }
   }
+  // Something only looked like a raw string, and may have hidden the end of a skipped block.
+  if (depth > 0 || !closing.empty())
+    return {.seen = std::string(whole), .unnumbered = std::string(whole)};
   return code;
 }
 

@@ -17,6 +17,6 @@ struct HostCode {
   std::string unnumbered;
 };
 
-HostCode hostCodeOf(std::string_view source);
+HostCode hostCodeOf(std::string_view whole);
 
 }  // namespace passmill::launcher

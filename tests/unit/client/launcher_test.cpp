@@ -46,6 +46,12 @@ TEST(HostCode, IgnoresDeviceBodiesButNotRawStringsThatLookLikeThem) {
   EXPECT_NE(withBody("auto s = R\"x(", "1").unnumbered, withBody("auto s = R\"x(", "2").unnumbered);
 }
 
+TEST(HostCode, IsKeptAfterADeviceBodyThatSeemsToOpenARawString) {
+  const std::string body = "#if 0\n{ f(\"COLOR\"[g(1)]); }\n#endif\n";
+  EXPECT_NE(hostCodeOf(body + "int x = 1;\n").seen, hostCodeOf(body + "int x = 2;\n").seen);
+  EXPECT_NE(hostCodeOf(body + "int x;\n").unnumbered, hostCodeOf(body + "int y;\n").unnumbered);
+}
+
 TEST(Places, AreHiddenOnlyWhereAPathStartsWithThem) {
   const Places one("/src/build", {"/src"});
   const Places other("/b c/build", {"/b c"});
