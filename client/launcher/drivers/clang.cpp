@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <array>
 
+#include "client/launcher/drivers/clang_bundle.h"
 #include "client/launcher/drivers/clang_steps.h"
 #include "client/launcher/local_runs.h"
 #include "support/files.h"
@@ -222,7 +223,7 @@ void addSteps(std::vector<Command> jobs, bool own_id, const std::filesystem::pat
   const std::string bundle = folder / "bundle";
   if (next < jobs.size() && isBundler(jobs[next])) {
     if (next + 1 < jobs.size()) rename(jobs, outputOf(jobs[next]), bundle);
-    add({{.name = "bundle", .command = jobs[next], .inputs = binaries, .outputs = {bundle}}});
+    add(bundleSteps(jobs[next], binaries, bundle));
     ++next;
   }
   if (next < jobs.size()) add(hostSteps(jobs[next], own_id, places));

@@ -15,9 +15,11 @@
 namespace passmill::launcher {
 namespace {
 
-constexpr auto kLookEvery = std::chrono::milliseconds(10);
 // A build tool that is about to start its next command leaves a CPU idle for a moment.
 constexpr auto kIdleFor = std::chrono::milliseconds(25);
+constexpr auto kLookWhileIdleEvery = std::chrono::milliseconds(10);
+// In a busy build a step waits for as long as another runs, and each look costs a little.
+constexpr auto kLookWhileBusyEvery = std::chrono::milliseconds(50);
 
 // "fifo:PATH", or the two descriptors of a pipe. Opening it anew leaves make's own blocking.
 UniqueFd openJobserver(const std::string& address) {
@@ -84,6 +86,7 @@ bool Cpus::Claim::take(const std::stop_token& stop) {
   const auto start = std::chrono::steady_clock::now();
   cpus_.line_.insert(number_);
   const auto isFirst = [&] { return *cpus_.line_.begin() == number_; };
+  bool looked = false;
   while (cpus_.changed_.wait(lock, stop, isFirst) && !stop.stop_requested()) {
     if (cpus_.in_use_ == 0 || cpus_.findAnother()) {
       ++cpus_.in_use_;
@@ -93,7 +96,9 @@ bool Cpus::Claim::take(const std::stop_token& stop) {
       waited_ += std::chrono::steady_clock::now() - start;
       return taken_ = true;
     }
-    cpus_.changed_.wait_for(lock, stop, kLookEvery, [&] { return cpus_.in_use_ == 0; });
+    const auto pause = cpus_.idle_since_ || !std::exchange(looked, true) ? kLookWhileIdleEvery
+                                                                         : kLookWhileBusyEvery;
+    cpus_.changed_.wait_for(lock, stop, pause, [&] { return cpus_.in_use_ == 0; });
   }
   return false;
 }

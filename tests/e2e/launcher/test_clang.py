@@ -7,7 +7,14 @@ import re
 import pytest
 
 from e2e.launcher.checkout import KERNEL
-from e2e.launcher.objects import assert_same_device_code, assert_same_object, code, images, symbols
+from e2e.launcher.objects import (
+    assert_same_device_code,
+    assert_same_object,
+    code,
+    images,
+    sections,
+    symbols,
+)
 from harness.inputs import SOURCES
 from harness.places import PROGRAMS
 from harness.projects import CLANG, clang, cuda_flags, hipcc
@@ -425,6 +432,20 @@ def test_an_edit_of_a_kernel_generates_no_host_code_and_an_edit_of_the_host_no_d
         cached = (checkout.folder / "a.o").read_bytes()
         checkout.launch("--no-cache", CLANG, *checkout.flags())
         assert (checkout.folder / "a.o").read_bytes() == cached
+
+
+@pytest.mark.parametrize("language", ["hip"])
+@pytest.mark.parametrize("version", [19, 22])
+def test_a_bundle_has_the_bundlers_bytes_though_an_edit_does_not_start_it(checkout, version):
+    compiler = require(clang(version), f"Clang {version}")
+    for factor, where in ((3, "here"), (5, "cache")):
+        checkout.write("device only.h", f"#define FACTOR {factor}\n")
+        ours, plain = checkout.compare(*checkout.flags("-cuid=1"), compiler=compiler)
+        assert (
+            sections(ours.read_bytes())[".hip_fatbin"]
+            == sections(plain.read_bytes())[".hip_fatbin"]
+        )
+        assert checkout.where("bundle") == [where]
 
 
 @pytest.mark.parametrize("language", ["hip"])
