@@ -261,8 +261,7 @@ class Planner {
         !step.outputs.empty() || bundler == plan_.steps.end() || parser == plan_.steps.end()) {
       return "the command is not one source compiled in the usual steps";
     }
-    const std::string stub = folder_ + '/' + valueOf(parser->command, "--stub_file_name");
-    for (Step& one : nvccHostSteps(std::move(step), Step(*bundler), stub)) {
+    for (Step& one : nvccHostSteps(std::move(step), Step(*bundler), Step(*parser))) {
       plan_.steps.push_back(std::move(one));
     }
     return "";

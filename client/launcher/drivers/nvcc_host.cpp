@@ -98,10 +98,20 @@ struct Draft {
   std::string source;
   std::string stub;
   std::string fatbin;
+  std::string module_id;
 
   [[nodiscard]] std::string copyOf(const fs::path& file) const { return folder / file.filename(); }
   [[nodiscard]] std::string object() const { return folder / "code.o"; }
 };
+
+// A module that defines nothing public, such as one of explicit instantiations, has an ID that ends
+// in a checksum of the moment and a process's number.
+bool isByChance(std::string_view module_id) {
+  constexpr size_t kChecksumDigits = 8;
+  const size_t last = module_id.find_last_not_of("0123456789");
+  return last != kNone && last > kChecksumDigits && last + 1 < module_id.size() &&
+         module_id[last] == '_' && module_id[last - kChecksumDigits - 1] == '_';
+}
 
 absl::StatusOr<Steps> compileDraft(const Draft& draft, Step step) {
   HostCode all;
@@ -120,7 +130,6 @@ absl::StatusOr<Steps> compileDraft(const Draft& draft, Step step) {
   // Line numbers reach the object through these, through debug information, or through a sanitizer.
   if (all.seen.find("__builtin_LINE") == kNone &&
       all.seen.find("__builtin_source_location") == kNone) {
-    step.bare_essence = storage::toHex(storage::hashFields({all.unnumbered, fatbin}));
     // Clang also has them in its names for types without one, and for OpenMP's regions.
     step.spoilers = {"debug_",
                      ".stab",
@@ -130,6 +139,11 @@ absl::StatusOr<Steps> compileDraft(const Draft& draft, Step step) {
                      "(anonymous struct",
                      "(anonymous union",
                      "__omp_offloading_"};
+    if (const std::string id = readFile(draft.module_id).value_or(""); isByChance(id)) {
+      absl::StrReplaceAll({{id, "@ID@"}}, &all.unnumbered);
+      step.spoilers.push_back(id);
+    }
+    step.bare_essence = storage::toHex(storage::hashFields({all.unnumbered, fatbin}));
   }
   std::ranges::replace(step.command, draft.source, draft.copyOf(draft.source));
   setValue(step.command, "-o", draft.object());
@@ -202,13 +216,16 @@ HostCode hostCodeOf(std::string_view whole) {
   return code;
 }
 
-Steps nvccHostSteps(Step host, const Step& bundler, const std::string& stub) {
+Steps nvccHostSteps(Step host, const Step& bundler, const Step& parser) {
   const std::string flag = wordStarting(bundler.command, {&kEmbedded, 1});
   const std::string source = host.inputs.front();
-  const Draft draft{.folder = fs::path(source).parent_path() / "host",
+  const fs::path folder = fs::path(source).parent_path();
+  const std::string stub = folder / valueOf(parser.command, "--stub_file_name");
+  const Draft draft{.folder = folder / "host",
                     .source = source,
                     .stub = stub,
-                    .fatbin = flag.substr(std::min(kEmbedded.size(), flag.size()))};
+                    .fatbin = flag.substr(std::min(kEmbedded.size(), flag.size())),
+                    .module_id = valueOf(parser.command, "--module_id_file_name")};
   host.name = "host compile";
   host.target = "";
   host.links = Links::kResolvedForHeaders;

@@ -7,8 +7,8 @@
 
 namespace passmill::launcher {
 
-// In place of `host`. `bundler` is the step that runs fatbinary.
-Steps nvccHostSteps(Step host, const Step& bundler, const std::string& stub);
+// In place of `host`. `bundler` is the step that runs fatbinary, and `parser` runs cudafe++.
+Steps nvccHostSteps(Step host, const Step& bundler, const Step& parser);
 
 struct HostCode {
   // Without the bodies of device functions, which cudafe++ leaves between `#if 0` and `#endif`.

@@ -136,6 +136,30 @@ def test_an_edit_of_a_kernel_generates_no_host_code(checkout, flags, after_new_l
     assert (checkout.folder / "a.o").read_bytes() == cached
 
 
+@pytest.mark.parametrize(("scope", "host"), [("namespace own", "cache"), ("namespace", "here")])
+def test_a_file_of_instantiations_generates_host_code_only_if_that_has_its_id(
+    checkout, scope, host
+):
+    """nvcc gives such a file a new ID in every run, and names its anonymous namespace after it."""
+    checkout.chips = checkout.chips[:1]
+    for value in (1, 2):
+        checkout.write(
+            "a.cu",
+            f"""{scope} {{
+              template <class T> __global__ void fill(T* x) {{ *x = {value}; }}
+              template <class T> void start(T* x) {{ fill<<<1, 1>>>(x); }}
+            }}
+            {"using namespace own;" * ("own" in scope)}
+            template <class T> void run(T* x) {{ start(x); }}
+            template void run(int*);
+            """,
+        )
+        built = sections(checkout.build("--no-compress").read_bytes())
+    assert checkout.where("host compile") == [host]
+    kernel = re.search(rb"_ZN\w+4fillIiEEvPT_", built.pop(".nv_fatbin"))[0]
+    assert any(kernel in data for name, data in built.items() if name.startswith(".rodata"))
+
+
 def test_a_host_compiler_that_reads_a_variable_is_followed(checkout):
     checkout.chips = checkout.chips[:1]
     host = checkout.script("host/g++", 'exec g++ $extra "$@"')
