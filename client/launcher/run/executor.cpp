@@ -150,7 +150,7 @@ class Executor {
   }
 
   void stopWhatNoLongerMatters() {
-    for (const Order order : running_) {
+    for (const Order& order : running_) {
       if (!matters(order)) nodes_[order].stop.request_stop();
     }
   }
@@ -158,7 +158,7 @@ class Executor {
   Execution sumUp() {
     Execution all;
     std::map<int, Messages> by_rank;
-    for (const Order order : done_) {
+    for (const Order& order : done_) {
       Node& node = nodes_[order];
       if (node.step.action || (failed_ && order.first > failed_->first)) continue;
       StepResult& result = *node.result;

@@ -174,5 +174,5 @@ def test_the_client_builds_and_installs_alone(source, compiler):
     prefix = compiler.folder / "prefix"
     output("cmake", "--install", source / "client-build", "--prefix", prefix)
     shutil.rmtree(source)
-    assert [path.name for path in (prefix / "bin").iterdir()] == ["passmill"]
+    assert sorted(path.name for path in (prefix / "bin").iterdir()) == ["passmill", "passmill-cc"]
     assert "gfx942" in output(prefix / "bin/passmill", "targets", env=environment)

@@ -333,5 +333,6 @@ def test_no_cache_neither_reads_nor_writes_and_clear_empties(checkout):
     checkout.build()
     checkout.launch("--no-cache", CLANG, *checkout.flags())
     assert {step["where"] for step in checkout.report["steps"]} == {"here"}
-    assert checkout.run(PROGRAMS / "passmill", "cache", "clear").returncode == 0
+    # The status says that no daemon answered, whose cache the command clears too.
+    assert checkout.run(PROGRAMS / "passmill", "cache", "clear").returncode == 3
     assert not list((checkout.folder / "client/builds").glob("v1/*/*"))
