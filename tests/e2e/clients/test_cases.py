@@ -87,6 +87,7 @@ def run_client(client, clients, prefix, environment, module, out, options):
             environment = environment | {"PASSMILL_TOKEN": options["token"]}
         command = [*prefix, clients / "passmill", "compile", module, "-tgfx942", "-o", out, *flags]
         done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+        assert done.returncode in range(len(OUTCOMES)), done.stderr
         return f"{OUTCOMES[done.returncode]} {done.stderr}"
     arguments = [module, out, *map("=".join, options.items())]
     if client == "C++":

@@ -16,7 +16,7 @@ from harness.api import Api, build_pb, pb
 from harness.commands import output
 from harness.daemon import Daemon, is_running, wait_for
 from harness.modules import kernel
-from harness.places import PROGRAMS
+from harness.places import BUILD
 from harness.prometheus import fetch
 from harness.requirements import require, require_cuda
 from harness.tools import CLANG_ROOT, Call, begin_tool, clang_call, digest_of, finish_tool, run_tool
@@ -46,7 +46,7 @@ def serve(start):
 def stand_in(folder):
     """A toolchain whose ptxas does what its first argument says."""
     (folder / "stand-in/bin").mkdir(parents=True)
-    shutil.copy(PROGRAMS / "stand-in-tool", folder / "stand-in/bin/ptxas")
+    shutil.copy(BUILD / "bin/stand-in-tool", folder / "stand-in/bin/ptxas")
     return folder / "stand-in"
 
 
@@ -181,7 +181,7 @@ def test_a_tool_is_held_to_the_limits(serve, stand_in, folder, flag, words, outc
 
 def test_a_tool_reaches_nothing_outside_its_folder(serve, folder):
     (folder / "prying/bin").mkdir(parents=True)
-    shutil.copy(PROGRAMS / "prying-ptxas", folder / "prying/bin/ptxas")
+    shutil.copy(BUILD / "bin/prying-ptxas", folder / "prying/bin/ptxas")
     (canary := folder / "canary").write_text("untouched")
     daemon, api = serve(folder / "prying", environment={"SECRET": "1"})
     targets = f"pry {canary} {daemon.folder}/socket {daemon.process.pid}"
