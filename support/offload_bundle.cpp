@@ -1,7 +1,6 @@
 #include "support/offload_bundle.h"
 
 #include <cstdint>
-#include <cstring>
 
 namespace passmill {
 namespace {
@@ -27,7 +26,7 @@ void put(std::string& bytes, const Plain& value) {
 template <class Plain>
 bool take(std::string_view& bytes, Plain& value) {
   if (bytes.size() < sizeof value) return false;
-  std::memcpy(&value, bytes.data(), sizeof value);
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   bytes.remove_prefix(sizeof value);
   return true;
 }
