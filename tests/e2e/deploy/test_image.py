@@ -157,7 +157,7 @@ def test_the_tools_of_mounted_toolchains_run_in_the_image(build, work):
     mounts["/toolchains/other-cuda"] = (BUILD / "tools/gpu-kit").resolve()
     (work / "k.cu").write_text("__global__ void k(int* p) { *p = 1; }\n")
     # The image has no host compiler, so the launcher runs outside it, and reaches it by a socket.
-    flags = ["--listen=unix:/work/socket", "--metrics-listen=", "--cache-dir=/tmp/cache"]
+    flags = ["--listen=unix:/work/socket", "--metrics-listen", "", "--cache-dir=/tmp/cache"]
     flags += ["--toolchain=/toolchains/cuda", "--toolchain=/toolchains/other-cuda"]
     with running(
         work / "daemon.log", *container.command("passmilld", *flags, mounts=mounts)
