@@ -55,7 +55,7 @@ class Compilation {
                                  folder.path(), inspector_, interruption.token());
     const cache::Verdict verdict = judge(asked);
     if (!known.ok() || known->product.verdict().key() != verdict.key()) {
-      remember(typed, verdict, asked.trace);
+      remember(typed, verdict, asked);
       if (auto served = follow(verdict)) return *std::move(served);
     }
     if (!asked.plan.ok()) return asked.plan.status();
@@ -95,10 +95,12 @@ class Compilation {
     return verdict;
   }
 
-  void remember(const Digest& typed, const cache::Verdict& verdict, const Trace& trace) {
+  void remember(const Digest& typed, const cache::Verdict& verdict, const Questioning& asked) {
+    const Trace& trace = asked.trace;
     if (!memo_.own() || trace.started.empty() || verdict.reason() == kSystem.name) return;
     absl::StatusOr<Facts> facts = settle(trace, inspector_);
-    if (!facts.ok() || !tieIfInputsNameThePlace(*facts, inspector_).ok()) return;
+    const bool wrapped = asked.plan.ok() && asked.plan->wrapped;
+    if (!facts.ok() || !tieAnswerToPlace(*facts, wrapped, inspector_).ok()) return;
     Remembered answer{.facts = *std::move(facts), .product = {}};
     *answer.product.mutable_verdict() = verdict;
     memo_.store(typed, answer);

@@ -35,7 +35,7 @@ bool knowsNoCheckout(const std::string& path) {
 bool asksForWorkingFolder(const std::string& text) {
   return text.starts_with("#!") &&
          (absl::StrContains(text, "PWD") || absl::StrContains(text, "pwd") ||
-          absl::StrContains(text, "cwd"));
+          absl::StrContains(text, "cwd") || absl::StrContains(text, "realpath"));
 }
 
 Reading readInputs(const Facts& facts, const Places& places) {
@@ -114,8 +114,9 @@ absl::StatusOr<Remembered> gatherResult(const Plan& plan, Execution execution,
   result.facts.MergeFrom(*traced);
   tidy(result.facts);
   const Reading reading = readInputs(result.facts, places);
-  bool tied = reading.names_place || mayHidePath(plan.hidden_paths, reading) ||
-              mapsPartOfPlace(plan.essence, places) || plan.shows_path(places);
+  bool tied = reading.names_place || (plan.wrapped && !plan.why_whole.empty()) ||
+              mayHidePath(plan.hidden_paths, reading) || mapsPartOfPlace(plan.essence, places) ||
+              plan.shows_path(places);
 
   // The main output is last, so that a build tool which sees it finds the others too.
   for (const std::string& declared : {plan.dependency_file, plan.output}) {
@@ -150,8 +151,8 @@ absl::StatusOr<Remembered> gatherResult(const Plan& plan, Execution execution,
   return result;
 }
 
-absl::Status tieIfInputsNameThePlace(Facts& facts, Inspector& inspector) {
-  return readInputs(facts, inspector.places()).names_place
+absl::Status tieAnswerToPlace(Facts& facts, bool wrapped, Inspector& inspector) {
+  return wrapped || readInputs(facts, inspector.places()).names_place
              ? addFact(facts, Fact::QUESTION_PLACE, inspector)
              : absl::OkStatus();
 }

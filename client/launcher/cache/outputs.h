@@ -10,9 +10,9 @@ namespace passmill::launcher {
 absl::StatusOr<Remembered> gatherResult(const Plan& plan, Execution execution,
                                         Inspector& inspector);
 
-// Ties the facts to this checkout if one of the files that were read names it: in another, such a
-// file would still lead here.
-absl::Status tieIfInputsNameThePlace(Facts& facts, Inspector& inspector);
+// Ties the facts of a driver's answer to this checkout if it came through a wrapper, or if one of
+// the files that were read names the checkout: in another, such a file would still lead here.
+absl::Status tieAnswerToPlace(Facts& facts, bool wrapped, Inspector& inspector);
 
 // Writes the files, and returns the messages.
 absl::StatusOr<Messages> replay(const Product& product, const Places& places);

@@ -38,14 +38,31 @@ Command takeJob(std::string_view& text) {
   return job;
 }
 
-// The driver acts on some of them itself, so its jobs do not show them all.
-Command wordsOfConfigFiles(const std::string& printed) {
-  Command files;
+// Unlike a response file it has comments, and names other files from its own folder.
+void addConfigFile(const std::filesystem::path& file, int depth, Command& words) {
+  constexpr int kMaxDepth = 8;
+  std::error_code missing;
+  if (depth > kMaxDepth || !std::filesystem::is_regular_file(file, missing)) return;
+  const std::string text = readFile(file).value_or("");
+  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
+    if (absl::StartsWith(absl::StripLeadingAsciiWhitespace(line), "#")) continue;
+    for (const std::string& word : splitWords(std::string(line))) {
+      words.push_back(word);
+      absl::string_view name = word;
+      if (absl::ConsumePrefix(&name, "@") || absl::ConsumePrefix(&name, "--config=")) {
+        absl::ConsumePrefix(&name, "<CFGDIR>/");
+        addConfigFile(file.parent_path() / std::string(name), depth + 1, words);
+      }
+    }
+  }
+}
+
+// The driver acts on some of their words itself, so its jobs do not show them all.
+void addConfigFiles(const std::string& printed, Command& words) {
   for (absl::string_view line : absl::StrSplit(printed, '\n')) {
     if (absl::ConsumePrefix(&line, "Configuration file: "))
-      files.push_back('@' + std::string(line));
+      addConfigFile(std::string(line), 0, words);
   }
-  return withResponseFiles(files);
 }
 
 bool isCompile(const Command& job) { return job.size() > 1 && job[1] == "-cc1"; }
@@ -280,8 +297,7 @@ absl::StatusOr<Plan> planClang(const Answer& answer, const Places& places) {
   if (compile != jobs.end()) {
     plan.why_whole = adoptDriver(compile->front(), answer, words, plan);
   }
-  const Command configured = wordsOfConfigFiles(answer.printed.standard_error);
-  words.insert(words.end(), configured.begin(), configured.end());
+  addConfigFiles(answer.printed.standard_error, words);
   if (absl::Status status = checkKind(jobs, words); !status.ok()) return status;
   if (redirected) plan.why_whole = "a wrapper redirects the compiler's messages";
   if (plan.why_whole.empty()) plan.why_whole = whyWhole(jobs, words, answer.folder);

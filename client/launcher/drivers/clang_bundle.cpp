@@ -36,9 +36,13 @@ absl::StatusOr<Steps> fill(const std::string& draft_file, const Step& whole) {
 
 Steps bundleSteps(const Command& bundler, const std::vector<std::string>& binaries,
                   const std::string& bundle) {
-  const Step whole{.name = "bundle", .command = bundler, .inputs = binaries, .outputs = {bundle}};
+  const Step whole{.name = "bundle",
+                   .command = bundler,
+                   .inputs = binaries,
+                   .outputs = {bundle},
+                   .overrules = true};
   if (!has(bundler, "-output=" + bundle) || !has(bundler, "-input=/dev/null") ||
-      has(bundler, "-compress") || has(bundler, "-verbose")) {
+      has(bundler, "-compress") || has(bundler, "--compress")) {
     return {whole};
   }
   Step draft = whole;

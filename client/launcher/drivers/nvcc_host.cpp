@@ -187,6 +187,7 @@ HostCode hostCodeOf(std::string_view whole) {
     const std::string_view line = takeLine(source);
     const bool in_string = !closing.empty();
     const bool directive = !in_string && line.starts_with('#');
+    if (in_string && depth > 0 && (line.starts_with("#endif") || line.starts_with("#el"))) break;
     followRawStrings(line, closing);
     if (directive && depth > 0 && line.starts_with("#if")) ++depth;
     if (directive && depth > 0 &&

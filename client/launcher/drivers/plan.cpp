@@ -97,6 +97,7 @@ std::string adoptDriver(const fs::path& program, const Answer& answer, Command& 
     return fs::equivalent(one.program, program, error);
   });
   if (driver == started.rend()) return "the compiler's jobs are another program's";
+  plan.wrapped = &*driver != &started.front();
   words = withResponseFiles(driver->arguments);
   plan.environment = driver->environment;
   const bool waits = !driver->ancestors.empty();

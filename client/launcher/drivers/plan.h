@@ -34,6 +34,9 @@ struct Plan {
   // Whether the first step that fails shows how the command would. A wrapper that waits for the
   // compiler has its own answer to a failure, and nvcc's threads each print their errors.
   bool fails_as_its_steps = true;
+  // Whether another program may stand before the driver. It can make anything of the working
+  // folder.
+  bool wrapped = true;
   // What the driver itself prints, before any step.
   Messages messages;
 

@@ -172,9 +172,10 @@ def test_a_log_that_the_compiler_appends_to_grows_each_time(one_chip):
 
 
 @hip
-@pytest.mark.parametrize("flag", ["-MJa.json", "--config=./flags.cfg"])
+@pytest.mark.parametrize("flag", ["-MJa.json", "--config=own/flags.cfg"])
 def test_an_entry_of_a_compilation_database_is_a_hit_over_its_old_copy(one_chip, flag):
-    one_chip.write("flags.cfg", "-MJ a.json\n")
+    one_chip.write("own/flags.cfg", "# The project's flags.\n@more.cfg\n")
+    one_chip.write("own/more.cfg", "-MJ a.json\n")
     for outcome in ("compiled", "hit"):
         one_chip.build(flag)
         assert one_chip.report["outcome"] == outcome

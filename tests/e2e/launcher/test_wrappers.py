@@ -42,10 +42,11 @@ def test_a_wrapper_may_change_the_object_once_it_is_there(checkout):
     assert b"stamped" in ours.read_bytes()
 
 
-def test_a_wrapper_may_pass_on_the_name_of_the_checkout(checkout):
+@pytest.mark.parametrize("folder_name", ["${PWD##*/}", '$(basename "$(readlink -f .)")'])
+def test_a_wrapper_may_pass_on_the_name_of_the_checkout(checkout, folder_name):
     root = checkout.folder
     checkout.chips = checkout.chips[:1]
-    checkout.compiler = checkout.script("cc", f'exec {CLANG} -DNAME="${{PWD##*/}}" "$@"')
+    checkout.compiler = checkout.script("cc", f'exec {CLANG} -DNAME="{folder_name}" "$@"')
     for name in ("left", "right"):
         checkout.folder = root.parent / name
         checkout.write("a.cu", "void NAME() {}\n")

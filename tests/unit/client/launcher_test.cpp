@@ -49,6 +49,9 @@ TEST(HostCode, IgnoresDeviceBodiesButNotRawStringsThatLookLikeThem) {
 TEST(HostCode, IsKeptAfterADeviceBodyThatSeemsToOpenARawString) {
   const std::string body = "#if 0\n{ f(\"COLOR\"[g(1)]); }\n#endif\n";
   EXPECT_NE(hostCodeOf(body + "int x = 1;\n").seen, hostCodeOf(body + "int x = 2;\n").seen);
+  const std::string next = "#if 0\n{ f(\"(x)[g\"); }\n#endif\n";
+  EXPECT_NE(hostCodeOf(body + "int x = 1;\n" + next).seen,
+            hostCodeOf(body + "int x = 2;\n" + next).seen);
   EXPECT_NE(hostCodeOf(body + "int x;\n").unnumbered, hostCodeOf(body + "int y;\n").unnumbered);
 }
 
