@@ -68,6 +68,10 @@ void followRawStrings(std::string_view line, std::string& closing) {
   }
 }
 
+bool endsBranch(std::string_view line) {
+  return line.starts_with("#endif") || line.starts_with("#el");
+}
+
 struct Fatbin {
   // The C file without its data, and without their size.
   std::string frame;
@@ -187,7 +191,7 @@ HostCode hostCodeOf(std::string_view whole) {
     const std::string_view line = takeLine(source);
     const bool in_string = !closing.empty();
     const bool directive = !in_string && line.starts_with('#');
-    if (in_string && depth > 0 && (line.starts_with("#endif") || line.starts_with("#el"))) break;
+    if (in_string && depth > 0 && endsBranch(line)) break;
     followRawStrings(line, closing);
     if (directive && depth > 0 && line.starts_with("#if")) ++depth;
     if (directive && depth > 0 &&
