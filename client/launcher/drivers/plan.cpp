@@ -104,8 +104,7 @@ std::string adoptDriver(const fs::path& program, const Answer& answer, Command& 
   if (waits) plan.fails_as_its_steps = false;
   if (driver->streams != started.front().streams)
     return "a wrapper redirects the compiler's messages";
-  if (&*driver != &started.front() && repeatsQuestion(answer))
-    return "a wrapper prints the command";
+  if (plan.wrapped && repeatsQuestion(answer)) return "a wrapper prints the command";
   if (!fs::equivalent(driver->folder, ".", error)) return "a wrapper changes the working folder";
   const bool only_children = std::all_of(started.rbegin(), driver, [&](const Started& later) {
     return std::ranges::count(later.ancestors, driver->process) > 0;
