@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterator
 
 _NAME = r"%[\w.]+"
-_RESULT = rf"(?m)^ *({_NAME}) = "
+# A search skips quickly to a first character, but would try ^ at each of a million places.
+_RESULT = rf"\n *({_NAME}) = "
 _WIDE = r"(?:<\d+ x )?i(?:32|64)\b"
 _FROM_FLOAT = re.compile(rf"{_RESULT}fpto([su])i .* to ({_WIDE})?")
 _TO_FLOAT = re.compile(rf"{_RESULT}([su]itofp(?: nneg)?) (.*) ({_NAME})(?= to )")
@@ -72,7 +73,7 @@ def _keep_round_trips(text: str, folds_unsigned: bool) -> str | None:
         name, conversion, kind, integer = found.groups()
         if plain.get(integer):
             new = f"%frozen.{name[1:]}"
-            return f"  {new} = freeze {kind} {integer}\n  {name} = {conversion} {kind} {new}"
+            return f"\n  {new} = freeze {kind} {integer}\n  {name} = {conversion} {kind} {new}"
         if integer in plain:
             exposed[name] = integer
         return found[0]

@@ -21,8 +21,8 @@ TRITON_VERSION = "3.6"
 _TRUE, _FALSE = ("1", "on", "true"), ("", "0", "off", "false")
 # These ask for the output of Triton's own LLVM.
 _LOCAL_SWITCHES = ("LLVM_IR_ENABLE_DUMP", "LLVM_ENABLE_TIMING", "TRITON_ENABLE_LLVM_DEBUG")
-_DEFINITION = re.compile(r"(?m)^(define .*\)(?: \w*unnamed_addr)?)(?: (#\d+))?")
-_ATTRIBUTE_GROUP = re.compile(r"(?m)^attributes (#\d+) = \{(.*)\}$")
+_DEFINITION = re.compile(r"\n(define .*\)(?: \w*unnamed_addr)?)(?: (#\d+))?")
+_ATTRIBUTE_GROUP = re.compile(r"(?m)\nattributes (#\d+) = \{(.*)\}$")
 
 
 class Unsupported(Error):
