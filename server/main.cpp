@@ -41,24 +41,35 @@ sigset_t prepareProcess() {
   setrlimit(RLIMIT_NOFILE, &files);
 
   // Without these, glibc keeps the memory of large modules, once for each thread that saw one.
-  mallopt(M_MMAP_THRESHOLD, 1 << 20);
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
   mallopt(M_ARENA_MAX, 4);
+  // Enough stays that the next megabyte, or the next chunk of a stream, needs no fresh pages.
+  mallopt(M_TRIM_THRESHOLD, 6 << 20);
   // Debian builds Abseil with this on, which slows every lock that gRPC takes.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   return stop_signals;
 }
 
+// glibc keeps the memory that a large request has freed. Having it look for some is too slow to do
+// after every small one.
+void returnFreeMemory(const Metrics& metrics, uint64_t resident_at_start) {
+  constexpr uint64_t kSlackBytes = uint64_t{16} << 20;
+  const auto cached = static_cast<uint64_t>(metrics.memory_cache_bytes.Value());
+  if (residentBytesOf(getpid()) > resident_at_start + cached + kSlackBytes) malloc_trim(0);
+}
+
 // Returns why.
 const char* waitForEnd(const sigset_t& stop_signals, const Settings& settings, Admission& admission,
-                       const Listener& listener, const Siblings& siblings) {
+                       const Listener& listener, const Siblings& siblings, const Metrics& metrics) {
   constexpr double kCrowdedIdleSeconds = 2;
   constexpr timespec kTick = {.tv_sec = 0, .tv_nsec = 500'000'000};
+  const uint64_t resident_at_start = residentBytesOf(getpid());
   while (sigtimedwait(&stop_signals, nullptr, &kTick) < 0) {
     const double idle = Seconds(admission.idleTime()).count();
     if (settings.idle_exit_seconds > 0 && idle > settings.idle_exit_seconds) return "idle";
     if (settings.is_private && !listener.reachable()) return "its socket is gone";
     if (idle > kCrowdedIdleSeconds && siblings.crowdOut()) return "idle, among many";
-    if (idle < 2) malloc_trim(0);
+    if (idle < 2) returnFreeMemory(metrics, resident_at_start);
   }
   return "signal";
 }
@@ -119,7 +130,7 @@ absl::Status serve(const Settings& settings, const sigset_t& stop_signals) {
                         {"cache_dir", settings.cache_dir.native()}});
 
   siblings.removeOldFiles();
-  const char* reason = waitForEnd(stop_signals, settings, admission, **listener, siblings);
+  const char* reason = waitForEnd(stop_signals, settings, admission, **listener, siblings, metrics);
   listening = false;
   (*listener)->withdraw();
   logInfo("draining", {{"reason", reason}});

@@ -2,6 +2,8 @@
 
 #include <zstd.h>
 
+#include <memory>
+
 #include "storage/store.h"
 
 namespace passmill::storage {
@@ -20,8 +22,12 @@ std::string headerFor(const Digest& key, std::string_view frame) {
 
 std::string encodeEntry(const Digest& key, std::string_view payload) {
   std::string entry(kHeaderBytes + ZSTD_compressBound(payload.size()), '\0');
-  const size_t size = ZSTD_compress(&entry[kHeaderBytes], entry.size() - kHeaderBytes,
-                                    payload.data(), payload.size(), kCompressionLevel);
+  // Setting one up is a sixth of the work for a small entry. It stays under 1 MB.
+  thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
+                                                                                  &ZSTD_freeCCtx);
+  const size_t size =
+      ZSTD_compressCCtx(context.get(), &entry[kHeaderBytes], entry.size() - kHeaderBytes,
+                        payload.data(), payload.size(), kCompressionLevel);
   entry.resize(kHeaderBytes + (ZSTD_isError(size) != 0 ? 0 : size));
   headerFor(key, std::string_view(entry).substr(kHeaderBytes)).copy(entry.data(), kHeaderBytes);
   return entry;

@@ -136,19 +136,6 @@ void Metrics::countPart(const std::string& space, const v1::Result& part, Source
 void Metrics::countJob(const std::string& space, const v1::Result& result) {
   use(space, [&](Usage& usage) { usage.countJob(result); });
   compile_seconds_.Increment(result.seconds());
-  const std::scoped_lock lock(mutex_);
-  for (const v1::PassTiming& row : result.passes()) {
-    auto found = passes_.find(std::pair(row.stage(), row.name()));
-    if (found == passes_.end()) {
-      if (passes_.size() >= Usage::kMaxPasses) continue;
-      const PassCounters fresh{
-          .pass = &pass_seconds_.Add({{"stage", row.stage()}, {"pass", row.name()}}),
-          .stage = &stage_seconds_.Add({{"stage", row.stage()}})};
-      found = passes_.try_emplace({row.stage(), row.name()}, fresh).first;
-    }
-    found->second.pass->Increment(row.seconds());
-    found->second.stage->Increment(row.seconds());
-  }
 }
 
 void Metrics::countRestart(Restart reason) {
@@ -194,7 +181,24 @@ v1::GetStatsResponse Metrics::withDaemonsState(v1::GetStatsResponse stats) const
   return stats;
 }
 
-std::string Metrics::expose() const {
+// A job has hundreds of passes, so their counters catch up only when they are read.
+void Metrics::updatePassCounters() {
+  const auto raise = [](prometheus::Counter& counter, double total) {
+    counter.Increment(std::max(total - counter.Value(), 0.0));
+  };
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [stage, passes] : everyone_.passes()) {
+    double stage_total = 0;
+    for (const auto& [name, time] : passes) {
+      raise(pass_seconds_.Add({{"stage", stage}, {"pass", name}}), time.seconds);
+      stage_total += time.seconds;
+    }
+    raise(stage_seconds_.Add({{"stage", stage}}), stage_total);
+  }
+}
+
+std::string Metrics::expose() {
+  updatePassCounters();
   return prometheus::TextSerializer().Serialize(registry_.Collect());
 }
 

@@ -61,7 +61,7 @@ class Metrics {
   // For metrics that only some daemons have.
   prometheus::Registry& registry() { return registry_; }
   // In Prometheus's text format.
-  [[nodiscard]] std::string expose() const;
+  [[nodiscard]] std::string expose();
 
   prometheus::Gauge& queue_depth;
   prometheus::Histogram& queue_wait;
@@ -83,15 +83,12 @@ class Metrics {
 
  private:
   using Counters = prometheus::Family<prometheus::Counter>;
-  struct PassCounters {
-    prometheus::Counter* pass;
-    prometheus::Counter* stage;
-  };
 
   // Calls `count` on the daemon's usage, and on that of the space.
   template <class Count>
   void use(const std::string& space, const Count& count);
   v1::GetStatsResponse withDaemonsState(v1::GetStatsResponse stats) const;
+  void updatePassCounters();
 
   const std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
   prometheus::Family<prometheus::Gauge>& toolchains_;
@@ -110,8 +107,6 @@ class Metrics {
   prometheus::Gauge* toolchain_ = nullptr;
   Usage everyone_;
   absl::flat_hash_map<std::string, Usage> by_space_;
-  // By stage and name.
-  absl::flat_hash_map<std::pair<std::string, std::string>, PassCounters> passes_;
 };
 
 }  // namespace passmill::server

@@ -10,6 +10,11 @@ void addTo(v1::PassTiming& sum, const v1::PassTiming& row) {
   sum.set_runs(sum.runs() + std::min(row.runs(), UINT32_MAX - sum.runs()));
 }
 
+bool has(const Usage::Passes& passes, const v1::PassTiming& row) {
+  const auto stage = passes.find(row.stage());
+  return stage != passes.end() && stage->second.contains(row.name());
+}
+
 void keepCostliest(google::protobuf::RepeatedPtrField<v1::PassTiming>& rows) {
   constexpr int kListed = 10;
   std::sort(rows.pointer_begin(), rows.pointer_end(),
@@ -60,9 +65,11 @@ void Usage::countJob(const v1::Result& result) {
   ++jobs_;
   counts_.set_seconds_compiling(counts_.seconds_compiling() + result.seconds());
   for (const v1::PassTiming& row : result.passes()) {
-    std::pair name(row.stage(), row.name());
-    if (passes_.size() >= kMaxPasses && !passes_.contains(name)) continue;
-    addTo(passes_[std::move(name)], row);
+    if (pass_count_ >= kMaxPasses && !has(passes_, row)) continue;
+    const auto [pass, is_new] = passes_[row.stage()].try_emplace(row.name());
+    pass_count_ += is_new ? 1 : 0;
+    pass->second.seconds += row.seconds();
+    pass->second.runs += row.runs();
   }
 }
 
@@ -70,10 +77,14 @@ v1::GetStatsResponse Usage::stats() const {
   v1::GetStatsResponse stats = counts_;
   stats.set_hits(stats.memory_hits() + stats.disk_hits() + stats.shared_hits());
   auto& costliest = *stats.mutable_costliest_passes();
-  for (const auto& [name, sum] : passes_) {
-    v1::PassTiming& row = *costliest.Add() = sum;
-    row.set_stage(name.first);
-    row.set_name(name.second);
+  for (const auto& [stage, passes] : passes_) {
+    for (const auto& [name, time] : passes) {
+      v1::PassTiming& row = *costliest.Add();
+      row.set_stage(stage);
+      row.set_name(name);
+      row.set_seconds(time.seconds);
+      row.set_runs(static_cast<uint32_t>(std::min<uint64_t>(time.runs, UINT32_MAX)));
+    }
   }
   keepCostliest(costliest);
   return stats;

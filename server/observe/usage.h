@@ -18,6 +18,13 @@ class Usage {
   // LLVM has a few hundred passes. Only a worker gone wrong could name more than this.
   static constexpr size_t kMaxPasses = 2000;
 
+  struct Time {
+    double seconds = 0;
+    uint64_t runs = 0;
+  };
+  // By stage, and then by name.
+  using Passes = absl::flat_hash_map<std::string, absl::flat_hash_map<std::string, Time>>;
+
   void countResult(const v1::Result& result, Source source);
   void countRefusal();
   void countPart(const v1::Result& part, Source source);
@@ -25,12 +32,13 @@ class Usage {
 
   [[nodiscard]] v1::GetStatsResponse stats() const;
   [[nodiscard]] double meanJobSeconds() const;
+  [[nodiscard]] const Passes& passes() const { return passes_; }
 
  private:
   v1::GetStatsResponse counts_;
   uint64_t jobs_ = 0;
-  // By stage and name.
-  absl::flat_hash_map<std::pair<std::string, std::string>, v1::PassTiming> passes_;
+  Passes passes_;
+  size_t pass_count_ = 0;
 };
 
 // Adds what another daemon on the same cache folder has counted.

@@ -33,6 +33,8 @@ class Reply {
   // By result. Empty if it failed.
   [[nodiscard]] const std::vector<Lookup>& lookups() const { return lookups_; }
 
+  void dropTimings() { passes_.assign(passes_.size(), {}); }
+
   v1::CompileResponse unpacked() &&;
   // A message that serializes to the same response as that, and is good for nothing else.
   [[nodiscard]] v1::CompileResponse forTheWire() const;

@@ -10,8 +10,9 @@ namespace passmill::server {
 namespace {
 
 constexpr double kMaxTimeoutSeconds = 1e8;
-// How soon a caller that has left is noticed.
-constexpr auto kPollInterval = std::chrono::milliseconds(50);
+// How soon a caller that has left is noticed: at first, and once it has waited for a while.
+constexpr auto kFirstPoll = std::chrono::milliseconds(50);
+constexpr auto kLongestPoll = std::chrono::milliseconds(200);
 
 }  // namespace
 
@@ -30,7 +31,8 @@ Flight::Value Waiter::wait(Claim& claim, std::span<const Claim> all) const {
 }
 
 Flight::Value Waiter::waitForFlight(const Claim& claim, std::span<const Claim> all) const {
-  while (!claim.flight->waitUntil(std::min(deadline_, Clock::now() + kPollInterval))) {
+  for (auto poll = kFirstPoll; !claim.flight->waitUntil(std::min(deadline_, Clock::now() + poll));
+       poll = std::min(2 * poll, kLongestPoll)) {
     if (caller_.has_left()) return absl::CancelledError("the caller left");
     if (Clock::now() >= deadline_) {
       const std::string activity = claim.flight->activity();

@@ -8,6 +8,8 @@
 #include <semaphore>
 
 #include "server/access/unix_acceptor.h"
+#include "support/large_strings.h"
+#include "support/omitted_fields.h"
 
 namespace passmill::server {
 namespace {
@@ -71,7 +73,7 @@ class Session {
     const RequestHandler::Arrival& arrival = module.arrival.emplace(
         handler_.arrive(module.tenant, module.request, module.missing_bytes));
     if (arrival.wanted()) {
-      module.request.mutable_module()->reserve(module.missing_bytes);
+      reserveLarge(*module.request.mutable_module(), module.missing_bytes);
     } else {
       launch(id, module);
     }
@@ -141,13 +143,14 @@ class Session {
       write(message);
       return;
     }
+    if (omitsTimings(context_)) reply->dropTimings();
     v1::CompileResponse response = std::move(*reply).unpacked();
     for (int index = 0; index < response.results_size(); ++index) {
       const std::string output =
           std::exchange(*response.mutable_results(index)->mutable_output(), {});
       for (size_t offset = 0; offset < output.size(); offset += kChunkBytes) {
         message.mutable_output()->set_result(static_cast<uint32_t>(index));
-        message.mutable_output()->set_chunk(output.substr(offset, kChunkBytes));
+        message.mutable_output()->mutable_chunk()->assign(output, offset, kChunkBytes);
         write(message);
       }
     }
@@ -178,6 +181,11 @@ class Session {
 absl::Status serveCompileStream(RequestHandler& handler, Gate& gate, grpc::ServerContext& context,
                                 CompileStream& stream) {
   return Session(handler, gate, context, stream).serve();
+}
+
+bool omitsTimings(const grpc::ServerContext& context) {
+  const auto header = context.client_metadata().find(kOmitHeader);
+  return header != context.client_metadata().end() && header->second == kOmitPasses;
 }
 
 }  // namespace passmill::server

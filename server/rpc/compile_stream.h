@@ -12,4 +12,7 @@ using CompileStream = grpc::ServerReaderWriter<v1::CompileStreamResponse, v1::Co
 absl::Status serveCompileStream(RequestHandler& handler, Gate& gate, grpc::ServerContext& context,
                                 CompileStream& stream);
 
+// Whether the caller has asked for results without their timing rows.
+bool omitsTimings(const grpc::ServerContext& context);
+
 }  // namespace passmill::server

@@ -33,8 +33,9 @@ grpc::Status CompilerService::Compile(grpc::ServerContext* context,
       handler_.arrive(*tenant, *request, request->module().size());
   // gRPC made the request for this call alone, and the module may be too large to copy.
   auto& owned = const_cast<v1::CompileRequest&>(*request);
-  const absl::StatusOr<Reply> reply =
+  absl::StatusOr<Reply> reply =
       handler_.compile(arrival, std::move(owned), unaryCaller(*context, *tenant));
+  if (reply.ok() && omitsTimings(*context)) reply->dropTimings();
   if (reply.ok()) *response = reply->forTheWire();
   return withRetryDelay(reply.status(), *context, handler_);
 }

@@ -46,6 +46,8 @@ void configure(grpc::ServerBuilder& builder, const Settings& settings) {
   builder.SetMaxSendMessageSize(-1);
   // With this on, a second daemon would silently share the port.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  // Its service is not offered, so nobody could read what it counts.
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
   // A call has a thread. This many stay, so that a steady load creates none.
   builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 16);
   // Admission refuses long before this, with a time to wait, and fairly.

@@ -2,6 +2,7 @@
 
 #include "server/observe/log.h"
 #include "storage/entry_format.h"
+#include "support/large_strings.h"
 
 namespace passmill::server {
 namespace {
@@ -10,7 +11,11 @@ using storage::Digest;
 
 std::optional<Cache::Hit> parse(const std::string& payload, Source source) {
   Cache::Hit hit{.entry = {}, .source = source};
-  if (!hit.entry.ParseFromString(payload)) return std::nullopt;
+  // So large an entry is nearly all output.
+  if (constexpr size_t kLarge = size_t{4} << 20; payload.size() > kLarge) {
+    reserveLarge(*hit.entry.mutable_result()->mutable_output(), payload.size());
+  }
+  if (!hit.entry.MergeFromString(payload)) return std::nullopt;
   return hit;
 }
 

@@ -17,10 +17,8 @@ constexpr int kAttempts = 6;
 Nursery::Nursery(const Settings& settings, Metrics& metrics)
     : settings_(settings),
       metrics_(metrics),
-      launcher_([this](const std::stop_token& stop) { keepOneSpare(stop); }) {
-  // While relative paths still mean what they did.
-  findToolchainFiles(settings);
-}
+      finder_(settings),
+      launcher_([this](const std::stop_token& stop) { keepOneSpare(stop); }) {}
 
 // All workers are children of this thread, since the kernel kills them when their parent thread
 // ends.
@@ -29,7 +27,7 @@ void Nursery::keepOneSpare(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (changed_.wait(lock, stop, [&] { return needed_ && !spare_; }) && !stop.stop_requested()) {
     lock.unlock();
-    Launch launch = WorkerProcess::launch(findToolchainFiles(settings_));
+    Launch launch = WorkerProcess::launch(finder_.find());
     lock.lock();
     spare_ = std::move(launch);
     changed_.notify_all();
@@ -57,7 +55,7 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> Nursery::take() {
           "cannot set up the workers' sandbox, and only a private daemon runs without it: " +
           error);
     }
-    if ((*process)->alive() && (*process)->stamp() == findToolchainFiles(settings_).stamp) {
+    if ((*process)->alive() && (*process)->stamp() == finder_.find().stamp) {
       return process;
     }
     status = absl::UnavailableError("the toolchain keeps changing, or the workers keep dying");
@@ -68,8 +66,9 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> Nursery::take() {
 absl::StatusOr<std::shared_ptr<const Toolchain>> Nursery::toolchain(Freshness freshness) {
   const std::scoped_lock lock(toolchain_mutex_);
   const Clock::time_point now = Clock::now();
+  if (toolchain_ && freshness == Freshness::kKnown) return toolchain_;
   if (toolchain_ && freshness == Freshness::kRecent && now < next_look_) return toolchain_;
-  if (!toolchain_ || toolchain_->stamp != findToolchainFiles(settings_).stamp) {
+  if (!toolchain_ || toolchain_->stamp != finder_.stamp()) {
     Launch process = take();
     if (!process.ok()) return process.status();
     auto fresh =

@@ -36,12 +36,19 @@ class Nursery {
     // The same, unless it is asked for hundreds of times a second: looking at the files costs more
     // than a hit does. It is then at most some milliseconds old.
     kRecent,
+    // As it was last seen.
+    kKnown,
   };
 
   // The toolchain that is on disk. When its files have changed, this waits for a new worker to
   // describe it.
   absl::StatusOr<std::shared_ptr<const Toolchain>> toolchain(
       Freshness freshness = Freshness::kRecent);
+
+  // Whether the files that the process was started with are as they were.
+  bool hasItsFiles(const WorkerProcess& process) {
+    return finder_.stampOf(process.files().vendor_files) == process.stamp();
+  }
 
   // A ready process, with the toolchain that is on disk.
   absl::StatusOr<std::unique_ptr<WorkerProcess>> take();
@@ -54,6 +61,7 @@ class Nursery {
 
   const Settings& settings_;
   Metrics& metrics_;
+  ToolchainFinder finder_;
 
   std::mutex toolchain_mutex_;
   std::shared_ptr<const Toolchain> toolchain_;

@@ -26,7 +26,6 @@ namespace fs = std::filesystem;
 using Clock = std::chrono::steady_clock;
 using toolchain::ToolKind;
 
-constexpr int kTickMillis = 10;
 // The dynamic loader's, when it cannot start a program.
 constexpr int kNotLoadedStatus = 127;
 // Clang's timers cost about an eighth of its time, so only one run in this many has them.
@@ -71,9 +70,10 @@ class Run {
     if (!process) return fault("cannot start it");
 
     pollfd hangup{.fd = lifeline.get(), .events = 0, .revents = 0};
+    const auto tick_millis = static_cast<int>(watchInterval(settings_.limits).count());
     std::optional<ProcessStatus> status;
     for (; !status; status = process.poll()) {
-      if (poll(&hangup, 1, kTickMillis) > 0)
+      if (poll(&hangup, 1, tick_millis) > 0)
         std::this_thread::sleep_for(std::chrono::microseconds(100));
       if (!keep_running(residentBytesOf(process.id()))) return absl::CancelledError("stopped");
     }

@@ -2,10 +2,10 @@
 
 #include <absl/strings/str_cat.h>
 
-#include <future>
 #include <optional>
 
 #include "server/observe/log.h"
+#include "server/workers/courier.h"
 #include "server/workers/tool_process.h"
 #include "support/formatting.h"
 #include "support/results.h"
@@ -74,10 +74,7 @@ class Worker {
       entry->done(std::move(reply));
       return;
     }
-    // This waits for the one before, so they do not pile up.
-    delivery_ = std::async(std::launch::async, [entry = entry, reply = std::move(reply)]() mutable {
-      std::exchange(entry, nullptr)->done(std::move(reply));
-    });
+    courier_.send([entry, reply = std::move(reply)]() mutable { entry->done(std::move(reply)); });
   }
 
   void discard(Restart reason) {
@@ -85,9 +82,14 @@ class Worker {
     metrics_.countRestart(reason);
   }
 
-  // Makes sure of a live process with the current toolchain.
+  // Makes sure of a live process with the toolchain that was last seen. A later change is found
+  // after the job.
   absl::Status prepare() {
-    const auto toolchain = nursery_.toolchain();
+    auto toolchain = nursery_.toolchain(Nursery::Freshness::kKnown);
+    // The process may be the newer of the two.
+    if (toolchain.ok() && process_ && process_->stamp() != (*toolchain)->stamp) {
+      toolchain = nursery_.toolchain(Nursery::Freshness::kNow);
+    }
     if (!toolchain.ok()) return toolchain.status();
     if (process_ && !process_->alive()) discard(Restart::kKilled);
     if (process_ && process_->stamp() != (*toolchain)->stamp) discard(Restart::kToolchain);
@@ -121,9 +123,11 @@ class Worker {
       std::optional<worker::JobResult> reply = run(entry, stop, stopped);
       if (reply) {
         // The worker runs its tools from the disk, where they may have changed meanwhile.
-        const auto toolchain = nursery_.toolchain(Nursery::Freshness::kNow);
-        if (!toolchain.ok()) return toolchain.status();
-        if ((*toolchain)->stamp != process_->stamp()) continue;
+        if (!nursery_.hasItsFiles(*process_)) {
+          const auto toolchain = nursery_.toolchain(Nursery::Freshness::kNow);
+          if (!toolchain.ok()) return toolchain.status();
+          continue;
+        }
         metrics_.countJob(entry.task.tenant.space, reply->result());
         if (reply->retire()) discard(Restart::kBackendError);
         return *std::move(reply);
@@ -220,7 +224,7 @@ class Worker {
   std::unique_ptr<WorkerProcess> process_;
   // Whom it has served, if anyone.
   std::optional<std::string> space_;
-  std::future<void> delivery_;
+  Courier courier_;
 };
 
 }  // namespace

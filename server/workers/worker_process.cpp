@@ -1,17 +1,19 @@
 #include "server/workers/worker_process.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <csignal>
 #include <cstring>
-#include <fstream>
 
 #include "support/files.h"
 
@@ -20,17 +22,32 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr timeval kTick = {.tv_sec = 0, .tv_usec = 10'000};
 constexpr auto kStartTimeout = std::chrono::seconds(60);
+
+UniqueFd openSizes(pid_t pid) {
+  return UniqueFd(open(absl::StrCat("/proc/", pid, "/statm").c_str(), O_RDONLY | O_CLOEXEC));
+}
+
+uint64_t residentBytesIn(const UniqueFd& sizes) {
+  std::array<char, 128> text{};
+  if (pread(sizes.get(), text.data(), text.size() - 1, 0) <= 0) return 0;
+  const std::pair<absl::string_view, absl::string_view> total_and_resident =
+      absl::StrSplit(text.data(), ' ');
+  uint64_t pages = 0;
+  if (!absl::SimpleAtoi(total_and_resident.second, &pages)) return 0;
+  return pages * static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
+}
 
 }  // namespace
 
-uint64_t residentBytesOf(pid_t pid) {
-  uint64_t total_pages = 0;
-  uint64_t resident_pages = 0;
-  std::ifstream(absl::StrCat("/proc/", pid, "/statm")) >> total_pages >> resident_pages;
-  return resident_pages * static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
+std::chrono::milliseconds watchInterval(const v1::Limits& limits) {
+  // A process can fill about 4 MiB in a millisecond. It may pass its limit by a sixteenth.
+  constexpr uint64_t kBytesPerMillisecond = uint64_t{4} << 20;
+  return std::chrono::milliseconds(
+      std::clamp<uint64_t>(limits.job_memory_bytes() / 16 / kBytesPerMillisecond, 10, 50));
 }
+
+uint64_t residentBytesOf(pid_t pid) { return residentBytesIn(openSizes(pid)); }
 
 std::string describeSignal(int signal) {
   const char* description = sigdescr_np(signal);
@@ -42,14 +59,15 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::launch(const Toolc
     return absl::UnavailableError("cannot start " + files.worker.native() + ": " + lastError());
   };
   std::unique_ptr<WorkerProcess> process(new WorkerProcess);
-  process->stamp_ = files.stamp;
+  process->files_ = files;
 
   std::array<int, 2> pair{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair.data()) != 0) return failure();
   process->socket_ = UniqueFd(pair[0]);
   const UniqueFd their_socket(pair[1]);
+  const timeval tick{.tv_sec = 0, .tv_usec = 1000 * watchInterval(files.setup.limits()).count()};
   for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
-    setsockopt(pair[0], SOL_SOCKET, option, &kTick, sizeof kTick);
+    setsockopt(pair[0], SOL_SOCKET, option, &tick, sizeof tick);
   }
   process->output_ = UniqueFd(memfd_create("worker output", MFD_CLOEXEC));
 
@@ -79,6 +97,7 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::launch(const Toolc
                                     .group = ProcessSpec::Group::kOwn,
                                     .reset_ignored_signals = true});
   if (!process->child_) return failure();
+  process->sizes_ = openSizes(process->child_.id());
   worker::Setup setup = files.setup;
   setup.set_scratch_folder(process->scratch_.path());
   // A failure here shows in greet.
@@ -124,7 +143,7 @@ bool WorkerProcess::alive() const {
 
 uint64_t WorkerProcess::residentBytes() const {
   const pid_t child = breadcrumb_->child_pid;
-  return residentBytesOf(child_.id()) + (child > 0 ? residentBytesOf(child) : 0);
+  return residentBytesIn(sizes_) + (child > 0 ? residentBytesOf(child) : 0);
 }
 
 WorkerProcess::Death WorkerProcess::reap() {

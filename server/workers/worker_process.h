@@ -2,6 +2,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -19,6 +20,9 @@ namespace passmill::server {
 // Of the folders that workers and tools write in.
 inline constexpr std::string_view kScratchPrefix = "passmill-worker-";
 
+// How often a running job is checked. Each time wakes the daemon, which for a long job is most of
+// what the daemon spends.
+std::chrono::milliseconds watchInterval(const v1::Limits& limits);
 uint64_t residentBytesOf(pid_t pid);
 // Such as "signal 11, Segmentation fault".
 std::string describeSignal(int signal);
@@ -41,9 +45,10 @@ class WorkerProcess {
   // Waits for the process to be ready.
   absl::Status greet();
   [[nodiscard]] const worker::Hello& hello() const { return hello_; }
-  [[nodiscard]] const std::string& stamp() const { return stamp_; }
+  [[nodiscard]] const std::string& stamp() const { return files_.stamp; }
+  [[nodiscard]] const ToolchainFiles& files() const { return files_; }
 
-  // Asks `keep_waiting` every few milliseconds. After a failure the process is of no more use.
+  // Asks `keep_waiting` at each watchInterval. After a failure the process is of no more use.
   std::optional<worker::JobResult> run(const worker::Job& job, std::string_view input,
                                        const worker::KeepWaiting& keep_waiting);
 
@@ -66,7 +71,9 @@ class WorkerProcess {
   UniqueFd output_;
   std::shared_ptr<const worker::Breadcrumb> breadcrumb_;
   worker::Hello hello_;
-  std::string stamp_;
+  ToolchainFiles files_;
+  // Its /proc/PID/statm.
+  UniqueFd sizes_;
   // Last, so that it has ended before its folder is removed.
   Process child_;
 };

@@ -52,6 +52,19 @@ def test_prometheus_scrapes_what_happened(compiler, port, folder):
             assert prometheus.query(expression) == [pytest.approx(value)], expression
 
 
+def test_each_scrape_has_the_passes_of_every_job_once(compiler, port):
+    total = 0
+    for name in ("first", "second"):
+        total += sum(
+            row["seconds"] for row in compiler(kernel("gfx942", name=name), "gfx942").passes
+        )
+        for family in ("pass", "stage"):
+            values = re.findall(
+                rf"(?m)^passmill_{family}_seconds_total.* (.*)", fetch(port, "/metrics")[1]
+            )
+            assert sum(map(float, values)) == pytest.approx(total)
+
+
 def test_the_metrics_pass_promtool_and_hold_no_users_text(compiler, port):
     compiler(kernel("gfx942", name="secret_name"), "gfx942")
     compiler(AMD_SAXPY, "secret_name")
