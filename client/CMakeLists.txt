@@ -23,6 +23,8 @@ find_package(CLI11 REQUIRED CONFIG)
 find_package(nlohmann_json REQUIRED CONFIG)
 passmill_static_libraries(passmill_grpc_static grpc++ protobuf libcrypto libzstd)
 target_link_options(passmill_grpc_static INTERFACE -static-libstdc++ -static-libgcc -no-pie)
+# Hundreds of static initializers would otherwise each fault a page of their own in.
+target_link_options(passmill_grpc_static INTERFACE -Wl,-z,keep-text-section-prefix)
 
 passmill_sources(sources terminal)
 add_library(passmill_terminal STATIC ${sources})
@@ -37,6 +39,12 @@ target_link_libraries(passmill_launcher PRIVATE nlohmann_json::nlohmann_json)
 passmill_sources(sources cli)
 add_executable(passmill ${sources})
 target_link_libraries(passmill PRIVATE passmill_launcher CLI11::CLI11 nlohmann_json::nlohmann_json)
+# For cli/lazy_descriptors.cpp.
+foreach(function 20AddDescriptorsRunnerC1EPKNS1_15DescriptorTableE
+                 17AssignDescriptorsEPKNS1_15DescriptorTableEb
+                 17AssignDescriptorsEPFPKNS1_15DescriptorTableEvEPSt9once_flagRKNS0_8MetadataE)
+  target_link_options(passmill PRIVATE -Wl,--wrap=_ZN6google8protobuf8internal${function})
+endforeach()
 if(PASSMILL_SANITIZE)
   target_link_libraries(passmill PRIVATE passmill_client absl::cord zstd)
 else()

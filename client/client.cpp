@@ -8,6 +8,8 @@
 #include "passmill/v1/admin.grpc.pb.h"
 #include "passmill/v1/compiler.grpc.pb.h"
 #include "support/addresses.h"
+#include "support/large_strings.h"
+#include "support/omitted_fields.h"
 #include "support/private_sockets.h"
 #include "support/results.h"
 #include "support/text.h"
@@ -61,6 +63,15 @@ v1::CompileRequest withoutModule(const v1::CompileRequest& request) {
   return rest;
 }
 
+// An output's size is not announced. Growing in long steps costs only addresses, and saves copies.
+void append(std::string& output, const std::string& chunk) {
+  constexpr size_t kStep = 16;
+  if (!output.empty() && output.size() + chunk.size() > output.capacity()) {
+    reserveLarge(output, output.size() + std::max(output.size(), kStep * chunk.size()));
+  }
+  output += chunk;
+}
+
 // `request` is without its module.
 grpc::Status compileInChunks(Attempt& attempt, const v1::CompileRequest& request,
                              const std::string& module, const CallOptions::OnProgress& on_progress,
@@ -71,7 +82,7 @@ grpc::Status compileInChunks(Attempt& attempt, const v1::CompileRequest& request
   *sent.mutable_start()->mutable_request() = request;
   sent.mutable_start()->set_module_size(module.size());
   for (size_t offset = 0; stream->Write(sent) && offset < module.size(); offset += kChunkBytes) {
-    sent.set_chunk(module.substr(offset, kChunkBytes));
+    sent.mutable_chunk()->assign(module, offset, kChunkBytes);
   }
   stream->WritesDone();
 
@@ -79,7 +90,8 @@ grpc::Status compileInChunks(Attempt& attempt, const v1::CompileRequest& request
   grpc::Status answer(grpc::UNAVAILABLE, "the stream ended without an answer");
   for (v1::CompileStreamResponse received; stream->Read(&received);) {
     if (received.has_progress() && on_progress) on_progress(received.progress());
-    if (received.has_output()) outputs[received.output().result()] += received.output().chunk();
+    if (received.has_output())
+      append(outputs[received.output().result()], received.output().chunk());
     if (received.has_refusal()) {
       answer = {static_cast<grpc::StatusCode>(received.refusal().code()),
                 received.refusal().message()};
@@ -170,13 +182,16 @@ absl::StatusOr<v1::CompileResponse> Client::compile(const v1::CompileRequest& re
       !in_chunks && *priority == request.priority() && toolchain == request.require_toolchain();
   v1::CompileRequest completed;
   if (!as_given) {
-    completed = in_chunks ? withoutModule(request) : request;
+    // Reflection takes longer to set up than a small module to copy.
+    completed = large ? withoutModule(request) : request;
+    if (in_chunks) completed.clear_module();
     completed.set_priority(*priority);
     completed.set_require_toolchain(toolchain);
   }
   v1::CompileResponse response;
   absl::Status status = connection_->call(
       [&](Attempt& attempt) {
+        if (!options.timings) attempt.context.AddMetadata(kOmitHeader, kOmitPasses);
         return in_chunks
                    ? compileInChunks(attempt, completed, request.module(), options.on_progress,
                                      response)

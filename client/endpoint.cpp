@@ -135,6 +135,7 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> Endpoint::open(bool few) const {
   // A build machine's http_proxy is for the internet, and must not see the code.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
+  arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
   // Each replica's certificate is checked against this name.
   arguments.SetString(
       GRPC_ARG_DEFAULT_AUTHORITY,

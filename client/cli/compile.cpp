@@ -15,6 +15,7 @@
 #include "client/cli/report.h"
 #include "client/saved_request.h"
 #include "support/files.h"
+#include "support/large_strings.h"
 #include "support/request_file.h"
 #include "support/results.h"
 #include "support/text.h"
@@ -30,14 +31,19 @@ constexpr size_t kSmallInputBytes = size_t{4} << 20;
 absl::StatusOr<std::string> readInput(Client& client, const std::string& path, uint64_t& limit) {
   const UniqueFd fd(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
   std::string contents;
-  bool read = fd && readAll(fd.get(), contents, kSmallInputBytes);
-  if (read && contents.size() == kSmallInputBytes) {
+  struct stat status{};
+  bool read = fd && fstat(fd.get(), &status) == 0;
+  // A pipe has no size.
+  const bool known_large = std::cmp_greater_equal(status.st_size, kSmallInputBytes);
+  if (read && !known_large) read = readAll(fd.get(), contents, kSmallInputBytes);
+  if (read && (known_large || contents.size() == kSmallInputBytes)) {
     const auto daemon = client.describe();
     if (!daemon.ok()) return daemon.status();
     limit = daemon->limits().input_bytes();
-    struct stat status{};
-    fstat(fd.get(), &status);
-    if (std::cmp_less_equal(status.st_size, limit)) read = readAll(fd.get(), contents, limit + 1);
+    if (std::cmp_less_equal(status.st_size, limit)) {
+      reserveLarge(contents, status.st_size + 1);
+      read = readAll(fd.get(), contents, limit + 1);
+    }
     if (std::cmp_greater(status.st_size, limit) || contents.size() > limit) {
       return absl::OutOfRangeError(path + ": " + inputTooLarge(limit).diagnostics(0).message());
     }
@@ -133,7 +139,8 @@ class Run {
       return done;
     }
     done.request.set_trace(!command_.trace.empty());
-    done.response = client_.compile(done.request, {.on_progress = on_progress});
+    const bool timings = command_.timings || command_.json || done.request.trace();
+    done.response = client_.compile(done.request, {.on_progress = on_progress, .timings = timings});
     // A service without the required toolchain is no service.
     if (absl::IsFailedPrecondition(done.response.status())) {
       done.response = absl::UnavailableError(done.response.status().message());
@@ -194,9 +201,10 @@ class Run {
         results_.push_back({input, result, "", ""});
       return;
     }
+    const std::string_view module = done.request.module();
     for (v1::Result& result : *done.response->mutable_results()) {
       Compiled& compiled = results_.emplace_back(input, std::move(result), "", "");
-      print(stderr, formatDiagnostics(compiled, command_.replay ? "" : done.request.module(),
+      print(stderr, formatDiagnostics(compiled, command_.replay ? "" : module,
                                       done.request.targets_size() > 1));
       if (!command_.json) {
         print(stderr, printable(compiled.result.ptxas_log()));

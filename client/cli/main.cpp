@@ -2,6 +2,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/synchronization/mutex.h>
 #include <grpc/support/log.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
@@ -11,6 +12,7 @@
 
 #include "client/cli/compile.h"
 #include "client/cli/json.h"
+#include "client/cli/lazy_event_engine.h"
 #include "client/cli/queries.h"
 #include "client/cli/specializations.h"
 #include "client/launcher/launcher.h"
@@ -150,6 +152,21 @@ void addOutputFlags(CLI::App& app, CompileCommand& command) {
       ->type_name("SECONDS");
 }
 
+void addLauncherFlags(CLI::App& app, launcher::Settings& launch) {
+  app.prefix_command();
+  app.footer("Then the compiler and its arguments: passmill cc clang++ -c a.hip");
+  app.add_flag("--no-fallback", launch.no_fallback,
+               "Fail instead of running a GPU compile unchanged")
+      ->envname("PASSMILL_NO_FALLBACK");
+  app.add_flag("--no-cache", launch.no_cache, "Neither read nor write any cache")
+      ->envname("PASSMILL_NO_CACHE");
+  app.add_option("--report", launch.report_file, "Append a line of JSON about the command")
+      ->envname("PASSMILL_REPORT")
+      ->type_name("FILE");
+  app.add_flag("-v,--verbose", launch.verbose, "Say what was a hit, and what ran where and why")
+      ->envname("PASSMILL_VERBOSE");
+}
+
 void fillRequest(const CompileFlags& flags, CompileCommand& command) {
   for (const std::string& target : flags.targets) {
     const auto& listed = command.request.targets();
@@ -222,56 +239,58 @@ int runLauncher(launcher::Settings settings, v1::Priority flag,
   app.option_defaults()->take_last();
   ClientOptions service;
   bool json = false;
-  const auto addCommonFlags = [&](CLI::App* command) {
-    addServiceFlags(*command, service);
-    command->add_flag("--json", json, "Print JSON on standard output");
-    return command;
+  const auto addCommonFlags = [&](CLI::App& command) {
+    addServiceFlags(command, service);
+    command.add_flag("--json", json, "Print JSON on standard output");
   };
-  const auto add = [&](CLI::App& parent, const char* name, const char* help) {
-    return addCommonFlags(parent.add_subcommand(name, help));
+  // A command gets its flags only once it is named. Adding them all would slow every cache hit.
+  const auto add = [&](CLI::App& parent, const char* name, const char* help,
+                       const std::function<void(CLI::App&)>& add_own_flags = {}) {
+    CLI::App* command = parent.add_subcommand(name, help);
+    return command->preparse_callback([=](size_t /*arguments_left*/) {
+      addCommonFlags(*command);
+      if (add_own_flags) add_own_flags(*command);
+    });
   };
-  addCommonFlags(&app);
+  addCommonFlags(app);
 
   CompileCommand command;
   CompileFlags flags;
   std::string argument;
-  CLI::App* compile = add(app, "compile", "Compile modules");
-  addRequestFlags(*compile, command, flags);
-  addOutputFlags(*compile, command);
   v1::Priority priority = v1::PRIORITY_UNSPECIFIED;
-  addSchedulingFlags(*compile, priority, service);
-  CLI::App* replay = add(app, "replay", "Run a saved request again, without the cache");
-  replay->add_option("FILE", argument, "What a crash or a time-out left")->required();
-  addOutputFlags(*replay, command);
+  add(app, "compile", "Compile modules", [&](CLI::App& own) {
+    addRequestFlags(own, command, flags);
+    addOutputFlags(own, command);
+    addSchedulingFlags(own, priority, service);
+  });
+  const CLI::App* replay =
+      add(app, "replay", "Run a saved request again, without the cache", [&](CLI::App& own) {
+        own.add_option("FILE", argument, "What a crash or a time-out left")->required();
+        addOutputFlags(own, command);
+      });
   launcher::Settings launch;
-  CLI::App* cc = add(app, "cc", "Run a HIP or CUDA compile through the caches and the service")
-                     ->prefix_command()
-                     ->footer("Then the compiler and its arguments: passmill cc clang++ -c a.hip");
-  addSchedulingFlags(*cc, priority, service);
-  cc->add_flag("--no-fallback", launch.no_fallback,
-               "Fail instead of running a GPU compile unchanged")
-      ->envname("PASSMILL_NO_FALLBACK");
-  cc->add_flag("--no-cache", launch.no_cache, "Neither read nor write any cache")
-      ->envname("PASSMILL_NO_CACHE");
-  cc->add_option("--report", launch.report_file, "Append a line of JSON about the command")
-      ->envname("PASSMILL_REPORT")
-      ->type_name("FILE");
-  cc->add_flag("-v,--verbose", launch.verbose, "Say what was a hit, and what ran where and why")
-      ->envname("PASSMILL_VERBOSE");
+  const CLI::App* cc =
+      add(app, "cc", "Run a HIP or CUDA compile through the caches and the service",
+          [&](CLI::App& own) {
+            addSchedulingFlags(own, priority, service);
+            addLauncherFlags(own, launch);
+          });
   const CLI::App* targets = add(app, "targets", "List the targets");
-  CLI::App* passes = add(app, "passes", "List the passes and back-end options, or describe one");
-  passes->add_option("NAME", argument);
+  const CLI::App* passes =
+      add(app, "passes", "List the passes and back-end options, or describe one",
+          [&](CLI::App& own) { own.add_option("NAME", argument); });
   const CLI::App* stats = add(app, "stats", "Show hits, misses, the queue and the workers");
   const CLI::App* doctor = add(app, "doctor", "Show what the daemon found, and try each vendor");
-  CLI::App* address = add(app, "address", "Print the daemon's address, and start a private one");
   bool no_start = false;
-  address->add_flag("--no-start", no_start, "Start none, and exit with 3 if it is not running");
+  const CLI::App* address = add(
+      app, "address", "Print the daemon's address, and start a private one", [&](CLI::App& own) {
+        own.add_flag("--no-start", no_start, "Start none, and exit with 3 if it is not running");
+      });
   const CLI::App* stop = add(app, "stop", "Stop the daemon once its running work is done");
   CLI::App* cache = add(app, "cache", "Remove cached results")->require_subcommand(1);
   const CLI::App* clear = add(*cache, "clear", "Remove all");
-  add(*cache, "evict", "Remove one")
-      ->add_option("KEY", argument, "As --json prints it")
-      ->required();
+  add(*cache, "evict", "Remove one",
+      [&](CLI::App& own) { own.add_option("KEY", argument, "As --json prints it")->required(); });
 
   try {
     app.parse(argumentsLastToFirst(argc, argv));
@@ -286,6 +305,11 @@ int runLauncher(launcher::Settings settings, v1::Priority flag,
   service.short_lived = command.inputs.size() <= 1;
   launch.service = service;
   if (cc->parsed()) leave(runLauncher(launch, priority, cc->remaining()));
+  // gRPC's threads allocate next to nothing, and each would map an arena of its own for it.
+  mallopt(M_ARENA_MAX, 1);
+  // Each copy of a large module then reuses the pages of one that was freed.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 32 << 20);
   Client client(service);
   if (targets->parsed()) leave(listTargets(client, json));
   if (passes->parsed()) leave(listPasses(client, argument, json));
@@ -318,6 +342,7 @@ int main(int argc, char** argv) {
   gpr_set_log_function([](gpr_log_func_args*) {});
   // Debian builds Abseil with this on, which slows every lock that gRPC takes.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  passmill::cli::startEventEngineOnFirstUse();
   // A write past a limit on file size should fail, so that its partial file is removed.
   std::signal(SIGXFSZ, SIG_IGN);
   try {

@@ -51,6 +51,8 @@ struct CallOptions {
   std::stop_token stop = {};
   // Called on the thread that makes the call.
   OnProgress on_progress = {};
+  // Without it, Result.passes is empty. Those few hundred rows are most of a small reply.
+  bool timings = true;
 };
 
 // Requests that are on their way. Destroying it cancels those that are unanswered.

@@ -71,6 +71,21 @@ TEST_F(ClientTest, ThreadsShareOneClientAndOneCompile) {
   EXPECT_EQ(compiled, 1);
 }
 
+TEST_F(ClientTest, GetsTimingsOnlyIfItWantsThem) {
+  Client client;
+  const CallOptions::OnProgress streamed = [](const auto& /*progress*/) {};
+  for (const CallOptions::OnProgress& on_progress : {streamed, {}}) {
+    const v1::Result without =
+        client.compile(request, {.on_progress = on_progress, .timings = false}).value().results(0);
+    const v1::Result with =
+        client.compile(request, {.on_progress = on_progress}).value().results(0);
+    EXPECT_TRUE(without.passes().empty());
+    EXPECT_TRUE(with.cached());
+    EXPECT_FALSE(with.passes().empty());
+    EXPECT_EQ(without.output(), with.output());
+  }
+}
+
 TEST_F(ClientTest, StartsNoDaemonUnderTheNameOfOtherSurroundings) {
   Client client;
   const std::string before = client.address();
