@@ -1,5 +1,7 @@
 add_executable(bench-hits hits.cpp)
 target_link_libraries(bench-hits PRIVATE passmill::client)
+add_executable(bench-call call.cpp)
+target_link_libraries(bench-call PRIVATE passmill::client)
 
 # So that clang-tidy sees it. scripts/gpu-kit builds it, against an older glibc.
 if(TARGET run-cuda AND TARGET run-vulkan)

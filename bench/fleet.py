@@ -13,25 +13,10 @@ from harness.daemon import Daemon, clean_environment, wait_for
 from harness.fleet import Authority, Redis, token_of, write_tokens
 from harness.inputs import target_of
 from harness.places import ROOT
-from measure import medians, print_header, print_row
+from measure import medians, own_cpu_seconds, print_header, print_row, timed_call
 
 SMALL, MEDIUM, LARGE = "hip_saxpy.gfx942", "hip_matmul.gfx942", "hip_templates.gfx942"
 LOAD_SECONDS = 20
-
-
-def _timed(action: Callable[[], object]) -> Callable[[], float]:
-    def seconds() -> float:
-        start = time.perf_counter()
-        action()
-        return time.perf_counter() - start
-
-    return seconds
-
-
-def _cpu_seconds(daemon: Daemon) -> float:
-    """Of the daemon itself, without its workers."""
-    fields = Path(f"/proc/{daemon.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / 100
 
 
 def _tiers(inputs: Path, folder: Path) -> None:
@@ -49,7 +34,7 @@ def _tiers(inputs: Path, folder: Path) -> None:
             def hit(daemon: Daemon, module: bytes = module) -> Callable[[], float]:
                 client = passmill.Client(daemon.address)
                 wait_for(lambda: client.compile(module, "gfx942")[0].cached)
-                return _timed(lambda: client.compile(module, "gfx942"))
+                return timed_call(lambda: client.compile(module, "gfx942"))
 
             times = medians([hit(memory), hit(disk), hit(shared)], 500)
             key = passmill.compile(module, "gfx942", server=disk.address)[0].key
@@ -113,13 +98,16 @@ def _busy_share(service: _Secured, inputs: Path, name: str) -> None:
     with ThreadPoolExecutor(len(service.tenants)) as pool:
         list(pool.map(load, service.tenants, itertools.repeat(2)))
         before, start = admin.stats(), time.perf_counter()
+        cpu = own_cpu_seconds(service.daemon)
         counts = list(pool.map(load, service.tenants, itertools.repeat(LOAD_SECONDS)))
         after, wall = admin.stats(), time.perf_counter() - start
+        cpu = own_cpu_seconds(service.daemon) - cpu
     compiling = after.seconds_compiling - before.seconds_compiling
     print_row(
         f"8 tenants, {name}",
         f"workers {compiling / wall / after.workers:.1%} busy compiling; "
-        f"{1000 * compiling / sum(counts):.0f} ms a compile; "
+        f"{1000 * compiling / sum(counts):.0f} ms a compile, "
+        f"and {1000 * cpu / sum(counts):.2f} ms of the daemon's CPU; "
         f"{min(counts)} to {max(counts)} compiles a tenant",
     )
 
@@ -133,9 +121,9 @@ def _cost_of_a_hit(service: _Secured, inputs: Path, folder: Path) -> None:
     ]
     client.compile(contents, "gfx942")
     for name, count, hit in ways:
-        before = _cpu_seconds(service.daemon)
-        wall = statistics.median(_timed(hit)() for _ in range(count))
-        cpu = (_cpu_seconds(service.daemon) - before) / count
+        before = own_cpu_seconds(service.daemon)
+        wall = statistics.median(timed_call(hit)() for _ in range(count))
+        cpu = (own_cpu_seconds(service.daemon) - before) / count
         print_row(
             f"A hit on {name}", f"{1000 * wall:.2f} ms; {1000 * cpu:.2f} ms of the daemon's CPU"
         )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import corpus
 import fleet
+import interfaces
 import jit
 import launcher
 import mlir
@@ -22,6 +23,7 @@ BENCHMARKS = {
     "growth": splitting.run_growth,
     "mlir": mlir.run,
     "fleet": fleet.run,
+    "interfaces": interfaces.run,
     "jit": jit.run,
     "launcher": launcher.run,
     "triton": triton_stages.run,

@@ -25,6 +25,15 @@ def timed(command: Sequence[str], environment: dict[str, str] | None = None) -> 
     return action
 
 
+def timed_call(action: Callable[[], object]) -> Action:
+    def seconds() -> float:
+        start = time.perf_counter()
+        action()
+        return time.perf_counter() - start
+
+    return seconds
+
+
 def timed_stock(module: Path, folder: Path) -> Action:
     return timed(stock_command(module, folder / "stock.out"), stock_environment())
 
@@ -42,6 +51,12 @@ def medians(actions: Sequence[Action], runs: int) -> list[float]:
     """Takes turns between the actions, so that a slow moment of the machine hits all alike."""
     samples = [[action() for action in actions] for _ in range(runs)]
     return [statistics.median(column) for column in zip(*samples, strict=True)]
+
+
+def own_cpu_seconds(daemon: Daemon) -> float:
+    """Of the daemon itself, without its workers."""
+    fields = Path(f"/proc/{daemon.process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def cpu_seconds_of_tree(pid: int) -> float:
