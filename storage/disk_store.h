@@ -48,9 +48,10 @@ class DiskStore final : public Store {
 
   // FOLDER/v1.
   [[nodiscard]] const std::filesystem::path& root() const { return root_; }
+  // The file of an entry, if there is one.
+  [[nodiscard]] std::string pathOf(const Digest& key) const;
 
  private:
-  [[nodiscard]] std::string pathOf(const Digest& key) const;
   [[nodiscard]] Lookup read(const Digest& key) const;
   [[nodiscard]] bool removeFile(const Digest& key) const;
   // Returns whether a trim is due.

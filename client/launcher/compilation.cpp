@@ -31,8 +31,9 @@ void keepFreedMemory() {
 
 class Compilation {
  public:
-  Compilation(const Command& command, storage::Store* cache, Service& service, Report& report)
+  Compilation(const Command& command, storage::DiskStore* cache, Service& service, Report& report)
       : command_(command),
+        cache_(cache),
         service_(service),
         report_(report),
         places_(likelySource(command)),
@@ -133,7 +134,8 @@ class Compilation {
                                const std::stop_token& stop) {
     const Workshop workshop{.folder = folder,
                             .environment = forChildren(command_, plan.environment, folder),
-                            .context = contextOf(plan)};
+                            .context = contextOf(plan),
+                            .disk = cache_};
     if (plan.steps.empty()) {
       plan.steps = {{.name = "compiler",
                      .command = command_,
@@ -167,6 +169,7 @@ class Compilation {
   }
 
   const Command& command_;
+  storage::DiskStore* const cache_;
   Service& service_;
   Report& report_;
   const Places places_;
@@ -178,7 +181,7 @@ class Compilation {
 
 }  // namespace
 
-absl::StatusOr<Served> compile(const Command& command, storage::Store* cache, Service& service,
+absl::StatusOr<Served> compile(const Command& command, storage::DiskStore* cache, Service& service,
                                Report& report) {
   keepFreedMemory();
   return Compilation(command, cache, service, report).run();

@@ -12,7 +12,7 @@ struct Served {
 };
 
 // Fails with a reason to run the command locally. Without `cache`, no cache is read or written.
-absl::StatusOr<Served> compile(const Command& command, storage::Store* cache, Service& service,
+absl::StatusOr<Served> compile(const Command& command, storage::DiskStore* cache, Service& service,
                                Report& report);
 
 }  // namespace passmill::launcher

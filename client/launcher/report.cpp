@@ -46,6 +46,7 @@ absl::Status appendReport(const std::filesystem::path& file, const Report& repor
                                                 {"where", nameOf(step.where)},
                                                 {"seconds", rounded(step.seconds)}});
     addIfAny(one, "why_here", step.why_here);
+    addIfAny(one, "precompiled_headers", step.preamble);
   }
   addIfAny(json, "kind", report.kind);
   addIfAny(json, "why_whole", report.why_whole);
@@ -74,8 +75,9 @@ std::string inWords(const Report& report) {
   std::vector<std::vector<std::string>> rows;
   rows.reserve(report.steps.size());
   for (const StepReport& step : report.steps) {
-    rows.push_back({"  " + step.name, step.target, nameOf(step.where), formatSeconds(step.seconds),
-                    step.why_here});
+    rows.push_back(
+        {"  " + step.name, step.target, nameOf(step.where), formatSeconds(step.seconds),
+         step.preamble.empty() ? step.why_here : "precompiled headers " + step.preamble});
   }
   return printable(text + formatTable("lllrl", rows));
 }

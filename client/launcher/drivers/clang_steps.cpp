@@ -10,6 +10,7 @@
 #include "client/launcher/drivers/clang_messages.h"
 #include "client/launcher/drivers/elf_section.h"
 #include "client/launcher/local_runs.h"
+#include "client/launcher/preamble/front_end.h"
 #include "partition/ir_text.h"
 #include "storage/digest.h"
 
@@ -167,6 +168,7 @@ Steps deviceSteps(const Command& compile, const Command& finish, const std::stri
   first.target = target;
   first.outputs = {ir};
   if (whole) return {first, last};
+  first.way = runFrontEnd;
   return {
       first,
       {.action = [=] { return cut(compile, ir, last); }, .inputs = {ir}, .outputs = last.outputs}};
@@ -196,6 +198,7 @@ Steps hostSteps(Command compile, bool own_id, const Places& places) {
   }
   Step front_end = uncut("host front end", frontEndOf(compile, ir));
   front_end.outputs = {ir};
+  front_end.way = runFrontEnd;
   // Writing bitcode parses the file's assembly for its symbols, without the folders of -I.
   front_end.own_failure = "<inline asm>";
   return {front_end,

@@ -173,7 +173,8 @@ class Executor {
                            .target = node.step.target,
                            .where = result.where,
                            .seconds = node.seconds,
-                           .why_here = result.where == Where::kHere ? result.why_here : ""});
+                           .why_here = result.where == Where::kHere ? result.why_here : "",
+                           .preamble = result.preamble});
     }
     for (const auto& [rank, messages] : by_rank) all.messages += messages;
     return all;

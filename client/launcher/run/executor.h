@@ -11,6 +11,7 @@ struct StepReport {
   Where where = Where::kHere;
   double seconds = 0;
   std::string why_here;
+  std::string preamble;
 };
 
 struct Execution {

@@ -75,6 +75,12 @@ absl::StatusOr<Facts> factsAbout(const std::vector<fs::path>& files, Inspector& 
 
 absl::StatusOr<StepResult> Runner::run(const Step& step, Cpus::Claim& cpu,
                                        const std::stop_token& stop) {
+  if (step.way != nullptr) {
+    const auto runOne = [&](const Command& command) {
+      return runTraced({.command = command, .links = step.links}, cpu, stop);
+    };
+    return step.way(step, {workshop_, inspector_, memo_, cpu, stop, runOne});
+  }
   if (!step.tool) return runTraced(step, cpu, stop);
   const absl::StatusOr<Portable> portable = asPortable(step, *step.tool);
   if (portable.ok()) return runPortable(step, *portable, cpu, stop);

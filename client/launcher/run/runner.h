@@ -8,6 +8,7 @@
 #include "client/launcher/run/cpus.h"
 #include "client/launcher/run/step.h"
 #include "client/launcher/service.h"
+#include "storage/disk_store.h"
 
 namespace passmill::launcher {
 
@@ -19,6 +20,8 @@ struct StepResult {
   Where where = Where::kHere;
   // Why a step that the service could have run did not run there.
   std::string why_here;
+  // What became of precompiled headers.
+  std::string preamble;
   // What it depends on beside its inputs. Steps read much the same files, so a trace is left to be
   // settled with the others, unless the step's own result is stored.
   absl::StatusOr<Facts> facts = Facts();
@@ -31,6 +34,19 @@ struct Workshop {
   Environment environment;
   // What goes into the key of a step that sees the user's machine, beside its own words.
   std::vector<std::string> context;
+  // The user's cache folder. Null if the cache is off.
+  storage::DiskStore* disk = nullptr;
+};
+
+// What a step's own way may use.
+struct Means {
+  const Workshop& workshop;
+  Inspector& inspector;
+  const Memo& memo;
+  Cpus::Claim& cpu;
+  const std::stop_token& stop;
+  // Here, and traced.
+  std::function<absl::StatusOr<StepResult>(const Command&)> run;
 };
 
 // Many threads may use it at once.

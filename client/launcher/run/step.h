@@ -16,7 +16,9 @@ namespace passmill::launcher {
 
 inline constexpr const char* kLogOfOutput = ".out";
 
+struct Means;
 struct Step;
+struct StepResult;
 using Steps = std::vector<Step>;
 
 struct Step {
@@ -30,6 +32,9 @@ struct Step {
   // One of these two. The command's first word is a path.
   Command command = {};
   std::function<absl::StatusOr<Steps>()> action = {};
+
+  // Gets the command's result by commands of its own choice, if that is quicker.
+  absl::StatusOr<StepResult> (*way)(const Step&, const Means&) = nullptr;
 
   // Files in the work folder. Whatever else a command reads or writes, its trace shows.
   std::vector<std::string> inputs = {};

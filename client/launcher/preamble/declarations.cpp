@@ -1,0 +1,238 @@
+#include "client/launcher/preamble/declarations.h"
+
+#include <absl/strings/ascii.h>
+
+#include <algorithm>
+#include <initializer_list>
+#include <utility>
+
+#include "client/launcher/preamble/directives.h"
+
+namespace passmill::launcher {
+namespace {
+
+constexpr size_t kNone = std::string_view::npos;
+
+bool isOneOf(std::string_view token, std::initializer_list<std::string_view> words) {
+  return std::ranges::find(words, token) != words.end();
+}
+
+bool isNumber(std::string_view token) {
+  return !token.empty() && absl::ascii_isdigit(static_cast<unsigned char>(token.front()));
+}
+
+bool isName(std::string_view token) {
+  return !token.empty() && isInIdentifier(token.back()) && !isNumber(token);
+}
+
+// What follows in round brackets is no list of parameters.
+bool takesOperand(std::string_view token) {
+  return isOneOf(token, {"__attribute__", "__attribute", "__declspec", "alignas", "decltype",
+                         "__decltype", "__typeof__", "__typeof", "typeof", "explicit", "noexcept",
+                         "throw", "sizeof", "static_assert", "__asm__", "__asm", "asm"});
+}
+
+size_t endOfLiteral(std::string_view text, size_t quote) {
+  if (quote > 0 && text[quote] == '"' &&
+      isOneOf(text.substr(0, quote), {"R", "LR", "uR", "UR", "u8R"})) {
+    const size_t open = text.find('(', quote);
+    const std::string close = ')' + std::string(text.substr(quote + 1, open - quote - 1)) + '"';
+    const size_t end = text.find(close, open);
+    return end == kNone ? text.size() : end + close.size();
+  }
+  size_t at = quote + 1;
+  for (; at < text.size() && text[at] != text[quote] && text[at] != '\n'; ++at) {
+    if (text[at] == '\\') ++at;
+  }
+  return std::min(at + 1, text.size());
+}
+
+size_t tokenLength(std::string_view text) {
+  size_t length = identifierAt(text).size();
+  while (isNumber(text) && text.substr(length).starts_with('\''))
+    length += 1 + identifierAt(text.substr(length + 1)).size();
+  if (length < text.size() && (text[length] == '"' || text[length] == '\''))
+    return endOfLiteral(text, length);
+  if (length > 0) return length;
+  const std::string_view pair = text.substr(0, 2);
+  const bool compares_or_assigns =
+      pair.size() == 2 && pair[1] == '=' && std::string_view("=!<>+-*/%&|^").find(pair[0]) != kNone;
+  return compares_or_assigns || pair == "->" || pair == "::" ? 2 : 1;
+}
+
+}  // namespace
+
+void DeclarationReader::readLine(std::string_view& text, bool in_system_header) {
+  in_system_header_ = in_system_header;
+  while (!text.empty() && text.front() != '\n') {
+    if (text.front() == ' ' || text.front() == '\t') {
+      text.remove_prefix(1);
+      continue;
+    }
+    const std::string_view token = text.substr(0, tokenLength(text));
+    text.remove_prefix(token.size());
+    read(token);
+    before_previous_ = std::exchange(previous_, token);
+  }
+}
+
+void DeclarationReader::read(std::string_view token) {
+  Declaration& declaration = scopes_.back().declaration;
+  // Only now is it known that the bracket does not start an attribute.
+  if (previous_ == "[" && token != "[" &&
+      (before_previous_ == "return" ||
+       !(isName(before_previous_) || isOneOf(before_previous_, {")", "]", "[", ">", "*", "&"})))) {
+    noteLambda();
+  }
+  // A pointer to a function, or a variable that is initialized in round brackets.
+  if (previous_ == "(" && declaration.depth == 1 && !declaration.in_attribute &&
+      declaration.names.size() <= 1 && !declaration.has_tail &&
+      (isNumber(token) || isOneOf(token, {"*", "&", "-", "{"}))) {
+    noteVariable();
+  }
+  if (token == "{") {
+    openBrace();
+  } else if (token == "}") {
+    closeBrace();
+  } else if (token == "(" || token == "[") {
+    openBracket(token, declaration);
+  } else if (token == ")" || token == "]") {
+    declaration.depth = std::max(declaration.depth - 1, 0);
+    declaration.in_attribute &= declaration.depth > 0;
+  } else if (declaration.in_attribute) {
+    declaration.host |= isOneOf(token, {"host", "__host__"});
+    declaration.device |= isOneOf(token, {"device", "__device__", "constant", "__constant__"});
+  } else if (declaration.depth == 0) {
+    readOutsideBrackets(token, declaration);
+  }
+}
+
+void DeclarationReader::openBracket(std::string_view token, Declaration& declaration) {
+  if (declaration.depth++ > 0 || token != "(" || declaration.angles > 0) return;
+  declaration.in_attribute = takesOperand(previous_);
+  if (declaration.in_attribute || declaration.has_value) return;
+  declaration.has_parameters = true;
+  if (!declaration.has_tail && !declaration.last_name.empty())
+    declaration.names.push_back(declaration.last_name);
+}
+
+void DeclarationReader::readOutsideBrackets(std::string_view token, Declaration& declaration) {
+  if (token == ";") {
+    if (!declaration.has_parameters) noteVariable();
+    noteFunction();
+    declaration = {};
+  } else if (declaration.angles > 0 || (token == "<" && previous_ == "template")) {
+    declaration.templated = true;
+    declaration.angles += static_cast<int>(token == "<") - static_cast<int>(token == ">");
+  } else if (previous_ == "=" && declaration.has_value) {
+    // Not `= delete`, `= default` or `= 0`.
+    if (!declaration.has_parameters || !isOneOf(token, {"delete", "default", "0"})) noteVariable();
+  } else if (token == "=") {
+    declaration.has_value |= previous_ != kAnyOperator;
+  } else if (token == ":" && isOneOf(previous_, {"private", "protected", "public"})) {
+    const Declaration& outer =
+        scopes_[scopes_.size() - std::min<size_t>(scopes_.size(), 2)].declaration;
+    if (previous_ == "private" && !in_system_header_ && !outer.templated &&
+        !outer.class_name.empty())
+      findings_.classes_with_private_members.insert(outer.class_name);
+    declaration = {};
+  } else if (token == ":" || token == "->" || token == "requires") {
+    declaration.has_bases |= token == ":";
+    declaration.has_tail |= declaration.has_parameters;
+  } else if (previous_ == "extern" && token == "\"C\"") {
+    declaration.unmangled = true;
+  } else if (isOneOf(token, {"struct", "class", "union", "enum"})) {
+    if (declaration.class_key.empty()) declaration.class_key = token;
+  } else if (isName(token) && !takesOperand(token) && token != "final") {
+    declaration.opens_namespace |= token == "namespace";
+    declaration.is_inline |= isOneOf(token, {"inline", "__inline__", "__inline"});
+    declaration.is_constexpr |= token == "constexpr";
+    if (declaration.last_name != kAnyOperator && !declaration.has_value)
+      declaration.last_name = token;
+    if (!declaration.class_key.empty() && !declaration.has_bases) declaration.class_name = token;
+  }
+}
+
+void DeclarationReader::noteLambda() {
+  const auto encloses = [](const Scope& scope) { return scope.kind != Kind::kNamespace; };
+  const auto first_inner = std::ranges::find_if(scopes_, encloses);
+  const Declaration& outermost = std::prev(first_inner)->declaration;
+  const bool in_function_or_class = std::ranges::any_of(scopes_, [](const Scope& scope) {
+    return scope.kind == Kind::kBody || scope.kind == Kind::kClass;
+  });
+  // Such a variable has a numbering of its own.
+  const bool of_named_variable = (outermost.templated || outermost.is_inline) &&
+                                 outermost.angles == 0 &&
+                                 (outermost.has_value || !outermost.has_parameters);
+  findings_.lambda_in_namespace |= !in_function_or_class && !of_named_variable;
+  if (in_system_header_) return;
+  for (const Scope& scope : scopes_) {
+    if (scope.kind != Kind::kNamespace && scope.kind != Kind::kClass) break;
+    findings_.two_sided.insert(scope.declaration.names.begin(), scope.declaration.names.end());
+    if (!scope.declaration.last_name.empty())
+      findings_.two_sided.insert(scope.declaration.last_name);
+  }
+}
+
+void DeclarationReader::noteVariable() {
+  const auto& [kind, declaration] = scopes_.back();
+  if (declaration.device && !declaration.host && declaration.last_name != kAnyOperator &&
+      (declaration.is_inline || (declaration.is_constexpr && kind == Kind::kClass))) {
+    findings_.inline_device_variables.insert(declaration.last_name);
+  }
+}
+
+void DeclarationReader::noteFunction() {
+  const Declaration& declaration = scopes_.back().declaration;
+  const bool two_sided =
+      declaration.host == declaration.device && (declaration.host || declaration.is_constexpr);
+  if (!two_sided || in_system_header_) return;
+  findings_.two_sided.insert(declaration.names.begin(), declaration.names.end());
+  if (std::ranges::any_of(scopes_, [](const Scope& scope) { return scope.declaration.unmangled; }))
+    findings_.unmangled.insert(declaration.names.begin(), declaration.names.end());
+}
+
+DeclarationReader::Kind DeclarationReader::kindOfBrace() const {
+  const Declaration& declaration = scopes_.back().declaration;
+  if (declaration.depth > 0 || declaration.angles > 0 || declaration.has_value)
+    return Kind::kInitializer;
+  if (declaration.opens_namespace || (before_previous_ == "extern" && previous_.starts_with('"')))
+    return Kind::kNamespace;
+  if (!declaration.class_key.empty() && !declaration.has_parameters) return Kind::kClass;
+  const bool ends_heading = !isName(previous_) && previous_ != ">" && previous_ != "]";
+  const bool qualifies = isOneOf(
+      previous_, {"const", "volatile", "noexcept", "override", "final", "try", "__restrict"});
+  // After a constructor's colon, a name and a brace initialize a member.
+  const bool ends_type = declaration.has_tail && !declaration.has_bases;
+  return declaration.has_parameters && (ends_heading || qualifies || ends_type)
+             ? Kind::kBody
+             : Kind::kInitializer;
+}
+
+void DeclarationReader::openBrace() {
+  const Kind outer = scopes_.back().kind;
+  const Declaration& declaration = scopes_.back().declaration;
+  const Kind kind = kindOfBrace();
+  if (kind == Kind::kBody) noteFunction();
+  if (kind == Kind::kInitializer && declaration.depth == 0 &&
+      (declaration.has_value || !declaration.has_parameters)) {
+    noteVariable();
+  }
+  if (kind == Kind::kClass && declaration.class_key == "class" && !declaration.templated &&
+      !in_system_header_ && outer != Kind::kBody && !declaration.class_name.empty()) {
+    findings_.classes_with_private_members.insert(declaration.class_name);
+  }
+  scopes_.push_back({.kind = kind});
+}
+
+void DeclarationReader::closeBrace() {
+  if (scopes_.size() == 1) return;
+  const Kind kind = scopes_.back().kind;
+  scopes_.pop_back();
+  auto& [outer, declaration] = scopes_.back();
+  const bool was_block = outer == Kind::kBody && declaration.depth == 0 && !declaration.has_value;
+  if (kind == Kind::kBody || kind == Kind::kNamespace || was_block) declaration = {};
+  declaration.class_key = {};
+}
+
+}  // namespace passmill::launcher

@@ -1,0 +1,178 @@
+#include "client/launcher/preamble/survey.h"
+
+#include <absl/strings/escaping.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <unordered_map>
+
+#include "client/launcher/preamble/declarations.h"
+#include "client/launcher/preamble/directives.h"
+#include "partition/ir_module.h"
+
+namespace passmill::launcher {
+namespace {
+
+constexpr size_t kNone = std::string_view::npos;
+
+// Starts of pragmas that act on one statement, that a precompiled header keeps, or that Clang
+// ignores.
+constexpr auto kKeptPragmas = std::to_array<std::string_view>({"unroll",
+                                                               "nounroll",
+                                                               "clang loop",
+                                                               "GCC unroll",
+                                                               "GCC nounroll",
+                                                               "GCC ivdep",
+                                                               "pack",
+                                                               "STDC ",
+                                                               "clang fp",
+                                                               "float_control",
+                                                               "clang attribute",
+                                                               "GCC poison",
+                                                               "GCC push_options",
+                                                               "GCC pop_options",
+                                                               "GCC target",
+                                                               "GCC optimize",
+                                                               "nv_",
+                                                               "diag_",
+                                                               "hd_warning_disable",
+                                                               "region",
+                                                               "endregion",
+                                                               "warning",
+                                                               "omp "});
+// These must be undone before the end.
+constexpr auto kStackPragmas = std::to_array<std::string_view>(
+    {"GCC diagnostic ", "clang diagnostic ", "GCC visibility ", "clang force_cuda_host_device "});
+
+absl::Status refusal(const std::string& why) { return absl::FailedPreconditionError(why); }
+
+class Surveyor {
+ public:
+  explicit Surveyor(std::string_view ours) : ours_(ours) {}
+
+  absl::Status read(std::string_view text) {
+    absl::Status status;
+    while (!text.empty() && status.ok()) {
+      text.remove_prefix(std::min(text.find_first_not_of(" \t\n"), text.size()));
+      if (text.starts_with('#')) {
+        status = readDirective(partition::takeLine(text));
+      } else if (!second_pass_ && text.starts_with(kSecondPass)) {
+        second_pass_ = true;
+        text.remove_prefix(kSecondPass.size());
+      } else if (second_pass_ && !text.empty()) {
+        status = notGuarded();
+      } else {
+        declarations_.readLine(text, in_system_header_);
+      }
+    }
+    return status;
+  }
+
+  absl::StatusOr<cache::Preamble> sumUp() && {
+    for (const auto& [name, definition] : redefined_) {
+      if (macros_[name] != definition)
+        return refusal("reading the headers again changes the macro " + std::string(name));
+    }
+    for (const auto& [pragma, depth] : stacks_) {
+      // HIP's own headers do this.
+      if (pragma == "diagnostic " && depth > 0) {
+        preamble_.set_pushes_diagnostics(true);
+        continue;
+      }
+      if (depth != 0) return refusal("the headers leave a #pragma open: " + std::string(pragma));
+    }
+    const Findings& findings = declarations_.findings();
+    if (findings.lambda_in_namespace) return refusal("a header has a lambda outside any function");
+    for (const std::string_view name : findings.inline_device_variables)
+      preamble_.add_inline_device_variables(std::string(name));
+    for (const std::string& header : headers_) preamble_.add_headers(header);
+    for (const std::string_view name : findings.two_sided)
+      preamble_.add_two_sided(std::string(name));
+    for (const std::string_view name : findings.unmangled)
+      preamble_.add_unmangled(std::string(name));
+    for (const std::string_view name : findings.classes_with_private_members)
+      preamble_.add_classes(std::string(name));
+    return std::move(preamble_);
+  }
+
+ private:
+  [[nodiscard]] absl::Status notGuarded() const { return refusal(file_ + " has no include guard"); }
+
+  absl::Status readDirective(std::string_view line) {
+    const size_t space = std::min(line.find(' '), line.size() - 1);
+    const std::string_view rest = line.substr(space + 1);
+    if (line.starts_with("#pragma")) return second_pass_ ? notGuarded() : readPragma(rest);
+    if (line.starts_with("#define ") || line.starts_with("#undef ")) {
+      (second_pass_ ? redefined_ : macros_)[identifierAt(rest)] = line[1] == 'd' ? rest : "";
+      if (file_.starts_with('<')) preamble_.mutable_predefined()->append(line) += '\n';
+      return absl::OkStatus();
+    }
+    // # 12 "name" 1 3
+    const size_t open = line.find('"');
+    const size_t close = line.rfind('"');
+    if (space != 1 || open == close ||
+        !absl::CUnescape(std::string(line.substr(open + 1, close - open - 1)), &file_)) {
+      return refusal("the headers have " + std::string(line));
+    }
+    const std::string_view flags = line.substr(close);
+    in_system_header_ = flags.find('3') != kNone;
+    if (flags.find('1') != kNone && !file_.starts_with('<') && !file_.starts_with(ours_))
+      headers_.insert(file_);
+    return absl::OkStatus();
+  }
+
+  absl::Status readPragma(std::string_view pragma) {
+    const auto* stack = std::ranges::find_if(
+        kStackPragmas, [&](std::string_view start) { return pragma.starts_with(start); });
+    // Within it, any function may be for both sides.
+    const bool hides_sides = !in_system_header_ && pragma.starts_with(kStackPragmas.back());
+    if (stack == kStackPragmas.end() ? !startsWithAny(pragma, kKeptPragmas) : hides_sides)
+      return refusal(file_ + " has #pragma " + std::string(pragma));
+    if (stack == kStackPragmas.end()) return absl::OkStatus();
+    const std::string_view verb = identifierAt(pragma.substr(stack->size()));
+    stacks_[stack->substr(stack->find(' ') + 1)] +=
+        static_cast<int>(verb == "push" || verb == "begin") -
+        static_cast<int>(verb == "pop" || verb == "end");
+    return absl::OkStatus();
+  }
+
+  std::string_view ours_;
+  cache::Preamble preamble_;
+  DeclarationReader declarations_;
+  std::set<std::string> headers_;
+  // By their names. An undefined one is empty.
+  std::unordered_map<std::string_view, std::string_view> macros_;
+  std::unordered_map<std::string_view, std::string_view> redefined_;
+  std::map<std::string_view, int> stacks_;
+  std::string file_;
+  bool in_system_header_ = false;
+  bool second_pass_ = false;
+};
+
+}  // namespace
+
+absl::StatusOr<cache::Preamble> survey(std::string_view preprocessed, std::string_view ours) {
+  Surveyor surveyor(ours);
+  if (absl::Status status = surveyor.read(preprocessed); !status.ok()) return status;
+  return std::move(surveyor).sumUp();
+}
+
+bool asksForFileNames(std::string_view text) {
+  constexpr std::array kWords = {"__builtin_FILE", "source_location", "annotate(", "annotate__",
+                                 "__builtin_dump_struct"};
+  return std::ranges::any_of(kWords, [&](const char* word) { return text.find(word) != kNone; });
+}
+
+int countOf(std::string_view word, std::string_view text) {
+  int count = 0;
+  for (size_t at = text.find(word); at != std::string_view::npos; at = text.find(word, at + 1))
+    ++count;
+  return count;
+}
+
+bool isRenamedByPrecompiling(std::string_view header) {
+  return !header.starts_with('/') || header.find("/./") != kNone || header.find("//") != kNone;
+}
+
+}  // namespace passmill::launcher

@@ -1,0 +1,26 @@
+// What the preprocessor's output shows of a prefix. Its input is the prefix, kSecondPass, and the
+// prefix again, since a source that uses precompiled headers still runs its own directives.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include "cache/launcher.pb.h"
+#include "client/launcher/command.h"
+
+namespace passmill::launcher {
+
+inline constexpr std::string_view kSecondPass = "passmill_second_pass";
+
+// `preprocessed` is from -E -dD. The result has what that shows, or says
+// why precompiling would change something. Files whose names start with `ours` are left out.
+absl::StatusOr<cache::Preamble> survey(std::string_view preprocessed, std::string_view ours);
+
+// Whether the text can ask for the name of a header later than it is read.
+bool asksForFileNames(std::string_view text);
+
+int countOf(std::string_view word, std::string_view text);
+
+// A precompiled header knows its files by their full paths, without "." in them.
+bool isRenamedByPrecompiling(std::string_view header);
+
+}  // namespace passmill::launcher
