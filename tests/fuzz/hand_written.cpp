@@ -12,6 +12,11 @@
 #include "client/launcher/drivers/nvcc.h"
 #include "client/launcher/drivers/nvcc_dependencies.h"
 #include "client/launcher/drivers/nvcc_host.h"
+#include "client/launcher/preamble/dependencies.h"
+#include "client/launcher/preamble/directives.h"
+#include "client/launcher/preamble/ir_order.h"
+#include "client/launcher/preamble/survey.h"
+#include "client/launcher/preamble/symbols.h"
 #include "server/access/token_file.h"
 #include "server/settings/config_file.h"
 #include "storage/redis/address.h"
@@ -95,6 +100,13 @@ void fuzz(std::string_view input) {
   (void)launcher::splitShellLine(input, {"A=b"});
   (void)launcher::splitWords(input);
   (void)launcher::rewrapClangRules(input);
+  (void)launcher::leadingDirectives(input);
+  auto preamble = launcher::survey(input, "/work").value_or(passmill::cache::Preamble());
+  preamble.add_two_sided("f");
+  launcher::addDependencies(input, "/marks/", preamble);
+  (void)launcher::plainRules(input, "./a.cu", {}, preamble, /*phony_targets=*/true);
+  (void)launcher::suspectsIn(input, preamble);
+  require(launcher::compareIr(input, input).value_or(launcher::Command()).empty());
   (void)launcher::replaceSection(input, "placeholder", "contents");
   launcher::DependencyList({}).add(input);
   require(launcher::hostCodeOf(input).seen.size() <= input.size());

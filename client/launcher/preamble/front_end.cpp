@@ -57,21 +57,23 @@ class FrontEnd {
   void look() {
     ready_.reset();
     candidates_.clear();
-    // After a costly refusal, the next try leaves out all the project's headers, and then all.
-    bool without_quotes = false;
+    // After a costly refusal, the next try ends before the project's last headers, and the one
+    // after that is the empty prefix.
+    bool before_project = false;
     bool only_empty = false;
     for (const Prefix& prefix : std::views::reverse(prefixes_)) {
       std::optional<Ready> found = target_.find(prefix);
       if (found && !found->preamble.refusal().empty()) {
         note_ = "not used: " + found->preamble.refusal();
-        (prefix.quotes ? without_quotes : only_empty) |= found->preamble.costly();
+        (prefix.endsInProject() ? before_project : only_empty) |= found->preamble.costly();
       } else if (const std::string why = found ? whyUnfit(prefix, found->preamble, line_) : "";
                  !why.empty()) {
         note_ = "not used: " + why;
       } else if (found && target_.linkFile(found->preamble, link())) {
         ready_ = std::move(found);
         return;
-      } else if (!(without_quotes && prefix.quotes) && (!only_empty || prefix.items.empty())) {
+      } else if (!(before_project && prefix.endsInProject()) &&
+                 (!only_empty || prefix.items.empty())) {
         candidates_.insert(candidates_.begin(), &prefix);
       }
     }

@@ -66,10 +66,12 @@ bool canMove(const Directive& directive) {
 
 bool mentionsKernels(std::string_view text) {
   constexpr std::string_view kKernel = "__global__";
-  size_t at = text.find(kKernel);
-  while (at != std::string::npos && text.substr(0, at).ends_with("define "))
-    at = text.find(kKernel, at + 1);
-  return at != std::string::npos;
+  for (size_t at = text.find(kKernel); at != std::string::npos; at = text.find(kKernel, at + 1)) {
+    const size_t line = text.rfind('\n', at) + 1;
+    // Not in a macro or a comment.
+    if (text.substr(line, at - line).find_first_of("#/*") == std::string::npos) return true;
+  }
+  return false;
 }
 
 // Takes `#pragma once` and an include guard off the start. Returns the guard's macro, if any.
@@ -93,6 +95,10 @@ std::string takeGuard(std::span<const Directive>& rest) {
 std::string Prefix::text() const { return absl::StrJoin(items, ""); }
 
 uint64_t Prefix::id() const { return partition::stableHash(folder + '\n' + text()); }
+
+bool Prefix::endsInProject() const {
+  return !items.empty() && absl::StrContains(items.back(), "#include \"");
+}
 
 struct PrefixFinder::Include {
   std::string item;
@@ -141,7 +147,6 @@ std::optional<PrefixFinder::Include> PrefixFinder::resolve(const std::string& op
   }
   const std::string name = operand.substr(1, operand.size() - 2);
   const auto including = [](const std::string& header) { return "#include " + header + '\n'; };
-  prefix.quotes |= quoted;
   if (name.starts_with('/')) return Include{including(operand), isFile(name) ? name : ""};
 
   const std::string folder = folderOf(includer);

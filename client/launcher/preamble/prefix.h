@@ -32,8 +32,6 @@ struct Prefix {
   std::vector<std::string> items;
   // A relative path. Empty if any folder without headers will do.
   std::string folder;
-  // Whether an item names a header in quotes, as projects name their own.
-  bool quotes = false;
   // The names in quotes that are left to the search path.
   std::vector<std::string> searched;
 
@@ -44,6 +42,8 @@ struct Prefix {
 
   [[nodiscard]] std::string text() const;
   [[nodiscard]] uint64_t id() const;
+  // Whether its last header is named in quotes, as projects name their own.
+  [[nodiscard]] bool endsInProject() const;
 };
 
 // Reads each file once, however many sources it is asked about.
