@@ -9,6 +9,8 @@
 #include <llvm/Analysis/LoopPass.h>
 #include <llvm/Analysis/RuntimeLibcallInfo.h>
 #include <llvm/Analysis/TargetLibraryInfo.h>
+#include <llvm/CodeGen/Passes.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/MC/TargetRegistry.h>
@@ -81,10 +83,17 @@ struct LoopMarker : Marker<LoopPass> {
   }
 };
 
+bool describesVariables(const Module& module) {
+  return any_of(module, [](const Function& function) {
+    return any_of(instructions(function), std::mem_fn(&Instruction::hasDbgRecords));
+  });
+}
+
 class TimedPassManager : public legacy::PassManager {
  public:
-  explicit TimedPassManager(const JobContext& job)
-      : watch_(job.watch),
+  TimedPassManager(const Module& module, const JobContext& job)
+      : module_(module),
+        watch_(job.watch),
         printer_(job.printer),
         last_row_(watch_.row(Stage::kCodegen, "build-pipeline")) {}
 
@@ -93,6 +102,12 @@ class TimedPassManager : public legacy::PassManager {
     if (pass->getAsImmutablePass() == nullptr) {
       const PassInfo* info = Pass::lookupPassInfo(pass->getPassID());
       const StringRef name = info ? info->getPassArgument() : pass->getPassName();
+      // With line tables alone it has nothing to track, yet takes a tenth of a large kernel's time.
+      if (pass->getPassID() == &LiveDebugValuesID && !printer_.wants(name) &&
+          !describesVariables(module_)) {
+        delete pass;
+        return;
+      }
       addMarkerFor(*pass, name);
       if (printer_.wants(name)) {
         printing = pass->createPrinterPass(printer_, IrPrinter::heading(";", name));
@@ -118,6 +133,7 @@ class TimedPassManager : public legacy::PassManager {
     last_kind_ = pass.getPassKind();
   }
 
+  const Module& module_;
   Stopwatch& watch_;
   IrPrinter& printer_;
   Stopwatch::RowId last_row_;
@@ -173,7 +189,7 @@ Expected<std::string> runCodegen(Module& module, TargetMachine& machine, CodeGen
   guardAssembler(machine.getTarget());
   BoundedStream out(job.limits.output_bytes());
   {
-    TimedPassManager passes(job);
+    TimedPassManager passes(module, job);
     passes.add(new TargetLibraryInfoWrapperPass(module.getTargetTriple()));
     passes.add(new RuntimeLibraryInfoWrapper(module.getTargetTriple()));
     if (machine.addPassesToEmitFile(passes, out, nullptr, type)) {

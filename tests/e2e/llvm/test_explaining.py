@@ -4,6 +4,7 @@ import grpc
 import pytest
 
 from harness.api import pb
+from harness.inputs import SOURCES, run_front_end
 from harness.modules import AMD_SAXPY, EXAMPLES, NVIDIA_SAXPY, kernel
 from harness.requirements import require_cuda
 
@@ -109,3 +110,12 @@ def test_the_ptx_of_a_split_module_comes_with_its_cubin(compiler, inputs):
     assert (ptx.count(".version 8.0"), ptx.count(".entry ")) == (1, len(kept.kernels))
     request.options.ptx_version = 79
     assert "PTX 7.9" in compiler.api().compile(request).results[0].diagnostics[0].message
+
+
+@pytest.mark.parametrize(("flag", "tracked"), [("-gline-tables-only", False), ("-g", True)])
+def test_variables_are_tracked_only_if_the_module_describes_any(compiler, folder, flag, tracked):
+    module = run_front_end(SOURCES / "matmul.cu", "gfx942", folder / "matmul.bc", flag)
+    usual = compiler(module, "gfx942", "--no-cache")
+    assert any(row["name"] == "livedebugvalues" for row in usual.passes) == tracked
+    printing = compiler(module, "gfx942", "--print-after", "livedebugvalues")
+    assert "Machine code" in printing.printed_ir and printing.bytes == usual.bytes
