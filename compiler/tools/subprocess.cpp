@@ -2,27 +2,36 @@
 
 #include <unistd.h>
 
-#include "compiler/tools/memory_file.h"
 #include "support/files.h"
 
 namespace passmill::compiler {
 
-llvm::Expected<ToolRun> runTool(std::vector<std::string> arguments, std::atomic<int>& running_pid) {
+llvm::Expected<RunningTool> RunningTool::start(ProcessSpec spec) {
   auto log = MemoryFile::create();
   if (!log) return log.takeError();
-  const ProcessSpec spec{.arguments = std::move(arguments),
-                         .descriptors = {{STDOUT_FILENO, log->fd()}, {STDERR_FILENO, log->fd()}},
-                         .stop_with_thread = true};
-  Process tool = Process::start(spec);
-  if (!tool) {
+  spec.descriptors[STDOUT_FILENO] = spec.descriptors[STDERR_FILENO] = log->fd();
+  spec.stop_with_thread = true;
+  Process process = Process::start(spec);
+  if (!process) {
     return llvm::createStringError("cannot run " + spec.arguments.front() + ": " + lastError());
   }
-  running_pid = tool.id();
+  return RunningTool(std::move(*log), std::move(process));
+}
+
+llvm::Expected<ToolRun> RunningTool::wait(std::atomic<int>& running_pid) {
+  running_pid = process_.id();
   ToolRun run;
-  run.status = tool.wait();
+  run.status = process_.wait();
   running_pid = 0;
-  if (llvm::Error error = log->read().moveInto(run.log)) return error;
+  if (llvm::Error error = log_.read().moveInto(run.log)) return error;
   return run;
+}
+
+llvm::Expected<ToolRun> runTool(std::vector<std::string> arguments) {
+  auto tool = RunningTool::start({.arguments = std::move(arguments)});
+  if (!tool) return tool.takeError();
+  std::atomic<int> pid;
+  return tool->wait(pid);
 }
 
 }  // namespace passmill::compiler

@@ -4,8 +4,10 @@
 
 #include <atomic>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "compiler/tools/memory_file.h"
 #include "support/process.h"
 
 namespace passmill::compiler {
@@ -16,8 +18,24 @@ struct ToolRun {
   std::string log;
 };
 
-// Runs a program and waits for it. It dies if this process does.
-// `running_pid` holds its id meanwhile.
-llvm::Expected<ToolRun> runTool(std::vector<std::string> arguments, std::atomic<int>& running_pid);
+// A program whose messages are kept. It dies if this process does. In the sandbox, which forbids
+// signals, destroying this waits for it to end.
+class RunningTool {
+ public:
+  static llvm::Expected<RunningTool> start(ProcessSpec spec);
+
+  // `running_pid` holds its id meanwhile.
+  llvm::Expected<ToolRun> wait(std::atomic<int>& running_pid);
+
+ private:
+  RunningTool(MemoryFile log, Process process)
+      : log_(std::move(log)), process_(std::move(process)) {}
+
+  MemoryFile log_;
+  Process process_;
+};
+
+// Starts a program and waits for it.
+llvm::Expected<ToolRun> runTool(std::vector<std::string> arguments);
 
 }  // namespace passmill::compiler

@@ -35,15 +35,18 @@ constexpr uint64_t kFirstAbiRights = (LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1;
 constexpr const char* kLoaderCache = "/etc/ld.so.cache";
 constexpr std::array kLibraryFolders = {"/lib64", "/usr/lib64", "/lib/" PASSMILL_MULTIARCH,
                                         "/usr/lib/" PASSMILL_MULTIARCH};
+// The C library uses huge pages for a program's heap only if it can read these.
+constexpr std::array kHugePageFacts = {"/sys/kernel/mm/transparent_hugepage/enabled",
+                                       "/sys/kernel/mm/transparent_hugepage/hpage_pmd_size"};
 
 // A name that this architecture lacks is skipped.
 constexpr std::array kAllowedCalls = {
     // Descriptors that the process holds, and memory files.
     "close", "dup", "dup2", "dup3", "fstat", "fstatfs", "ftruncate", "lseek", "memfd_create",
-    "pread64", "pwrite64", "read", "readv", "recvfrom", "sendto", "write", "writev",
+    "pipe2", "pread64", "pwrite64", "read", "readv", "recvfrom", "sendto", "write", "writev",
     // The loader and the C library look at paths.
-    "access", "faccessat", "faccessat2", "getcwd", "lstat", "newfstatat", "readlink", "readlinkat",
-    "stat", "statx",
+    "access", "chdir", "faccessat", "faccessat2", "getcwd", "lstat", "newfstatat", "readlink",
+    "readlinkat", "stat", "statx",
     // Landlock keeps these to the scratch folder.
     "rename", "renameat", "unlink", "unlinkat",
     // Memory.
@@ -75,6 +78,7 @@ UniqueFd makeRuleset(Sandbox::For user, std::span<const fs::path> programs,
       {scratch_folder, LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE |
                            LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_REMOVE_FILE}};
   for (const fs::path& program : programs) rights[program] = rights[kLoaderCache] = kRun;
+  for (const char* file : kHugePageFacts) rights[file] = LANDLOCK_ACCESS_FS_READ_FILE;
   if (user == Sandbox::For::kWorker && !programs.empty()) {
     for (const char* folder : kLibraryFolders) rights[folder] = kRun;
   }

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 from harness.api import Api
-from harness.daemon import wait_for
+from harness.daemon import children_of, wait_for
 from harness.requirements import require_tools_for
 
 
@@ -116,5 +116,11 @@ class Compiler:
 
 def is_waiting_for_a_job(pid):
     status = Path(f"/proc/{pid}/status").read_text()
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text()
-    return "Seccomp:\t2" in status and "State:\tS" in status and not children
+    runs_no_tool = children_of(pid) == spare_ptxas_of(pid)
+    return "Seccomp:\t2" in status and "State:\tS" in status and runs_no_tool
+
+
+def spare_ptxas_of(worker):
+    """It alone works in the folder of the worker's descriptors."""
+    places = {child: os.path.realpath(f"/proc/{child}/cwd") for child in children_of(worker)}
+    return [child for child, place in places.items() if place == f"/proc/{worker}/fd"]

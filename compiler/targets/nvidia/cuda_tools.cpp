@@ -28,7 +28,7 @@ CudaTools::CudaTools(ToolFiles& files)
 
 bool CudaTools::hasLibdevice() const { return bitcode_.has(kLibrary); }
 
-const Ptxas& CudaTools::ptxas() {
+Ptxas& CudaTools::ptxas() {
   if (!ptxas_) ptxas_.emplace(ptxas_path_);
   return *ptxas_;
 }

@@ -23,7 +23,7 @@ class CudaTools {
   [[nodiscard]] bool hasLibdevice() const;
 
   // The first call runs the program, to ask what it supports.
-  const Ptxas& ptxas();
+  Ptxas& ptxas();
 
   // Defines what the module needs of libdevice.
   llvm::Error linkLibdevice(llvm::Module& module, const v1::Options& options);

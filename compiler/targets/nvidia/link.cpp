@@ -18,7 +18,7 @@ namespace {
 // With threads, ptxas holds every function at once, in about 100 times their size.
 constexpr size_t kMaxThreadedPtxBytes = size_t{2} << 20;
 
-Expected<Binary> assemble(StringRef ptx, bool joined, const Target& target, const Ptxas& ptxas,
+Expected<Binary> assemble(StringRef ptx, bool joined, const Target& target, Ptxas& ptxas,
                           const JobContext& job) {
   if (!ptxas.usable()) {
     return compileError("a cubin needs ptxas (" + ptxas.status() + "): " + kInstallAdvice +
@@ -54,7 +54,7 @@ KernelFacts entriesOf(StringRef ptx) {
 
 }  // namespace
 
-Expected<Binary> linkPtx(ArrayRef<StringRef> objects, const Target& target, const Ptxas& ptxas,
+Expected<Binary> linkPtx(ArrayRef<StringRef> objects, const Target& target, Ptxas& ptxas,
                          const JobContext& job) {
   const bool several = objects.size() > 1;
   std::string joined;

@@ -8,6 +8,6 @@ namespace passmill::compiler::nvidia {
 
 // See Backend::link.
 llvm::Expected<Binary> linkPtx(llvm::ArrayRef<llvm::StringRef> objects, const Target& target,
-                               const Ptxas& ptxas, const JobContext& job);
+                               Ptxas& ptxas, const JobContext& job);
 
 }  // namespace passmill::compiler::nvidia

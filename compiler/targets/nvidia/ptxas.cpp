@@ -9,8 +9,6 @@
 #include "compiler/targets/nvidia/chip.h"
 #include "compiler/targets/nvidia/ptx_text.h"
 #include "compiler/targets/nvidia/resolve/names.h"
-#include "compiler/tools/memory_file.h"
-#include "compiler/tools/subprocess.h"
 #include "support/text.h"
 
 namespace passmill::compiler::nvidia {
@@ -86,8 +84,7 @@ bool hasPtxasOption(const v1::Options& options, StringRef name) {
 
 Ptxas::Ptxas(std::string path) : path_(std::move(path)) {
   if (path_.empty()) return;
-  std::atomic<int> pid;
-  auto version = runTool({path_, "--version"}, pid);
+  auto version = runTool({path_, "--version"});
   if (!version) {
     status_ = toString(version.takeError());
     return;
@@ -100,8 +97,7 @@ Ptxas::Ptxas(std::string path) : path_(std::move(path)) {
     status_ = path_ + " is not the ptxas of CUDA 11 or newer";
     return;
   }
-  const std::string help =
-      expectedToOptional(runTool({path_, "--help"}, pid)).value_or(ToolRun{}).log;
+  const std::string help = expectedToOptional(runTool({path_, "--help"})).value_or(ToolRun{}).log;
   for (const StringRef word : split(help, '\'')) {
     if (word.starts_with("sm_") && !word.contains(' ')) chips_.insert(word);
   }
@@ -111,15 +107,11 @@ Ptxas::Ptxas(std::string path) : path_(std::move(path)) {
 }
 
 Expected<Binary> Ptxas::assemble(StringRef ptx, std::vector<std::string> flags,
-                                 const JobContext& job) const {
+                                 const JobContext& job) {
   job.watch.start(Stage::kAssemble, "ptxas");
-  auto input = MemoryFile::create(ptx);
-  if (!input) return input.takeError();
-  auto output = MemoryFile::create();
-  if (!output) return output.takeError();
-  flags.insert(flags.begin(), path_);
-  flags.insert(flags.end(), {"-v", "--gpu-name", job.target, input->path(), "-o", output->path()});
-  auto run = runTool(std::move(flags), job.watch.breadcrumb().child_pid);
+  flags.insert(flags.begin(), std::filesystem::absolute(path_));
+  flags.insert(flags.end(), {"-v", "--gpu-name", job.target});
+  auto run = runner_.run(flags, ptx, job.watch.breadcrumb().child_pid);
   if (!run) return run.takeError();
 
   if (run->status.signal != 0) {
@@ -133,9 +125,8 @@ Expected<Binary> Ptxas::assemble(StringRef ptx, std::vector<std::string> flags,
   reportProblems(run->log, ptx, job.diagnostics);
   PASSMILL_TRY(job.diagnostics.failIfReported());
   if (!run->status.ok()) return compileError("ptxas failed: " + StringRef(run->log).trim());
-  Expected<std::string> cubin = output->read();
-  if (!cubin) return cubin.takeError();
-  return Binary{.bytes = std::move(*cubin), .kernels = readResources(run->log, Chip(job.target))};
+  return Binary{.bytes = std::move(run->cubin),
+                .kernels = readResources(run->log, Chip(job.target))};
 }
 
 }  // namespace passmill::compiler::nvidia

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "compiler/targets/backend.h"
+#include "compiler/targets/nvidia/ptxas_runner.h"
 
 namespace passmill::compiler::nvidia {
 
@@ -27,7 +28,7 @@ class Ptxas {
 
   // Returns the cubin and its kernels' resources, and reports ptxas's warnings.
   llvm::Expected<Binary> assemble(llvm::StringRef ptx, std::vector<std::string> flags,
-                                  const JobContext& job) const;
+                                  const JobContext& job);
 
  private:
   std::string path_;
@@ -35,6 +36,7 @@ class Ptxas {
   llvm::StringSet<> chips_;
   unsigned ptx_version_ = 0;
   bool can_use_threads_ = false;
+  PtxasRunner runner_;
 };
 
 // Whether a resolved request has the option of this name, which is given without its dashes.

@@ -1,0 +1,105 @@
+// ptxas sets itself up for its flags, and only then reads its input. So a spare is started with the
+// last run's flags, and waits at a pipe. But ptxas opens its input a second time at the end, and
+// then needs a regular file. So the input's name is a descriptor of the worker, which can change:
+//
+//   1. The spare starts in the folder /proc/WORKER/fd, with the input 250, which is the pipe.
+//   2. The PTX comes. A memory file with it becomes descriptor 250.
+//   3. The PTX goes into the pipe too. Whichever of the two the spare opens has all of it.
+//
+// Any other run starts in /proc/self/fd, with the memory file as its own descriptor 250. The
+// arguments are then the same, which matters since a cubin with debug information records them.
+// Errors come only from such a run: if the spare fails, for whatever reason, ptxas runs anew.
+#include "compiler/targets/nvidia/ptxas_runner.h"
+
+#include <fcntl.h>
+
+#include <array>
+
+namespace passmill::compiler::nvidia {
+namespace {
+
+using namespace llvm;
+
+constexpr const char* kOwnDescriptors = "/proc/self/fd";
+// Far above any that the worker opens.
+constexpr int kInputFd = 250;
+constexpr int kOutputFd = 251;
+// What a pipe holds. With more PTX than this, the start-up matters little.
+constexpr size_t kMaxSpareInputBytes = size_t{64} << 10;
+
+}  // namespace
+
+Expected<PtxasRunner::Run> PtxasRunner::run(const Command& command, StringRef ptx,
+                                            std::atomic<int>& running_pid) {
+  if (ptx.size() > kMaxSpareInputBytes) return runAnew(command, ptx, running_pid);
+
+  std::optional<Run> by_spare;
+  if (spare_ && spare_->command == command)
+    by_spare = runSpare(*std::exchange(spare_, std::nullopt), ptx, running_pid);
+  Expected<Run> run = by_spare ? std::move(*by_spare) : runAnew(command, ptx, running_pid);
+  // Jobs that take turns between chips would otherwise waste a spare each.
+  if (std::exchange(last_command_, command) == command) startSpare(command);
+  return run;
+}
+
+Expected<PtxasRunner::Started> PtxasRunner::start(Command command, ProcessSpec spec) {
+  auto output = MemoryFile::create();
+  if (!output) return output.takeError();
+  spec.arguments = std::move(command);
+  spec.arguments.insert(
+      spec.arguments.end(),
+      {std::to_string(kInputFd), "-o", kOwnDescriptors + ("/" + std::to_string(kOutputFd))});
+  spec.descriptors[kOutputFd] = output->fd();
+  auto tool = RunningTool::start(std::move(spec));
+  if (!tool) return tool.takeError();
+  return Started{std::move(*tool), std::move(*output)};
+}
+
+Expected<PtxasRunner::Run> PtxasRunner::Started::wait(std::atomic<int>& running_pid) {
+  Expected<ToolRun> run = tool.wait(running_pid);
+  if (!run) return run.takeError();
+  Expected<std::string> cubin = output.read();
+  if (!cubin) return cubin.takeError();
+  return Run{std::move(*run), std::move(*cubin)};
+}
+
+Expected<PtxasRunner::Run> PtxasRunner::runAnew(const Command& command, StringRef ptx,
+                                                std::atomic<int>& running_pid) {
+  auto input = MemoryFile::create(ptx);
+  if (!input) return input.takeError();
+  auto started =
+      start(command,
+            {.arguments = {}, .folder = kOwnDescriptors, .descriptors = {{kInputFd, input->fd()}}});
+  if (!started) return started.takeError();
+  return started->wait(running_pid);
+}
+
+void PtxasRunner::startSpare(const Command& command) {
+  spare_.reset();
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) return;
+  UniqueFd read_end(ends[0]);
+  UniqueFd write_end(ends[1]);
+  UniqueFd input(dup3(read_end.get(), kInputFd, O_CLOEXEC));
+  std::error_code error;
+  const std::filesystem::path folder = std::filesystem::canonical(kOwnDescriptors, error);
+  if (!input || error) return;
+  if (auto started = expectedToOptional(start(command, {.arguments = {}, .folder = folder}))) {
+    spare_.emplace(command, std::move(*started), std::move(input), std::move(read_end),
+                   std::move(write_end));
+  }
+}
+
+std::optional<PtxasRunner::Run> PtxasRunner::runSpare(Spare spare, StringRef ptx,
+                                                      std::atomic<int>& running_pid) {
+  const std::optional<MemoryFile> file = expectedToOptional(MemoryFile::create(ptx));
+  if (!file || dup3(file->fd(), spare.input.get(), O_CLOEXEC) < 0 ||
+      write(spare.write_end.get(), ptx.data(), ptx.size()) != std::ssize(ptx)) {
+    return std::nullopt;
+  }
+  spare.write_end = UniqueFd();
+  std::optional<Run> run = expectedToOptional(spare.started.wait(running_pid));
+  return run && run->status.ok() ? std::move(run) : std::nullopt;
+}
+
+}  // namespace passmill::compiler::nvidia

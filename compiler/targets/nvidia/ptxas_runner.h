@@ -1,0 +1,58 @@
+// Runs ptxas, and keeps a spare one waiting for the next input. Half of a small run is start-up,
+// which the spare has behind it.
+#pragma once
+
+#include <llvm/ADT/StringRef.h>
+
+#include <optional>
+
+#include "compiler/tools/subprocess.h"
+
+namespace passmill::compiler::nvidia {
+
+// A process may have only one, since its spare takes a descriptor of a fixed number.
+class PtxasRunner {
+ public:
+  // The program's absolute path and its flags, without the input and the output.
+  using Command = std::vector<std::string>;
+
+  struct Run : ToolRun {
+    std::string cubin;
+  };
+
+  // `running_pid` holds the id of the process meanwhile.
+  llvm::Expected<Run> run(const Command& command, llvm::StringRef ptx,
+                          std::atomic<int>& running_pid);
+
+ private:
+  struct Started {
+    RunningTool tool;
+    MemoryFile output;
+
+    llvm::Expected<Run> wait(std::atomic<int>& running_pid);
+  };
+
+  struct Spare {
+    Command command;
+    // Destroyed after the pipe, at whose end ptxas stops. The sandbox forbids killing it.
+    Started started;
+    // What ptxas opens as its input.
+    UniqueFd input;
+    // Ours keeps what is written there, even before ptxas has opened the pipe.
+    UniqueFd read_end;
+    UniqueFd write_end;
+  };
+
+  static llvm::Expected<Started> start(Command command, ProcessSpec spec);
+  static llvm::Expected<Run> runAnew(const Command& command, llvm::StringRef ptx,
+                                     std::atomic<int>& running_pid);
+  // Nothing, unless it made a cubin.
+  static std::optional<Run> runSpare(Spare spare, llvm::StringRef ptx,
+                                     std::atomic<int>& running_pid);
+  void startSpare(const Command& command);
+
+  Command last_command_;
+  std::optional<Spare> spare_;
+};
+
+}  // namespace passmill::compiler::nvidia
