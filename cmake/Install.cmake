@@ -27,7 +27,8 @@ endif()
 
 if(PASSMILL_BUILD_COMPILER)
   set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME server)
-  install(TARGETS passmilld passmill-worker)
+  install(TARGETS passmilld)
+  install(PROGRAMS ${PASSMILL_TUNED_WORKER} TYPE BIN)
   install(FILES LICENSE DESTINATION ${share}/doc/passmill-server RENAME copyright)
   install(FILES deploy/systemd/passmilld.service DESTINATION lib/systemd/system)
   # What scripts/setup fetched. NVIDIA's licence does not let ptxas be passed on in the same way.

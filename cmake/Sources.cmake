@@ -4,3 +4,12 @@ function(passmill_sources out)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${ARGN})
   set(${out} ${sources} PARENT_SCOPE)
 endfunction()
+
+# Precompiles these headers for the target's sources. Most of a file's time otherwise goes into
+# reading them.
+function(passmill_precompile target)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+    target_precompile_headers(${target} PRIVATE ${ARGN})
+    target_compile_options(${target} PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
+  endif()
+endfunction()

@@ -38,7 +38,8 @@ find_package(CLI11 REQUIRED CONFIG)
 find_package(mimalloc REQUIRED CONFIG)
 
 # LLVM is linked statically: compiles run about 5% faster, a worker starts in a few milliseconds,
-# and the worker's build ID then covers all of the compiler. lld initializes every back end.
+# and the worker's build ID then covers all of the compiler. The linker takes only the back ends
+# that a vendor initializes.
 llvm_map_components_to_libnames(llvm_archives ${LLVM_TARGETS_TO_BUILD}
   asmparser bitreader bitwriter dtlto frontendopenmp irreader linker lto option passes)
 
@@ -48,8 +49,7 @@ passmill_list_vendors(mlir_vendors.def ${mlir_folders_vendors})
 passmill_sources(mlir_sources mlir ${mlir_folders})
 add_library(passmill_mlir OBJECT ${mlir_sources})
 target_include_directories(passmill_mlir SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
-target_precompile_headers(passmill_mlir PRIVATE <compiler/mlir/dialects.h>)
-target_compile_options(passmill_mlir PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
+passmill_precompile(passmill_mlir <compiler/mlir/dialects.h>)
 target_link_libraries(passmill_mlir PRIVATE passmill_support)
 # Their imported targets ask for the shared LLVM, too. The linker takes only what is used.
 file(GLOB mlir_archives ${LLVM_LIBRARY_DIR}/libMLIR*.a)
@@ -62,6 +62,9 @@ list(REMOVE_ITEM sources ${mlir_sources} ${resolve_sources})
 add_library(passmill_compiler STATIC ${sources} targets/vendor.cpp)
 target_include_directories(passmill_compiler SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS})
 target_link_libraries(passmill_compiler PUBLIC passmill_worker_protocol passmill_partition PRIVATE passmill_mlir)
+passmill_precompile(passmill_compiler <filesystem> <llvm/ADT/StringExtras.h> <llvm/IR/DebugInfoMetadata.h>
+  <llvm/IR/IRBuilder.h> <llvm/IR/IntrinsicInst.h> <llvm/IR/Module.h> <llvm/IR/PassManager.h>
+  <llvm/Target/TargetMachine.h> <worker/worker.pb.h>)
 foreach(folder IN LISTS vendor_folders)
   include(${folder}/vendor.cmake OPTIONAL)
 endforeach()
@@ -76,13 +79,19 @@ target_link_libraries(passmill_static_compiler INTERFACE
 target_link_options(passmill_static_compiler INTERFACE -no-pie)
 
 passmill_sources(sources worker)
-list(REMOVE_ITEM sources worker/frame.cpp worker/sandbox.cpp)
+list(REMOVE_ITEM sources worker/frame.cpp worker/heap.cpp worker/sandbox.cpp)
 add_executable(passmill-worker ${sources})
 if(NOT PASSMILL_SANITIZE)
+  target_sources(passmill-worker PRIVATE worker/heap.cpp)
   target_link_libraries(passmill-worker PRIVATE mimalloc)
 endif()
 target_link_libraries(passmill-worker PRIVATE
   passmill_static_compiler passmill_sandbox CLI11::CLI11)
+if(NOT PASSMILL_SANITIZE)
+  include(${PROJECT_SOURCE_DIR}/cmake/Tuning.cmake)
+  passmill_tune(tuned_worker passmill-worker ${CMAKE_CURRENT_SOURCE_DIR}/worker/profile.xz)
+  set(PASSMILL_TUNED_WORKER ${tuned_worker} PARENT_SCOPE)
+endif()
 
 # It has all of upstream's dialects and passes, so it takes them from the shared libraries, which
 # keeps it small and quick to link. It is not packaged, since the server would then need them too.

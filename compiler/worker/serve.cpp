@@ -10,8 +10,10 @@
 
 #include "compiler/worker/fatal_errors.h"
 #include "compiler/worker/frame.h"
+#include "compiler/worker/hot_code.h"
 #include "compiler/worker/sandbox.h"
 #include "support/files.h"
+#include "support/process.h"
 #include "support/text.h"
 
 namespace passmill::compiler {
@@ -64,8 +66,12 @@ int serve() {
   worker::setResourceLimit(RLIMIT_CORE, 0);
   worker::limitResources(setup.limits().output_bytes());
   worker::volunteerForOomKiller();
+  moveHotCodeToHugePages();
   catchFatalErrors(OnAbort::kExit);
   setenv("TMPDIR", setup.scratch_folder().c_str(), 1);
+  // For ptxas, which otherwise spends half of a short run on page faults.
+  std::string tunables = std::string(kKeepFreedMemory) + ":glibc.malloc.hugetlb=1";
+  putenv(tunables.data());
   const Backends backends(ToolFiles({setup.vendor_files().begin(), setup.vendor_files().end()}));
   const std::string sandbox_error = enterSandbox(backends.programs(), setup.scratch_folder());
   if (!send(introduce(backends, sandbox_error))) return 1;

@@ -8,6 +8,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 # The sanitizer builds have programs of their own.
 PROGRAMS = Path(os.environ.get("TEST_PROGRAMS", BUILD / "bin"))
+# Before it is tuned.
+LINKED_WORKER = BUILD / "compiler/linked/passmill-worker"
 LLVM = Path("/usr/lib/llvm-22/bin")
 READERS = BUILD / "tools/readers"
 SHARED = ROOT.parent / "shared"

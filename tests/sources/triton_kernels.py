@@ -73,9 +73,12 @@ def gpu(target):
     return GPUTarget("hip", target, 64 if target.startswith("gfx9") else 32)
 
 
-def build(name, target, **options):
-    function, types, constants = KERNELS[name]
+def compile_kernel(function, types, constants, target, **options):
     types = types.split()
     signature = dict(zip(function.arg_names, types + ["constexpr"] * len(constants), strict=True))
     aligned = {(i,): [["tt.divisibility", 16]] for i, kind in enumerate(types) if kind != "fp32"}
     return triton.compile(ASTSource(function, signature, constants, aligned), gpu(target), options)
+
+
+def build(name, target, **options):
+    return compile_kernel(*KERNELS[name], target, **options)

@@ -12,6 +12,9 @@
 
 LLD_HAS_DRIVER(elf)
 
+// lld calls this where it would initialize a back end. See vendor.cmake.
+extern "C" void passmillSkipBackEnd() {}
+
 namespace passmill::compiler::amd {
 namespace {
 

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from harness.binaries import sections
 from harness.commands import output
 from harness.daemon import wait_for
 from harness.guides import code_blocks, run_shell
@@ -42,6 +43,7 @@ def check_main_job(unpacked, folder, user, inputs):
     output(program, "compile", module, "-o", folder / "out", env=user)
     assert (folder / "out").read_bytes().startswith(b"\x7fELF")
     assert str(ROOT) not in output(program, "doctor", env=user)
+    assert ".bolt.org.text" in sections(program.with_name("passmill-worker"))
     for name in ("passmill", "passmilld", "passmill-worker"):
         assert str(ROOT) not in output(LLVM / "llvm-readelf", "-d", program.with_name(name))
 
