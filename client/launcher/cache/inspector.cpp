@@ -39,10 +39,6 @@ std::string stampOf(const struct stat& status) {
   return {reinterpret_cast<const char*>(fields.data()), sizeof fields};
 }
 
-std::string digestOfBytes(std::string_view bytes) {
-  return std::string(storage::bytesOf(storage::hashFields({bytes})));
-}
-
 // Unreadable, too, if the file no longer has that stamp afterwards.
 std::string readDigest(const std::string& path, const std::string& stamp) {
   const std::optional<Digest> digest = storage::hashFile(path);

@@ -1,6 +1,5 @@
 #include "client/launcher/cache/outputs.h"
 
-#include <absl/strings/match.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -31,13 +30,6 @@ bool knowsNoCheckout(const std::string& path) {
          (fs::file_size(path, missing) > kLargeBytes && readFile(path, kElf.size()) == kElf);
 }
 
-// A script may pass on a piece of that path, such as its last name, which no search would find.
-bool asksForWorkingFolder(const std::string& text) {
-  return text.starts_with("#!") &&
-         (absl::StrContains(text, "PWD") || absl::StrContains(text, "pwd") ||
-          absl::StrContains(text, "cwd") || absl::StrContains(text, "realpath"));
-}
-
 Reading readInputs(const Facts& facts, const Places& places) {
   constexpr std::array kOwnNames = {"__FILE__", "__BASE_FILE__", "__builtin_FILE",
                                     "source_location"};
@@ -51,7 +43,8 @@ Reading readInputs(const Facts& facts, const Places& places) {
     if (fact.question() != Fact::QUESTION_CONTENTS || (!by_full_path && knowsNoCheckout(path)))
       continue;
     const std::string text = readFile(path).value_or("");
-    reading.names_place |= places.areMentionedIn(text) || asksForWorkingFolder(text);
+    // A script may pass on a piece of that path, such as its last name, which no search would find.
+    reading.names_place |= places.areMentionedIn(text) || text.starts_with("#!");
     reading.by_full_paths |= by_full_path;
     reading.asks_own_name |= (by_full_path || !path.starts_with('/')) &&
                              std::ranges::any_of(kOwnNames, [&](const char* name) {
@@ -102,6 +95,7 @@ absl::StatusOr<Remembered> gatherResult(const Plan& plan, Execution execution,
   if (!execution.facts.ok()) return execution.facts.status();
   const Places& places = inspector.places();
   Remembered result{.facts = *std::move(execution.facts), .product = {}};
+  tidy(result.facts);
   // A step may have ended, or come from the cache, before a file changed that a later one read.
   for (Fact& fact : *result.facts.mutable_facts()) {
     if (!inspector.confirm(fact)) {

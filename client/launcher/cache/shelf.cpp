@@ -12,6 +12,10 @@ Digest makeKey(std::string_view kind, std::span<const std::string> fields) {
   return storage::hashFields({"passmill cc " PASSMILL_VERSION, kind, joined});
 }
 
+std::string digestOfBytes(std::string_view bytes) {
+  return std::string(storage::bytesOf(storage::hashFields({bytes})));
+}
+
 bool Shelf::get(const Digest& key, google::protobuf::MessageLite& message) const {
   if (store_ == nullptr) return false;
   const storage::Lookup entry = store_->getOne(key);

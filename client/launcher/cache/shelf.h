@@ -15,6 +15,9 @@ using storage::Digest;
 // Of a kind of entry and what tells it from the others, in this version of passmill.
 Digest makeKey(std::string_view kind, std::span<const std::string> fields);
 
+// As a field of a key.
+std::string digestOfBytes(std::string_view bytes);
+
 class Shelf {
  public:
   // Without a store it holds nothing.

@@ -81,6 +81,8 @@ std::string whyNamesShow(const cache::Preamble& preamble, const std::string& mes
 
 std::string whyUnfit(const Prefix& prefix, const cache::Preamble& preamble,
                      const Command& front_end) {
+  if (!prefix.skipped.empty() && preamble.undefines_guard())
+    return "its first headers might be read again";
   std::map<FileId, std::string> open = {{idOf(front_end.back()), front_end.back()}};
   for (const Prefix::Entered& entered : prefix.entered) {
     if (!open.emplace(idOf(entered.path), entered.path).second)

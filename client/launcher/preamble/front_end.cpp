@@ -5,6 +5,7 @@
 
 #include "client/launcher/preamble/dependencies.h"
 #include "client/launcher/preamble/fit.h"
+#include "client/launcher/preamble/idle_includes.h"
 #include "client/launcher/preamble/ir_order.h"
 #include "client/launcher/preamble/lines.h"
 #include "client/launcher/preamble/making.h"
@@ -62,7 +63,9 @@ class FrontEnd {
     bool before_project = false;
     bool only_empty = false;
     for (const Prefix& prefix : std::views::reverse(prefixes_)) {
+      if (prefix.skipped.size() >= never_skip_) continue;
       std::optional<Ready> found = target_.find(prefix);
+      if (found && !maySkip(prefix)) continue;
       if (found && !found->preamble.refusal().empty()) {
         note_ = "not used: " + found->preamble.refusal();
         (prefix.endsInProject() ? before_project : only_empty) |= found->preamble.costly();
@@ -79,9 +82,20 @@ class FrontEnd {
     }
   }
 
-  [[nodiscard]] std::optional<Demand> demand() const {
-    if (candidates_.empty()) return std::nullopt;
-    return demandFor(candidates_, ready_.has_value(), line_, target_.sightings());
+  bool maySkip(const Prefix& prefix) {
+    const size_t count = prefix.skipped.size();
+    if (count > 0 && !areIdle(prefix.skipped, line_, folder_, target_, means_)) never_skip_ = count;
+    return count < never_skip_;
+  }
+
+  std::optional<Demand> demand() {
+    const cache::Sightings sightings = target_.sightings();
+    while (true) {
+      std::erase_if(candidates_,
+                    [&](auto* prefix) { return prefix->skipped.size() >= never_skip_; });
+      std::optional<Demand> wanted = demandFor(candidates_, ready_.has_value(), line_, sightings);
+      if (!wanted || maySkip(*wanted->prefix)) return wanted;
+    }
   }
 
   void make() {
@@ -190,6 +204,8 @@ class FrontEnd {
   std::optional<Ready> ready_;
   // The shortest first.
   std::vector<const Prefix*> candidates_;
+  // So many of the first lines are known not to be idle.
+  size_t never_skip_ = SIZE_MAX;
   bool made_ = false;
   std::string note_;
 };

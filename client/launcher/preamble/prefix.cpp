@@ -14,7 +14,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMaxDepth = 4;
-constexpr size_t kMaxPrefixes = 128;
+constexpr size_t kMaxPrefixes = 192;
+constexpr size_t kMaxSkipped = 6;
 
 bool isFile(const std::string& path) {
   std::error_code missing;
@@ -107,7 +108,9 @@ struct PrefixFinder::Include {
 };
 
 struct PrefixFinder::Walk {
-  std::vector<Prefix> found = {Prefix()};
+  std::vector<Prefix>& found;
+  size_t to_skip = 0;
+  size_t reach = 0;
   // Within a header that was named in angle brackets.
   bool in_library = false;
   bool met_kernels = false;
@@ -199,6 +202,14 @@ bool PrefixFinder::addInclude(const std::string& operand, const std::string& fil
   Prefix inside = prefix;
   const std::optional<Include> include = resolve(operand, file, prefix);
   if (!include) return false;
+  // Such as <cuda_runtime.h>, even where -I names its folder.
+  const bool of_system = include->path.empty() ||
+                         (operand.starts_with('<') && !absl::StrContains(operand, '/'));
+  if (of_system && prefix.items.empty() && prefix.skipped.size() < walk.to_skip) {
+    prefix.skipped.push_back(include->item);
+    prefix.searched.clear();
+    return true;
+  }
   if (!include->path.empty()) {
     inside.entered.push_back({.path = include->path, .after = inside.items.size()});
     const bool was_in_library = walk.in_library;
@@ -227,14 +238,26 @@ void PrefixFinder::follow(const std::string& file, Walk& walk, Prefix prefix) {
                            ? addInclude(directive.rest, file, walk, prefix)
                            : directive.name.starts_with("if") && addConditional(rest, file, prefix);
     if (!added) return;
-    if (absl::StrContains(prefix.items.back(), "#include ")) walk.found.push_back(prefix);
+    prefix.reach = ++walk.reach;
+    if (prefix.skipped.size() == walk.to_skip && !prefix.items.empty() &&
+        absl::StrContains(prefix.items.back(), "#include ")) {
+      walk.found.push_back(prefix);
+    }
   }
 }
 
 std::vector<Prefix> PrefixFinder::prefixesOf(const std::string& source) {
-  Walk walk;
-  follow(source, walk, {});
-  return std::move(walk.found);
+  std::vector<Prefix> found(1);
+  for (size_t to_skip = 0, before = 0; to_skip <= kMaxSkipped && found.size() > before; ++to_skip) {
+    before = found.size();
+    Walk walk{.found = found, .to_skip = to_skip};
+    follow(source, walk, {});
+  }
+  // Of two that reach as far, the one that skips less needs no question to the compiler.
+  std::ranges::sort(found, [](const Prefix& a, const Prefix& b) {
+    return std::pair(a.reach, b.skipped.size()) < std::pair(b.reach, a.skipped.size());
+  });
+  return found;
 }
 
 }  // namespace passmill::launcher

@@ -35,7 +35,12 @@ struct Prefix {
   // The names in quotes that are left to the search path.
   std::vector<std::string> searched;
 
-  // These two differ between the sources that share it.
+  // The rest differ between the sources that share it.
+  // Lines before the first item that are left out, in the hope that they are idle
+  // (idle_includes.h).
+  std::vector<std::string> skipped;
+  // How far into the source it reaches, in directives.
+  size_t reach = 0;
   std::vector<Entered> entered;
   // The include guards of the files that are open where it ends.
   std::vector<std::string> guards;

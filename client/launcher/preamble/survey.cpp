@@ -10,6 +10,7 @@
 #include "client/launcher/preamble/declarations.h"
 #include "client/launcher/preamble/directives.h"
 #include "partition/ir_module.h"
+#include "support/text.h"
 
 namespace passmill::launcher {
 namespace {
@@ -47,6 +48,11 @@ constexpr auto kStackPragmas = std::to_array<std::string_view>(
 
 absl::Status refusal(const std::string& why) { return absl::FailedPreconditionError(why); }
 
+bool mayBeGuard(std::string_view definition) {
+  const std::string_view value = trimmed(definition.substr(identifierAt(definition).size()));
+  return value.empty() || value == "1";
+}
+
 class Surveyor {
  public:
   explicit Surveyor(std::string_view ours) : ours_(ours) {}
@@ -82,6 +88,8 @@ class Surveyor {
       }
       if (depth != 0) return refusal("the headers leave a #pragma open: " + std::string(pragma));
     }
+    preamble_.set_undefines_guard(
+        std::ranges::any_of(guards_, [&](std::string_view name) { return macros_[name].empty(); }));
     const Findings& findings = declarations_.findings();
     if (findings.lambda_in_namespace) return refusal("a header has a lambda outside any function");
     for (const std::string_view name : findings.inline_device_variables)
@@ -104,6 +112,9 @@ class Surveyor {
     const std::string_view rest = line.substr(space + 1);
     if (line.starts_with("#pragma")) return second_pass_ ? notGuarded() : readPragma(rest);
     if (line.starts_with("#define ") || line.starts_with("#undef ")) {
+      if (line[1] == 'd' && !past_own_headers_ && mayBeGuard(rest))
+        guards_.insert(identifierAt(rest));
+      if (line[1] == 'u' && !past_own_headers_) guards_.erase(identifierAt(rest));
       (second_pass_ ? redefined_ : macros_)[identifierAt(rest)] = line[1] == 'd' ? rest : "";
       if (file_.starts_with('<')) preamble_.mutable_predefined()->append(line) += '\n';
       return absl::OkStatus();
@@ -117,6 +128,8 @@ class Surveyor {
     }
     const std::string_view flags = line.substr(close);
     in_system_header_ = flags.find('3') != kNone;
+    // The first of ours that is entered is the mark before the first item.
+    past_own_headers_ |= flags.find('1') != kNone && file_.starts_with(ours_);
     if (flags.find('1') != kNone && !file_.starts_with('<') && !file_.starts_with(ours_))
       headers_.insert(file_);
     return absl::OkStatus();
@@ -145,6 +158,9 @@ class Surveyor {
   std::unordered_map<std::string_view, std::string_view> macros_;
   std::unordered_map<std::string_view, std::string_view> redefined_;
   std::map<std::string_view, int> stacks_;
+  // Of the compiler's own headers.
+  std::set<std::string_view> guards_;
+  bool past_own_headers_ = false;
   std::string file_;
   bool in_system_header_ = false;
   bool second_pass_ = false;

@@ -49,8 +49,10 @@ Channel makeTerminal() {
   return channel;
 }
 
-void drain(pollfd& source, std::string& text) {
-  if (source.revents == 0) return;
+// Returns whether it read just a few bytes.
+bool drain(pollfd& source, std::string& text) {
+  constexpr ssize_t kFewBytes = 256;
+  if (source.revents == 0) return false;
   std::array<char, 16384> piece;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   const ssize_t size = TEMP_FAILURE_RETRY(read(source.fd, piece.data(), piece.size()));
   if (size > 0) {
@@ -58,6 +60,7 @@ void drain(pollfd& source, std::string& text) {
   } else {
     source.fd = -1;
   }
+  return size > 0 && size < kFewBytes;
 }
 
 class Child {
@@ -150,7 +153,11 @@ class Child {
       }
       if (eventfd_t ignored = 0; news.revents != 0) eventfd_read(news.fd, &ignored);
       drain(output, ended.messages.standard_output);
-      drain(error, ended.messages.standard_error);
+      // Clang writes its messages a few bytes at a time. Waking for each costs more than its
+      // driver.
+      if (drain(error, ended.messages.standard_error) && !exited_) {
+        poll(sources.data(), /*nfds=*/2, /*timeout=*/1);
+      }
     }
   }
 

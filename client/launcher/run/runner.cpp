@@ -12,14 +12,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string digestOf(std::string_view bytes) {
-  return std::string(storage::bytesOf(storage::hashFields({bytes})));
-}
-
 Digest keyOf(const toolchain::Tool& tool, const toolchain::ToolCall& call) {
   std::vector<std::string> fields = call.arguments;
   fields.emplace_back(storage::bytesOf(tool.digest));
-  for (const auto& input : call.inputs) fields.push_back(input.name + digestOf(input.contents));
+  for (const auto& input : call.inputs)
+    fields.push_back(input.name + digestOfBytes(input.contents));
   return makeKey("tool", fields);
 }
 
@@ -198,7 +195,7 @@ absl::StatusOr<std::vector<Digest>> Runner::keysOf(const Step& step) const {
   for (const std::string& input : step.essence.empty() ? step.inputs : Command()) {
     const absl::StatusOr<std::string> contents = readWorkFile(input);
     if (!contents.ok()) return contents.status();
-    fields.push_back(digestOf(*contents));
+    fields.push_back(digestOfBytes(*contents));
   }
   keys.push_back(makeKey("step", fields));
   return keys;

@@ -127,6 +127,19 @@ def test_macros_and_conditionals_before_the_headers_are_part_of_the_prefix(proje
     assert project.check(start.replace("4", "5") + kernel.format(7)) == [None, None]
 
 
+def test_an_include_of_what_the_compiler_has_read_already_does_not_count(project):
+    project.write("system/read.h", "#ifndef READ_H\n#define READ_H\nint read();\n#endif\n")
+    project.write("system/unread.h", "#pragma once\n#define SIZE 2\n")
+    project.write("system/again.h", "#undef LEVEL\n#define LEVEL SIZE\n")
+    project.write("system/forced.h", "#include <read.h>\n#include <again.h>\n")
+    project.flags += ["-include", "forced.h"]
+    project.warm("#ifndef SIZE\n#define SIZE 1\n#endif\n#undef LEVEL\n#define LEVEL 3\n")
+    rest = '#include "common.h"\nKERNEL k(int* p) { *p = SIZE + LEVEL; }\n'
+    assert project.check('#include <read.h>\n#include "read.h"\n' + rest) == ["used", "used"]
+    for header in ("unread.h", "again.h"):
+        assert project.check(f"#include <{header}>\n{rest}") == [None, None]
+
+
 def test_a_project_of_one_file_does_not_pay(project):
     project.write("common.h", HEADING)
     for edit in range(4):
