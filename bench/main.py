@@ -7,6 +7,7 @@ from pathlib import Path
 
 import corpus
 import fleet
+import headers
 import interfaces
 import jit
 import launcher
@@ -26,6 +27,7 @@ BENCHMARKS = {
     "interfaces": interfaces.run,
     "jit": jit.run,
     "launcher": launcher.run,
+    "headers": headers.run,
     "triton": triton_stages.run,
     "soak": soak.run,
 }
@@ -45,12 +47,12 @@ def main() -> None:
         type=Path,
         help="a folder of NAME.TARGET.ll and NAME.TARGET.bc (made by Clang from tests/sources)",
     )
-    parser.add_argument("--runs", type=int, help="for each median (5, and 1 for the launcher)")
+    parser.add_argument("--runs", type=int, help="for each median (5; 1 for launcher and headers)")
     arguments = parser.parse_args()
     inputs = (arguments.inputs or own_inputs()).resolve()
     for name in arguments.name:
         with tempfile.TemporaryDirectory(prefix="passmill-bench-") as folder:
-            runs = arguments.runs or (1 if name == "launcher" else 5)
+            runs = arguments.runs or (1 if name in ("launcher", "headers") else 5)
             BENCHMARKS[name](inputs, Path(folder), runs)
 
 
