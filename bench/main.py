@@ -21,6 +21,7 @@ from harness.inputs import own_inputs
 BENCHMARKS = {
     "corpus": corpus.run,
     "splitting": splitting.run,
+    "overhead": splitting.run_overhead,
     "growth": splitting.run_growth,
     "mlir": mlir.run,
     "fleet": fleet.run,
@@ -31,6 +32,8 @@ BENCHMARKS = {
     "triton": triton_stages.run,
     "soak": soak.run,
 }
+# For those that take long.
+RUNS = {"launcher": 1, "headers": 1, "overhead": 2}
 
 
 def main() -> None:
@@ -47,12 +50,12 @@ def main() -> None:
         type=Path,
         help="a folder of NAME.TARGET.ll and NAME.TARGET.bc (made by Clang from tests/sources)",
     )
-    parser.add_argument("--runs", type=int, help="for each median (5; 1 for launcher and headers)")
+    parser.add_argument("--runs", type=int, help="for each figure (5; fewer for the slow benchmarks)")
     arguments = parser.parse_args()
     inputs = (arguments.inputs or own_inputs()).resolve()
     for name in arguments.name:
         with tempfile.TemporaryDirectory(prefix="passmill-bench-") as folder:
-            runs = arguments.runs or (1 if name in ("launcher", "headers") else 5)
+            runs = arguments.runs or RUNS.get(name, 5)
             BENCHMARKS[name](inputs, Path(folder), runs)
 
 

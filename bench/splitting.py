@@ -1,6 +1,7 @@
-"""What splitting by kernel gains, and how it grows."""
+"""What splitting by kernel gains, what it costs, and how it grows."""
 
 import json
+import re
 import resource
 import subprocess
 import sys
@@ -8,11 +9,14 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from harness.costly_modules import SOURCES as COSTLY
+from harness.costly_modules import costly_module
 from harness.daemon import Daemon, children_of, status_bytes
-from harness.inputs import SOURCES, run_front_end
+from harness.inputs import SOURCES, modules_in, run_front_end, target_of
 from harness.stock import stock_command, stock_environment
 from measure import (
     compile_arguments,
+    cpu_seconds_of_tree,
     medians,
     megabytes,
     milliseconds,
@@ -105,6 +109,45 @@ def _own_cost(module: Path, folder: Path, workers: int) -> tuple[float, int, flo
         watcher.join()
         rows = _result(daemon, module)["passes"]
     return seconds, peak, sum(row["seconds"] for row in rows if row["stage"] == "split")
+
+
+def _overhead(daemon: Daemon, name: str, module: Path, runs: int) -> None:
+    """The least CPU of the daemon and its workers, since a busy machine only ever adds to it."""
+
+    def cost(*flags: str) -> tuple[float, int]:
+        daemon.run("cache", "clear").check_returncode()
+        before = cpu_seconds_of_tree(daemon.process.pid)
+        result = _result(daemon, module, *flags)
+        return cpu_seconds_of_tree(daemon.process.pid) - before, Path(
+            result["output"]
+        ).stat().st_size
+
+    before = daemon.stats()["parts_compiled"]
+    seconds, size = cost()
+    parts = daemon.stats()["parts_compiled"] - before
+    if parts == 0:
+        print_row(name, target_of(module), milliseconds(seconds), "not split", "", "")
+        return
+    # A pipeline of the request's own keeps a module whole.
+    samples = [(cost("--passes=default<O3>"), cost()) for _ in range(runs)]
+    (whole_seconds, whole_size), (seconds, size) = map(min, zip(*samples, strict=True))
+    ratios = f"{seconds / whole_seconds:.2f}", f"{size / whole_size:.2f}"
+    print_row(name, target_of(module), milliseconds(whole_seconds), parts, *ratios)
+
+
+def run_overhead(inputs: Path, folder: Path, runs: int) -> None:
+    print_header(
+        "Module", "Target", "Whole, CPU ms", "Parts", "CPU, split/whole", "Size, split/whole"
+    )
+    with Daemon(folder, "--workers", 1) as daemon:
+        for module in modules_in(inputs):
+            if re.search(r"_(templates|math|math_g)\.", module.name):
+                _overhead(daemon, f"`{module.name}`", module, runs)
+        for target in ("gfx942", "sm_80"):
+            for name in COSTLY:
+                _overhead(daemon, name, costly_module(name, target, folder), runs)
+        for name in ("shared templates", "shared types"):
+            _overhead(daemon, f"{name}, `-g`", costly_module(name, "gfx942", folder, "-g"), runs)
 
 
 def run(inputs: Path, folder: Path, runs: int) -> None:

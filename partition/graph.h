@@ -19,10 +19,15 @@ struct Node {
   std::string_view name;
   Kind kind = Kind::kFunction;
   std::vector<Id> uses;
-  // In instructions, roughly.
-  uint64_t cost = 0;
-  // The same, by the time the back end sees them.
+  // What a part that has this node must compile too, although its module does not define it: a
+  // library's code, or debug information. Such nodes are `declared`.
+  std::vector<Id> implied;
+  // How much there is of it to write into a part, in instructions.
+  uint64_t length = 0;
+  // A guess at the microseconds that compiling it takes, with what is inlined into it.
   uint64_t work = 0;
+  // A guess at what each copy of it adds to the binary.
+  uint64_t bytes = 0;
 
   // The module does not define it.
   bool declared = false;

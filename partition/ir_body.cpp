@@ -8,24 +8,14 @@
 #include "partition/ir_body.h"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 
 namespace passmill::partition {
 namespace {
 
 constexpr size_t kNone = std::string_view::npos;
-constexpr uint64_t kMaxCopies = 1024;
-// Loops with more trips are seldom unrolled in full, without and with a pragma.
-constexpr uint64_t kMaxTrips = 16;
-constexpr uint64_t kMaxAskedTrips = 128;
 
 constexpr std::string_view kStoreOfAddress = "  store ptr @";
-
-// Most of these go when the variables move into registers. An access of real memory counts by its
-// getelementptr.
-constexpr auto kFree = std::to_array<std::string_view>(
-    {"load", "store", "alloca", "addrspacecast", "br", "bitcast", "ret"});
 
 struct Instruction {
   std::string_view opcode;
@@ -122,14 +112,15 @@ class BodyReader {
   Body finish() && {
     // The loops that a block is in, by their last block and the copies that they make.
     std::vector<std::pair<size_t, uint64_t>> open = {{blocks_.size(), 1}};
-    auto call = body_.calls.begin();
+    auto call = body_.code.calls.begin();
     for (size_t index = 0; index < blocks_.size(); ++index) {
       const Block& block = blocks_[index];
       while (open.back().first < index) open.pop_back();
-      if (block.trips > 1)
-        open.emplace_back(block.latch, std::min(open.back().second * block.trips, kMaxCopies));
+      if (block.loop_step != 0)
+        open.emplace_back(block.latch, unrolledCopies(open.back().second, block.bound,
+                                                      block.loop_step, block.asked));
       const uint64_t copies = open.back().second;
-      body_.optimized += block.instructions * copies;
+      body_.code.own.add(block.tally, copies);
       for (size_t left = block.calls; left > 0; --left, ++call) {
         call->copies = copies;
         call->doomed = block.doomed;
@@ -140,14 +131,15 @@ class BodyReader {
 
  private:
   struct Block {
-    uint64_t instructions = 0;
+    Tally tally;
     size_t calls = 0;
     bool doomed = false;
     // What it last compares with, and last adds.
     uint64_t bound = 0;
     uint64_t step = 0;
-    // Of the loop that it starts, if that will be unrolled.
-    uint64_t trips = 1;
+    // Of the counted loop that it starts, if any.
+    uint64_t loop_step = 0;
+    bool asked = false;
     size_t latch = 0;
   };
 
@@ -164,18 +156,20 @@ class BodyReader {
   void add(const Instruction& instruction) {
     const auto [opcode, operands] = instruction;
     Block& block = blocks_.back();
-    ++body_.instructions;
+    ++body_.code.instructions;
     if (opcode == "call" || opcode == "invoke" || opcode == "callbr") {
       addCall(operands);
-    } else if (opcode == "br") {
-      addBranch(operands);
-    } else if (opcode == "unreachable") {
-      block.doomed = true;
-    } else if (std::ranges::find(kFree, opcode) == kFree.end()) {
-      ++block.instructions;
-      if (opcode == "icmp") block.bound = constantIn(operands);
-      if (opcode == "add") block.step = constantIn(operands);
+      return;
     }
+    const bool branch = opcode == "br";
+    block.tally.add(
+        {.opcode = opcode,
+         .wide = operands.starts_with("i64 "),
+         .constant = branch ? operands.starts_with("label ") : constantIn(operands) != 0});
+    if (branch) addBranch(operands);
+    block.doomed |= opcode == "unreachable";
+    if (opcode == "icmp") block.bound = constantIn(operands);
+    if (opcode == "add") block.step = constantIn(operands);
   }
 
   // The references in a piece of a line. Pieces are asked for in their order.
@@ -195,11 +189,14 @@ class BodyReader {
       if (reference.text.starts_with("@llvm.lifetime.")) return;
       block.doomed |= reference.text == "@llvm.trap";
       const size_t end = reference.text.data() - operands.data() + reference.text.size();
-      body_.calls.push_back({.callee = reference.target, .arguments = operands.substr(end)});
+      const std::string_view arguments = body_.arguments.emplace_back(operands.substr(end));
+      body_.code.calls.push_back(
+          {.callee = reference.target,
+           .constant = !arguments.starts_with("()") && arguments.find_first_of("%@") == kNone});
       ++block.calls;
       return;
     }
-    ++block.instructions;
+    block.tally.add({.opcode = "call"});
     if (hasWord(operands, "asm")) {
       body_.assembly.push_back(operands.substr(operands.find(" asm ") + 1));
     } else {
@@ -215,9 +212,8 @@ class BodyReader {
     const uint64_t step = blocks_.back().step;
     if (found == block_ids_.end() || step == 0) return;
     Block& header = blocks_[found->second];
-    const uint64_t trips = header.bound / step;
-    if (trips > (asksToUnroll(operands) ? kMaxAskedTrips : kMaxTrips)) return;
-    header.trips = trips;
+    header.loop_step = step;
+    header.asked = asksToUnroll(operands);
     header.latch = blocks_.size() - 1;
   }
 

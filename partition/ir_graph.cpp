@@ -13,20 +13,10 @@ namespace passmill::partition {
 namespace {
 
 constexpr size_t kNone = std::string_view::npos;
-// On both targets the inliner takes 500 to 800 instructions, any number for the last call of an
-// internal function, and next to none on the way to a trap.
+// On both targets the inliner takes 500 to 800 instructions. A function that counts as out of line
+// binds its callers, and one that does not still has a stand-in.
 constexpr uint64_t kMaxInlinedSize = 800;
-constexpr uint64_t kMaxColdSize = 100;
-constexpr uint64_t kMaxDoomedSize = 5;
-// It counts a call as this many.
-constexpr uint64_t kCallSize = 6;
-// Unrolling stops at some size, and sums must not overflow.
-constexpr uint64_t kMaxSize = 1'000'000;
-// Setting up the back end's passes for a function, in instructions.
-constexpr uint64_t kFunctionWork = 40;
-// NVIDIA's back end leaves much of the work to ptxas, and a part for it takes two starts of Clang.
-constexpr uint64_t kPtxDiscount = 3;
-constexpr uint64_t kTextBytesForOneInstruction = 64;
+constexpr uint64_t kTextBytesForOneMicrosecond = 8;
 constexpr unsigned kLastClangWithBareLines = 22;
 
 // Named metadata that holds for each part as it does for the module.
@@ -71,7 +61,8 @@ class GraphBuilder {
       : module_(module),
         graph_(module.globals.size()),
         extras_(module.globals.size()),
-        bodies_(module.globals.size()) {}
+        codes_(module.globals.size()),
+        arguments_(module.globals.size()) {}
 
   std::optional<IrGraph> build() && {
     if (!module_.isAmd() && !module_.triple.starts_with("nvptx64-")) return std::nullopt;
@@ -175,7 +166,7 @@ class GraphBuilder {
     node.declared = saysAny(heading, {"external", "extern_weak"});
     node.workgroup = heading.addressSpace() == "addrspace(3)";
     node.anonymous = node.constant && heading.says("private") && heading.says("unnamed_addr");
-    node.cost = heading.after.size() / kTextBytesForOneInstruction;
+    node.work = heading.after.size() / kTextBytesForOneMicrosecond;
     // Copies find each other by their symbol, in a section that the part chooses.
     node.annotated |= heading.says("section") ||
                       !attributesOf(module_, module_.globals[id]).empty() ||
@@ -190,12 +181,17 @@ class GraphBuilder {
     node.declared = heading.before.starts_with("declare ");
     // The back end numbers the format strings of a buffered printf across the module.
     if (node.declared) return !module_.isAmd() || node.name != "printf";
-    const Body& body = bodies_[id] = readBody(module_, module_.globals[id]);
+    Body body = readBody(module_, module_.globals[id]);
     for (const Id addressed : body.addressed) graph_[addressed].address_taken = true;
-    node.cost = body.instructions;
+    node.length = body.code.instructions;
     node.calls_indirectly = body.calls_indirectly;
-    // With these levels of optimization, small functions stay out of line too.
     const std::string_view attributes = attributesOf(module_, module_.globals[id]);
+    arguments_[id] = std::move(body.arguments);
+    Code& code = codes_[id] = std::move(body.code);
+    code.cold = hasWord(attributes, "cold");
+    if (hasWord(attributes, "alwaysinline")) code.inlining = Code::Inlining::kAlways;
+    if (hasWord(attributes, "noinline")) code.inlining = Code::Inlining::kNever;
+    // With these levels of optimization, small functions stay out of line too.
     if (node.kind == Node::Kind::kKernel &&
         (hasWord(attributes, "optnone") || hasWord(attributes, "optsize"))) {
       return false;
@@ -222,104 +218,53 @@ class GraphBuilder {
     NodeSet live;
     live.addReach(graph_, roots);
     for (const Id id : live.ids()) {
-      extras_[id].live = true;
-      for (const Body::Call& call : bodies_[id].calls) {
-        extras_[id].callees.push_back(call.callee);
-        std::vector<CallSite>& calls = extras_[call.callee].calls;
-        calls.push_back({.caller = graph_[id].name, .arguments = call.arguments});
-        if (calls.size() > 1) called_again_.add({&call.callee, 1});
-        if (call.doomed) doomed_.add({&call.callee, 1});
+      Code& code = codes_[id];
+      code.live = !graph_[id].declared && graph_[id].kind != Node::Kind::kVariable;
+      code.closed = extras_[id].closed;
+      for (size_t index = 0; index < code.calls.size(); ++index) {
+        const Id callee = code.calls[index].callee;
+        extras_[id].callees.push_back(callee);
+        extras_[callee].calls.push_back(
+            {.caller = graph_[id].name, .arguments = arguments_[id][index]});
       }
       // The kernel would reserve the most registers that any function of the module takes.
       if (module_.isAmd() && graph_[id].calls_indirectly) return false;
     }
-    extendThroughInlining(called_again_);
-    extendThroughInlining(doomed_);
     return true;
   }
 
-  // What holds for the calls of a function that must be inlined holds for the calls in it.
-  void extendThroughInlining(NodeSet& functions) const {
-    for (size_t next = 0; next < functions.ids().size(); ++next) {
-      const Id id = functions.ids()[next];
-      if (hasWord(attributesOf(module_, module_.globals[id]), "alwaysinline"))
-        functions.add(extras_[id].callees);
-    }
-  }
-
-  // Callees first. The stack is our own, since a chain of calls may be of any length.
   void estimateSizes() {
-    enum class State : uint8_t { kNew, kOpen, kDone };
-    std::vector<State> states(graph_.size());
-    std::vector<std::pair<Id, size_t>> stack;
-    for (Id root = 0; root < graph_.size(); ++root) {
-      if (states[root] == State::kNew && extras_[root].live) stack.emplace_back(root, 0);
-      while (!stack.empty()) {
-        const auto [id, next] = stack.back();
-        states[id] = State::kOpen;
-        if (next == bodies_[id].calls.size()) {
-          estimateSize(id);
-          states[id] = State::kDone;
-          stack.pop_back();
-          continue;
-        }
-        ++stack.back().second;
-        const Id callee = bodies_[id].calls[next].callee;
-        if (states[callee] == State::kNew) stack.emplace_back(callee, 0);
-        if (states[callee] == State::kOpen) graph_[callee].out_of_line = true;
+    const Estimate estimate =
+        estimateFunctions(graph_, codes_, pricesFor(module_), kMaxInlinedSize);
+    NodeSet workgroup_users;
+    for (const Id id : estimate.callees_first) {
+      Node& node = graph_[id];
+      extras_[id].size = estimate.sizes[id];
+      if (std::ranges::none_of(node.uses, [&](Id used) { return graph_[used].workgroup; }) &&
+          std::ranges::none_of(extras_[id].callees,
+                               [&](Id callee) { return workgroup_users.contains(callee); })) {
+        continue;
       }
+      workgroup_users.add({&id, 1});
+      // AMD's back end lays out the workgroup memory of all such functions together.
+      node.stateful = module_.isAmd() && node.out_of_line;
     }
-  }
-
-  [[nodiscard]] uint64_t sizeOfCall(Id callee) const {
-    const Node& node = graph_[callee];
-    if (node.name.starts_with("llvm.") || node.name == "__nvvm_reflect") return 1;
-    return node.declared || node.out_of_line ? kCallSize : extras_[callee].size;
-  }
-
-  void estimateSize(Id id) {
-    Node& node = graph_[id];
-    if (node.declared || node.kind == Node::Kind::kVariable) return;
-    uint64_t& size = extras_[id].size = std::min(bodies_[id].optimized, kMaxSize);
-    bool uses_workgroup =
-        std::ranges::any_of(node.uses, [&](Id used) { return graph_[used].workgroup; });
-    for (const Body::Call& call : bodies_[id].calls) {
-      size = std::min(size + (call.copies * sizeOfCall(call.callee)), kMaxSize);
-      uses_workgroup |= workgroup_users_.contains(call.callee);
-    }
-    if (uses_workgroup) workgroup_users_.add({&id, 1});
-    node.out_of_line |= node.kind == Node::Kind::kFunction && staysOutOfLine(id);
-    // AMD's back end lays out the workgroup memory of all such functions together.
-    node.stateful = module_.isAmd() && node.out_of_line && uses_workgroup;
-    if (node.out_of_line || node.kind == Node::Kind::kKernel ||
-        (!node.discardable && !extras_[id].closed)) {
-      node.work = (size + kFunctionWork) / (module_.isAmd() ? 1 : kPtxDiscount);
-    }
-  }
-
-  [[nodiscard]] bool staysOutOfLine(Id id) const {
-    const std::string_view attributes = attributesOf(module_, module_.globals[id]);
-    const IrGraph::Extra& extra = extras_[id];
-    if (hasWord(attributes, "noinline")) return true;
-    if (hasWord(attributes, "alwaysinline")) return false;
-    if (doomed_.contains(id) && extra.size > kMaxDoomedSize) return true;
-    if (extra.closed && !called_again_.contains(id)) return false;
-    return extra.size > (hasWord(attributes, "cold") ? kMaxColdSize : kMaxInlinedSize);
   }
 
   const IrModule& module_;
   Graph graph_;
   std::vector<IrGraph::Extra> extras_;
-  std::vector<Body> bodies_;
-  // The functions with several calls, and those with a doomed one.
-  NodeSet called_again_;
-  NodeSet doomed_;
-  NodeSet workgroup_users_;
+  std::vector<Code> codes_;
+  std::vector<std::vector<std::string_view>> arguments_;
 };
 
 }  // namespace
 
 std::optional<IrGraph> IrGraph::of(const IrModule& module) { return GraphBuilder(module).build(); }
+
+const Prices& pricesFor(const IrModule& module) {
+  return module.isAmd() ? kAmdClang : kNvidiaClang;
+}
 
 std::optional<Id> subjectOf(const Entity& metadata) {
   const auto found =

@@ -4,6 +4,7 @@
 
 #include "partition/graph.h"
 #include "partition/ir_module.h"
+#include "partition/prices.h"
 #include "partition/stand_in.h"
 
 namespace passmill::partition {
@@ -20,9 +21,7 @@ struct IrGraph {
     std::vector<std::string_view> pinned_by;
     // The entries of !nvvm.annotations about it.
     std::vector<Id> annotations;
-    // Whether it outlasts the optimizer's first removal of dead code.
-    bool live = false;
-    // One for each of its calls, if it is live.
+    // One for each of its calls, if it outlasts the optimizer's first removal of dead code.
     std::vector<Id> callees;
     // Where it is among those.
     std::vector<CallSite> calls;
@@ -33,6 +32,8 @@ struct IrGraph {
   };
   std::vector<Extra> extras;
 };
+
+const Prices& pricesFor(const IrModule& module);
 
 inline constexpr std::string_view kAnnotations = "nvvm.annotations";
 

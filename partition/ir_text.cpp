@@ -60,7 +60,7 @@ std::vector<IrPart> cutIr(std::string_view ir) {
   std::vector<IrPart> parts;
   uint64_t whole_work = 0;
   if (module && facts) {
-    for (const Part& part : planParts(facts->graph, Purpose::kExact)) {
+    for (const Part& part : planParts(facts->graph, Purpose::kExact, &pricesFor(*module))) {
       parts.push_back(
           {.text = writePart(*module, *facts, part),
            .name = std::string(part.first_kernel ? facts->graph[*part.first_kernel].name : ""),

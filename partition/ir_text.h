@@ -18,7 +18,7 @@ struct IrPart {
   std::string text;
   // Its first kernel. Empty if it has none, or is the whole module.
   std::string name;
-  // A guess at the work, in instructions.
+  // A guess at the work, by which to compare the parts.
   uint64_t cost = 0;
 };
 

@@ -1,14 +1,32 @@
 #pragma once
 
 #include "partition/graph.h"
+#include "partition/prices.h"
 
 namespace passmill::partition {
 
 // Definitions that must be in one part.
 using Group = std::vector<Id>;
 
-// Merges groups until each is worth a process of its own. The first of `groups` has no kernel. What
-// of it no kernel reaches goes into the first of the result.
-std::vector<Group> pack(const Graph& graph, std::span<const Group> groups);
+struct Groups {
+  std::vector<Group> with_kernels;
+  Group rest;
+};
+
+struct Terms {
+  Prices prices;
+  // The starts that any split costs, beside one for each cut.
+  uint64_t starts;
+  // What splitting may add to the module's estimated work, in percent.
+  uint64_t allowance;
+  // The same, if it gives each of many groups a part of its own.
+  uint64_t allowance_for_all_cuts;
+  // A set of kernels is not divided if the module has this many times its work.
+  uint64_t least_share = UINT64_MAX;
+};
+
+// Merges the groups with kernels until the parts take little more time and space than the whole
+// module. If no cut is that cheap, it returns fewer than two.
+std::vector<Group> pack(const Graph& graph, const Groups& groups, const Terms& terms);
 
 }  // namespace passmill::partition

@@ -14,12 +14,13 @@
 // because a kernel's registers must cover every possible callee. So do the callers of library
 // functions that share state.
 //
-// The parts are the connected groups. All the groups without a kernel make one more part.
+// The connected groups are then packed into parts, unless each is to be a binary of its own. All
+// the groups without a kernel make one more part.
 //
 // Exact parts differ in three ways. The optimizer must see each definition as it would in the whole
 // module, so a named variable is copied too, and merged in the joining. What it would fit to all
 // its users binds them: a function that is not inlined, and private workgroup memory that several
-// functions use. And since a part costs a process, small groups are packed together.
+// functions use. And since a part costs a process, what belongs to no kernel goes into the first.
 #include "partition/plan.h"
 
 #include <algorithm>
@@ -27,20 +28,18 @@
 #include <unordered_map>
 
 #include "partition/packing.h"
+#include "partition/walker.h"
 
 namespace passmill::partition {
 namespace {
 
-// Each part costs a few milliseconds to set up, and compiles the library code that it calls anew.
-// Splitting pays if there are many parts of more than a few instructions, or if a good deal of work
-// lies outside the largest part.
-constexpr size_t kManyParts = 8;
-constexpr uint64_t kMinMeanCost = 16;
-constexpr uint64_t kMinParallelCost = 600;
-// Inlined code is compiled once for each caller, split or not. But it is also copied before that,
-// and code that is not inlined is compiled more often and makes the binary larger.
-constexpr uint64_t kMaxCopyFactor = 64;
-constexpr uint64_t kMaxOutOfLineFactor = 1;
+// The aim is that parts take at most a tenth more than the whole. In percent of the estimates:
+constexpr uint64_t kAllowance = 8;
+// The estimates err on the safe side. That margin is worth giving up for a part for each of many
+// kernels, which is then a hit beside any other kernels.
+constexpr uint64_t kAllowanceForAllCuts = 16;
+// Smaller exact parts would hardly shorten a rebuild, which runs the front end in any case.
+constexpr uint64_t kLeastShareToCut = 16;
 
 enum class Role : uint8_t { kDeclared, kCopied, kNamed, kBinding };
 
@@ -67,11 +66,10 @@ class Planner {
  public:
   Planner(const Graph& graph, Purpose purpose)
       : graph_(graph), purpose_(purpose), users_(graph.size()) {
-    for (const Node& node : graph) {
-      NodeSet used;
-      used.add(node.uses);
-      for (const Id id : used.ids()) ++users_[id];
-      total_cost_ += node.cost;
+    Walker walker(graph);
+    for (Id id = 0; id < graph.size(); ++id) {
+      for (const Id used : walker.uses({&id, 1}, [](Id) { return false; }).subspan(1))
+        ++users_[used];
     }
     for (Id id = 0; id < graph.size(); ++id) {
       roles_.push_back(roleOf(id));
@@ -80,21 +78,20 @@ class Planner {
     sortByName(controls_);
   }
 
-  [[nodiscard]] std::vector<Part> plan() const {
+  [[nodiscard]] std::vector<Part> plan(const Prices* prices) const {
     std::optional<Classes> classes = bind();
     if (!classes) return {};
-    std::vector<Group> groups = findGroups(*classes);
-    if (purpose_ == Purpose::kExact) groups = pack(graph_, groups);
+    Groups groups = findGroups(*classes);
+    if (purpose_ == Purpose::kExact) dropReached(groups);
+    if (prices != nullptr) groups.with_kernels = pack(graph_, groups, termsOf(groups, *prices));
+    if (groups.with_kernels.size() < 2) return {};
+
     std::vector<Part> parts;
-    for (const Group& anchors : groups) {
-      Part part = makePart(anchors);
-      if (part.first_kernel || (purpose_ != Purpose::kStandalone && !anchors.empty()))
-        parts.push_back(std::move(part));
-    }
-    const auto kernel_parts = static_cast<size_t>(std::ranges::count_if(
-        parts, [](const Part& part) { return part.first_kernel.has_value(); }));
-    if (kernel_parts < 2) return {};
-    if (purpose_ == Purpose::kJoined && !pays(parts, kernel_parts)) return {};
+    if (purpose_ == Purpose::kJoined && !groups.rest.empty())
+      parts.push_back(makePart(groups.rest));
+    if (purpose_ == Purpose::kExact)
+      std::ranges::copy(groups.rest, std::back_inserter(groups.with_kernels.front()));
+    for (const Group& anchors : groups.with_kernels) parts.push_back(makePart(anchors));
     return parts;
   }
 
@@ -139,17 +136,6 @@ class Planner {
     return !node.discardable || node.pinned;
   }
 
-  // The anchor, and all that it reaches through copies.
-  [[nodiscard]] NodeSet reachOf(Id anchor) const {
-    NodeSet found;
-    found.add({&anchor, 1});
-    for (size_t next = 0; next < found.ids().size(); ++next) {
-      const Id id = found.ids()[next];
-      if (next == 0 || roles_[id] == Role::kCopied) found.add(graph_[id].uses);
-    }
-    return found;
-  }
-
   // Which nodes must be in one part. Nothing, if the parts together would be many times the
   // module's size.
   [[nodiscard]] std::optional<Classes> bind() const {
@@ -160,39 +146,56 @@ class Planner {
       return node.calls_indirectly || node.address_taken;
     };
     const bool any_indirect = std::ranges::any_of(graph_, isIndirect);
-    uint64_t visited = 0;
+    const auto isCopied = [&](Id id) { return roles_[id] == Role::kCopied; };
+    Walker walker(graph_);
     for (Id id = 0; id < graph_.size(); ++id) {
       if (!isAnchor(id)) continue;
       if (graph_[id].visible && any_indirect) classes.join(id, indirect);
-      const NodeSet found = reachOf(id);
-      for (const Id reached : found.ids()) {
+      for (const Id reached : walker.uses({&id, 1}, isCopied)) {
         const Node& node = graph_[reached];
         if (roles_[reached] == Role::kBinding) classes.join(id, reached);
         if (isIndirect(node)) classes.join(id, indirect);
         if (node.stateful) classes.join(id, stateful);
-        // Packing limits the copies of exact parts, so there this only bounds the search.
-        if (roles_[reached] == Role::kCopied)
-          visited += purpose_ == Purpose::kExact ? node.uses.size() : node.cost;
       }
-      if (purpose_ != Purpose::kStandalone && visited > kMaxCopyFactor * total_cost_)
-        return std::nullopt;
+      if (purpose_ != Purpose::kStandalone && walker.exhausted()) return std::nullopt;
     }
     return classes;
   }
 
-  // The first group is the one without kernels, and may be empty.
-  [[nodiscard]] std::vector<Group> findGroups(Classes& classes) const {
+  [[nodiscard]] Groups findGroups(Classes& classes) const {
     std::unordered_map<Id, size_t> by_class;
     for (Id id = 0; id < graph_.size(); ++id) {
-      if (isKernel(id)) by_class.try_emplace(classes.leader(id), by_class.size() + 1);
+      if (isKernel(id)) by_class.try_emplace(classes.leader(id), by_class.size());
     }
-    std::vector<Group> groups(by_class.size() + 1);
+    Groups groups = {.with_kernels = std::vector<Group>(by_class.size()), .rest = {}};
     for (Id id = 0; id < graph_.size(); ++id) {
       if (!isAnchor(id)) continue;
       const auto group = by_class.find(classes.leader(id));
-      groups[group != by_class.end() ? group->second : 0].push_back(id);
+      (group != by_class.end() ? groups.with_kernels[group->second] : groups.rest).push_back(id);
     }
     return groups;
+  }
+
+  // Exact parts define what they reach, so it needs no other place.
+  void dropReached(Groups& groups) const {
+    NodeSet reached;
+    for (const Group& group : groups.with_kernels) reached.addReach(graph_, group);
+    std::erase_if(groups.rest, [&](Id id) { return reached.contains(id); });
+  }
+
+  [[nodiscard]] Terms termsOf(const Groups& groups, const Prices& prices) const {
+    if (purpose_ == Purpose::kExact) {
+      return {.prices = prices,
+              .starts = 0,
+              .allowance = kAllowance,
+              .allowance_for_all_cuts = kAllowance,
+              .least_share = kLeastShareToCut};
+    }
+    // The jobs that split and join are about one start together.
+    return {.prices = prices,
+            .starts = groups.rest.empty() ? 1U : 2U,
+            .allowance = kAllowance,
+            .allowance_for_all_cuts = kAllowanceForAllCuts};
   }
 
   [[nodiscard]] Part makePart(const Group& anchors) const {
@@ -213,7 +216,6 @@ class Planner {
     for (const Id id : members.ids()) {
       part.members.push_back({.id = id, .share = shareOf(id, owned.contains(id))});
       if (!part.first_kernel && isKernel(id)) part.first_kernel = id;
-      part.cost += graph_[id].cost;
       part.work += graph_[id].work;
     }
     return part;
@@ -230,24 +232,6 @@ class Planner {
     return merged ? Share::kMergedCopy : Share::kCopy;
   }
 
-  [[nodiscard]] bool pays(const std::vector<Part>& parts, size_t kernel_parts) const {
-    uint64_t copied = 0;
-    uint64_t out_of_line = 0;
-    for (const Part& part : parts) {
-      copied += part.cost;
-      for (const auto& [id, share] : part.members) {
-        const Node& node = graph_[id];
-        const bool data = node.kind == Node::Kind::kVariable && !node.declared;
-        if ((data || node.out_of_line) && share != Share::kOwned && share != Share::kExported)
-          out_of_line += node.cost;
-      }
-    }
-    const uint64_t largest = std::ranges::max_element(parts, {}, &Part::cost)->cost;
-    return copied / kernel_parts >= kMinMeanCost &&
-           (kernel_parts >= kManyParts || copied - largest >= kMinParallelCost) &&
-           out_of_line <= (kMaxOutOfLineFactor * total_cost_) + kMinParallelCost;
-  }
-
   [[nodiscard]] bool isKernel(Id id) const {
     return graph_[id].kind == Node::Kind::kKernel && !graph_[id].declared;
   }
@@ -262,13 +246,12 @@ class Planner {
   std::vector<uint32_t> users_;
   std::vector<Role> roles_;
   std::vector<Id> controls_;
-  uint64_t total_cost_ = 0;
 };
 
 }  // namespace
 
-std::vector<Part> planParts(const Graph& graph, Purpose purpose) {
-  return Planner(graph, purpose).plan();
+std::vector<Part> planParts(const Graph& graph, Purpose purpose, const Prices* prices) {
+  return Planner(graph, purpose).plan(prices);
 }
 
 }  // namespace passmill::partition

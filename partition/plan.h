@@ -3,14 +3,14 @@
 #include <optional>
 
 #include "partition/graph.h"
+#include "partition/prices.h"
 
 namespace passmill::partition {
 
 enum class Purpose : uint8_t {
   // Parts for the built-in compiler, which are joined into one binary.
   kJoined,
-  // Each part is a whole binary. It imports nothing, what no kernel reaches is left out, and the
-  // module is divided whether that pays or not.
+  // Each part is a whole binary. It imports nothing, and what no kernel reaches is left out.
   kStandalone,
   // Parts for a process of Clang each, which must together give what it makes of the whole module.
   kExact,
@@ -38,13 +38,13 @@ struct Part {
   std::vector<Member> members;
   // Nothing for the part that holds what belongs to no kernel.
   std::optional<Id> first_kernel;
-  // The sums over the members.
-  uint64_t cost = 0;
+  // The sum over the members.
   uint64_t work = 0;
 };
 
-// Divides a module by kernel. Returns nothing if it does not divide, or if that would not pay. A
-// part that others import from comes first.
-std::vector<Part> planParts(const Graph& graph, Purpose purpose);
+// Divides a module by kernel, into as many parts as pay at these prices. Without prices, there are
+// as many as there can be. Returns nothing if that is only one. A part that others import from
+// comes first.
+std::vector<Part> planParts(const Graph& graph, Purpose purpose, const Prices* prices);
 
 }  // namespace passmill::partition

@@ -82,7 +82,9 @@ class _Contents:
             cases.sharing(),
         )
         for form in OPTIMIZED, UNOPTIMIZED, FATBIN, KERNELS:
-            for result in self.binaries.compile(module, form, self.chips):
+            for result in self.binaries.compile(
+                module, form, self.chips, "--backend-option=split-every-kernel"
+            ):
                 if not was_split(result):
                     raise RuntimeError(f"sharing.cu was not split for {result['target']}")
                 for case in calls:

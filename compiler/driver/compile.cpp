@@ -2,6 +2,7 @@
 
 #include <llvm/IR/Module.h>
 
+#include "compiler/llvm/backend_options.h"
 #include "compiler/split/continuation.h"
 #include "compiler/split/extract.h"
 #include "compiler/split/partition.h"
@@ -13,6 +14,11 @@ using namespace llvm;
 
 namespace {
 
+Division divisionFor(const v1::Options& options) {
+  if (options.emit() == v1::EMIT_KERNELS) return Division::kStandalone;
+  return wantsEveryKernelSplit(options) ? Division::kByKernel : Division::kByCost;
+}
+
 // Nothing, if the module stays whole. Otherwise it is of no further use.
 std::optional<SplitModule> split(PreparedModule& prepared, const StageContext& context) {
   CheckedModule& module = prepared.checked;
@@ -23,22 +29,25 @@ std::optional<SplitModule> split(PreparedModule& prepared, const StageContext& c
   if (wanted_whole || context.scope != Scope::kWholeModule || module.table.kernels.size() < 2)
     return std::nullopt;
   context.job.watch.start(Stage::kSplit, "partition");
-  const std::vector<Part> parts =
-      divide(module.ir, context.target, /*standalone=*/context.emits(v1::EMIT_KERNELS));
+  const v1::Options& options = context.job.options;
+  const Compilation compilation = {.target = context.target,
+                                   .generator = module.generator,
+                                   .optimizes = options.opt_level() > 0 && !options.codegen_only()};
+  const std::vector<Part> parts = divide(module.ir, compilation, divisionFor(options));
   if (parts.empty()) return std::nullopt;
 
   context.job.watch.start(Stage::kSplit, "write-parts");
-  const PartWriter writer(module.ir);
-  std::vector<PartText> texts;
-  texts.reserve(parts.size());
+  PartWriter writer(module.ir);
+  std::vector<PartInput> inputs;
+  inputs.reserve(parts.size());
   for (const Part& part : parts) {
-    texts.push_back(
-        {.name = part.first_kernel != nullptr ? part.first_kernel->getName().str() : "variables",
+    inputs.push_back(
+        {.name = part.kernels.empty() ? "variables" : part.kernels.front()->getName().str(),
          .module = writer.write(part),
          .likely_work = part.likely_work});
   }
   return SplitModule{
-      continuationOf(context.workspace.message, *context.target.split, std::move(texts)),
+      continuationOf(context.workspace.message, *context.target.split, std::move(inputs)),
       std::move(module.table)};
 }
 

@@ -5,6 +5,7 @@
 #include "compiler/driver/identify.h"
 #include "compiler/driver/join.h"
 #include "compiler/llvm/blame.h"
+#include "compiler/split/extract.h"
 #include "support/text.h"
 
 namespace passmill::compiler {
@@ -110,6 +111,7 @@ Expected<StageContext> selectTarget(const Backends& backends, Workspace& workspa
     std::optional<Target> target = vendor->findTarget(job.target, job.options);
     if (!target) continue;
     if (target->ir->prepareContext != nullptr) target->ir->prepareContext(workspace.context);
+    if (target->split != nullptr) registerUsualNames(workspace.context);
     workspace.target = std::make_unique<const Target>(std::move(*target));
     return StageContext{.job = job,
                         .target = *workspace.target,

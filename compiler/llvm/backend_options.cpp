@@ -15,6 +15,7 @@ using namespace llvm;
 
 constexpr StringRef kFlag = AllowedOption::kFlag;
 constexpr StringRef kNumber = AllowedOption::kNumber;
+constexpr StringRef kSplitEveryKernel = "split-every-kernel";
 constexpr StringRef kStockMath = "stock-math";
 
 // For every vendor.
@@ -28,6 +29,10 @@ constexpr std::array kAllowed = std::to_array<AllowedOption>({
     {"inline-threshold", kNumber},
     {"pragma-unroll-threshold", kNumber},
     {"sink-insts-to-avoid-spills", kFlag},
+    {.name = kSplitEveryKernel,
+     .values = kFlag,
+     .for_llvm = false,
+     .summary = "Compile and cache each kernel by itself, whatever that costs"},
     {.name = kStockMath,
      .values = kFlag,
      .for_llvm = false,
@@ -83,6 +88,10 @@ bool setsLlvmOptions(const v1::Options& options) {
     const AllowedOption* allowed = findAllowed(setting.split('=').first);
     return allowed == nullptr || allowed->for_llvm;
   });
+}
+
+bool wantsEveryKernelSplit(const v1::Options& options) {
+  return backendOption(options, kSplitEveryKernel) == "true";
 }
 
 bool wantsStockMath(const v1::Options& options) {

@@ -28,6 +28,9 @@ std::optional<llvm::StringRef> backendOption(const v1::Options& options, llvm::S
 // Whether any of the request's options is LLVM's to apply, and not passmill's.
 bool setsLlvmOptions(const v1::Options& options);
 
+// Whether the request wants a part for each kernel, even where that does not pay.
+bool wantsEveryKernelSplit(const v1::Options& options);
+
 // Whether the request wants math lowered by LLVM's back end alone, as another compiler's would be.
 bool wantsStockMath(const v1::Options& options);
 

@@ -30,7 +30,7 @@ worker::Job partJob(worker::Job link, const SplitRules& rules) {
 }  // namespace
 
 worker::Continuation continuationOf(const worker::Job& job, const SplitRules& rules,
-                                    std::vector<PartText> parts) {
+                                    std::vector<PartInput> parts) {
   worker::Step link;
   link.set_name("link");
   *link.mutable_job() = linkJob(job);
@@ -40,7 +40,7 @@ worker::Continuation continuationOf(const worker::Job& job, const SplitRules& ru
 
   worker::Continuation continuation;
   continuation.set_name("split");
-  for (PartText& part : parts) {
+  for (PartInput& part : parts) {
     link.add_needs(continuation.steps_size());
     worker::Step& step = *continuation.add_steps();
     step.set_name(validUtf8(part.name));

@@ -11,7 +11,7 @@ namespace passmill::compiler {
 
 struct SplitRules;
 
-struct PartText {
+struct PartInput {
   // For traces. Any bytes.
   std::string name;
   std::string module;
@@ -20,6 +20,6 @@ struct PartText {
 
 // `job` is the one that split the module.
 worker::Continuation continuationOf(const worker::Job& job, const SplitRules& rules,
-                                    std::vector<PartText> parts);
+                                    std::vector<PartInput> parts);
 
 }  // namespace passmill::compiler

@@ -1,10 +1,12 @@
-// A part's bytes are its cache key, so they must not show where it came from. They are text because
-// bitcode carries tables of the whole context, and the printer numbers metadata and attributes by
-// first use. What remains is taken out here: the file's name, the names of structures, comdats and
-// private symbols, the numbers that make internal names unique, and offsets into the source file.
+// A part's bytes are its cache key, so they must not show where it came from. Bitcode numbers
+// types, metadata and attributes by first use. What remains is taken out here: the file's name, the
+// names of structures, comdats and private symbols, the numbers that make internal names unique,
+// and offsets into the source file.
 #include "compiler/split/extract.h"
 
 #include <llvm/ADT/StringExtras.h>
+#include <llvm/Bitcode/BitcodeReader.h>
+#include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/IR/DebugInfoMetadata.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Module.h>
@@ -100,6 +102,26 @@ GlobalObject* declare(const GlobalValue& value, const Part& part, Module& target
   return copy;
 }
 
+void copyBody(const Function& from, Function& to, ValueToValueMapTy& map) {
+  for (const auto [own, copied] : zip(from.args(), to.args())) {
+    copied.setName(own.getName());
+    map[&own] = &copied;
+  }
+  SmallVector<ReturnInst*> returns;
+  NullForStrangers strangers;
+  CloneFunctionInto(&to, &from, map, CloneFunctionChangeType::ClonedModule, returns, "", nullptr,
+                    nullptr, &strangers);
+}
+
+// Gives the same bytes as a copy, in a fraction of the time.
+void moveBody(Function& from, Function& to, ValueToValueMapTy& map) {
+  to.stealArgumentListFrom(from);
+  to.splice(to.end(), &from);
+  to.copyMetadata(&from, 0);
+  NullForStrangers strangers;
+  RemapFunction(to, map, RF_IgnoreMissingLocals, nullptr, &strangers);
+}
+
 void define(const GlobalValue& value, const Part& part, ValueToValueMapTy& map) {
   NullForStrangers strangers;
   auto* copy = cast<GlobalObject>(map[&value]);
@@ -107,14 +129,13 @@ void define(const GlobalValue& value, const Part& part, ValueToValueMapTy& map) 
   const GlobalValue::LinkageTypes linkage = linkageOf(value, share);
   if (const auto* function = dyn_cast<Function>(&value); function && !function->isDeclaration()) {
     auto* body = cast<Function>(copy);
-    for (const auto [own, copied] : zip(function->args(), body->args())) {
-      copied.setName(own.getName());
-      map[&own] = &copied;
+    if (part.kernels.contains(function)) {
+      moveBody(const_cast<Function&>(*function), *body, map);
+    } else {
+      copyBody(*function, *body, map);
     }
-    SmallVector<ReturnInst*> returns;
-    CloneFunctionInto(body, function, map, CloneFunctionChangeType::ClonedModule, returns, "",
-                      nullptr, nullptr, &strangers);
-    for (Instruction& instruction : instructions(*body)) instruction.setMetadata("srcloc", nullptr);
+    const unsigned offsets = body->getContext().getMDKindID("srcloc");
+    for (Instruction& instruction : instructions(*body)) instruction.setMetadata(offsets, nullptr);
   } else if (const auto* variable = dyn_cast<GlobalVariable>(&value)) {
     const bool imported = share == Share::kImported;
     if (variable->hasInitializer() && (!imported || linkage != GlobalValue::ExternalLinkage)) {
@@ -191,7 +212,7 @@ PartWriter::PartWriter(Module& module) : module_(module) {
   }
 }
 
-std::string PartWriter::write(const Part& part) const {
+std::string PartWriter::write(const Part& part) {
   Module target("", module_.getContext());
   target.setTargetTriple(module_.getTargetTriple());
   target.setDataLayout(module_.getDataLayout());
@@ -223,10 +244,35 @@ std::string PartWriter::write(const Part& part) const {
   appendToUsed(target, used);
   appendToCompilerUsed(target, compiler_used);
 
+  // Without the symbol table for linkers.
+  SmallVector<char, 0> bitcode;
+  BitcodeWriter writer(bitcode);
+  writer.writeModule(target);
+  writer.writeStrtab();
+  return {bitcode.begin(), bitcode.end()};
+}
+
+std::string printPart(StringRef bitcode) {
+  LLVMContext context;
   std::string text;
-  raw_string_ostream out(text);
-  target.print(out, nullptr);
+  raw_string_ostream(text) << *cantFail(parseBitcodeFile(MemoryBufferRef(bitcode, ""), context));
   return text;
+}
+
+void registerUsualNames(LLVMContext& context) {
+  for (const StringRef kind :
+       {"srcloc", "heapallocsite", "kernel_arg_addr_space", "kernel_arg_access_qual",
+        "kernel_arg_type", "kernel_arg_base_type", "kernel_arg_type_qual", "kernel_arg_name",
+        "reqd_work_group_size", "work_group_size_hint", "vec_type_hint",
+        "amdgpu.no.fine.grained.memory", "amdgpu.no.remote.memory",
+        "amdgpu.ignore.denormal.mode"}) {
+    static_cast<void>(context.getMDKindID(kind));
+  }
+  for (const StringRef scope :
+       {"agent", "agent-one-as", "workgroup", "workgroup-one-as", "wavefront", "wavefront-one-as",
+        "cluster", "cluster-one-as", "singlethread-one-as", "one-as", "block", "device"}) {
+    context.getOrInsertSyncScopeID(scope);
+  }
 }
 
 }  // namespace passmill::compiler

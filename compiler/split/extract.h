@@ -15,13 +15,20 @@ class NamedMDNode;
 
 namespace passmill::compiler {
 
-// Writes parts as LLVM text that depends on their content alone. It takes from the module what
-// tells it apart from others with the same kernels, so the module is of no other use afterwards.
+// Bitcode lists each kind of metadata and each synchronization scope that its context has met. If a
+// new context meets those of the usual front ends first, the first use of one changes no other
+// part.
+void registerUsualNames(llvm::LLVMContext& context);
+
+// Writes parts as bitcode that depends on their content alone. It takes from the module its
+// kernels' code, and what tells it apart from others with the same kernels, so the module is of no
+// other use afterwards.
 class PartWriter {
  public:
   explicit PartWriter(llvm::Module& module);
 
-  [[nodiscard]] std::string write(const Part& part) const;
+  // Once for each part.
+  [[nodiscard]] std::string write(const Part& part);
 
  private:
   struct Annotation {
@@ -35,5 +42,8 @@ class PartWriter {
   // Entries of named metadata, by the global that they are about. Null for those about none.
   llvm::DenseMap<const llvm::GlobalValue*, std::vector<Annotation>> annotations_;
 };
+
+// What PartWriter wrote, as LLVM text.
+std::string printPart(llvm::StringRef bitcode);
 
 }  // namespace passmill::compiler

@@ -1,13 +1,11 @@
 // Describes a module to the partitioner, and hands its plan back in LLVM's terms.
 #include "compiler/split/partition.h"
 
-#include <llvm/Analysis/LoopInfo.h>
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Instructions.h>
 #include <llvm/Transforms/Utils/GlobalStatus.h>
 
 #include "compiler/llvm/operations.h"
-#include "compiler/split/metadata_growth.h"
 #include "partition/inline_assembly.h"
 
 namespace passmill::compiler {
@@ -16,31 +14,8 @@ namespace {
 using namespace llvm;
 using partition::Node;
 
-// A part compiles the library code that it calls anew.
-constexpr uint64_t kLibraryCallCost = 30;
-// The inliner leaves a larger function alone if it has several callers.
-constexpr uint64_t kMaxInlinedCost = 1000;
-constexpr uint64_t kBytesForOneInstruction = 32;
-
-// A guess at how many copies of its code unrolling will make: where a loop asks to be unrolled, the
-// largest small number that the function compares with.
-uint64_t growthOf(const Function& function) {
-  constexpr uint64_t kMaxTripCount = 64;
-  bool unrolls = false;
-  uint64_t trips = 1;
-  for (const Instruction& instruction : instructions(function)) {
-    if (MDNode* loop = instruction.getMetadata(LLVMContext::MD_loop)) {
-      unrolls |= findOptionMDForLoopID(loop, "llvm.loop.unroll.enable") != nullptr ||
-                 findOptionMDForLoopID(loop, "llvm.loop.unroll.full") != nullptr;
-    }
-    const auto* bound =
-        isa<ICmpInst>(instruction) ? dyn_cast<ConstantInt>(instruction.getOperand(1)) : nullptr;
-    if (bound != nullptr && bound->getLimitedValue() <= kMaxTripCount) {
-      trips = std::max(trips, bound->getLimitedValue());
-    }
-  }
-  return unrolls ? trips : 1;
-}
+// Joined ISA numbers the files anew, and a part has one byte for each such number.
+constexpr size_t kMaxFiles = 250;
 
 // Such as the variable in which OpenCL's runtime puts the address of a kernel for enqueue_kernel.
 const GlobalValue* associateOf(const GlobalValue& value) {
@@ -60,18 +35,29 @@ bool isAnonymous(const GlobalVariable& constant) {
 
 class ModuleGraph {
  public:
-  ModuleGraph(const Module& module, const Target& target)
-      : module_(module), target_(target), rules_(*target.split) {}
+  ModuleGraph(const Module& module, const Compilation& compilation)
+      : module_(module),
+        compilation_(compilation),
+        target_(compilation.target),
+        rules_(*target_.split) {}
 
-  std::vector<Part> divide(partition::Purpose purpose) {
+  std::vector<Part> divide(Division division) {
+    using enum partition::Purpose;
+    const partition::Purpose purpose = division == Division::kStandalone ? kStandalone : kJoined;
     if (!build()) return {};
+    BumpPtrAllocator memory;
+    StringSaver names(memory);
+    const size_t files = estimateCosts(values_, compilation_, names, graph_);
+    if (purpose == kJoined && files > kMaxFiles) return {};
     std::vector<Part> parts;
-    for (const partition::Part& planned : planParts(graph_, purpose)) {
+    for (const partition::Part& planned :
+         planParts(graph_, purpose, division == Division::kByCost ? rules_.prices : nullptr)) {
       Part& part = parts.emplace_back();
-      for (const auto [id, share] : planned.members) part.members[values_[id]] = share;
-      if (const auto kernel = planned.first_kernel)
-        part.first_kernel = cast<Function>(values_[*kernel]);
-      part.cost = planned.cost;
+      for (const auto [id, share] : planned.members) {
+        part.members[values_[id]] = share;
+        if (graph_[id].kind == Node::Kind::kKernel && !graph_[id].declared)
+          part.kernels.insert(cast<Function>(values_[id]));
+      }
       part.likely_work = planned.work;
     }
     return parts;
@@ -117,15 +103,11 @@ class ModuleGraph {
         if (id != ids_.end()) node.uses.push_back(id->second);
       } else if (const auto* call = dyn_cast<CallBase>(&operation)) {
         const Function* callee = call->getCalledFunction();
-        if (callee != nullptr && callee->isDeclaration() && !callee->isIntrinsic()) {
-          node.cost += kLibraryCallCost;
-        }
         const auto* assembly = dyn_cast<InlineAsm>(call->getCalledOperand());
         node.calls_indirectly |= callee == nullptr && assembly == nullptr;
         understood &= assembly == nullptr || isSelfContained(*assembly);
       }
       understood &= !isa<BlockAddress>(operation);
-      node.cost += isa<Instruction>(operation) ? 1 : 0;
       return Error::success();
     }));
 
@@ -151,10 +133,6 @@ class ModuleGraph {
     node.kind = kernel ? Node::Kind::kKernel : Node::Kind::kFunction;
     node.address_taken = !kernel && !function.isIntrinsic() && function.hasAddressTaken();
     if (node.declared) return;
-    node.work = node.cost * growthOf(function);
-    node.out_of_line =
-        function.hasFnAttribute(Attribute::NoInline) ||
-        (node.cost > kMaxInlinedCost && !function.hasFnAttribute(Attribute::AlwaysInline));
     node.visible = rules_.host_sees_functions && !kernel && !function.hasLocalLinkage() &&
                    !function.hasHiddenVisibility();
   }
@@ -169,11 +147,7 @@ class ModuleGraph {
     node.borrowed = variable.hasAvailableExternallyLinkage();
     node.for_compiler = variable.getSection() == "llvm.metadata";
     node.inline_variable = variable.hasLinkOnceODRLinkage();
-    if (!node.constant) return;
-    node.anonymous = node.discardable && isAnonymous(variable);
-    node.cost +=
-        module_.getDataLayout().getTypeAllocSize(variable.getValueType()) / kBytesForOneInstruction;
-    node.work = node.cost;
+    node.anonymous = node.constant && node.discardable && isAnonymous(variable);
   }
 
   bool isSelfContained(const InlineAsm& assembly) {
@@ -184,11 +158,12 @@ class ModuleGraph {
   }
 
   const Module& module_;
+  const Compilation& compilation_;
   const Target& target_;
   const SplitRules& rules_;
   partition::Graph graph_;
   // By their places in the graph.
-  std::vector<const GlobalValue*> values_;
+  std::vector<const GlobalObject*> values_;
   DenseMap<const GlobalValue*, unsigned> ids_;
   DenseSet<const GlobalValue*> pinned_;
   DenseSet<const GlobalValue*> annotated_;
@@ -197,12 +172,10 @@ class ModuleGraph {
 
 }  // namespace
 
-std::vector<Part> divide(const Module& module, const Target& target, bool standalone) {
-  if (target.split == nullptr || !target.split->allows(module)) return {};
-  using enum partition::Purpose;
-  std::vector<Part> parts = ModuleGraph(module, target).divide(standalone ? kStandalone : kJoined);
-  if (!standalone && !parts.empty() && multipliesMetadata(module, parts)) return {};
-  return parts;
+std::vector<Part> divide(const Module& module, const Compilation& compilation, Division division) {
+  const SplitRules* rules = compilation.target.split;
+  if (rules == nullptr || !rules->allows(module)) return {};
+  return ModuleGraph(module, compilation).divide(division);
 }
 
 }  // namespace passmill::compiler

@@ -33,7 +33,7 @@ enum class Scope : uint8_t {
   kLinkedPart,
 };
 
-// Each action works on the module that was adopted. None relies on another having run.
+// The actions work on the module that was adopted. None relies on another having run.
 class CodeGenerator {
  public:
   virtual ~CodeGenerator() = default;
@@ -44,6 +44,8 @@ class CodeGenerator {
   virtual void internalize() {}
   // Defines what the module now needs of the vendor's device libraries.
   virtual llvm::Error linkLibraries() { return llvm::Error::success(); }
+  // The same for another module, to see what the code that this one calls is like.
+  virtual llvm::Error linkLibrariesInto(llvm::Module& /*other*/) { return llvm::Error::success(); }
   // Rewrites or refuses what the back end would get wrong.
   virtual llvm::Error legalize() { return llvm::Error::success(); }
   // Returns an input for Backend::link, which is how text for EMIT_ASM goes too. In a kLinkedPart,

@@ -25,6 +25,10 @@ namespace passmill::v1 {
 class Options;
 }
 
+namespace passmill::partition {
+struct Prices;
+}
+
 namespace passmill::compiler {
 
 namespace math {
@@ -92,6 +96,8 @@ struct IrRules {
 struct SplitRules {
   // False if this module must stay whole.
   bool (*allows)(const llvm::Module& module);
+  // They decide how many parts pay.
+  const partition::Prices* prices;
   // Variables in this address space exist once for each block.
   unsigned workgroup_space = 3;
   // The library functions that start with this share state, so their callers stay together.

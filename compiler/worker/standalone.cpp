@@ -8,6 +8,7 @@
 #include "compiler/resolve/limits.h"
 #include "compiler/resolve/request.h"
 #include "compiler/resolve/vendor_files.h"
+#include "compiler/split/extract.h"
 #include "compiler/worker/fatal_errors.h"
 #include "compiler/worker/local_jobs.h"
 #include "compiler/worker/sandbox.h"
@@ -84,7 +85,8 @@ std::string listParts(const worker::Continuation& continuation) {
   if (continuation.steps().empty()) return "; the module stays whole\n";
   std::string text;
   for (const worker::Step& step : continuation.steps()) {
-    if (step.needs().empty()) text += "; part " + step.name() + "\n" + step.input() + "\n";
+    if (step.needs().empty())
+      text += "; part " + step.name() + "\n" + printPart(step.input()) + "\n";
   }
   return text;
 }

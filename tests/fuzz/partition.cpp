@@ -45,10 +45,9 @@ void cut(std::string_view text) {
   const std::optional<IrModule> module = IrModule::read(text);
   std::optional<IrGraph> facts = module ? IrGraph::of(*module) : std::nullopt;
   if (!module || !facts) return;
-  // No input is long enough to be worth dividing.
-  for (Node& node : facts->graph) node.work = node.kind == Node::Kind::kKernel ? 1'000'000 : 0;
   for (IrGraph::Extra& extra : facts->extras) extra.size = 100;
-  for (const Part& part : planParts(facts->graph, Purpose::kExact))
+  // No input is long enough to be worth dividing at any prices.
+  for (const Part& part : planParts(facts->graph, Purpose::kExact, nullptr))
     require(!writePart(*module, *facts, part).empty());
 }
 

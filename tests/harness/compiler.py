@@ -62,8 +62,12 @@ class Compiler:
 
     numbers = itertools.count()
 
-    def __init__(self, daemon, folder):
-        self.daemon, self.folder = daemon, folder
+    def __init__(self, daemon, folder, flags=()):
+        self.daemon, self.folder, self.flags = daemon, folder, flags
+
+    def always(self, *flags):
+        """A compiler that adds these flags to each command."""
+        return Compiler(self.daemon, self.folder, flags)
 
     def file(self, module, suffix=".ll"):
         if isinstance(module, Path):
@@ -76,6 +80,7 @@ class Compiler:
         """Starts the command. `finish` waits for it."""
         require_tools_for(target or "")
         arguments = ["compile", self.file(module), *(["-t", target] if target else []), *flags]
+        arguments += self.flags
         return subprocess.Popen(
             self.daemon.command(
                 *arguments, "--json", "-o", self.folder / f"out{next(self.numbers)}"

@@ -1,4 +1,4 @@
-"""Modules with enough kernels to be split."""
+"""Modules of several kernels. They are quick to compile, so only EVERY_KERNEL splits them."""
 
 import pytest
 
@@ -9,10 +9,10 @@ from harness.requirements import require_rocm
 TARGETS = pytest.mark.parametrize("target", ["gfx942", "sm_80"])
 # A pipeline of the user's own keeps a module whole.
 WHOLE = "--passes=default<O3>"
+EVERY_KERNEL = "--backend-option=split-every-kernel"
 
 
 def busy(target, name, extra="", seed=3):
-    """A kernel with enough in it to be worth a part."""
     steps = [
         f"%v{i + 1} = {'mul' if i % 2 else 'xor'} i32 %v{i}, {seed + 2 * i}" for i in range(20)
     ]
@@ -25,7 +25,7 @@ def many(target, extras=None, count=10):
 
 
 def from_source(compiler, target, text, *flags):
-    """The source, and enough other kernels for the module to be split."""
+    """The source, and some other kernels."""
     others = "".join(
         f"KERNEL other{i}(int* x) {{ for (int j = 0; j < x[0]; ++j) x[gid() + j] += {i}; }}\n"
         for i in range(8)

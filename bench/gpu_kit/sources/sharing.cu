@@ -8,7 +8,6 @@ constexpr unsigned kThreads = 128;
 
 static __device__ unsigned thread() { return blockIdx.x * kThreads + threadIdx.x; }
 
-// Enough work for a kernel to be worth a part of its own.
 static __device__ unsigned scramble(unsigned value) {
   for (unsigned round = 0; round < 4; ++round) value = (value ^ value >> 15) * 0x2C1B3C6Du + round;
   return value;

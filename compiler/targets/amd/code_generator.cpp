@@ -166,6 +166,10 @@ class Generator : public CodeGenerator {
     return Error::success();
   }
 
+  Error linkLibrariesInto(Module& other) override {
+    return libraries_.link(other, variant_).takeError();
+  }
+
   Error legalize() override {
     foldControlConstants(module_);
     // A function's features override the chip's, so the back end would use instructions that the

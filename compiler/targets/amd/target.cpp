@@ -10,6 +10,7 @@
 #include "compiler/targets/amd/math.h"
 #include "compiler/targets/amd/mlir/vendor.h"
 #include "compiler/targets/amd/rocm_libraries.h"
+#include "partition/prices.h"
 
 namespace passmill::compiler::amd {
 
@@ -120,6 +121,7 @@ bool allowsSplitting(const Module& module) {
 
 constexpr SplitRules kSplit = {
     .allows = allowsSplitting,
+    .prices = &partition::kAmdJobs,
     .stateful_prefix = "__ockl_dm_",
     .directives_are_global = true,
     .host_sees_functions = true,

@@ -109,6 +109,10 @@ class Generator : public CodeGenerator {
     return tools_.linkLibdevice(module_, job_.options);
   }
 
+  Error linkLibrariesInto(Module& other) override {
+    return tools_.linkLibdevice(other, job_.options);
+  }
+
   Error legalize() override {
     PASSMILL_TRY(dropAliases(module_));
     // Joining the parts' text merges these without their being visible.

@@ -14,6 +14,7 @@
 #include "compiler/targets/nvidia/chip.h"
 #include "compiler/targets/nvidia/math.h"
 #include "compiler/targets/nvidia/mlir/vendor.h"
+#include "partition/prices.h"
 
 namespace passmill::compiler::nvidia {
 
@@ -124,6 +125,7 @@ void clearLinkOptions(v1::Options& options) {
 
 constexpr SplitRules kSplit = {
     .allows = [](const Module& module) { return !hasFullDebugInfo(module); },
+    .prices = &partition::kNvidiaJobs,
     .clearLinkOptions = clearLinkOptions,
 };
 

@@ -16,6 +16,7 @@ from harness.api import pb
 from harness.daemon import wait_for
 from harness.modules import AMD_SAXPY, NVIDIA_SAXPY, kernel
 from harness.requirements import require_cuda, require_rocm
+from harness.split_modules import EVERY_KERNEL
 
 pytestmark = pytest.mark.daemon
 
@@ -297,7 +298,7 @@ def ten_parts(target, seed):
 
 @pytest.mark.parametrize("target", ["gfx942", "sm_80"])
 def test_verify_cache_covers_the_parts_and_the_link_of_a_split_module(start, target):
-    compiler = start("--verify-cache", 1, "--memory-cache-size", 0)
+    compiler = start("--verify-cache", 1, "--memory-cache-size", 0).always(EVERY_KERNEL)
 
     def compile_first_kernel(seed):
         """The result, and the keys of its own part and link, in the same order for any seed."""

@@ -18,6 +18,7 @@ from harness.daemon import Daemon, wait_for
 from harness.fleet import Redis
 from harness.modules import kernel
 from harness.prometheus import Prometheus
+from harness.split_modules import EVERY_KERNEL
 from harness.tools import CLANG_ROOT, clang_call, run_tool
 
 ALERT_TESTS = Path(__file__).with_name("alerts.test.yaml")
@@ -43,7 +44,7 @@ def load(first, second, turn):
     stores = "store volatile i32 %n, ptr addrspace(1) %out\n" * 30
     for edit in range(2):
         kernels = [kernel("gfx942", stores, f"k{turn}_{i}") for i in [*range(9), 9 + edit]]
-        assert first("".join(kernels), "gfx942").was_split
+        assert first("".join(kernels), "gfx942", EVERY_KERNEL).was_split
     # The second daemon has no memory tier.
     assert second(module, "gfx90a").cached and second(module, "gfx90a").cached
 

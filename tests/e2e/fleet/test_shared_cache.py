@@ -13,7 +13,7 @@ from harness.fleet import PASSWORD, Authority, Redis, free_port, token_of, write
 from harness.guides import code_blocks
 from harness.modules import AMD_SAXPY, kernel
 from harness.prometheus import fetch
-from harness.split_modules import many
+from harness.split_modules import EVERY_KERNEL, many
 
 pytestmark = pytest.mark.daemon
 
@@ -83,9 +83,9 @@ def test_one_replicas_compile_is_anothers_hit(replica, redis):
 def test_kernels_of_a_split_module_are_shared_one_by_one(replica, redis):
     body = "\n".join(f"store volatile i32 {i}, ptr addrspace(1) %out" for i in range(20))
     kernels = [kernel("gfx942", body, f"k{i}") for i in range(9)]
-    assert replica()("".join(kernels[:8]), "gfx942").was_split
+    assert replica()("".join(kernels[:8]), "gfx942", EVERY_KERNEL).was_split
     wait_for(lambda: len(redis.names()) == 10)
-    assert replica()("".join(kernels), "gfx942").compiled_kernels == ["k8"]
+    assert replica()("".join(kernels), "gfx942", EVERY_KERNEL).compiled_kernels == ["k8"]
 
 
 def test_the_parts_of_a_module_take_one_round_trip_however_many(replica, redis):
@@ -100,10 +100,10 @@ def test_the_parts_of_a_module_take_one_round_trip_however_many(replica, redis):
 
     module = many("gfx942", count=64)
     first, second = replica(), replica()
-    assert first(module, "gfx942").was_split
+    assert first(module, "gfx942", EVERY_KERNEL).was_split
     wait_for(lambda: len(redis.names()) == 66)
     before = reads()
-    assert second(module + "; edited", "gfx942").compiled_kernels == []
+    assert second(module + "; edited", "gfx942", EVERY_KERNEL).compiled_kernels == []
     # The module, the parts, the link and the store, and opening connections, ours too.
     assert reads() - before < 20
 

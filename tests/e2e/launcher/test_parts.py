@@ -87,7 +87,7 @@ def test_an_edit_of_a_light_kernel_spares_the_one_heavy_template_beside_it(check
     lines = "x[i] = x[i + N] * x[i + 1] + x[2];" * 2
     loop = f'_Pragma("unroll") for (int i = 0; i < {32 if checkout.language == "hip" else 96}; ++i)'
     heavy = f"template <int N> __global__ void heavy(float* x) {{ {loop} {{ {lines} }} }}\n"
-    heavy += "".join(f"template __global__ void heavy<{n}>(float*);\n" for n in range(8))
+    heavy += "".join(f"template __global__ void heavy<{n}>(float*);\n" for n in range(32))
     for value, where in ((1, {"here": 2}), (2, {"cache": 1, "here": 1})):
         checkout.write("a.cu", f'#include "gpu.h"\n{heavy}KERNEL fill(int* p) {{ *p = {value}; }}')
         assert_same_object(*checkout.compare(*checkout.flags()))

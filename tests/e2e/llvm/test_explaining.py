@@ -7,6 +7,7 @@ from harness.api import pb
 from harness.inputs import SOURCES, run_front_end
 from harness.modules import AMD_SAXPY, EXAMPLES, NVIDIA_SAXPY, kernel
 from harness.requirements import require_cuda
+from harness.split_modules import EVERY_KERNEL
 
 
 @pytest.mark.parametrize(
@@ -71,7 +72,11 @@ def test_remarks_name_their_pass_and_place(compiler, inputs):
 
 def test_the_back_end_makes_remarks_in_every_part(compiler, inputs):
     usage = compiler(
-        inputs / "hip_templates.gfx942.bc", "gfx942", "-O0", "--remarks=kernel-resource-usage"
+        inputs / "hip_templates.gfx942.bc",
+        "gfx942",
+        "-O0",
+        EVERY_KERNEL,
+        "--remarks=kernel-resource-usage",
     )
     assert usage.was_split
     for name in usage.kernel_names:

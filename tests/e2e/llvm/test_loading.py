@@ -11,7 +11,7 @@ from harness.modules import kernel
 from harness.places import LLVM
 from harness.readers import comgr_kernel_names
 from harness.requirements import require_rocm
-from harness.split_modules import TARGETS, many
+from harness.split_modules import EVERY_KERNEL, TARGETS, many
 
 SIGNATURE = "void (ptr addrspace(1), i32)"
 
@@ -35,7 +35,7 @@ def test_a_kernel_is_found_by_each_of_its_names(compiler, target, split):
     module += with_linkage(target, "hidden", "unseen") + (many(target) if split else "")
     for alias, aliasee in ("fill", "demo.fill"), ("second", "plain"), ("third", "second"):
         module += f"@{alias} = alias {SIGNATURE}, ptr @{aliasee}\n"
-    result = compiler(module, target)
+    result = compiler(module, target, *[EVERY_KERNEL] * split)
     names = {"fill", "plain", "second", "third", "unseen"}
     assert result.was_split == split
     assert loadable(result) == set(result.kernel_names) >= names
@@ -97,7 +97,7 @@ def test_the_code_object_has_the_version_asked_for(
     require_rocm()
     module = "declare i64 @__ockl_get_local_size(i32)\n" + kernel("gfx90a", BLOCK_SIZE)
     binary, text = (
-        compiler(module + neighbours + stated, "gfx90a", f"--emit={emit}", *flags)
+        compiler(module + neighbours + stated, "gfx90a", f"--emit={emit}", EVERY_KERNEL, *flags)
         for emit in ("binary", "asm")
     )
     header = tool(LLVM / "llvm-readelf", "-h", binary.path)
@@ -138,7 +138,7 @@ def test_a_version_that_the_module_cannot_have_is_refused(compiler):
 @pytest.mark.parametrize("neighbours", ["", many("sm_80")], ids=["whole", "split"])
 def test_older_ptx_needs_an_older_driver(compiler, spelling, neighbours):
     module = kernel("sm_80") + neighbours
-    result = compiler(module, "sm_80", "--emit=asm", "--ptx-version", spelling)
+    result = compiler(module, "sm_80", "--emit=asm", EVERY_KERNEL, "--ptx-version", spelling)
     assert "\n.version 8.0\n" in result.text
     assert (result.requirements["ptx_version"], result.requirements["min_driver"]) == (80, "525")
 

@@ -9,6 +9,7 @@ from harness.devices import EVERYWHERE, Program, assert_same, numbers
 from harness.inputs import SOURCES, run_front_end
 from harness.modules import EXAMPLES
 from harness.requirements import require_rocm
+from harness.split_modules import EVERY_KERNEL
 
 SAXPY = {"gfx942": "amdgpu", "sm_90": "nvptx", "opencl": "opencl"}
 SCALE = """gpu.module @m {
@@ -93,7 +94,7 @@ def test_the_other_kernels_stay_cached(start):
         )
         for i in range(8)
     ]
-    compiler = start()
+    compiler = start().always(EVERY_KERNEL)
     assert compiler("".join(copies), "gfx942").was_split
     assert compiler("".join(copies), "gfx942", *facts("k3:0=4")).compiled_kernels == ["k3"]
     ir = compiler("".join(copies), "gfx942", "--emit=llvm").path

@@ -9,7 +9,7 @@ from harness.api import pb
 from harness.modules import AMD_SAXPY, EXAMPLES, kernel
 from harness.places import PROGRAMS
 from harness.requirements import require_tools_for
-from harness.split_modules import TARGETS, many
+from harness.split_modules import EVERY_KERNEL, TARGETS, many
 
 
 def worker(*arguments):
@@ -25,10 +25,13 @@ def saved(folder, **fields):
 
 @TARGETS
 def test_a_split_module_gives_the_daemons_binary(compiler, folder, target):
-    served = compiler(many(target), target, "-O2")
+    served = compiler(many(target), target, "-O2", EVERY_KERNEL)
     assert served.was_split
     request = saved(
-        folder, module=many(target).encode(), targets=[target], options={"opt_level": 2}
+        folder,
+        module=many(target).encode(),
+        targets=[target],
+        options={"opt_level": 2, "backend_options": ["split-every-kernel"]},
     )
     assert worker(request, "-o", "-").stdout == served.bytes
 

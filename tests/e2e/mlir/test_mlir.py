@@ -12,6 +12,7 @@ from harness.modules import EXAMPLES
 from harness.places import LLVM
 from harness.readers import comgr_kernel_names
 from harness.requirements import require_rocm
+from harness.split_modules import EVERY_KERNEL
 
 MLIR = EXAMPLES / "mlir"
 TARGETS = ["gfx942", "sm_90", "vulkan"]
@@ -449,7 +450,7 @@ def test_mlir_passes_are_checked_at_any_depth(compiler, pipeline):
 def test_mlir_is_split_and_cached_by_kernel(start):
     text = (MLIR / "bind-uneven.mlir").read_text()
     copies = [text.replace("@uneven", f"@k{i}") for i in range(8)]
-    compiler = start()
+    compiler = start().always(EVERY_KERNEL)
     assert compiler("".join(copies), "gfx942").was_split
     copies[3] = copies[3].replace("100 : i32", "101 : i32")
     edited = compiler("".join(copies), "gfx942")

@@ -8,59 +8,16 @@ import pytest
 
 from harness.binaries import kernel_names, sections, symbols, tool
 from harness.daemon import wait_for
-from harness.inputs import flags_for, modules_in, target_of
 from harness.modules import AMD_SAXPY, kernel
-from harness.places import BUILD, LLVM, SHARED
+from harness.places import LLVM
 from harness.readers import comgr_kernel_names
-from harness.requirements import require_rocm
-from harness.split_modules import TARGETS, WHOLE, busy, from_source, many
+from harness.split_modules import EVERY_KERNEL, TARGETS, WHOLE, busy, from_source, many
+
+FLAGS = [EVERY_KERNEL]
 
 
 def count_of(binary, name):
     return [row[-1] for row in symbols(binary)].count(name)
-
-
-@pytest.mark.parametrize(("stem", "target"), [("hip", "gfx942"), ("cuda", "sm_80")])
-def test_an_edit_recompiles_one_kernel_and_gives_the_bytes_of_a_full_compile(
-    start, inputs, stem, target
-):
-    require_rocm()
-    original, edited = (inputs / f"{stem}_templates{s}.{target}.bc" for s in ("", "_edited"))
-    compiler = start("--workers", 3)
-    assert len(compiler(original, target).compiled_kernels) == 48
-    after = compiler(edited, target)
-    assert not after.cached and after.compiled_kernels == ["_Z10map_reduceIf4Same3SumEvPKT_PS2_"]
-    assert 0.95 <= sum(row["seconds"] for row in after.passes) / after.seconds <= 1
-    assert {"split", "optimize", "codegen", "link"} <= {row["stage"] for row in after.passes}
-    assert start("--workers", 1, name="alone")(edited, target).bytes == after.bytes
-    assert compiler(edited, target).compiled_kernels == []
-
-
-SPLIT_INPUTS = [BUILD / f"inputs/{n}.bc" for n in ("hip_templates.gfx942", "cuda_templates.sm_80")]
-SPLIT_INPUTS += [
-    m for m in modules_in(SHARED / "corpus") if re.search(r"_(templates|math)\.", m.name)
-]
-
-
-@pytest.mark.parametrize("module", SPLIT_INPUTS, ids=lambda m: f"{m.parent.name}/{m.name}")
-def test_each_kernel_is_no_worse_than_from_the_whole_module(compiler, inputs, module):
-    require_rocm()
-    parted, whole = (
-        compiler(module, target_of(module), *flags_for(module), *f) for f in ([], [WHOLE])
-    )
-    assert not whole.was_split and (parted.was_split or "templates" not in module.name)
-
-    def costs(result):
-        sizes = {row[-1]: int(row[1], 0) for row in symbols(result.path)}
-        fields = ("registers", "scalar_registers", "spills", "shared_bytes", "scratch_bytes")
-        return {
-            k["name"]: [sizes[k["name"]], *(k.get(f, 0) for f in fields)] for k in result.kernels
-        }
-
-    ours, theirs = costs(parted), costs(whole)
-    assert ours.keys() == theirs.keys()
-    for name in ours:
-        assert all(a <= b for a, b in zip(ours[name], theirs[name], strict=True)), name
 
 
 @TARGETS
@@ -85,6 +42,15 @@ define internal i32 @helper.{number}(i32 %x) noinline {{
     compiler = start()
     assert compiler(module("a", 1, False), target).was_split
     assert compiler(module("b", 77, True), target).compiled_kernels == [f"b{i}" for i in range(8)]
+
+
+@TARGETS
+def test_the_first_use_of_a_scope_or_of_a_kind_of_metadata_changes_no_other_part(start, target):
+    scope = "agent" if target == "gfx942" else "device"
+    use = f'fence syncscope("{scope}") acquire\ncall void asm sideeffect "", ""(), !srcloc !0'
+    compiler = start()
+    compiler(many(target), target)
+    assert compiler(many(target, {4: use}) + "!0 = !{i64 1}", target).compiled_kernels == ["k4"]
 
 
 @TARGETS
@@ -233,8 +199,6 @@ def test_nvidia_line_tables_are_joined(compiler, kind):
 @pytest.mark.parametrize(
     ("target", "module"),
     [
-        ("gfx942", many("gfx942", count=3)),
-        ("gfx942", "".join(kernel("gfx942", name=f"k{i}") for i in range(50))),
         ("gfx942", 'module asm "s_nop 0"\n' + many("gfx942")),
         ("gfx942", many("gfx942", {0: 'call void asm sideeffect ".set width, 4", ""()'})),
         (
@@ -244,9 +208,9 @@ def test_nvidia_line_tables_are_joined(compiler, kind):
         ),
         ("opencl", many("opencl")),
     ],
-    ids=["few", "tiny", "module asm", "directive", "symbol in asm", "SPIR-V"],
+    ids=["module asm", "directive", "symbol in asm", "SPIR-V"],
 )
-def test_what_is_small_or_in_doubt_stays_whole(compiler, target, module):
+def test_what_is_in_doubt_stays_whole(compiler, target, module):
     assert not compiler(module, target).was_split
 
 

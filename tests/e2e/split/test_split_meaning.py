@@ -15,8 +15,9 @@ from harness.emulator import build_library
 from harness.modules import kernel
 from harness.places import LLVM, PROGRAMS
 from harness.requirements import require_cuda, require_rocm
-from harness.split_modules import TARGETS, WHOLE, busy, from_source, many
+from harness.split_modules import EVERY_KERNEL, TARGETS, WHOLE, busy, from_source, many
 
+FLAGS = [EVERY_KERNEL]
 SEEDS = range(int(os.environ.get("PASSMILL_TEST_SEEDS", "4")))
 KEEP_FUNCTIONS = "amdgpu-internalize-symbols=false"
 # As a debug build has it, and as a release build does.
@@ -70,6 +71,7 @@ def test_the_parts_compute_what_the_whole_module_does(
 ):
     module = SharingModule(seed, target).text
     whole = compiler(module, target, "--emit=llvm", *flags_of(level, options))
+    options = [*options, "split-every-kernel=true"]
     parts = worker.optimized_parts(module, target, opt_level=level, backend_options=options)
     assert len(parts) > 4
     linked = tool(LLVM / "llvm-link", "-S", *map(compiler.file, parts))
@@ -257,17 +259,6 @@ store float %y, ptr addrspace(1) %out"""
             assert operations(name, "".join(kernels.values()) + others) == alone[name]
 
 
-def test_kernels_that_share_many_types_do_not_multiply_their_debug_information(compiler):
-    count = 40
-    source = "".join(f"struct S{i} {{ float* x; int a, b; }};\n" for i in range(count))
-    source += "struct All {" + "".join(f"S{i}* s{i}; " for i in range(count)) + "};\n"
-    source += "".join(f"KERNEL g{i}(All* c) {{ c->s{i}->x[gid()] = {i}; }}\n" for i in range(count))
-    module = from_source(compiler, "gfx942", source, "-g")
-    assert len(compiler(module, "gfx942").bytes) < 1.5 * len(
-        compiler(module, "gfx942", WHOLE).bytes
-    )
-
-
 def test_equal_lines_of_inline_assembly_stay_in_each_part(compiler):
     assembly = (
         r'call void asm sideeffect "{\0A.const .u32 own = 1;\0Ald.const.u32 %r1, [own];\0A}", ""()'
@@ -319,16 +310,6 @@ def test_a_device_librarys_tables_are_stored_once(compiler):
         for result in (parted, whole)
     )
     assert parted.was_split and ours == theirs != []
-
-
-def test_a_large_helper_is_not_inlined_into_every_part(compiler):
-    steps = "".join(
-        f"%v{i + 1} = {'mul' if i % 2 else 'xor'} i32 %v{i}, {2 * i + 3}\n" for i in range(1200)
-    )
-    helper = f"define internal i32 @large(i32 %v0) {{\n{steps}ret i32 %v1200\n}}\n"
-    call = "%r = call i32 @large(i32 %n)\nstore i32 %r, ptr addrspace(1) %out"
-    module = helper + many("gfx942", dict.fromkeys(range(10), call))
-    assert len(compiler(module, "gfx942").bytes) <= len(compiler(module, "gfx942", WHOLE).bytes)
 
 
 def test_labels_of_inline_assembly_stay_apart_in_joined_isa(compiler):

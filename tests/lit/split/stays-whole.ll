@@ -6,6 +6,7 @@
 
 ; Two tiny kernels do not pay for two jobs.
 ; RUN: %{parts} %t/kernels.ll | FileCheck %s
+; RUN: %{parts} --options 'backend_options: "split-every-kernel"' %t/kernels.ll | FileCheck %s --check-prefix=SPLIT
 
 ; The request asks about the module as a whole.
 ; RUN: %{parts} --options 'emit: EMIT_KERNELS passes: "sroa"' %t/kernels.ll | FileCheck %s

@@ -1,6 +1,6 @@
-; A variable that the host can look up is defined by one part, and imported by the others. Eight
-; kernels that call a library are enough for splitting to pay.
-; RUN: passmill-worker %s -t sm_90 --print-parts > %t.parts
+; A variable that the host can look up is defined by one part, and imported by the others.
+; DEFINE: %{parts} = passmill-worker -t sm_90 --options 'backend_options: "split-every-kernel"' --print-parts
+; RUN: %{parts} %s > %t.parts
 ; RUN: FileCheck %s < %t.parts
 
 ; CHECK: ; part variables
@@ -11,9 +11,9 @@
 ; CHECK-COUNT-7: ; part k
 ; CHECK-NOT: ; part
 
-; A part's text depends on its own content alone, so an edit of one kernel changes one part.
+; A part depends on its own content alone, so an edit of one kernel changes one part.
 ; RUN: sed 's/float 3.0/float 30.0/' %s > %t.edited.ll
-; RUN: passmill-worker %t.edited.ll -t sm_90 --print-parts > %t.edited.parts
+; RUN: %{parts} %t.edited.ll > %t.edited.parts
 ; RUN: not diff -u %t.parts %t.edited.parts | FileCheck %s --check-prefix=EDIT --implicit-check-not='{{^[-+] }}'
 
 ; EDIT: {{^-}} {{.*}}(float 3.000000e+00)

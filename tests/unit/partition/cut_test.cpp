@@ -79,13 +79,33 @@ TEST(CutIr, PacksSmallKernelsSoThatAnEditChangesOnePart) {
 TEST(CutIr, KeepsTheInstantiationsOfATemplateTogether) {
   std::string module = kAmd;
   for (const std::string name : {"_Z3oneILi", "_ZN2ns3twoILi"}) {
-    for (int i = 0; i < 10; ++i) module += kernel(name + std::to_string(i) + "EEvv", "", 1500);
+    for (int i = 0; i < 10; ++i) module += kernel(name + std::to_string(i) + "EEvv", "", 1000);
   }
   const std::vector<IrPart> parts = cutIr(module);
   ASSERT_THAT(parts, SizeIs(2));
   for (const IrPart& part : parts)
     EXPECT_NE(part.text.find("3one") == std::string::npos,
               part.text.find("3two") == std::string::npos);
+}
+
+TEST(CutIr, SpendsItsOnlyCutOnPartingALoneKernelFromATemplate) {
+  std::string module = kAmd + kernel("fill", "", 1);
+  for (int i = 0; i < 12; ++i)
+    module += kernel("_Z4sortILi" + std::to_string(i) + "EEvv", "", 1500);
+  ASSERT_THAT(cutIr(module), SizeIs(2));
+  EXPECT_THAT(partOf(module, "fill"), AllOf(HasSubstr("@fill("), Not(HasSubstr("4sort"))));
+}
+
+TEST(CutIr, CountsTheInlinedCodeThatBothPartsWouldSimplify) {
+  const auto partsWith = [](const std::string& second_callee) {
+    std::string module = kAmd + kernel("a", "call void @f()", 1) +
+                         kernel("b", "call void @" + second_callee + "()", 1);
+    for (const std::string name : {"f", "g"})
+      module += function("internal void @" + name + "() #0", "", kHeavy);
+    return cutIr(module + "attributes #0 = { alwaysinline }\n").size();
+  };
+  EXPECT_EQ(partsWith("g"), 2);
+  EXPECT_EQ(partsWith("f"), 1);
 }
 
 TEST(CutIr, KeepsTheCallersOfAFunctionThatIsNotInlinedTogether) {
