@@ -76,9 +76,10 @@ class Client(_Base):
         """As passmill.compile."""
         request = self._request(module, targets, options)
         deadline = _compile_deadline(request)
-        if is_large := _input_bytes(request) > _SMALL_INPUT_BYTES:
+        size = _input_bytes(request)
+        if is_large := size > _SMALL_INPUT_BYTES:
             reply = self._call(_limits_query(deadline))
-            if refused := _refusal(request, pb.DescribeResponse.FromString(reply).limits):
+            if refused := _refusal(request, size, pb.DescribeResponse.FromString(reply).limits):
                 return _results(refused, check)
         reply = self._call(Call.compile(request, deadline, in_chunks=is_large))
         return _results(pb.CompileResponse.FromString(reply), check)
@@ -130,9 +131,10 @@ class AsyncClient(_Base):
         """As passmill.compile."""
         request = self._request(module, targets, options)
         deadline = _compile_deadline(request)
-        if is_large := _input_bytes(request) > _SMALL_INPUT_BYTES:
+        size = _input_bytes(request)
+        if is_large := size > _SMALL_INPUT_BYTES:
             reply = await self._call(_limits_query(deadline))
-            if refused := _refusal(request, pb.DescribeResponse.FromString(reply).limits):
+            if refused := _refusal(request, size, pb.DescribeResponse.FromString(reply).limits):
                 return _results(refused, check)
         reply = await self._call(Call.compile(request, deadline, in_chunks=is_large))
         return _results(pb.CompileResponse.FromString(reply), check)
@@ -211,12 +213,13 @@ def _compile_deadline(request: pb.CompileRequest) -> float | None:
 
 
 def _input_bytes(request: pb.CompileRequest) -> int:
+    """It copies them."""
     return len(request.module) + sum(map(len, request.options.libraries))
 
 
-def _refusal(request: pb.CompileRequest, limits: pb.Limits) -> pb.CompileResponse | None:
+def _refusal(request: pb.CompileRequest, size: int, limits: pb.Limits) -> pb.CompileResponse | None:
     """What the daemon would say to an input over its limit, without the wait for sending it."""
-    if _input_bytes(request) <= limits.input_bytes:
+    if size <= limits.input_bytes:
         return None
     limit = _format_bytes(limits.input_bytes)
     message = f"the input is too large: the daemon's limit is {limit} (--max-input-size)"
