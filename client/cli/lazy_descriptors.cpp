@@ -25,10 +25,14 @@ using AssignFile = void(const DescriptorTable* table, bool eager);
 using AssignMessage = Metadata(const DescriptorTable* (*table)(), std::once_flag* once,
                                const Metadata& metadata);
 
-Add realAdd asm("__real_" ADD), add asm("__wrap_" ADD);
-AssignFile realAssignFile asm("__real_" ASSIGN_FILE), assignFile asm("__wrap_" ASSIGN_FILE);
-AssignMessage realAssignMessage asm("__real_" ASSIGN_MESSAGE), assignMessage
-    asm("__wrap_" ASSIGN_MESSAGE);
+Add realAdd asm("__real_" ADD);
+AssignFile realAssignFile asm("__real_" ASSIGN_FILE);
+AssignMessage realAssignMessage asm("__real_" ASSIGN_MESSAGE);
+// NOLINTBEGIN(misc-use-internal-linkage): the linker refers to them.
+Add add asm("__wrap_" ADD);
+AssignFile assignFile asm("__wrap_" ASSIGN_FILE);
+AssignMessage assignMessage asm("__wrap_" ASSIGN_MESSAGE);
+// NOLINTEND(misc-use-internal-linkage)
 
 namespace {
 
