@@ -2,11 +2,11 @@
 // last run's flags, and waits at a pipe. But ptxas opens its input a second time at the end, and
 // then needs a regular file. So the input's name is a descriptor of the worker, which can change:
 //
-//   1. The spare starts in the folder /proc/WORKER/fd, with the input 250, which is the pipe.
-//   2. The PTX comes. A memory file with it becomes descriptor 250.
+//   1. The spare starts in the folder /proc/WORKER/fd, with the input 30, which is the pipe.
+//   2. The PTX comes. A memory file with it becomes descriptor 30.
 //   3. The PTX goes into the pipe too. Whichever of the two the spare opens has all of it.
 //
-// Any other run starts in /proc/self/fd, with the memory file as its own descriptor 250. The
+// Any other run starts in /proc/self/fd, with the memory file as its own descriptor 30. The
 // arguments are then the same, which matters since a cubin with debug information records them.
 // Errors come only from such a run: if the spare fails, for whatever reason, ptxas runs anew.
 #include "compiler/targets/nvidia/ptxas_runner.h"
@@ -21,9 +21,9 @@ namespace {
 using namespace llvm;
 
 constexpr const char* kOwnDescriptors = "/proc/self/fd";
-// Far above any that the worker opens.
-constexpr int kInputFd = 250;
-constexpr int kOutputFd = 251;
+// Above any that the worker opens.
+constexpr int kInputFd = 30;
+constexpr int kOutputFd = 31;
 // What a pipe holds. With more PTX than this, the start-up matters little.
 constexpr size_t kMaxSpareInputBytes = size_t{64} << 10;
 
@@ -34,8 +34,10 @@ Expected<PtxasRunner::Run> PtxasRunner::run(const Command& command, StringRef pt
   if (ptx.size() > kMaxSpareInputBytes) return runAnew(command, ptx, running_pid);
 
   std::optional<Run> by_spare;
-  if (spare_ && spare_->command == command)
-    by_spare = runSpare(*std::exchange(spare_, std::nullopt), ptx, running_pid);
+  if (spare_ && spare_->command == command) {
+    by_spare = runSpare(*spare_, ptx, running_pid);
+    spare_.reset();
+  }
   Expected<Run> run = by_spare ? std::move(*by_spare) : runAnew(command, ptx, running_pid);
   // Jobs that take turns between chips would otherwise waste a spare each.
   if (std::exchange(last_command_, command) == command) startSpare(command);
@@ -90,7 +92,7 @@ void PtxasRunner::startSpare(const Command& command) {
   }
 }
 
-std::optional<PtxasRunner::Run> PtxasRunner::runSpare(Spare spare, StringRef ptx,
+std::optional<PtxasRunner::Run> PtxasRunner::runSpare(Spare& spare, StringRef ptx,
                                                       std::atomic<int>& running_pid) {
   const std::optional<MemoryFile> file = expectedToOptional(MemoryFile::create(ptx));
   if (!file || dup3(file->fd(), spare.input.get(), O_CLOEXEC) < 0 ||

@@ -47,7 +47,7 @@ class PtxasRunner {
   static llvm::Expected<Run> runAnew(const Command& command, llvm::StringRef ptx,
                                      std::atomic<int>& running_pid);
   // Nothing, unless it made a cubin.
-  static std::optional<Run> runSpare(Spare spare, llvm::StringRef ptx,
+  static std::optional<Run> runSpare(Spare& spare, llvm::StringRef ptx,
                                      std::atomic<int>& running_pid);
   void startSpare(const Command& command);
 
