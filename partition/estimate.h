@@ -16,7 +16,7 @@ struct Code {
     uint64_t copies = 1;
     // Its block ends in a trap, or in a call that does not return.
     bool doomed = false;
-    // The source says that it is seldom reached.
+    // It is seldom reached.
     bool unlikely = false;
     // It has arguments, and all are constants.
     bool constant = false;
@@ -26,6 +26,7 @@ struct Code {
   bool live = false;
   // Its callers, as the optimizer knows, are all in the module.
   bool closed = false;
+  // Little of it will be inlined at any call.
   bool cold = false;
   Inlining inlining = Inlining::kAllowed;
   uint64_t instructions = 0;

@@ -81,19 +81,19 @@ class Packer {
   }
 
   std::vector<Group> run() && {
-    if (groups_.with_kernels.size() < 2 || !budget_.allows(budget_.start(), terms_.allowance) ||
-        !sortRow())
+    if (groups_.with_kernels.size() < 2 ||
+        !budget_.allows(budget_.start(), terms_.prices.allowance) || !sortRow())
       return {};
     buildTrie();
     Pruning pruning = prune(0);
     if (pruning.parts.size() > kMaxMergedPieces &&
-        budget_.allows(pruning.cuts, terms_.allowance_for_all_cuts))
+        budget_.allows(pruning.cuts, terms_.prices.allowance_for_all_cuts))
       return groupsOf(pruning);
     for (double rate = kLowestRate; pruning.parts.size() > kMaxMergedPieces; rate *= kRateStep) {
       pruning = prune(rate);
-      if (budget_.allows(pruning.cuts, terms_.allowance)) return groupsOf(pruning);
+      if (budget_.allows(pruning.cuts, terms_.prices.allowance)) return groupsOf(pruning);
     }
-    return mergeToFit(graph_, groupsOf(pruning), budget_, terms_.allowance);
+    return mergeToFit(graph_, groupsOf(pruning), budget_, terms_.prices.allowance);
   }
 
  private:

@@ -17,10 +17,6 @@ struct Terms {
   Prices prices;
   // The starts that any split costs, beside one for each cut.
   uint64_t starts;
-  // What splitting may add to the module's estimated work, in percent.
-  uint64_t allowance;
-  // The same, if it gives each of many groups a part of its own.
-  uint64_t allowance_for_all_cuts;
   // A set of kernels is not divided if the module has this many times its work.
   uint64_t least_share = UINT64_MAX;
 };

@@ -33,11 +33,6 @@
 namespace passmill::partition {
 namespace {
 
-// The aim is that parts take at most a tenth more than the whole. In percent of the estimates:
-constexpr uint64_t kAllowance = 8;
-// The estimates err on the safe side. That margin is worth giving up for a part for each of many
-// kernels, which is then a hit beside any other kernels.
-constexpr uint64_t kAllowanceForAllCuts = 16;
 // Smaller exact parts would hardly shorten a rebuild, which runs the front end in any case.
 constexpr uint64_t kLeastShareToCut = 16;
 
@@ -185,17 +180,10 @@ class Planner {
 
   [[nodiscard]] Terms termsOf(const Groups& groups, const Prices& prices) const {
     if (purpose_ == Purpose::kExact) {
-      return {.prices = prices,
-              .starts = 0,
-              .allowance = kAllowance,
-              .allowance_for_all_cuts = kAllowance,
-              .least_share = kLeastShareToCut};
+      return {.prices = prices, .starts = 0, .least_share = kLeastShareToCut};
     }
     // The jobs that split and join are about one start together.
-    return {.prices = prices,
-            .starts = groups.rest.empty() ? 1U : 2U,
-            .allowance = kAllowance,
-            .allowance_for_all_cuts = kAllowanceForAllCuts};
+    return {.prices = prices, .starts = groups.rest.empty() ? 1U : 2U};
   }
 
   [[nodiscard]] Part makePart(const Group& anchors) const {

@@ -16,6 +16,12 @@ struct Prices {
   // instructions.
   uint64_t function;
   uint64_t instruction;
+  // What splitting may add to the module's estimated work, in percent. The aim is that it adds at
+  // most a tenth to the real work.
+  uint64_t allowance;
+  // The same, if it gives each of many kernels a part, which is then a hit beside any other
+  // kernels.
+  uint64_t allowance_for_all_cuts = allowance;
 };
 
 // Where a part is a job of the daemon.

@@ -2,12 +2,14 @@
 // be quick, since each edit pays for them, so they follow the shapes that front ends write.
 #include "compiler/split/code.h"
 
+#include <llvm/Analysis/BlockFrequencyInfo.h>
+#include <llvm/Analysis/BranchProbabilityInfo.h>
 #include <llvm/Analysis/LoopInfo.h>
+#include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/Instructions.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/PatternMatch.h>
-#include <llvm/IR/ProfDataUtils.h>
 
 namespace passmill::compiler {
 namespace {
@@ -21,6 +23,12 @@ bool isFree(const Instruction& instruction) {
   const auto* address = dyn_cast<GetElementPtrInst>(&instruction);
   return isa<LifetimeIntrinsic>(instruction) ||
          (address != nullptr && address->hasAllConstantIndices());
+}
+
+// Whether it loads or stores, other than a local variable. The inliner counts these.
+bool accessesMemory(const Instruction& instruction) {
+  const Value* address = getLoadStorePointerOperand(&instruction);
+  return address != nullptr && !isa<AllocaInst>(getUnderlyingObject(address));
 }
 
 partition::Tally::Operation operationOf(const Instruction& instruction) {
@@ -52,15 +60,10 @@ uint64_t copiesOf(const Loop& loop, uint64_t outer) {
                                    lastConstant(*latch, Instruction::Add), asked);
 }
 
-// The successor that the source calls unlikely, or null.
+// The successor that __builtin_expect calls unlikely, or null.
 const BasicBlock* unlikelySuccessor(const BasicBlock& block) {
   const auto* branch = dyn_cast<BranchInst>(block.getTerminator());
   if (branch == nullptr || branch->isUnconditional()) return nullptr;
-  constexpr uint64_t kRare = 32;
-  if (uint64_t taken = 0, other = 0; extractBranchWeights(*branch, taken, other)) {
-    if (std::max(taken, other) < kRare * std::min(taken, other)) return nullptr;
-    return branch->getSuccessor(taken < other ? 0 : 1);
-  }
   const APInt* expected = nullptr;
   const APInt* compared = nullptr;
   CmpPredicate predicate;
@@ -95,11 +98,11 @@ class CodeReader {
   Code read(const Function& function) && {
     code_.live = true;
     code_.closed = function.hasLocalLinkage();
-    code_.cold = function.hasFnAttribute(Attribute::Cold);
+    code_.cold = function.hasFnAttribute(Attribute::Cold) || function.hasOptSize();
     if (function.hasFnAttribute(Attribute::AlwaysInline)) {
       code_.inlining = Code::Inlining::kAlways;
     } else if (!optimizes_ || function.hasFnAttribute(Attribute::NoInline) ||
-               function.isInterposable()) {
+               function.isInterposable() || function.hasMinSize()) {
       code_.inlining = Code::Inlining::kNever;
     }
     code_.instructions = function.getInstructionCount();
@@ -113,19 +116,24 @@ class CodeReader {
 
  private:
   void addBlocks(Function& function) {
-    const DominatorTree dominators(function);
+    DominatorTree dominators(function);
     const LoopInfo loops(dominators);
     DenseMap<const Loop*, uint64_t> copies = {{nullptr, 1}};
     for (const Loop* loop : loops.getLoopsInPreorder()) {
       const uint64_t outer = copies.lookup(loop->getParentLoop());
       copies[loop] = optimizes_ ? copiesOf(*loop, outer) : outer;
     }
-    // Each with whether it is unlikely.
+    const BranchProbabilityInfo probabilities(function, loops, nullptr, &dominators);
+    const BlockFrequencyInfo frequencies(function, probabilities, loops);
+    // The inliner takes a call for cold below 2% of the function's own frequency.
+    const BlockFrequency seldom = frequencies.getEntryFreq() * BranchProbability(4, 100);
+    // Each with whether the source calls it unlikely.
     SmallVector<std::pair<const DomTreeNode*, bool>> pending = {{dominators.getRootNode(), false}};
     while (!pending.empty()) {
       const auto [node, unlikely] = pending.pop_back_val();
       const BasicBlock& block = *node->getBlock();
-      add(block, copies.lookup(loops.getLoopFor(&block)), unlikely);
+      add(block, copies.lookup(loops.getLoopFor(&block)),
+          unlikely || frequencies.getBlockFreq(&block) < seldom);
       const BasicBlock* const rare = unlikelySuccessor(block);
       const BasicBlock* const dead = deadSuccessor(block);
       for (const DomTreeNode* child : node->children()) {
@@ -142,6 +150,7 @@ class CodeReader {
     partition::Tally tally;
     for (const Instruction& instruction : block) {
       if (isFree(instruction)) continue;
+      tally.optimized += accessesMemory(instruction) ? 1 : 0;
       const auto* call = dyn_cast<CallBase>(&instruction);
       const Function* callee = call != nullptr ? call->getCalledFunction() : nullptr;
       if (callee == nullptr || callee->isIntrinsic()) {

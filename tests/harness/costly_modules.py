@@ -38,6 +38,9 @@ _REPORT = """[[noreturn]] static __device__ void report(const char* file, int li
   __builtin_trap();
 }
 """
+_GUARDS = "".join(f"if (x[{i}] == n) return;" for i in range(8))
+_LOADS = "static __device__ float helper(float* x, float v) {"
+_LOADS += "".join(f"x[{i + 500}] = v = v * x[{i}];" for i in range(400)) + "return v; }\n"
 _RECURSIVE = f"""static __device__ float walk(float* x, float v, int n) {{
   if (n < 2) return v;
   {_steps(30)}
@@ -62,6 +65,8 @@ SOURCES = {
     "small helper": _helper("helper", 10, _NOINLINE) + _kernels(24, _LOOP + "v = helper(x, v);"),
     "unlikely helper": _helper("helper", 60)
     + _kernels(24, _LOOP + "if (__builtin_expect(n == @, 0)) v = helper(x, v);"),
+    "guarded helper": _helper("helper", 60) + _kernels(24, _LOOP + _GUARDS + "v = helper(x, v);"),
+    "helper of loads": _LOADS + _kernels(24, "v = helper(x + @, v);", 10),
     "printf helper": _REPORT + _kernels(24, _LOOP + 'if (n < @) report("a.cu", @, n);'),
     "printf": _kernels(16, 'if (n < @) printf("k@: %d\\n", n);', 10),
     "recursive helper": _RECURSIVE + _kernels(40, "v = walk(x, v, n + @);", 10),
