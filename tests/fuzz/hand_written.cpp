@@ -16,7 +16,7 @@
 #include "client/launcher/preamble/directives.h"
 #include "client/launcher/preamble/ir_order.h"
 #include "client/launcher/preamble/survey.h"
-#include "client/launcher/preamble/symbols.h"
+#include "client/launcher/preamble/suspects.h"
 #include "server/access/token_file.h"
 #include "server/settings/config_file.h"
 #include "storage/redis/address.h"
@@ -101,11 +101,14 @@ void fuzz(std::string_view input) {
   (void)launcher::splitWords(input);
   (void)launcher::rewrapClangRules(input);
   (void)launcher::leadingDirectives(input);
-  auto preamble = launcher::survey(input, "/work").value_or(passmill::cache::Preamble());
+  auto preamble = launcher::survey(input, "/work", input).value_or(passmill::cache::Preamble());
   preamble.add_two_sided("f");
   launcher::addDependencies(input, "/marks/", preamble);
   (void)launcher::plainRules(input, "./a.cu", {}, preamble, /*phony_targets=*/true);
-  (void)launcher::suspectsIn(input, preamble);
+  auto symbols = launcher::symbolsOf(input).value_or(std::vector<launcher::Symbol>());
+  symbols.push_back({.name = input, .function = true});
+  (void)launcher::suspectsAmong(symbols, /*of_host=*/true, preamble);
+  (void)launcher::whyNamesMayDiffer(symbols, /*of_host=*/true, preamble);
   require(launcher::compareIr(input, input).value_or(launcher::Command()).empty());
   (void)launcher::replaceSection(input, "placeholder", "contents");
   launcher::DependencyList({}).add(input);

@@ -20,8 +20,9 @@ std::string named(const std::string& what, const std::string& value) { return wh
 Digest keyOfTyped(const Command& command, const Places& places) {
   std::vector<std::string> fields = command;
   // Clang's driver gives its jobs the colours of the terminal, and this CPU for -march=native.
-  fields.insert(fields.end(), {named("folder", places.workingFolder()), cpuIdentity(),
-                               std::to_string(isatty(STDERR_FILENO))});
+  fields.insert(fields.end(),
+                {named("folder", places.workingFolder()), cpuIdentity(),
+                 std::to_string(isatty(STDERR_FILENO)), mayPrecompile() ? "" : "plain"});
   for (std::string& assignment : allThatMayMatter(ownEnvironment())) {
     fields.push_back(std::move(assignment));
   }
@@ -56,6 +57,7 @@ absl::StatusOr<std::vector<std::string>> wordsOfPlan(const Plan& plan, const Tra
     if (!digest.ok()) return digest.status();
     words.push_back(named(program, storage::toHex(*digest)));
   }
+  if (!mayPrecompile()) words.push_back(named("$PASSMILL_PRECOMPILE", "0"));
   // Colours matter only to a result with messages, which has a fact about the terminal.
   const bool terminal = isatty(STDERR_FILENO) != 0;
   std::ranges::copy_if(plan.essence, std::back_inserter(words), [&](const std::string& word) {

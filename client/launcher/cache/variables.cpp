@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <array>
 
+#include "support/environment.h"
+
 namespace passmill::launcher {
 namespace {
 
@@ -69,6 +71,8 @@ std::set<std::string> variablesNamedIn(std::string_view script) {
   }
   return names;
 }
+
+bool mayPrecompile() { return settingVariable("PASSMILL_PRECOMPILE") != "0"; }
 
 std::string cpuIdentity() {
   std::array<unsigned, 4> basic{};

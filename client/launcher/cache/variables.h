@@ -22,4 +22,7 @@ std::set<std::string> variablesNamedIn(std::string_view script);
 // This CPU's model and features, which -march=native goes by.
 std::string cpuIdentity();
 
+// It is part of a command's keys, so that turning it off gives a result that owes nothing to it.
+bool mayPrecompile();
+
 }  // namespace passmill::launcher

@@ -57,7 +57,7 @@ size_t tokenLength(std::string_view text) {
   const std::string_view pair = text.substr(0, 2);
   const bool compares_or_assigns =
       pair.size() == 2 && pair[1] == '=' && std::string_view("=!<>+-*/%&|^").find(pair[0]) != kNone;
-  return compares_or_assigns || pair == "->" || pair == "::" ? 2 : 1;
+  return compares_or_assigns || isOneOf(pair, {"->", "::", "<<"}) ? 2 : 1;
 }
 
 }  // namespace
@@ -76,20 +76,23 @@ void DeclarationReader::readLine(std::string_view& text, bool in_system_header) 
   }
 }
 
+bool DeclarationReader::showsLambda(std::string_view token) {
+  const bool ambiguous = isOneOf(before_previous_, {")", ">", "*", "&"});
+  // As in `(F)[](int x) {...}`, but not in `int (*p)[];`.
+  if (std::exchange(after_empty_brackets_, previous_ == "[" && token == "]" && ambiguous))
+    return isOneOf(token, {"(", "{", "<", "__attribute__", "mutable"});
+  // Only now is it known that the bracket does not start an attribute.
+  return previous_ == "[" && token != "[" && !ambiguous &&
+         (before_previous_ == "return" ||
+          !(isName(before_previous_) || isOneOf(before_previous_, {"]", "["})));
+}
+
 void DeclarationReader::read(std::string_view token) {
   Declaration& declaration = scopes_.back().declaration;
-  // Only now is it known that the bracket does not start an attribute.
-  if (previous_ == "[" && token != "[" &&
-      (before_previous_ == "return" ||
-       !(isName(before_previous_) || isOneOf(before_previous_, {")", "]", "[", ">", "*", "&"})))) {
-    noteLambda();
-  }
-  // A pointer to a function, or a variable that is initialized in round brackets.
-  if (previous_ == "(" && declaration.depth == 1 && !declaration.in_attribute &&
-      declaration.names.size() <= 1 && !declaration.has_tail &&
-      (isNumber(token) || isOneOf(token, {"*", "&", "-", "{"}))) {
-    noteVariable();
-  }
+  if (showsLambda(token)) noteLambda();
+  // As in `int (*hook)(int)`.
+  if (before_previous_ == "(" && isOneOf(previous_, {"*", "&"}) && isName(token))
+    declaration.words.push_back(token);
   if (token == "{") {
     openBrace();
   } else if (token == "}") {
@@ -102,6 +105,8 @@ void DeclarationReader::read(std::string_view token) {
   } else if (declaration.in_attribute) {
     declaration.host |= isOneOf(token, {"host", "__host__"});
     declaration.device |= isOneOf(token, {"device", "__device__", "constant", "__constant__"});
+    if (isOneOf(token, {"section", "__section__", "type_tag_for_datatype"}))
+      findings_.lasting_attribute = token;
   } else if (declaration.depth == 0) {
     readOutsideBrackets(token, declaration);
   }
@@ -118,15 +123,12 @@ void DeclarationReader::openBracket(std::string_view token, Declaration& declara
 
 void DeclarationReader::readOutsideBrackets(std::string_view token, Declaration& declaration) {
   if (token == ";") {
-    if (!declaration.has_parameters) noteVariable();
+    noteVariable();
     noteFunction();
     declaration = {};
   } else if (declaration.angles > 0 || (token == "<" && previous_ == "template")) {
     declaration.templated = true;
     declaration.angles += static_cast<int>(token == "<") - static_cast<int>(token == ">");
-  } else if (previous_ == "=" && declaration.has_value) {
-    // Not `= delete`, `= default` or `= 0`.
-    if (!declaration.has_parameters || !isOneOf(token, {"delete", "default", "0"})) noteVariable();
   } else if (token == "=") {
     declaration.has_value |= previous_ != kAnyOperator;
   } else if (token == ":" && isOneOf(previous_, {"private", "protected", "public"})) {
@@ -139,17 +141,29 @@ void DeclarationReader::readOutsideBrackets(std::string_view token, Declaration&
   } else if (token == ":" || token == "->" || token == "requires") {
     declaration.has_bases |= token == ":";
     declaration.has_tail |= declaration.has_parameters;
-  } else if (previous_ == "extern" && token == "\"C\"") {
-    declaration.unmangled = true;
+  } else if (token == "<") {
+    declaration.past_class_name |= !declaration.class_name.empty();
   } else if (isOneOf(token, {"struct", "class", "union", "enum"})) {
     if (declaration.class_key.empty()) declaration.class_key = token;
   } else if (isName(token) && !takesOperand(token) && token != "final") {
-    declaration.opens_namespace |= token == "namespace";
-    declaration.is_inline |= isOneOf(token, {"inline", "__inline__", "__inline"});
-    declaration.is_constexpr |= token == "constexpr";
-    if (declaration.last_name != kAnyOperator && !declaration.has_value)
-      declaration.last_name = token;
-    if (!declaration.class_key.empty() && !declaration.has_bases) declaration.class_name = token;
+    readName(token, declaration);
+  }
+}
+
+void DeclarationReader::readName(std::string_view token, Declaration& declaration) {
+  declaration.words.push_back(token);
+  declaration.opens_namespace |= token == "namespace";
+  declaration.is_inline |= isOneOf(token, {"inline", "__inline__", "__inline"});
+  declaration.is_constexpr |= token == "constexpr";
+  declaration.is_friend |= token == "friend";
+  if (declaration.last_name != kAnyOperator && !declaration.has_value)
+    declaration.last_name = token;
+  if (declaration.class_key.empty() || declaration.has_bases) return;
+  if (previous_ == declaration.class_name || (previous_ == ">" && declaration.past_class_name)) {
+    // In `struct Point origin{}`, the class is not defined.
+    declaration.class_key = {};
+  } else if (!declaration.past_class_name) {
+    declaration.class_name = token;
   }
 }
 
@@ -176,20 +190,27 @@ void DeclarationReader::noteLambda() {
 
 void DeclarationReader::noteVariable() {
   const auto& [kind, declaration] = scopes_.back();
-  if (declaration.device && !declaration.host && declaration.last_name != kAnyOperator &&
+  if (declaration.device && !declaration.host &&
       (declaration.is_inline || (declaration.is_constexpr && kind == Kind::kClass))) {
-    findings_.inline_device_variables.insert(declaration.last_name);
+    findings_.inline_device_variables.insert(declaration.words.begin(), declaration.words.end());
   }
 }
 
 void DeclarationReader::noteFunction() {
-  const Declaration& declaration = scopes_.back().declaration;
-  const bool two_sided =
-      declaration.host == declaration.device && (declaration.host || declaration.is_constexpr);
-  if (!two_sided || in_system_header_) return;
-  findings_.two_sided.insert(declaration.names.begin(), declaration.names.end());
-  if (std::ranges::any_of(scopes_, [](const Scope& scope) { return scope.declaration.unmangled; }))
-    findings_.unmangled.insert(declaration.names.begin(), declaration.names.end());
+  const auto& [kind, declaration] = scopes_.back();
+  const std::vector<std::string_view>& names = declaration.names;
+  if (kind == Kind::kNamespace || kind == Kind::kClass) {
+    (declaration.device && !declaration.host ? findings_.for_device : findings_.for_host)
+        .insert(names.begin(), names.end());
+  }
+  if (in_system_header_) return;
+  if (declaration.is_friend) findings_.friends.insert(names.begin(), names.end());
+  if (declaration.host != declaration.device || (!declaration.host && !declaration.is_constexpr))
+    return;
+  findings_.two_sided.insert(names.begin(), names.end());
+  // In the symbol of a template's operator, only the name of its class is easily found.
+  if (kind == Kind::kClass && declaration.last_name == kAnyOperator)
+    findings_.two_sided.insert(scopes_[scopes_.size() - 2].declaration.class_name);
 }
 
 DeclarationReader::Kind DeclarationReader::kindOfBrace() const {
@@ -214,10 +235,6 @@ void DeclarationReader::openBrace() {
   const Declaration& declaration = scopes_.back().declaration;
   const Kind kind = kindOfBrace();
   if (kind == Kind::kBody) noteFunction();
-  if (kind == Kind::kInitializer && declaration.depth == 0 &&
-      (declaration.has_value || !declaration.has_parameters)) {
-    noteVariable();
-  }
   if (kind == Kind::kClass && declaration.class_key == "class" && !declaration.templated &&
       !in_system_header_ && outer != Kind::kBody && !declaration.class_name.empty()) {
     findings_.classes_with_private_members.insert(declaration.class_name);

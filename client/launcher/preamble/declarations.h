@@ -13,16 +13,23 @@ namespace passmill::launcher {
 inline constexpr std::string_view kAnyOperator = "operator";
 
 struct Findings {
+  using Names = std::set<std::string_view>;
+
   // Clang numbers these from one again after the header, so that two get one name and one body.
   bool lambda_in_namespace = false;
-  // The host registers such a variable only if it saw a use of it.
-  std::set<std::string_view> inline_device_variables;
-  // The rest are of the project's headers alone. These are the functions that are for the
-  // host and the device at once, and what holds a lambda, which is too.
-  std::set<std::string_view> two_sided;
-  // Those among them that have C's linkage.
-  std::set<std::string_view> unmangled;
-  std::set<std::string_view> classes_with_private_members;
+  // One that later declarations are checked against. Empty if there is none.
+  std::string_view lasting_attribute;
+  // The host registers such a variable only if it saw a use of it. Many of these are other names.
+  Names inline_device_variables;
+  // Functions that are declared for the device alone, and the others.
+  Names for_device;
+  Names for_host;
+
+  // The rest are of the project's headers alone. These are the functions that are for the host and
+  // the device at once, what holds a lambda, which is too, and the classes of such operators.
+  Names two_sided;
+  Names classes_with_private_members;
+  Names friends;
 };
 
 class DeclarationReader {
@@ -41,13 +48,17 @@ class DeclarationReader {
     int depth = 0;
     int angles = 0;
     bool in_attribute = false;
+    // Before a list of parameters.
     std::vector<std::string_view> names;
+    // Wherever that of a variable may stand.
+    std::vector<std::string_view> words;
     std::string_view last_name;
     std::string_view class_key;
     std::string_view class_name;
+    bool past_class_name = false;
     bool has_bases = false;
     bool opens_namespace = false;
-    bool unmangled = false;
+    bool is_friend = false;
     bool templated = false;
     bool is_inline = false;
     bool is_constexpr = false;
@@ -66,6 +77,8 @@ class DeclarationReader {
   void read(std::string_view token);
   void readOutsideBrackets(std::string_view token, Declaration& declaration);
   void openBracket(std::string_view token, Declaration& declaration);
+  void readName(std::string_view token, Declaration& declaration);
+  [[nodiscard]] bool showsLambda(std::string_view token);
   void noteLambda();
   void noteVariable();
   void noteFunction();
@@ -77,6 +90,8 @@ class DeclarationReader {
   std::vector<Scope> scopes_ = {Scope()};
   std::string_view previous_;
   std::string_view before_previous_;
+  // The last tokens were "[]", after one that may end a type or come before an operand.
+  bool after_empty_brackets_ = false;
   bool in_system_header_ = false;
 };
 

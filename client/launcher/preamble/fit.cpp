@@ -16,6 +16,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kUndoes = "it undoes a #pragma of the common headers";
+
 using FileId = std::pair<dev_t, ino_t>;
 
 FileId idOf(const std::string& path) {
@@ -28,7 +30,7 @@ std::string mentionedGuard(const Prefix& prefix, const cache::Preamble& preamble
   if (prefix.guards.empty()) return "";
   const auto guardIn = [&](const std::string& text) {
     const auto found = std::ranges::find_if(
-        prefix.guards, [&](const std::string& guard) { return absl::StrContains(text, guard); });
+        prefix.guards, [&](const std::string& guard) { return mentions(text, guard); });
     return found == prefix.guards.end() ? "" : *found;
   };
   std::string guard = guardIn(prefix.text() + preamble.predefined());
@@ -61,6 +63,25 @@ bool mayDefineMember(std::string_view text, const std::set<std::string_view>& cl
   return false;
 }
 
+std::string whyWarningIsLost(const std::string& text, const cache::Preamble& preamble,
+                             const Command& front_end) {
+  const auto isMentioned = [&](const std::string& name) { return mentions(text, name); };
+  if (std::ranges::any_of(preamble.marked_macros(), isMentioned)) return " uses a deprecated macro";
+  if (preamble.classes().empty() || !warnsOfPrivateMembers(front_end)) return "";
+  return mayDefineMember(text, {preamble.classes().begin(), preamble.classes().end()}) ||
+                 std::ranges::any_of(preamble.friends(), isMentioned)
+             ? " completes a class of the common headers"
+             : "";
+}
+
+// Clang keeps warnings about such a file to itself.
+bool isOfSystem(const std::string& file, const Command& front_end) {
+  const auto holdsIt = [&](const std::string& flag, const std::string& folder) {
+    return flag.ends_with("system") && file.starts_with(folder + '/');
+  };
+  return std::ranges::adjacent_find(front_end, holdsIt) != front_end.end();
+}
+
 std::string whyNamesShow(const cache::Preamble& preamble, const std::string& messages,
                          std::string_view ir) {
   for (const std::string& header : preamble.headers()) {
@@ -83,6 +104,11 @@ std::string whyUnfit(const Prefix& prefix, const cache::Preamble& preamble,
                      const Command& front_end) {
   if (!prefix.skipped.empty() && preamble.undefines_guard())
     return "its first headers might be read again";
+  constexpr auto kSilencing =
+      std::to_array<std::string_view>({"-Wno-ignored-pragmas", "-Wno-everything"});
+  if (preamble.pops_in_macro() &&
+      (has(front_end, "-w") || !wordStarting(front_end, kSilencing).empty()))
+    return "a macro may undo a #pragma of the common headers, without a warning";
   std::map<FileId, std::string> open = {{idOf(front_end.back()), front_end.back()}};
   for (const Prefix::Entered& entered : prefix.entered) {
     if (!open.emplace(idOf(entered.path), entered.path).second)
@@ -105,25 +131,23 @@ std::string whyUntrusted(const Ready& ready, const Command& front_end, const Ste
   }
   const std::string messages = result.messages.standard_output + result.messages.standard_error;
   if (messages.find(kPrefixFileName) != std::string::npos) return "a message is about the headers";
-  if (hasUnnamedTypes(ir)) return "a symbol has a type without a name";
-  for (const std::string& name : preamble.inline_device_variables()) {
-    if (isBitcode(ir) && mayHaveSymbol(ir, name))
-      return "the host uses the inline variable " + name;
-  }
+  // The stacks of these pragmas are empty after a preamble.
+  if (absl::StrContains(messages, "could not pop")) return kUndoes;
 
   const bool renamed = std::ranges::any_of(preamble.headers(), isRenamedByPrecompiling);
-  std::set<std::string_view> classes;
-  if (warnsOfPrivateMembers(front_end))
-    classes.insert(preamble.classes().begin(), preamble.classes().end());
-  int pushed = 0;
+  int diagnostics = 0;
+  int macros = 0;
   for (const std::string& file : filesAfter(preamble, result.trace)) {
     const std::string text = readFile(file).value_or("");
     if (renamed && asksForFileNames(text)) return file + " asks for the names of files";
-    if (mayDefineMember(text, classes)) return file + " completes a class of the common headers";
-    pushed += countOf("diagnostic push", text) - countOf("diagnostic pop", text);
+    if (!isOfSystem(file, front_end)) {
+      if (const std::string why = whyWarningIsLost(text, preamble, front_end); !why.empty())
+        return file + why;
+    }
+    diagnostics += countOf("diagnostic push", text) - countOf("diagnostic pop", text);
+    macros += countOf("push_macro", text) - countOf("pop_macro", text);
   }
-  if (pushed < 0 && preamble.pushes_diagnostics())
-    return "it undoes a #pragma of the common headers";
+  if (macros < 0 || (diagnostics < 0 && preamble.pushes_diagnostics())) return kUndoes;
   return renamed ? whyNamesShow(preamble, messages, ir) : "";
 }
 

@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <ranges>
 
+#include "client/launcher/cache/variables.h"
 #include "client/launcher/preamble/dependencies.h"
 #include "client/launcher/preamble/fit.h"
 #include "client/launcher/preamble/idle_includes.h"
 #include "client/launcher/preamble/ir_order.h"
 #include "client/launcher/preamble/lines.h"
 #include "client/launcher/preamble/making.h"
-#include "client/launcher/preamble/symbols.h"
+#include "client/launcher/preamble/suspects.h"
 #include "partition/stable_hash.h"
-#include "support/environment.h"
 #include "support/files.h"
 
 namespace passmill::launcher {
@@ -149,9 +149,14 @@ class FrontEnd {
     absl::StatusOr<StepResult> ours = means_.run(line);
     if (!ours.ok()) return ours;
     const std::string ir = readFile(ir_file_).value_or("");
-    std::string why =
-        ours->status != 0 ? "the compile fails" : whyUntrusted(ready, line_, *ours, ir);
-    std::set<std::string> suspects = suspectsIn(ir, ready.preamble);
+    const std::optional<std::vector<Symbol>> symbols = symbolsOf(ir);
+    std::string why = "the compile fails";
+    std::set<std::string> suspects;
+    if (ours->status == 0 && symbols) {
+      why = whyUntrusted(ready, line_, *ours, ir);
+      if (why.empty()) why = whyNamesMayDiffer(*symbols, isBitcode(ir), ready.preamble);
+      suspects = suspectsAmong(*symbols, isBitcode(ir), ready.preamble);
+    }
     for (const std::string& symbol : experience.cleared()) suspects.erase(symbol);
     if (why.empty() && suspects.empty()) {
       if (restore(ready, ir, rules_file)) {
@@ -213,8 +218,7 @@ class FrontEnd {
 }  // namespace
 
 absl::StatusOr<StepResult> runFrontEnd(const Step& step, const Means& means) {
-  if (means.workshop.disk == nullptr || settingVariable("PASSMILL_PRECOMPILE") == "0")
-    return means.run(step.command);
+  if (means.workshop.disk == nullptr || !mayPrecompile()) return means.run(step.command);
   const std::string why = whyNoPreamble(step.command);
   if (why.empty()) return FrontEnd(step.command, means).run();
   absl::StatusOr<StepResult> result = means.run(step.command);

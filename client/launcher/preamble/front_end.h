@@ -7,8 +7,8 @@
 //   the device variables that host code uses       compared in making.cpp, and see declarations.h
 //   the order of the headers' initializers         compared in making.cpp
 //   the order of their definitions                 put back by ir_order.h
-//   the numbering of lambdas and unnamed types     declarations.h, symbols.h
-//   errors that wait for a function to be emitted  symbols.h
+//   the numbering of lambdas and unnamed types     declarations.h, suspects.h
+//   errors that wait for a function to be emitted  suspects.h
 //   warnings, and the state of some pragmas        survey.h, fit.h
 //   the spelling of relative paths                 fit.h, dependencies.h
 //   using-declarations in debug information        lines.h

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "partition/ir_module.h"
 
@@ -70,6 +71,22 @@ class Comparison {
   std::vector<std::pair<const Entity*, const Entity*>> pending_;
 };
 
+// What Clang emits as soon as it meets it, and what that names.
+std::set<Id> emittedFirst(const IrModule& module) {
+  std::set<Id> ids;
+  for (const Entity& global : module.globals) {
+    const partition::Heading heading(global);
+    if (heading.says("internal") || heading.says("private") || heading.says("linkonce_odr") ||
+        heading.says("declare") || heading.says("external")) {
+      continue;
+    }
+    for (const Reference& reference : global.references) {
+      if (reference.kind == Reference::Kind::kGlobal) ids.insert(reference.target);
+    }
+  }
+  return ids;
+}
+
 }  // namespace
 
 std::optional<std::vector<std::string>> compareIr(std::string_view plain, std::string_view other) {
@@ -79,6 +96,7 @@ std::optional<std::vector<std::string>> compareIr(std::string_view plain, std::s
       wanted->target_lines != got->target_lines || wanted->comdats != got->comdats) {
     return std::nullopt;
   }
+  const std::set<Id> first = emittedFirst(*wanted);
   Comparison comparison(*wanted, *got);
   std::vector<std::string> order;
   for (Id id = 0; id < wanted->globals.size(); ++id) {
@@ -86,7 +104,10 @@ std::optional<std::vector<std::string>> compareIr(std::string_view plain, std::s
     const auto found = got->global_ids.find(global.name);
     if (found == got->global_ids.end() || !comparison.areEqual(global, got->globals[found->second]))
       return std::nullopt;
-    if (found->second != id) order.emplace_back(global.name);
+    if (found->second == id) continue;
+    // Its place depends on what else the source uses.
+    if (!first.contains(id)) return std::nullopt;
+    order.emplace_back(global.name);
   }
   const auto areEqual = [&](const Entity& a, const Entity& b) { return comparison.areEqual(a, b); };
   if (!std::ranges::equal(wanted->lists, got->lists, areEqual)) return std::nullopt;

@@ -8,7 +8,7 @@
 namespace passmill::launcher {
 namespace {
 
-// The versions whose source has been read for what a precompiled header loses.
+// What a precompiled header loses is known from the sources of these two.
 constexpr int kOldestClang = 19;
 constexpr int kNewestClang = 22;
 

@@ -15,7 +15,7 @@
 #include "client/launcher/preamble/ir_order.h"
 #include "client/launcher/preamble/lines.h"
 #include "client/launcher/preamble/survey.h"
-#include "client/launcher/preamble/symbols.h"
+#include "client/launcher/preamble/suspects.h"
 #include "support/files.h"
 
 namespace passmill::launcher {
@@ -23,29 +23,39 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr size_t kNone = std::string_view::npos;
+
 absl::Status refusal(const std::string& why) { return absl::FailedPreconditionError(why); }
 
-// For what the preprocessor's output does not show.
-absl::Status checkText(const cache::Preamble& preamble, const std::string& own_text,
-                       const Places& places) {
+// The preprocessor's output does not show these pragmas.
+void addMarkedMacros(std::string_view text, cache::Preamble& preamble) {
+  for (const std::string_view pragma :
+       {"clang deprecated", "clang final", "clang restrict_expansion"}) {
+    for (size_t at = text.find(pragma); at != kNone; at = text.find(pragma, at + 1)) {
+      const size_t name = std::min(text.find_first_not_of(" \t(", at + pragma.size()), text.size());
+      preamble.add_marked_macros(std::string(identifierAt(text.substr(name))));
+    }
+  }
+}
+
+absl::Status readTexts(const std::string& own_text, cache::Preamble& preamble) {
   const auto seesSource = [](const std::string& text) {
     return absl::StrContains(text, "__BASE_FILE__") || absl::StrContains(text, "__INCLUDE_LEVEL__");
   };
   if (seesSource(own_text)) return refusal("a macro depends on the source that includes it");
+  // Some versions of Clang mark it themselves.
+  for (const char* macro : {"__AMDGCN_WAVEFRONT_SIZE", "__AMDGCN_WAVEFRONT_SIZE__"}) {
+    if (mentions(own_text, "__AMDGCN_WAVEFRONT_SIZE__")) preamble.add_marked_macros(macro);
+  }
   const bool renamed = std::ranges::any_of(preamble.headers(), isRenamedByPrecompiling);
-  int pushed = 0;
   for (const std::string& header : preamble.headers()) {
     const std::string text = readFile(header).value_or("");
     if (seesSource(text)) return refusal(header + " depends on the source that includes it");
     if (renamed && asksForFileNames(text))
       return refusal(header + " asks for the names of files, which would become full paths");
-    if (header.starts_with('/') && !places.contain(header)) continue;
-    pushed += countOf("push_macro", text) - countOf("pop_macro", text);
-    for (const char* pragma : {"clang deprecated", "clang final", "clang restrict_expansion"}) {
-      if (absl::StrContains(text, pragma)) return refusal(header + " has #pragma " + pragma);
-    }
+    addMarkedMacros(text, preamble);
   }
-  return pushed == 0 ? absl::OkStatus() : refusal("the headers leave a #pragma open: push_macro");
+  return absl::OkStatus();
 }
 
 absl::Status checkStable(const cache::Preamble& preamble, int64_t since_nanos) {
@@ -142,7 +152,7 @@ class Maker {
     if (status = runSilently(line).status(); !status.ok()) return status;
 
     absl::StatusOr<cache::Preamble> surveyed =
-        survey(readFile(output).value_or("#"), folder_.native());
+        survey(readFile(output).value_or("#"), folder_.native(), prefix_.text());
     if (!surveyed.ok()) return surveyed.status();
     preamble_ = *std::move(surveyed);
     if (status = checkStable(preamble_, demand_.stable_since_nanos); !status.ok()) return status;
@@ -158,7 +168,7 @@ class Maker {
     }
     if (const std::string why = whyUnfit(prefix_, preamble_, front_end_); !why.empty())
       return absl::AbortedError(why);
-    return checkText(preamble_, prefix_.text() + preamble_.predefined(), means_.inspector.places());
+    return readTexts(prefix_.text() + preamble_.predefined(), preamble_);
   }
 
   // Unlike a file that is remapped, one from an overlay can be embedded, and is then not needed
@@ -211,12 +221,14 @@ class Maker {
 
   absl::Status compare() {
     const std::optional<Product> earlier = target_.irOf(nameOf(demand_.latest));
-    const bool repeated = earlier && repeats(*earlier);
-    if (repeated || (earlier && earlier->standard_error().empty())) {
-      for (const std::string& symbol : suspectsIn(earlier->files(0).contents(), preamble_))
+    if (earlier && repeats(*earlier)) {
+      const std::string& ir = earlier->files(0).contents();
+      for (const std::string& symbol :
+           suspectsAmong(symbolsOf(ir).value_or(std::vector<Symbol>()), isForHost(), preamble_)) {
         experience_.add_cleared(symbol);
+      }
+      return absl::OkStatus();
     }
-    if (repeated) return absl::OkStatus();
 
     const absl::StatusOr<Command> line = lineForText(prefix_.text(), irFile());
     if (absl::Status status = runSilently(line).status(); !status.ok()) return status;
@@ -233,7 +245,10 @@ class Maker {
 
   absl::Status keep() {
     const std::optional<Digest> digest = target_.keepFile(precompiled());
-    if (!digest) return refusal("the cache has no room for the precompiled headers");
+    if (!digest) {
+      trace_.questions.emplace(Fact::QUESTION_VARIABLE, "PASSMILL_CACHE_SIZE");
+      return refusal("the cache has no room for the precompiled headers");
+    }
     preamble_.set_file(storage::toHex(*digest));
     return absl::OkStatus();
   }

@@ -60,6 +60,9 @@ std::string lineOf(const Directive& directive) {
 bool canMove(const Directive& directive) {
   constexpr auto kOfItsPlace = std::to_array<const char*>(
       {"__has_include", "__has_embed", "__LINE__", "__FILE", "__COUNTER__", "__INCLUDE_"});
+  // A macro in a condition may look for a header beside the file.
+  const bool has_name = directive.name.ends_with("if") && absl::StrContains(directive.rest, '"');
+  if (has_name) return false;
   return directive.name == "define" || std::ranges::none_of(kOfItsPlace, [&](const char* word) {
            return absl::StrContains(directive.rest, word);
          });
@@ -203,8 +206,8 @@ bool PrefixFinder::addInclude(const std::string& operand, const std::string& fil
   const std::optional<Include> include = resolve(operand, file, prefix);
   if (!include) return false;
   // Such as <cuda_runtime.h>, even where -I names its folder.
-  const bool of_system = include->path.empty() ||
-                         (operand.starts_with('<') && !absl::StrContains(operand, '/'));
+  const bool of_system =
+      include->path.empty() || (operand.starts_with('<') && !absl::StrContains(operand, '/'));
   if (of_system && prefix.items.empty() && prefix.skipped.size() < walk.to_skip) {
     prefix.skipped.push_back(include->item);
     prefix.searched.clear();

@@ -9,6 +9,7 @@
 
 #include "client/launcher/preamble/declarations.h"
 #include "client/launcher/preamble/directives.h"
+#include "client/launcher/preamble/lines.h"
 #include "partition/ir_module.h"
 #include "support/text.h"
 
@@ -55,7 +56,8 @@ bool mayBeGuard(std::string_view definition) {
 
 class Surveyor {
  public:
-  explicit Surveyor(std::string_view ours) : ours_(ours) {}
+  Surveyor(std::string_view ours, std::string_view conditions)
+      : ours_(ours), conditions_(conditions) {}
 
   absl::Status read(std::string_view text) {
     absl::Status status;
@@ -92,15 +94,22 @@ class Surveyor {
         std::ranges::any_of(guards_, [&](std::string_view name) { return macros_[name].empty(); }));
     const Findings& findings = declarations_.findings();
     if (findings.lambda_in_namespace) return refusal("a header has a lambda outside any function");
-    for (const std::string_view name : findings.inline_device_variables)
-      preamble_.add_inline_device_variables(std::string(name));
-    for (const std::string& header : headers_) preamble_.add_headers(header);
-    for (const std::string_view name : findings.two_sided)
-      preamble_.add_two_sided(std::string(name));
-    for (const std::string_view name : findings.unmangled)
-      preamble_.add_unmangled(std::string(name));
-    for (const std::string_view name : findings.classes_with_private_members)
-      preamble_.add_classes(std::string(name));
+    if (!findings.lasting_attribute.empty())
+      return refusal("a header has the attribute " + std::string(findings.lasting_attribute));
+    const auto fill = [](auto& list, const auto& names) {
+      for (const std::string_view name : names) {
+        if (!name.empty()) list.Add(std::string(name));
+      }
+    };
+    Findings::Names device_only;
+    std::ranges::set_difference(findings.for_device, findings.for_host,
+                                std::inserter(device_only, device_only.end()));
+    fill(*preamble_.mutable_device_only(), device_only);
+    fill(*preamble_.mutable_headers(), headers_);
+    fill(*preamble_.mutable_inline_device_variables(), findings.inline_device_variables);
+    fill(*preamble_.mutable_two_sided(), findings.two_sided);
+    fill(*preamble_.mutable_classes(), findings.classes_with_private_members);
+    fill(*preamble_.mutable_friends(), findings.friends);
     return std::move(preamble_);
   }
 
@@ -114,6 +123,10 @@ class Surveyor {
     if (line.starts_with("#define ") || line.starts_with("#undef ")) {
       if (line[1] == 'd' && !past_own_headers_ && mayBeGuard(rest))
         guards_.insert(identifierAt(rest));
+      if (rest.find("pop_macro") != kNone) preamble_.set_pops_in_macro(true);
+      // In a condition of the prefix, it would look beside the wrong file.
+      if (rest.find("__has_include") != kNone && mentions(conditions_, identifierAt(rest)))
+        return refusal(std::string(identifierAt(rest)) + " looks for a header");
       if (line[1] == 'u' && !past_own_headers_) guards_.erase(identifierAt(rest));
       (second_pass_ ? redefined_ : macros_)[identifierAt(rest)] = line[1] == 'd' ? rest : "";
       if (file_.starts_with('<')) preamble_.mutable_predefined()->append(line) += '\n';
@@ -130,9 +143,10 @@ class Surveyor {
     in_system_header_ = flags.find('3') != kNone;
     // The first of ours that is entered is the mark before the first item.
     past_own_headers_ |= flags.find('1') != kNone && file_.starts_with(ours_);
-    if (flags.find('1') != kNone && !file_.starts_with('<') && !file_.starts_with(ours_))
-      headers_.insert(file_);
-    return absl::OkStatus();
+    if (file_.starts_with('<') || file_.starts_with(ours_) || file_.ends_with(kPrefixFileName))
+      return absl::OkStatus();
+    if (flags.find('1') != kNone) headers_.insert(file_);
+    return headers_.contains(file_) ? absl::OkStatus() : refusal("a #line names " + file_);
   }
 
   absl::Status readPragma(std::string_view pragma) {
@@ -151,6 +165,7 @@ class Surveyor {
   }
 
   std::string_view ours_;
+  std::string_view conditions_;
   cache::Preamble preamble_;
   DeclarationReader declarations_;
   std::set<std::string> headers_;
@@ -168,8 +183,14 @@ class Surveyor {
 
 }  // namespace
 
-absl::StatusOr<cache::Preamble> survey(std::string_view preprocessed, std::string_view ours) {
-  Surveyor surveyor(ours);
+absl::StatusOr<cache::Preamble> survey(std::string_view preprocessed, std::string_view ours,
+                                       std::string_view prefix) {
+  std::string conditions;
+  while (!prefix.empty()) {
+    const std::string_view line = partition::takeLine(prefix);
+    if (line.starts_with("#if") || line.starts_with("#elif")) conditions.append(line) += '\n';
+  }
+  Surveyor surveyor(ours, conditions);
   if (absl::Status status = surveyor.read(preprocessed); !status.ok()) return status;
   return std::move(surveyor).sumUp();
 }
@@ -178,6 +199,14 @@ bool asksForFileNames(std::string_view text) {
   constexpr std::array kWords = {"__builtin_FILE", "source_location", "annotate(", "annotate__",
                                  "__builtin_dump_struct"};
   return std::ranges::any_of(kWords, [&](const char* word) { return text.find(word) != kNone; });
+}
+
+bool mentions(std::string_view text, std::string_view name) {
+  for (size_t at = text.find(name); at != kNone && !name.empty(); at = text.find(name, at + 1)) {
+    if ((at == 0 || !isInIdentifier(text[at - 1])) && identifierAt(text.substr(at)) == name)
+      return true;
+  }
+  return false;
 }
 
 int countOf(std::string_view word, std::string_view text) {

@@ -1,101 +1,84 @@
 #include "client/launcher/preamble/symbols.h"
 
-#include <absl/strings/ascii.h>
-
-#include <algorithm>
-#include <charconv>
+#include <cstdint>
 #include <cstring>
+#include <string>
 
-#include "client/launcher/preamble/declarations.h"
-#include "client/launcher/preamble/directives.h"
 #include "partition/ir_module.h"
 
 namespace passmill::launcher {
 namespace {
 
 constexpr size_t kNone = std::string_view::npos;
-constexpr std::string_view kMangled = "_Z";
 
-using Names = std::set<std::string_view>;
+// Little-endian. Zero past the end.
+uint64_t wordAt(std::string_view bytes, size_t at) {
+  uint32_t word = 0;
+  if (at + sizeof word <= bytes.size()) std::memcpy(&word, bytes.data() + at, sizeof word);
+  return word;
+}
 
-// Bitcode is a list of blocks, and the last has the symbols, with nothing between them.
-std::string_view whereSymbolsAre(std::string_view ir) {
-  if (!isBitcode(ir)) return ir;
-  std::string_view last = ir;
-  for (size_t at = 4; at + 8 <= ir.size(); at += 8 + last.size()) {
-    uint32_t words = 0;
-    std::memcpy(&words, ir.data() + at + 4, sizeof words);
-    last = ir.substr(at + 8, size_t{words} * 4);
+std::string_view sliceOf(std::string_view bytes, size_t start, size_t size) {
+  return start <= bytes.size() ? bytes.substr(start, size) : std::string_view();
+}
+
+// Bitcode is a list of blocks. Two of them hold one blob each, after its abbreviation and its size.
+std::string_view blobOf(std::string_view bitcode, uint64_t wanted) {
+  constexpr unsigned kSizeBit = 24;
+  constexpr unsigned kChunkBits = 6;
+  for (size_t at = 4; at + 8 <= bitcode.size(); at += 8 + (4 * wordAt(bitcode, at + 4))) {
+    if (((wordAt(bitcode, at) >> 2) & 0xff) != wanted) continue;
+    const std::string_view block = sliceOf(bitcode, at + 8, 4 * wordAt(bitcode, at + 4));
+    const uint64_t bits = wordAt(block, 0) | (wordAt(block, 4) << 32);
+    // The highest bit of each chunk of the size says that another follows.
+    const bool one_chunk = ((bits >> (kSizeBit + kChunkBits - 1)) & 1) == 0;
+    return sliceOf(block, one_chunk ? 4 : 8, kNone);
   }
-  return last;
+  return {};
 }
 
-// One from bitcode may have the next few at its end. One that holds "_Z" is cut there.
-Names mangledNamesIn(std::string_view ir) {
-  ir = whereSymbolsAre(ir);
-  Names names;
-  for (size_t at = ir.find(kMangled); at != kNone;) {
-    const size_t next = ir.find(kMangled, at + kMangled.size());
-    names.insert(identifierAt(ir.substr(at, next - at)));
-    at = next;
+// The layout is that of LLVM's Object/IRSymtab.h.
+std::optional<std::vector<Symbol>> symbolsOfBitcode(std::string_view bitcode) {
+  constexpr uint64_t kStringBlock = 23;
+  constexpr uint64_t kSymbolBlock = 25;
+  constexpr size_t kSymbolsAt = 28;
+  constexpr size_t kSymbolBytes = 24;
+  constexpr uint64_t kUndefined = 1U << 3;
+  constexpr uint64_t kExecutable = 1U << 13;
+  const std::string_view strings = blobOf(bitcode, kStringBlock);
+  const std::string_view table = blobOf(bitcode, kSymbolBlock);
+  const size_t size = kSymbolBytes * wordAt(table, kSymbolsAt + 4);
+  const std::string_view entries = sliceOf(table, wordAt(table, kSymbolsAt), size);
+  if (table.empty() || entries.size() != size) return std::nullopt;
+  std::vector<Symbol> symbols;
+  for (size_t at = 0; at < size; at += kSymbolBytes) {
+    const uint64_t flags = wordAt(entries, at + 20);
+    const std::string_view name = sliceOf(strings, wordAt(entries, at), wordAt(entries, at + 4));
+    if (name.size() != wordAt(entries, at + 4)) return std::nullopt;
+    if (name.starts_with("llvm.")) continue;
+    symbols.push_back({.name = name,
+                       .function = (flags & kExecutable) != 0,
+                       .undefined = (flags & kUndefined) != 0});
   }
-  return names;
+  return symbols;
 }
 
-// Takes "4name" off the text. Empty if it does not start with one.
-std::string_view takeSourceName(std::string_view& text) {
-  size_t length = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), length);
-  const std::string_view name = std::string_view(end, text.end()).substr(0, length);
-  text = std::string_view(name.end(), text.end());
-  return name;
-}
-
-// What it is cleared under, if it is one of these or local to one. The instances of a template are
-// cleared together.
-std::string suspectIn(std::string_view symbol, const Names& two_sided) {
-  std::string_view rest = symbol.substr(kMangled.size());
-  rest.remove_prefix(std::min(rest.find_first_not_of('Z'), rest.size()));
-  const bool nested = rest.starts_with('N');
-  rest.remove_prefix(std::min(rest.find_first_not_of("NrVKRO"), rest.size()));
-  if (rest.starts_with('S')) return "";
-  std::string_view name;
-  do {
-    if (rest.starts_with('L')) rest.remove_prefix(1);
-    const std::string_view next = takeSourceName(rest);
-    if (next.empty()) break;
-    // It was cut short.
-    if (rest.empty() && symbol.find(std::to_string(next.size()) + std::string(next)) == kNone)
-      return std::string(symbol);
-    name = next;
-    // An ABI tag.
-    while (rest.starts_with('B')) takeSourceName(rest = rest.substr(1));
-  } while (nested);
-  if ((nested || name.empty()) && !rest.empty() && absl::ascii_islower(rest.front()))
-    name = kAnyOperator;
-  if (!rest.starts_with('I')) return two_sided.contains(name) ? std::string(symbol) : "";
-
-  std::string key(symbol.begin(), rest.begin());
-  const size_t bare = key.size();
-  // The name of a member comes after the arguments of its class.
-  for (size_t at = rest.find('E'); nested && at != kNone; at = rest.find('E', at + 1)) {
-    std::string_view after = rest.substr(at + 1);
-    const std::string_view member = takeSourceName(after);
-    if (two_sided.contains(member)) key.append(" ").append(member);
-  }
-  return key.size() > bare || two_sided.contains(name) ? key : "";
-}
-
-// The host's functions and variables are not emitted for the device, whichever header used them.
-void addUndefined(std::string_view ir, std::set<std::string>& suspects) {
+std::vector<Symbol> symbolsOfText(std::string_view ir) {
+  std::vector<Symbol> symbols;
   while (!ir.empty()) {
     const std::string_view line = partition::takeLine(ir);
-    const bool variable = line.starts_with('@') && line.find(" = external ") != kNone &&
-                          line.find(" addrspace(3) ") == kNone;
-    if (!variable && !line.starts_with("declare ")) continue;
-    const std::string_view rest = line.substr(line.find('@') + 1);
-    if (!rest.starts_with("llvm.")) suspects.emplace(rest.substr(0, partition::nameLength(rest)));
+    const bool function = line.starts_with("define ") || line.starts_with("declare ");
+    if (!function && (!line.starts_with('@') || line.find(" addrspace(3) ") != kNone)) continue;
+    std::string_view name = line.substr(line.find('@') + 1);
+    name = name.substr(0, partition::nameLength(name));
+    if (name.starts_with('"')) name = name.substr(1, name.size() - 2);
+    if (name.starts_with("llvm.")) continue;
+    symbols.push_back(
+        {.name = name,
+         .function = function,
+         .undefined = function ? line.starts_with("declare") : line.find(" = external ") != kNone});
   }
+  return symbols;
 }
 
 bool contains(std::string_view bytes, std::string_view part) {
@@ -117,28 +100,8 @@ std::string packed(std::string_view text, unsigned width, unsigned skip) {
 
 bool isBitcode(std::string_view ir) { return ir.starts_with("BC"); }
 
-std::set<std::string> suspectsIn(std::string_view ir, const cache::Preamble& preamble) {
-  std::set<std::string> suspects;
-  if (!isBitcode(ir)) addUndefined(ir, suspects);
-  const Names two_sided(preamble.two_sided().begin(), preamble.two_sided().end());
-  if (two_sided.empty()) return suspects;
-  for (const std::string_view symbol : mangledNamesIn(ir))
-    suspects.insert(suspectIn(symbol, two_sided));
-  suspects.erase("");
-  for (const std::string& name : preamble.unmangled()) {
-    if (mayHaveSymbol(ir, name)) suspects.insert(name);
-  }
-  return suspects;
-}
-
-bool hasUnnamedTypes(std::string_view ir) {
-  return contains(ir, "$_") && std::ranges::any_of(mangledNamesIn(ir), [](std::string_view symbol) {
-           return symbol.find("$_") != kNone;
-         });
-}
-
-bool mayHaveSymbol(std::string_view ir, std::string_view name) {
-  return contains(whereSymbolsAre(ir), name);
+std::optional<std::vector<Symbol>> symbolsOf(std::string_view ir) {
+  return isBitcode(ir) ? symbolsOfBitcode(ir) : symbolsOfText(ir);
 }
 
 bool mayHoldText(std::string_view ir, std::string_view text) {

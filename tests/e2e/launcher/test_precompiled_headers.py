@@ -240,12 +240,28 @@ def test_touched_headers_still_serve_and_a_damaged_file_does_not(project):
             id="visibility",
         ),
         pytest.param(
-            '#define N 1\n#pragma push_macro("N")\n#undef N\n',
-            '#pragma pop_macro("N")\nint n = N;',
+            "using F = int (*)(int);\n[[maybe_unused]] static F one = (F)[](int v) { return v; };\n",
+            "",
             [0, 1],
-            "push_macro",
-            id="pushed macros",
+            "lambda",
+            id="a lambda after a cast",
         ),
+        pytest.param(
+            "struct Op { int (*f)(int); };\n"
+            "[[maybe_unused]] static struct Op one{[](int v) { return v; }};\n",
+            "",
+            [0, 1],
+            "lambda",
+            id="a lambda in braces",
+        ),
+        pytest.param(
+            '__attribute__((section("table"))) inline const int a = 1;\n',
+            "",
+            [0, 1],
+            "section",
+            id="the kinds of sections",
+        ),
+        pytest.param('#line 5 "made.y"\nint a();\n', "", [0, 1], "#line", id="other file names"),
         pytest.param(
             '#pragma clang section data="mine"\n', "int n = 1;", [0, 1], "section", id="sections"
         ),
@@ -322,11 +338,21 @@ def test_an_error_that_waits_for_a_function_to_be_used_is_reported(project, comm
     assert notes[side].startswith("not used")
 
 
+def test_so_is_one_in_a_system_header(project):
+    library = "__device__ inline int d() { return 1; }\nHD inline int f() { return d(); }\n"
+    project.write("system/library.h", "#pragma once\n" + library)
+    assert project.warm("#include <library.h>\n") == ["made", "made"]
+    project.check('#include "common.h"\nint g() { return f(); }\n')
+    assert project.status == 1
+
+
 def test_a_function_for_both_sides_is_checked_once(project):
     project.warm("HD inline int twice(int x) { return 2 * x; }\n")
-    source = '#include "common.h"\nKERNEL k(int* p) { *p = twice(*p); }\n'
-    assert project.check(source) == ["not used: it is the first to emit _Z5twicei", "used"]
-    assert project.check(source, "other.cu") == ["used", "used"]
+    source = (
+        '#include "common.h"\nint f(int x) { return twice(x); }\nKERNEL k(int x) { twice(x); }\n'
+    )
+    assert project.check(source) == ["not used: it is the first to emit _Z5twicei"] * 2
+    assert project.check(source.replace(" k(", " other("), "other.cu") == ["used", "used"]
 
 
 @pytest.mark.parametrize(
@@ -339,6 +365,26 @@ def test_a_function_for_both_sides_is_checked_once(project):
             1,
             "inline variable",
         ),
+        *(
+            (
+                f"constexpr int kZero = 0;\ninline __device__ int {variable};\n"
+                "inline void set() {\n#ifndef __HIP_DEVICE_COMPILE__\nnote(&knob);\n#endif\n}",
+                "void f() { set(); }",
+                1,
+                "inline variable",
+            )
+            for variable in ("(*knob)(int)", "knob, other", "knob(kZero)")
+        ),
+        (
+            '#define N 1\n#pragma push_macro("N")\n#undef N\n#define N 2\n'
+            '#define RESTORE _Pragma("pop_macro(\\"N\\")")',
+            "RESTORE\nint n = N;",
+            1,
+            "undoes",
+        ),
+        ("#define OLD 1\n#pragma clang deprecated(OLD)", "int n = OLD;", 1, "deprecated macro"),
+        ("class C { int unused; friend void g(C&); };", "void g(C&) {}", 1, "completes a class"),
+        ("", "static auto own = [](int v) { return v; };\nint f() { return own(1); }", 1, "lambda"),
         (
             "class C { int unused; public: void f(); };",
             "void C::f() {}",
@@ -395,6 +441,16 @@ def test_an_include_guard_that_the_headers_look_at_stays_before_them(project):
     project.warm("#ifdef OP_H\n#define SIZE 2\n#else\n#define SIZE 1\n#endif\n")
     notes = project.check('#include "op.h"\nKERNEL k(int* p) { *p = SIZE; }\n')
     assert refused(notes[0], "mention OP_H")
+    project.write("p.h", '#ifndef P_H\n#define P_H\n#include "common.h"\nint p();\n#endif\n')
+    assert project.check('#include "p.h"\n') == ["used", "used"]
+
+
+def test_a_condition_that_looks_for_a_header_stays_in_its_source(project):
+    project.write("local.h", "#pragma once\n#define SIZE 7\n")
+    project.flags += ['-DHAS_LOCAL=__has_include("local.h")']
+    start = '#if HAS_LOCAL\n#include "local.h"\n#endif\n'
+    project.warm("#ifndef SIZE\n#define SIZE 2\n#endif\n", start + ORDINARY)
+    project.check(start + '#include "common.h"\nKERNEL k(int* p) { *p = SIZE; }\n')
 
 
 def test_headers_that_include_each_other_keep_their_order(project):
@@ -424,7 +480,7 @@ def test_relative_names_of_headers_do_not_become_full_paths(project, source):
 def test_full_debug_information_and_the_variable_turn_them_off(project):
     project.warm()
     project.checkout.environment["PASSMILL_PRECOMPILE"] = "0"
-    assert project.build("s2.cu") == [None, None]
+    assert project.build("s1.cu") == [None, None]
     del project.checkout.environment["PASSMILL_PRECOMPILE"]
     project.flags.append("-g")
     assert all(refused(note, "-debug-info-kind") for note in project.build("s3.cu"))
