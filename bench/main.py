@@ -50,7 +50,7 @@ def main() -> None:
         type=Path,
         help="a folder of NAME.TARGET.ll and NAME.TARGET.bc (made by Clang from tests/sources)",
     )
-    parser.add_argument("--runs", type=int, help="for each figure (5; fewer for the slow benchmarks)")
+    parser.add_argument("--runs", type=int, help="for each figure (5; fewer for the slow ones)")
     arguments = parser.parse_args()
     inputs = (arguments.inputs or own_inputs()).resolve()
     for name in arguments.name:

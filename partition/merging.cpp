@@ -46,6 +46,7 @@ class Merger {
   std::vector<Group> run() && {
     while (parts_.size() > 1 && !budget_.allows(allCuts(), percent_)) mergeTwo();
     std::vector<Group> groups;
+    groups.reserve(parts_.size());
     for (Draft& part : parts_) groups.push_back(std::move(part.anchors));
     return groups;
   }

@@ -92,8 +92,8 @@ bool isDoomed(const BasicBlock& block) {
 
 class CodeReader {
  public:
-  CodeReader(bool optimizes, function_ref<partition::Id(const Function&)> idOf)
-      : optimizes_(optimizes), id_of_(idOf) {}
+  CodeReader(bool optimizes, function_ref<partition::Id(const Function&)> id_of)
+      : optimizes_(optimizes), id_of_(id_of) {}
 
   Code read(const Function& function) && {
     code_.live = true;
@@ -175,8 +175,8 @@ class CodeReader {
 }  // namespace
 
 Code readCode(const Function& function, bool optimizes,
-              function_ref<partition::Id(const Function&)> idOf) {
-  return CodeReader(optimizes && !function.hasOptNone(), idOf).read(function);
+              function_ref<partition::Id(const Function&)> id_of) {
+  return CodeReader(optimizes && !function.hasOptNone(), id_of).read(function);
 }
 
 }  // namespace passmill::compiler

@@ -13,6 +13,6 @@ namespace passmill::compiler {
 // Sums up a function's body for the estimate. Without `optimizes`, nothing is unrolled, and only
 // what must be is inlined.
 partition::Code readCode(const llvm::Function& function, bool optimizes,
-                         llvm::function_ref<partition::Id(const llvm::Function&)> idOf);
+                         llvm::function_ref<partition::Id(const llvm::Function&)> id_of);
 
 }  // namespace passmill::compiler
