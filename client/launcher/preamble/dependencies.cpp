@@ -50,6 +50,14 @@ void addDependencies(std::string_view rules, const std::string& marks, cache::Pr
   }
 }
 
+std::optional<size_t> itemThatReads(const std::string& header, const cache::Preamble& preamble) {
+  const std::string word = wordFor(header);
+  for (int at = 1; at < preamble.dependencies_size(); ++at) {
+    if (std::ranges::count(preamble.dependencies(at).words(), word) > 0) return at - 1;
+  }
+  return std::nullopt;
+}
+
 std::optional<std::string> plainRules(std::string_view rules, const std::string& source,
                                       const Prefix& prefix, const cache::Preamble& preamble,
                                       bool phony_targets) {

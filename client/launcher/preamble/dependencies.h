@@ -13,6 +13,9 @@ namespace passmill::launcher {
 // with `marks` comes before each item.
 void addDependencies(std::string_view rules, const std::string& marks, cache::Preamble& preamble);
 
+// Nothing if it is none of them, or the rules leave it out.
+std::optional<size_t> itemThatReads(const std::string& header, const cache::Preamble& preamble);
+
 // `rules` are those of the compile with the preamble. Nothing if they are not as expected.
 std::optional<std::string> plainRules(std::string_view rules, const std::string& source,
                                       const Prefix& prefix, const cache::Preamble& preamble,

@@ -62,13 +62,16 @@ class FrontEnd {
     // after that is the empty prefix.
     bool before_project = false;
     bool only_empty = false;
+    std::string culprit;
     for (const Prefix& prefix : std::views::reverse(prefixes_)) {
-      if (prefix.skipped.size() >= never_skip_) continue;
+      if (prefix.skipped.size() >= never_skip_ || std::ranges::count(prefix.items, culprit) > 0)
+        continue;
       std::optional<Ready> found = target_.find(prefix);
       if (found && !maySkip(prefix)) continue;
       if (found && !found->preamble.refusal().empty()) {
         note_ = "not used: " + found->preamble.refusal();
         (prefix.endsInProject() ? before_project : only_empty) |= found->preamble.costly();
+        if (!found->preamble.culprit().empty()) culprit = found->preamble.culprit();
       } else if (const std::string why = found ? whyUnfit(prefix, found->preamble, line_) : "";
                  !why.empty()) {
         note_ = "not used: " + why;

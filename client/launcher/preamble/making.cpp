@@ -5,6 +5,7 @@
 #include "client/launcher/preamble/making.h"
 
 #include <absl/strings/match.h>
+#include <absl/strings/str_split.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -91,6 +92,7 @@ class Maker {
       preamble_.Clear();
       preamble_.set_refusal(std::string(status.message()));
       preamble_.set_costly(costly);
+      preamble_.set_culprit(culprit_);
     }
     // Only now, so that a header which has changed since the first step is noticed.
     trace_.doubt.clear();
@@ -160,6 +162,7 @@ class Maker {
     if (bytesOfFiles(preamble_.headers()) < saved + kManyHeaderBytes)
       return refusal("the common headers are few");
     addDependencies(readFile(rules).value_or(""), marks, preamble_);
+    if (status = checkEarlierWarnings(); !status.ok()) return status;
     if (has(front_end_, "-debug-info-kind=line-tables-only") ||
         has(front_end_, "-debug-info-kind=line-directives-only")) {
       const auto renamed = std::ranges::find_if(preamble_.headers(), isRenamedByPrecompiling);
@@ -169,6 +172,28 @@ class Maker {
     if (const std::string why = whyUnfit(prefix_, preamble_, front_end_); !why.empty())
       return absl::AbortedError(why);
     return readTexts(prefix_.text() + preamble_.predefined(), preamble_);
+  }
+
+  // They would come again, and cost a compile to find. Those of a template may be the source's.
+  absl::Status checkEarlierWarnings() {
+    if (!earlier_ || absl::StrContains(earlier_->standard_error(), "in instantiation of"))
+      return absl::OkStatus();
+    std::optional<size_t> first;
+    std::string warned;
+    for (const absl::string_view line : absl::StrSplit(earlier_->standard_error(), '\n')) {
+      if (!absl::StrContains(line, "warning: ")) continue;
+      const auto header = std::ranges::find_if(preamble_.headers(), [&](const std::string& name) {
+        return absl::StrContains(line, name + ':');
+      });
+      if (header == preamble_.headers().end()) continue;
+      const std::optional<size_t> item = itemThatReads(*header, preamble_);
+      if (warned.empty() || (item && (!first || item < first))) {
+        first = item;
+        warned = *header;
+      }
+    }
+    if (first) culprit_ = prefix_.items[*first];
+    return warned.empty() ? absl::OkStatus() : refusal(warned + " has warnings");
   }
 
   // Unlike a file that is remapped, one from an overlay can be embedded, and is then not needed
@@ -220,9 +245,8 @@ class Maker {
   }
 
   absl::Status compare() {
-    const std::optional<Product> earlier = target_.irOf(nameOf(demand_.latest));
-    if (earlier && repeats(*earlier)) {
-      const std::string& ir = earlier->files(0).contents();
+    if (earlier_ && repeats(*earlier_)) {
+      const std::string& ir = earlier_->files(0).contents();
       for (const std::string& symbol :
            suspectsAmong(symbolsOf(ir).value_or(std::vector<Symbol>()), isForHost(), preamble_)) {
         experience_.add_cleared(symbol);
@@ -259,6 +283,9 @@ class Maker {
   const fs::path folder_;
   const Target& target_;
   const Means& means_;
+  // What the latest compile with this prefix made.
+  const std::optional<Product> earlier_ = target_.irOf(nameOf(demand_.latest));
+  std::string culprit_;
   // The preprocessor's, which reads the files by the names that a plain compile does.
   Trace trace_;
   cache::Preamble preamble_;

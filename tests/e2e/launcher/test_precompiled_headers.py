@@ -230,7 +230,11 @@ def test_touched_headers_still_serve_and_a_damaged_file_does_not(project):
             "#warning from a header\n", "", [0, 1], "messages", id="the preprocessor's warnings"
         ),
         pytest.param(
-            "inline void unused() { int x; }\n", "", [0, 1], "messages", id="the parser's warnings"
+            "inline void unused() { int x; }\n",
+            "",
+            [0, 1],
+            "has warnings",
+            id="the parser's warnings",
         ),
         pytest.param(
             "#pragma GCC visibility push(hidden)\n",
@@ -287,6 +291,17 @@ def test_the_headers_before_a_refused_one_are_still_precompiled(project):
     notes = project.warm("static __device__ int knob;\ninline void set() { note(&knob); }\n")
     assert refused(notes[0], "other code")
     assert project.check(ORDINARY.format(7))[0] == "made"
+
+
+def test_so_are_those_before_one_with_warnings_and_at_once(project):
+    project.write("loud.h", "#pragma once\ninline void unused() { int x; }\n")
+    for number in range(5):
+        project.write(f"system/{number}.h", "#pragma once\n")
+    later = "".join(f"#include <{number}.h>\n" for number in range(5))
+    project.lay_out('#include "loud.h"\n' + later, heading=HEADING.partition("#define")[0])
+    project.build("s0.cu")
+    assert project.check(ORDINARY.format(7)) == ["made", "made"]
+    assert "loud.h" in project.printed
 
 
 def test_the_first_source_cannot_hide_that_a_variable_is_lost(project):
