@@ -233,6 +233,21 @@ class GraphBuilder {
     return true;
   }
 
+  // A stand-in for the callers in other parts takes the function through the back end of each part.
+  // What must be inlined is mostly small once it is simplified.
+  void addStandInWork(Id id) {
+    const IrGraph::Extra& extra = extras_[id];
+    const auto isOther = [&](const CallSite& call) {
+      return call.caller != extra.calls.front().caller;
+    };
+    if (!extra.mayStay() || graph_[id].out_of_line ||
+        codes_[id].inlining == Code::Inlining::kAlways ||
+        std::ranges::none_of(extra.calls, isOther))
+      return;
+    const Prices& prices = pricesFor(module_);
+    graph_[id].work += prices.function + (prices.instruction * extra.size);
+  }
+
   void estimateSizes() {
     const Estimate estimate =
         estimateFunctions(graph_, codes_, pricesFor(module_), kMaxInlinedSize);
@@ -240,6 +255,7 @@ class GraphBuilder {
     for (const Id id : estimate.callees_first) {
       Node& node = graph_[id];
       extras_[id].size = estimate.sizes[id];
+      addStandInWork(id);
       if (std::ranges::none_of(node.uses, [&](Id used) { return graph_[used].workgroup; }) &&
           std::ranges::none_of(extras_[id].callees,
                                [&](Id callee) { return workgroup_users.contains(callee); })) {

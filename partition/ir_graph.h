@@ -29,6 +29,14 @@ struct IrGraph {
     bool closed = false;
     // A guess at a function's size with its callees inlined.
     uint64_t size = 0;
+
+    // Whether it is an internal function that the inliner may leave alone at some call.
+    [[nodiscard]] bool mayStay() const {
+      // The inliner takes a smaller function at any call, even an unlikely one. Without a stand-in,
+      // the part does not change when another kernel begins to call it.
+      constexpr uint64_t kLeastStayingSize = 40;
+      return closed && size >= kLeastStayingSize;
+    }
   };
   std::vector<Extra> extras;
 };

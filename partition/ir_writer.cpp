@@ -14,9 +14,6 @@ namespace passmill::partition {
 namespace {
 
 constexpr size_t kNone = std::string_view::npos;
-// The inliner takes a smaller function at any call, even an unlikely one. Without a stand-in, the
-// part does not change when another kernel begins to call it.
-constexpr uint64_t kLeastStayingSize = 40;
 
 // Gives entities new numbers, in the order in which they are asked for.
 class Numbering {
@@ -182,8 +179,8 @@ class Writer {
     const Entity& function = module_.globals[member.id];
     std::string_view rest = function.text;
     const Reference* const group = attributeGroupOf(function);
-    if (module_.isAmd() && member.share == Share::kCopy && mayStay(member.id) && group != nullptr &&
-        !hasWord(Heading(function).after, "section")) {
+    if (module_.isAmd() && member.share == Share::kCopy && extras_[member.id].mayStay() &&
+        group != nullptr && !hasWord(Heading(function).after, "section")) {
       const size_t end = group->text.data() - rest.data() + group->text.size();
       writePiece(function, rest.substr(0, end), out);
       out.append(" section \".text").append(newSection()) += '"';
@@ -208,11 +205,6 @@ class Writer {
     }
   }
 
-  // Whether it is an internal function that the inliner may leave alone at some call.
-  [[nodiscard]] bool mayStay(Id id) const {
-    return extras_[id].closed && extras_[id].size >= kLeastStayingSize;
-  }
-
   void writeStandIns(std::string& out) {
     std::unordered_map<Id, size_t> own_calls;
     for (const Part::Member& member : members_) {
@@ -220,7 +212,8 @@ class Writer {
     }
     size_t count = 0;
     for (const auto [id, share] : members_) {
-      if (!mayStay(id) || own_calls[id] == 0 || own_calls[id] == extras_[id].calls.size()) continue;
+      if (!extras_[id].mayStay() || own_calls[id] == 0 || own_calls[id] == extras_[id].calls.size())
+        continue;
       const Entity& function = module_.globals[id];
       const Heading heading(function);
       Callee callee = {.attributes = attributesOf(module_, function), .calls = extras_[id].calls};
