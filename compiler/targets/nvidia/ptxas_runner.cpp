@@ -12,7 +12,9 @@
 #include "compiler/targets/nvidia/ptxas_runner.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <array>
 
 namespace passmill::compiler::nvidia {
@@ -26,6 +28,16 @@ constexpr int kInputFd = 30;
 constexpr int kOutputFd = 31;
 // What a pipe holds. With more PTX than this, the start-up matters little.
 constexpr size_t kMaxSpareInputBytes = size_t{64} << 10;
+
+// With threads, ptxas holds every function at once, in memory that it hardly touches. Huge pages
+// would make that four times as large, and take longer to clear than the assembling does.
+std::vector<std::string> environmentForThreads() {
+  std::vector<std::string> variables;
+  for (char** each = environ; *each != nullptr; ++each) {
+    if (!StringRef(*each).starts_with("GLIBC_TUNABLES=")) variables.emplace_back(*each);
+  }
+  return variables;
+}
 
 }  // namespace
 
@@ -47,6 +59,8 @@ Expected<PtxasRunner::Run> PtxasRunner::run(const Command& command, StringRef pt
 Expected<PtxasRunner::Started> PtxasRunner::start(Command command, ProcessSpec spec) {
   auto output = MemoryFile::create();
   if (!output) return output.takeError();
+  if (std::ranges::find(command, "--split-compile") != command.end())
+    spec.environment = environmentForThreads();
   spec.arguments = std::move(command);
   spec.arguments.insert(
       spec.arguments.end(),

@@ -15,7 +15,7 @@ INLINE __attribute__((always_inline)) void weigh(float* x) {
   if (!never()) return;
   for (int i = 0; i < 16; ++i)
     for (int j = 0; j < 16; ++j)
-      for (int k = 0; k < 4; ++k) { TIMES16(TWICE(x[i] = x[j] * x[i] + 1;)) }
+      for (int k = 0; k < 4; ++k) { TIMES16(TWICE(x[i] = (x[j] * x[i] + 1) * x[0] * x[0] * x[0];)) }
 }
 """
 
