@@ -62,6 +62,11 @@ size_t tokenLength(std::string_view text) {
 
 }  // namespace
 
+bool asksForFileNames(std::string_view text) {
+  return text.find("__builtin_FILE") != kNone || text.find("source_location") != kNone ||
+         text.find("__builtin_dump_struct") != kNone;
+}
+
 void DeclarationReader::readLine(std::string_view& text, bool in_system_header) {
   in_system_header_ = in_system_header;
   while (!text.empty() && text.front() != '\n') {
@@ -90,6 +95,12 @@ bool DeclarationReader::showsLambda(std::string_view token) {
 void DeclarationReader::read(std::string_view token) {
   Declaration& declaration = scopes_.back().declaration;
   if (showsLambda(token)) noteLambda();
+  declaration.has_auto |= token == "auto";
+  if ((token.starts_with("__builtin_") && asksForFileNames(token)) ||
+      (declaration.in_attribute && isOneOf(token, {"annotate", "__annotate__"})) ||
+      (previous_ == "::" && before_previous_ == "clang" && token == "annotate")) {
+    findings_.asks_for_file_name = token;
+  }
   // As in `int (*hook)(int)`.
   if (before_previous_ == "(" && isOneOf(previous_, {"*", "&"}) && isName(token))
     declaration.words.push_back(token);
@@ -127,7 +138,8 @@ void DeclarationReader::readOutsideBrackets(std::string_view token, Declaration&
     noteFunction();
     declaration = {};
   } else if (declaration.angles > 0 || (token == "<" && previous_ == "template")) {
-    declaration.templated = true;
+    // A full specialization is no template.
+    declaration.templated |= token != "<" && token != ">";
     declaration.angles += static_cast<int>(token == "<") - static_cast<int>(token == ">");
   } else if (token == "=") {
     declaration.has_value |= previous_ != kAnyOperator;
@@ -167,6 +179,14 @@ void DeclarationReader::readName(std::string_view token, Declaration& declaratio
   }
 }
 
+// The instances of most function templates are made at the end of each source, with their errors.
+bool DeclarationReader::waitsForEnd(const Scope& scope) const {
+  const Declaration& declaration = scope.declaration;
+  return declaration.has_parameters && !declaration.is_constexpr && !declaration.has_auto &&
+         std::any_of(scopes_.data(), &scope + 1,
+                     [](const Scope& outer) { return outer.declaration.templated; });
+}
+
 void DeclarationReader::noteLambda() {
   const auto encloses = [](const Scope& scope) { return scope.kind != Kind::kNamespace; };
   const auto first_inner = std::ranges::find_if(scopes_, encloses);
@@ -181,7 +201,7 @@ void DeclarationReader::noteLambda() {
   findings_.lambda_in_namespace |= !in_function_or_class && !of_named_variable;
   if (in_system_header_) return;
   for (const Scope& scope : scopes_) {
-    if (scope.kind != Kind::kNamespace && scope.kind != Kind::kClass) break;
+    if ((scope.kind != Kind::kNamespace && scope.kind != Kind::kClass) || waitsForEnd(scope)) break;
     findings_.two_sided.insert(scope.declaration.names.begin(), scope.declaration.names.end());
     if (!scope.declaration.last_name.empty())
       findings_.two_sided.insert(scope.declaration.last_name);
@@ -207,6 +227,7 @@ void DeclarationReader::noteFunction() {
   if (declaration.is_friend) findings_.friends.insert(names.begin(), names.end());
   if (declaration.host != declaration.device || (!declaration.host && !declaration.is_constexpr))
     return;
+  if (waitsForEnd(scopes_.back())) return;
   findings_.two_sided.insert(names.begin(), names.end());
   // In the symbol of a template's operator, only the name of its class is easily found.
   if (kind == Kind::kClass && declaration.last_name == kAnyOperator)

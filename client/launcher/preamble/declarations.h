@@ -12,11 +12,16 @@ namespace passmill::launcher {
 // Stands for the name of any operator.
 inline constexpr std::string_view kAnyOperator = "operator";
 
+// Whether the text can ask for the name of a header later than that is read.
+bool asksForFileNames(std::string_view text);
+
 struct Findings {
   using Names = std::set<std::string_view>;
 
   // Clang numbers these from one again after the header, so that two get one name and one body.
   bool lambda_in_namespace = false;
+  // A builtin or an attribute that gives the name of a file later than it is read.
+  std::string_view asks_for_file_name;
   // One that later declarations are checked against. Empty if there is none.
   std::string_view lasting_attribute;
   // The host registers such a variable only if it saw a use of it. Many of these are other names.
@@ -60,6 +65,7 @@ class DeclarationReader {
     bool opens_namespace = false;
     bool is_friend = false;
     bool templated = false;
+    bool has_auto = false;
     bool is_inline = false;
     bool is_constexpr = false;
     bool host = false;
@@ -79,6 +85,7 @@ class DeclarationReader {
   void openBracket(std::string_view token, Declaration& declaration);
   void readName(std::string_view token, Declaration& declaration);
   [[nodiscard]] bool showsLambda(std::string_view token);
+  [[nodiscard]] bool waitsForEnd(const Scope& scope) const;
   void noteLambda();
   void noteVariable();
   void noteFunction();

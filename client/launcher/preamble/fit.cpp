@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "client/launcher/preamble/declarations.h"
 #include "client/launcher/preamble/lines.h"
 #include "client/launcher/preamble/survey.h"
 #include "client/launcher/preamble/symbols.h"

@@ -21,6 +21,8 @@ namespace fs = std::filesystem;
 
 // Of making a preamble, in one compile.
 constexpr int kMaxTries = 3;
+// Of one source's prefixes, before all but the empty one are given up.
+constexpr int kMaxRefusals = 4;
 // After a compile that was run twice in vain, so many of that source do not try again.
 constexpr uint32_t kCompilesWithout = 8;
 // Making larger IR again would take longer than compiling the prefix alone.
@@ -63,6 +65,7 @@ class FrontEnd {
     bool before_project = false;
     bool only_empty = false;
     std::string culprit;
+    int refusals = 0;
     for (const Prefix& prefix : std::views::reverse(prefixes_)) {
       if (prefix.skipped.size() >= never_skip_ || std::ranges::count(prefix.items, culprit) > 0)
         continue;
@@ -71,6 +74,7 @@ class FrontEnd {
       if (found && !found->preamble.refusal().empty()) {
         note_ = "not used: " + found->preamble.refusal();
         (prefix.endsInProject() ? before_project : only_empty) |= found->preamble.costly();
+        only_empty |= ++refusals == kMaxRefusals;
         if (!found->preamble.culprit().empty()) culprit = found->preamble.culprit();
       } else if (const std::string why = found ? whyUnfit(prefix, found->preamble, line_) : "";
                  !why.empty()) {

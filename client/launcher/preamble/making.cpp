@@ -48,12 +48,9 @@ absl::Status readTexts(const std::string& own_text, cache::Preamble& preamble) {
   for (const char* macro : {"__AMDGCN_WAVEFRONT_SIZE", "__AMDGCN_WAVEFRONT_SIZE__"}) {
     if (mentions(own_text, "__AMDGCN_WAVEFRONT_SIZE__")) preamble.add_marked_macros(macro);
   }
-  const bool renamed = std::ranges::any_of(preamble.headers(), isRenamedByPrecompiling);
   for (const std::string& header : preamble.headers()) {
     const std::string text = readFile(header).value_or("");
     if (seesSource(text)) return refusal(header + " depends on the source that includes it");
-    if (renamed && asksForFileNames(text))
-      return refusal(header + " asks for the names of files, which would become full paths");
     addMarkedMacros(text, preamble);
   }
   return absl::OkStatus();

@@ -96,6 +96,11 @@ class Surveyor {
     if (findings.lambda_in_namespace) return refusal("a header has a lambda outside any function");
     if (!findings.lasting_attribute.empty())
       return refusal("a header has the attribute " + std::string(findings.lasting_attribute));
+    if (!findings.asks_for_file_name.empty() &&
+        std::ranges::any_of(headers_, isRenamedByPrecompiling)) {
+      return refusal(std::string(findings.asks_for_file_name) +
+                     " would see full paths for relative ones");
+    }
     const auto fill = [](auto& list, const auto& names) {
       for (const std::string_view name : names) {
         if (!name.empty()) list.Add(std::string(name));
@@ -193,12 +198,6 @@ absl::StatusOr<cache::Preamble> survey(std::string_view preprocessed, std::strin
   Surveyor surveyor(ours, conditions);
   if (absl::Status status = surveyor.read(preprocessed); !status.ok()) return status;
   return std::move(surveyor).sumUp();
-}
-
-bool asksForFileNames(std::string_view text) {
-  constexpr std::array kWords = {"__builtin_FILE", "source_location", "annotate(", "annotate__",
-                                 "__builtin_dump_struct"};
-  return std::ranges::any_of(kWords, [&](const char* word) { return text.find(word) != kNone; });
 }
 
 bool mentions(std::string_view text, std::string_view name) {

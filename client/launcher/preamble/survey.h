@@ -16,9 +16,6 @@ inline constexpr std::string_view kSecondPass = "passmill_second_pass";
 absl::StatusOr<cache::Preamble> survey(std::string_view preprocessed, std::string_view ours,
                                        std::string_view prefix);
 
-// Whether the text can ask for the name of a header later than it is read.
-bool asksForFileNames(std::string_view text);
-
 // As a whole identifier.
 bool mentions(std::string_view text, std::string_view name);
 int countOf(std::string_view word, std::string_view text);

@@ -95,6 +95,10 @@ bool hasLambdaOfNamespace(std::string_view symbol) {
   return false;
 }
 
+bool isOfRuntime(std::string_view symbol) {
+  return symbol == "__nvvm_reflect" || symbol == "vprintf" || symbol == "__assertfail";
+}
+
 }  // namespace
 
 std::set<std::string> suspectsAmong(std::span<const Symbol> symbols, bool of_host,
@@ -105,7 +109,8 @@ std::set<std::string> suspectsAmong(std::span<const Symbol> symbols, bool of_hos
   for (const Symbol& symbol : symbols) {
     if (symbol.function) suspects.insert(keyOf(symbol.name, two_sided));
     // Most of the other side's functions and variables are only declared.
-    if (symbol.undefined && (!of_host || !keyOf(symbol.name, device_only).empty()))
+    if (symbol.undefined &&
+        (of_host ? !keyOf(symbol.name, device_only).empty() : !isOfRuntime(symbol.name)))
       suspects.emplace(symbol.name);
   }
   suspects.erase("");

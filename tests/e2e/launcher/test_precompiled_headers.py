@@ -530,6 +530,8 @@ def test_real_libraries_give_the_same_objects(project, language, version, librar
         "__global__ void k(int* p) {{ " + scan + " }}\n"
         "void f(std::vector<int> v) {{ k<<<1, 64>>>(v.data()); std::cout << {0}; }}\n"
     )
-    project.flags = ["-MD"]
+    project.write("own.h", "#pragma once\n")
+    source = source.replace("#include <vector>", '#include "own.h"\n#include <vector>')
+    project.flags, project.relative = ["-MD"], True
     assert project.warm(ordinary=source) == ["made", "made"]
     assert project.check(source.format(7)) == ["used", "used"]
