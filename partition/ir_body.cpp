@@ -10,6 +10,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "support/lines.h"
+
 namespace passmill::partition {
 namespace {
 

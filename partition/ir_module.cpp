@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "support/lines.h"
+
 namespace passmill::partition {
 namespace {
 
@@ -143,12 +145,6 @@ class Reader {
 }  // namespace
 
 std::optional<IrModule> IrModule::read(std::string_view text) { return Reader().read(text); }
-
-std::string_view takeLine(std::string_view& text) {
-  const std::string_view line = text.substr(0, text.find('\n'));
-  text.remove_prefix(std::min(line.size() + 1, text.size()));
-  return line;
-}
 
 size_t nameLength(std::string_view text) {
   // A quote within a string is written \22. An unfinished string has the length 0.

@@ -51,9 +51,6 @@ struct IrModule {
   std::unordered_map<std::string_view, std::string_view> comdats;
 };
 
-// Removes the first line from `text`, and returns it without its end.
-std::string_view takeLine(std::string_view& text);
-
 // The length of the name that `text` starts with, quoted or not.
 size_t nameLength(std::string_view text);
 

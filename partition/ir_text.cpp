@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "partition/ir_writer.h"
+#include "support/lines.h"
 
 namespace passmill::partition {
 namespace {
@@ -16,7 +17,8 @@ std::string_view nodeAt(std::string_view text, size_t at) {
   return text.substr(at, text.find_first_not_of("0123456789", at + 1) - at);
 }
 
-// The text without what differs between two checkouts, or after an edit that changes no device
+// For text that the reader does not take.
+// It is without what differs between two checkouts, or after an edit that changes no device
 // code: the source's path, and the source offsets on inline assembly. Neither reaches the binary.
 std::string stableIr(std::string_view ir) {
   constexpr std::string_view kAttachment = ", !srcloc ";
@@ -24,8 +26,7 @@ std::string stableIr(std::string_view ir) {
   std::vector<std::string_view> kept;
   std::set<std::string_view> offsets;
   while (!ir.empty()) {
-    std::string_view line = ir.substr(0, std::min(ir.find('\n'), ir.size() - 1) + 1);
-    ir.remove_prefix(line.size());
+    std::string_view line = takeWholeLine(ir);
     if (line.starts_with("; ModuleID = ") || line.starts_with("source_filename = ")) continue;
     const size_t at = line.starts_with("  ") ? line.rfind(kAttachment) : kNone;
     // With a quote after it, it is text in a string.
@@ -70,7 +71,8 @@ std::vector<IrPart> cutIr(std::string_view ir) {
   }
   if (parts.empty()) {
     const uint64_t cost = facts ? whole_work : std::ranges::count(ir, '\n');
-    parts.push_back({.text = stableIr(ir), .name = {}, .cost = cost});
+    parts.push_back(
+        {.text = module ? writeWhole(*module) : stableIr(ir), .name = {}, .cost = cost});
   }
   return parts;
 }

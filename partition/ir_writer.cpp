@@ -51,63 +51,9 @@ std::string_view resultIn(std::string_view before) {
   return before;
 }
 
-class Writer {
- public:
-  Writer(const IrModule& module, const IrGraph& facts, const Part& part)
-      : module_(module), graph_(facts.graph), extras_(facts.extras) {
-    // The order of workgroup variables decides their addresses, and that of kernels which of them
-    // the inliner comes to last.
-    const auto keepsPlace = [&](const Part::Member& member) {
-      const Node& node = graph_[member.id];
-      return !node.declared && (node.workgroup || node.kind == Node::Kind::kKernel);
-    };
-    std::ranges::copy_if(part.members, std::back_inserter(members_), keepsPlace);
-    std::ranges::sort(members_, {}, &Part::Member::id);
-    std::ranges::remove_copy_if(part.members, std::back_inserter(members_), keepsPlace);
-    nameConstants();
-  }
-
-  std::string write() && {
-    std::string body;
-    for (const Part::Member& member : members_) writeGlobal(member, body);
-    writeStandIns(body);
-    writePins(body);
-    for (const Entity& list : module_.lists) writeList(list, body);
-    while (const auto id = attributes_.next()) writeLine(module_.attributes[*id], body);
-    while (const auto id = metadata_.next()) writeLine(module_.metadata[*id], body);
-
-    std::string text;
-    for (const std::string_view line : module_.target_lines) text.append(line) += '\n';
-    // Which of these the part uses is not known. They come from the device libraries.
-    for (const Entity& type : module_.types) {
-      if (isNumber(type.name)) writeLine(type, text);
-    }
-    while (const auto id = types_.next()) writeLine(module_.types[*id], text);
-    return text + body;
-  }
-
- private:
-  void nameConstants() {
-    std::set<std::string> taken;
-    for (const Part::Member& member : members_) {
-      const Entity& global = module_.globals[member.id];
-      if (!graph_[member.id].anonymous || module_.comdats.contains(global.name)) continue;
-      const size_t last = global.name.find_last_not_of("0123456789");
-      const bool numbered = last == kNone || global.name[last] == '.';
-      // Such a name comes from that of its function.
-      if (global.name.starts_with("__") && !numbered) continue;
-      std::string contents;
-      const char* copied = global.text.data();
-      for (const Reference& reference : global.references) {
-        contents.append(copied, reference.text.data() - copied);
-        copied = reference.text.data() + reference.text.size();
-      }
-      contents.append(copied, global.text.data() + global.text.size());
-      const std::string stem(global.name.starts_with("__") ? global.name.substr(0, last) : ".str");
-      std::string& name = names_[member.id] = stem + "." + std::to_string(stableHash(contents));
-      while (module_.global_ids.contains(name) || !taken.insert(name).second) name += '0';
-    }
-  }
+// Writes entities with new numbers for all that they refer to.
+struct Printer {
+  explicit Printer(const IrModule& module) : module_(module) {}
 
   void writeReference(const Reference& reference, std::string& out) {
     const Id id = reference.target;
@@ -153,6 +99,77 @@ class Writer {
   void writeLine(const Entity& entity, std::string& out) {
     writePiece(entity, entity.text, out);
     out += '\n';
+  }
+
+  // With all that the globals and the lists in `body` refer to.
+  std::string completed(std::string body) {
+    while (const auto id = attributes_.next()) writeLine(module_.attributes[*id], body);
+    while (const auto id = metadata_.next()) writeLine(module_.metadata[*id], body);
+
+    std::string text;
+    for (const std::string_view line : module_.target_lines) text.append(line) += '\n';
+    // Which of these the part uses is not known. They come from the device libraries.
+    for (const Entity& type : module_.types) {
+      if (isNumber(type.name)) writeLine(type, text);
+    }
+    while (const auto id = types_.next()) writeLine(module_.types[*id], text);
+    return text + body;
+  }
+
+  const IrModule& module_;
+  // Of the globals that get new ones.
+  std::unordered_map<Id, std::string> names_;
+  Numbering types_;
+  Numbering attributes_;
+  Numbering metadata_;
+};
+
+class Writer : private Printer {
+ public:
+  Writer(const IrModule& module, const IrGraph& facts, const Part& part)
+      : Printer(module), graph_(facts.graph), extras_(facts.extras) {
+    // The order of workgroup variables decides their addresses, and that of kernels which of them
+    // the inliner comes to last.
+    const auto keepsPlace = [&](const Part::Member& member) {
+      const Node& node = graph_[member.id];
+      return !node.declared && (node.workgroup || node.kind == Node::Kind::kKernel);
+    };
+    std::ranges::copy_if(part.members, std::back_inserter(members_), keepsPlace);
+    std::ranges::sort(members_, {}, &Part::Member::id);
+    std::ranges::remove_copy_if(part.members, std::back_inserter(members_), keepsPlace);
+    nameConstants();
+  }
+
+  std::string write() && {
+    std::string body;
+    for (const Part::Member& member : members_) writeGlobal(member, body);
+    writeStandIns(body);
+    writePins(body);
+    for (const Entity& list : module_.lists) writeList(list, body);
+    return completed(std::move(body));
+  }
+
+ private:
+  void nameConstants() {
+    std::set<std::string> taken;
+    for (const Part::Member& member : members_) {
+      const Entity& global = module_.globals[member.id];
+      if (!graph_[member.id].anonymous || module_.comdats.contains(global.name)) continue;
+      const size_t last = global.name.find_last_not_of("0123456789");
+      const bool numbered = last == kNone || global.name[last] == '.';
+      // Such a name comes from that of its function.
+      if (global.name.starts_with("__") && !numbered) continue;
+      std::string contents;
+      const char* copied = global.text.data();
+      for (const Reference& reference : global.references) {
+        contents.append(copied, reference.text.data() - copied);
+        copied = reference.text.data() + reference.text.size();
+      }
+      contents.append(copied, global.text.data() + global.text.size());
+      const std::string stem(global.name.starts_with("__") ? global.name.substr(0, last) : ".str");
+      std::string& name = names_[member.id] = stem + "." + std::to_string(stableHash(contents));
+      while (module_.global_ids.contains(name) || !taken.insert(name).second) name += '0';
+    }
   }
 
   std::string newSection() { return std::string(kOneCopySection) + std::to_string(sections_++); }
@@ -262,19 +279,24 @@ class Writer {
     out += "}\n";
   }
 
-  const IrModule& module_;
   const Graph& graph_;
   const std::vector<IrGraph::Extra>& extras_;
   std::vector<Part::Member> members_;
-  std::unordered_map<Id, std::string> names_;
-  Numbering types_;
-  Numbering attributes_;
-  Numbering metadata_;
   std::map<std::string_view, std::vector<std::string>> pins_;
   size_t sections_ = 0;
 };
 
 }  // namespace
+
+std::string writeWhole(const IrModule& module) {
+  std::string body;
+  for (const auto& [name, line] : std::map(module.comdats.begin(), module.comdats.end()))
+    body.append(line) += '\n';
+  Printer printer(module);
+  for (const Entity& global : module.globals) printer.writeLine(global, body);
+  for (const Entity& list : module.lists) printer.writeLine(list, body);
+  return printer.completed(std::move(body));
+}
 
 std::string writePart(const IrModule& module, const IrGraph& facts, const Part& part) {
   return Writer(module, facts, part).write();

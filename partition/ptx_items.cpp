@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "support/lines.h"
+
 namespace passmill::partition {
 namespace {
 
@@ -18,13 +20,13 @@ std::string_view trim(std::string_view text) {
 
 // Takes the rest of a function, whose first line was `line`. False if it is only declared.
 bool takeFunction(std::string_view line, std::string_view& ptx) {
-  for (; !line.starts_with('{'); line = takePtxLine(ptx)) {
+  for (; !line.starts_with('{'); line = takeWholeLine(ptx)) {
     if (ptx.empty() || (!line.starts_with(".pragma") && trim(line).ends_with(';'))) return false;
   }
   while (!ptx.empty() && !line.starts_with('}')) {
     if (ptx.starts_with("\t// begin inline asm\n"))
       ptx.remove_prefix(std::min(ptx.find("\t// end inline asm\n"), ptx.size()));
-    line = takePtxLine(ptx);
+    line = takeWholeLine(ptx);
   }
   return true;
 }
@@ -35,7 +37,7 @@ absl::StatusOr<std::vector<PtxItem>> readPtx(std::string_view ptx) {
   std::vector<PtxItem> items;
   while (!ptx.empty()) {
     const std::string_view start = ptx;
-    const std::string_view line = takePtxLine(ptx);
+    const std::string_view line = takeWholeLine(ptx);
     const auto has = [&](std::string_view word) { return line.find(word) != kNone; };
     PtxItem item;
     if (line.starts_with("\t.section\t")) {
@@ -60,12 +62,6 @@ absl::StatusOr<std::vector<PtxItem>> readPtx(std::string_view ptx) {
     items.push_back(item);
   }
   return items;
-}
-
-std::string_view takePtxLine(std::string_view& text) {
-  const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
-  text.remove_prefix(line.size());
-  return line;
 }
 
 std::string_view symbolIn(std::string_view line) {

@@ -22,9 +22,6 @@ struct PtxItem {
 // Fails on sections of debug information, which cannot be joined.
 absl::StatusOr<std::vector<PtxItem>> readPtx(std::string_view ptx);
 
-// Removes the first line from `text`, and returns it with its end.
-std::string_view takePtxLine(std::string_view& text);
-
 // The name in the first line of a definition or a declaration.
 std::string_view symbolIn(std::string_view line);
 

@@ -15,6 +15,7 @@
 #include "partition/ir_text.h"
 #include "partition/part_names.h"
 #include "partition/ptx_items.h"
+#include "support/lines.h"
 
 namespace passmill::partition {
 namespace {
@@ -76,7 +77,7 @@ std::string essenceOf(Kind kind, std::string text) {
   std::string essence;
   std::unordered_map<std::string_view, size_t> labels;
   for (std::string_view rest = text; !rest.empty();) {
-    const std::string_view line = takePtxLine(rest);
+    const std::string_view line = takeWholeLine(rest);
     forEachPiece(line.substr(0, line.find("//")), [&](std::string_view piece, bool) {
       if (piece.starts_with("$L__") || piece.starts_with("__local_depot") ||
           piece.starts_with("prototype_")) {
@@ -159,7 +160,7 @@ class Joiner {
     if (own_numbers_.empty()) return std::string(text);
     std::string out;
     while (!text.empty()) {
-      const std::string_view line = takePtxLine(text);
+      const std::string_view line = takeWholeLine(text);
       if (line.starts_with(kLoc)) {
         const auto [number, rest] = splitNumber(line.substr(kLoc.size()));
         out.append(kLoc).append(own_numbers_[number]).append(rest);

@@ -15,6 +15,7 @@
 #include "client/launcher/drivers/clang_steps.h"
 #include "client/launcher/local_runs.h"
 #include "support/files.h"
+#include "support/lines.h"
 
 namespace passmill::launcher {
 namespace {
@@ -271,8 +272,7 @@ std::vector<Command> takeClangJobs(std::string& printed) {
       jobs.push_back(takeJob(text));
       continue;
     }
-    const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
-    text.remove_prefix(line.size());
+    const std::string_view line = takeWholeLine(text);
     // However a vendor words the version, it is the line before the target.
     if (line.starts_with(kPreamble.front())) rest.resize(rest.size() - previous.size());
     previous = startsWithAny(line, kPreamble) ? "" : line;

@@ -3,6 +3,8 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
+#include "support/lines.h"
+
 namespace passmill::launcher {
 
 bool passesOn(std::string_view flag) {
@@ -49,8 +51,7 @@ DependencyList::DependencyList(DependencyOptions options) : options_(std::move(o
 // slashes.
 void DependencyList::add(std::string_view preprocessed) {
   while (!preprocessed.empty()) {
-    const std::string_view line = preprocessed.substr(0, preprocessed.find('\n'));
-    preprocessed.remove_prefix(std::min(line.size() + 1, preprocessed.size()));
+    const std::string_view line = takeLine(preprocessed);
     if (!line.starts_with("# 1 ")) continue;
     const size_t open = line.find('"');
     const size_t close = line.rfind('"');

@@ -10,6 +10,7 @@
 #include "client/launcher/drivers/elf_section.h"
 #include "storage/digest.h"
 #include "support/files.h"
+#include "support/lines.h"
 
 namespace passmill::launcher {
 namespace {
@@ -47,12 +48,6 @@ constexpr auto kNeedsTheRealOutput = std::to_array<std::string_view>({"-flto",
                                                                       "--specs",
                                                                       "-fplugin"});
 
-std::string_view takeLine(std::string_view& text) {
-  const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
-  text.remove_prefix(line.size());
-  return line;
-}
-
 // `closing` ends the raw string that is open before the line, and then the one open after it.
 void followRawStrings(std::string_view line, std::string& closing) {
   while (true) {
@@ -82,7 +77,7 @@ Fatbin readFatbin(const std::string& file) {
   const std::string contents = readFile(file).value_or("");
   Fatbin fatbin;
   for (std::string_view text = contents; !text.empty();) {
-    const std::string_view line = takeLine(text);
+    const std::string_view line = takeWholeLine(text);
     if (!line.starts_with("\".quad ")) {
       fatbin.frame += line.substr(0, line.find("fatbinData["));
       continue;
@@ -188,7 +183,7 @@ HostCode hostCodeOf(std::string_view whole) {
   std::string_view file;
   int depth = 0;
   while (!source.empty()) {
-    const std::string_view line = takeLine(source);
+    const std::string_view line = takeWholeLine(source);
     const bool in_string = !closing.empty();
     const bool directive = !in_string && line.starts_with('#');
     if (in_string && depth > 0 && endsBranch(line)) break;

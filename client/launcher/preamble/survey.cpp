@@ -10,7 +10,7 @@
 #include "client/launcher/preamble/declarations.h"
 #include "client/launcher/preamble/directives.h"
 #include "client/launcher/preamble/lines.h"
-#include "partition/ir_module.h"
+#include "support/lines.h"
 #include "support/text.h"
 
 namespace passmill::launcher {
@@ -64,7 +64,7 @@ class Surveyor {
     while (!text.empty() && status.ok()) {
       text.remove_prefix(std::min(text.find_first_not_of(" \t\n"), text.size()));
       if (text.starts_with('#')) {
-        status = readDirective(partition::takeLine(text));
+        status = readDirective(takeLine(text));
       } else if (!second_pass_ && text.starts_with(kSecondPass)) {
         second_pass_ = true;
         text.remove_prefix(kSecondPass.size());
@@ -192,7 +192,7 @@ absl::StatusOr<cache::Preamble> survey(std::string_view preprocessed, std::strin
                                        std::string_view prefix) {
   std::string conditions;
   while (!prefix.empty()) {
-    const std::string_view line = partition::takeLine(prefix);
+    const std::string_view line = takeLine(prefix);
     if (line.starts_with("#if") || line.starts_with("#elif")) conditions.append(line) += '\n';
   }
   Surveyor surveyor(ours, conditions);

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "partition/ir_module.h"
+#include "support/lines.h"
 
 namespace passmill::launcher {
 namespace {
@@ -66,7 +67,7 @@ std::optional<std::vector<Symbol>> symbolsOfBitcode(std::string_view bitcode) {
 std::vector<Symbol> symbolsOfText(std::string_view ir) {
   std::vector<Symbol> symbols;
   while (!ir.empty()) {
-    const std::string_view line = partition::takeLine(ir);
+    const std::string_view line = takeLine(ir);
     const bool function = line.starts_with("define ") || line.starts_with("declare ");
     if (!function && (!line.starts_with('@') || line.find(" addrspace(3) ") != kNone)) continue;
     std::string_view name = line.substr(line.find('@') + 1);

@@ -28,10 +28,11 @@ constexpr int kInputFd = 30;
 constexpr int kOutputFd = 31;
 // What a pipe holds. With more PTX than this, the start-up matters little.
 constexpr size_t kMaxSpareInputBytes = size_t{64} << 10;
+constexpr size_t kMaxHugePagesInputBytes = size_t{256} << 10;
 
-// With threads, ptxas holds every function at once, in memory that it hardly touches. Huge pages
-// would make that four times as large, and take longer to clear than the assembling does.
-std::vector<std::string> environmentForThreads() {
+// With threads or many functions, ptxas holds much memory that it hardly touches. Huge pages would
+// make that four times as large, and take longer to clear than the assembling does.
+std::vector<std::string> withoutHugePages() {
   std::vector<std::string> variables;
   for (char** each = environ; *each != nullptr; ++each) {
     if (!StringRef(*each).starts_with("GLIBC_TUNABLES=")) variables.emplace_back(*each);
@@ -60,7 +61,7 @@ Expected<PtxasRunner::Started> PtxasRunner::start(Command command, ProcessSpec s
   auto output = MemoryFile::create();
   if (!output) return output.takeError();
   if (std::ranges::find(command, "--split-compile") != command.end())
-    spec.environment = environmentForThreads();
+    spec.environment = withoutHugePages();
   spec.arguments = std::move(command);
   spec.arguments.insert(
       spec.arguments.end(),
@@ -83,9 +84,10 @@ Expected<PtxasRunner::Run> PtxasRunner::runAnew(const Command& command, StringRe
                                                 std::atomic<int>& running_pid) {
   auto input = MemoryFile::create(ptx);
   if (!input) return input.takeError();
-  auto started =
-      start(command,
-            {.arguments = {}, .folder = kOwnDescriptors, .descriptors = {{kInputFd, input->fd()}}});
+  ProcessSpec spec{
+      .arguments = {}, .folder = kOwnDescriptors, .descriptors = {{kInputFd, input->fd()}}};
+  if (ptx.size() > kMaxHugePagesInputBytes) spec.environment = withoutHugePages();
+  auto started = start(command, std::move(spec));
   if (!started) return started.takeError();
   return started->wait(running_pid);
 }

@@ -140,6 +140,14 @@ def test_an_include_of_what_the_compiler_has_read_already_does_not_count(project
         assert project.check(f"#include <{header}>\n{rest}") == [None, None]
 
 
+def test_the_back_ends_of_a_source_are_hits_with_them_or_without(project):
+    forced = 'namespace n { __device__ int a() { return 1; } }\n__device__ void b() { asm(""); }\n'
+    assert project.warm(forced) == ["made", "made"]
+    assert project.check(ORDINARY.format(0) + "// An edit.\n", "s0.cu") == ["used", "used"]
+    checkout = project.checkout
+    assert checkout.where("back end") == checkout.where("host back end") == ["cache"]
+
+
 def test_a_project_of_one_file_does_not_pay(project):
     project.write("common.h", HEADING)
     for edit in range(4):
