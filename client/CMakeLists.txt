@@ -24,7 +24,9 @@ find_package(nlohmann_json REQUIRED CONFIG)
 passmill_static_libraries(passmill_grpc_static grpc++ protobuf libcrypto libzstd)
 target_link_options(passmill_grpc_static INTERFACE -static-libstdc++ -static-libgcc -no-pie)
 # Hundreds of static initializers would otherwise each fault a page of their own in.
-target_link_options(passmill_grpc_static INTERFACE -Wl,-z,keep-text-section-prefix)
+if(CMAKE_EXE_LINKER_FLAGS MATCHES "-fuse-ld=lld")
+  target_link_options(passmill_grpc_static INTERFACE -Wl,-z,keep-text-section-prefix)
+endif()
 
 passmill_sources(sources terminal)
 add_library(passmill_terminal STATIC ${sources})

@@ -29,6 +29,12 @@ if(PASSMILL_BUILD_COMPILER)
   set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME server)
   install(TARGETS passmilld)
   install(PROGRAMS ${PASSMILL_TUNED_WORKER} TYPE BIN)
+  # GNU strip would break it.
+  cmake_path(REPLACE_FILENAME PASSMILL_BOLT llvm-strip OUTPUT_VARIABLE llvm_strip)
+  install(CODE "if(CMAKE_INSTALL_DO_STRIP)
+    execute_process(COMMAND ${llvm_strip} ${CMAKE_INSTALL_BINDIR}/passmill-worker
+      WORKING_DIRECTORY \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\" COMMAND_ERROR_IS_FATAL ANY)
+  endif()")
   install(FILES LICENSE DESTINATION ${share}/doc/passmill-server RENAME copyright)
   install(FILES deploy/systemd/passmilld.service DESTINATION lib/systemd/system)
   # What scripts/setup fetched. NVIDIA's licence does not let ptxas be passed on in the same way.

@@ -24,6 +24,7 @@ function(passmill_tune out program profile)
 
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${folder}/linked)
   add_custom_command(TARGET ${program} POST_BUILD BYPRODUCTS ${in_use}
+    COMMAND rm -f ${tuned}
     COMMAND ln -f $<TARGET_FILE:${program}> ${in_use})
 
   find_program(PASSMILL_BOLT llvm-bolt PATHS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)

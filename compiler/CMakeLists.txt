@@ -50,6 +50,8 @@ passmill_sources(mlir_sources mlir ${mlir_folders})
 add_library(passmill_mlir OBJECT ${mlir_sources})
 target_include_directories(passmill_mlir SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
 passmill_precompile(passmill_mlir <compiler/mlir/dialects.h>)
+# It is a third of a cold build, and a job spends its time in the libraries that it calls.
+target_compile_options(passmill_mlir PRIVATE -O1)
 target_link_libraries(passmill_mlir PRIVATE passmill_support)
 # Their imported targets ask for the shared LLVM, too. The linker takes only what is used.
 file(GLOB mlir_archives ${LLVM_LIBRARY_DIR}/libMLIR*.a)

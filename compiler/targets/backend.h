@@ -68,6 +68,8 @@ class Backend {
 
   // The programs that the sandbox must let it run.
   [[nodiscard]] virtual std::vector<std::string> programs() const { return {}; }
+  // No job has come for a while. It ends what it keeps running for the next.
+  virtual void rest() {}
   // Adds the vendor's tools, and its targets, whose names must be in lower case. The caller fills
   // in their `vendor`.
   virtual void describe(v1::DescribeResponse& description) = 0;

@@ -43,10 +43,10 @@ constexpr std::array kHugePageFacts = {"/sys/kernel/mm/transparent_hugepage/enab
 constexpr std::array kAllowedCalls = {
     // Descriptors that the process holds, and memory files.
     "close", "dup", "dup2", "dup3", "fstat", "fstatfs", "ftruncate", "lseek", "memfd_create",
-    "pipe2", "pread64", "pwrite64", "read", "readv", "recvfrom", "sendto", "write", "writev",
+    "pread64", "pwrite64", "read", "readv", "recvfrom", "sendto", "write", "writev",
     // The loader and the C library look at paths.
-    "access", "chdir", "faccessat", "faccessat2", "getcwd", "lstat", "newfstatat", "readlink",
-    "readlinkat", "stat", "statx",
+    "access", "faccessat", "faccessat2", "getcwd", "lstat", "newfstatat", "readlink", "readlinkat",
+    "stat", "statx",
     // Landlock keeps these to the scratch folder.
     "rename", "renameat", "unlink", "unlinkat",
     // Memory.
@@ -78,8 +78,8 @@ UniqueFd makeRuleset(Sandbox::For user, std::span<const fs::path> programs,
       {scratch_folder, LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE |
                            LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_REMOVE_FILE}};
   for (const fs::path& program : programs) rights[program] = rights[kLoaderCache] = kRun;
-  for (const char* file : kHugePageFacts) rights[file] = LANDLOCK_ACCESS_FS_READ_FILE;
   if (user == Sandbox::For::kWorker && !programs.empty()) {
+    for (const char* file : kHugePageFacts) rights[file] = LANDLOCK_ACCESS_FS_READ_FILE;
     for (const char* folder : kLibraryFolders) rights[folder] = kRun;
   }
   for (const auto& [path, access] : rights) {
@@ -126,6 +126,8 @@ std::string compileFilter(Sandbox::For user) {
   allowIf("clone", 0, CLONE_THREAD, CLONE_THREAD);
   rule(SCMP_ACT_ERRNO(ENOSYS), "clone3", {});
   if (user == Sandbox::For::kWorker) {
+    // For the spare ptxas.
+    for (const char* name : {"chdir", "pipe2", "poll", "ppoll"}) rule(SCMP_ACT_ALLOW, name, {});
     rule(SCMP_ACT_ALLOW, "vfork", {});
     // The same, where the architecture has no call of that name.
     allowIf("clone", 0, kInt, CLONE_VM | CLONE_VFORK | SIGCHLD);

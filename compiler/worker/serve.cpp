@@ -1,6 +1,7 @@
 #include "compiler/worker/serve.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -26,6 +27,14 @@ bool send(const google::protobuf::Message& message) {
 bool receive(google::protobuf::Message& message) {
   const std::optional<std::string> frame = worker::readFrame(worker::kSocketFd);
   return frame && message.ParseFromString(*frame);
+}
+
+bool receiveJob(worker::Job& job, const Backends& backends) {
+  constexpr int kRestAfterMilliseconds = 5000;
+  if (pollfd socket{worker::kSocketFd, POLLIN, 0}; poll(&socket, 1, kRestAfterMilliseconds) == 0) {
+    for (const LoadedVendor& vendor : backends.all()) vendor.backend->rest();
+  }
+  return receive(job);
 }
 
 // Returns what is missing from the sandbox, if anything.
@@ -77,7 +86,7 @@ int serve() {
   if (!send(introduce(backends, sandbox_error))) return 1;
 
   bool connected = true;
-  for (worker::Job job; connected && receive(job);) {
+  for (worker::Job job; connected && receiveJob(job, backends);) {
     const std::optional<std::string> input = worker::readFrame(worker::kSocketFd);
     if (!input) break;
     Workspace workspace(job, setup.limits(), breadcrumb);

@@ -99,6 +99,9 @@ void ToolchainFinder::lookAt(const std::string& folder, Libraries& libraries) co
   // A file may be written through a link in some other folder.
   files.push_back(folder);
   const bool all = std::ranges::all_of(files, [&](const std::string& file) {
+    // No event tells of a change on the way from a link to its file.
+    std::error_code missing;
+    if (file != folder && fs::is_symlink(file, missing)) return false;
     return inotify_add_watch(events_.get(), file.c_str(), kChanges) >= 0;
   });
   libraries.watched = all ? libraries.stamp : "";

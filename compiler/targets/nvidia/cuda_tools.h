@@ -24,6 +24,9 @@ class CudaTools {
 
   // The first call runs the program, to ask what it supports.
   Ptxas& ptxas();
+  void rest() {
+    if (ptxas_) ptxas_->endSpare();
+  }
 
   // Defines what the module needs of libdevice.
   llvm::Error linkLibdevice(llvm::Module& module, const v1::Options& options);

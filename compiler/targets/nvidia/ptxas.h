@@ -29,6 +29,7 @@ class Ptxas {
   // Returns the cubin and its kernels' resources, and reports ptxas's warnings.
   llvm::Expected<Binary> assemble(llvm::StringRef ptx, std::vector<std::string> flags,
                                   const JobContext& job);
+  void endSpare() { runner_.endSpare(); }
 
  private:
   std::string path_;

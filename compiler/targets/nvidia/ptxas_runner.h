@@ -24,6 +24,9 @@ class PtxasRunner {
   llvm::Expected<Run> run(const Command& command, llvm::StringRef ptx,
                           std::atomic<int>& running_pid);
 
+  // A running program's file cannot be overwritten, so a spare does not wait for long.
+  void endSpare() { spare_.reset(); }
+
  private:
   struct Started {
     RunningTool tool;

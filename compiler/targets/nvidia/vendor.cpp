@@ -45,6 +45,8 @@ class NvidiaBackend : public Backend {
     return {tools_.ptxasPath()};
   }
 
+  void rest() override { tools_.rest(); }
+
   void describe(v1::DescribeResponse& description) override {
     const Ptxas& ptxas = tools_.ptxas();
     v1::Component& assembler = *description.add_components();

@@ -92,3 +92,10 @@ def test_a_worker_that_ends_leaves_no_spare(folder):
     spare = warm_up(worker)
     worker.stop()
     assert not is_running(spare)
+
+
+def test_an_idle_worker_ends_its_spare_so_that_ptxas_can_be_overwritten(worker):
+    spare = warm_up(worker)
+    wait_for(lambda: not is_running(spare))
+    assert children_of(worker.pid) == []
+    assert worker.compile("sm_80", MODULES[3]).startswith(b"\x7fELF")
