@@ -1,5 +1,6 @@
 #include "partition/budget.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <unordered_map>
@@ -17,7 +18,7 @@ Budget::Budget(const Graph& graph, const Prices& prices) : graph_(graph), prices
   std::unordered_map<std::string_view, size_t> instantiations;
   for (const Node& node : graph) {
     if (node.kind == Node::Kind::kKernel) ++instantiations[templateOf(node.name)];
-    whole_ += {.work = node.work, .bytes = node.bytes};
+    whole_ += {.work = node.work, .bytes = node.bytes - node.doubtful_bytes};
     fixed_.work += transferOf(node);
   }
   // In steps, so that one more instantiation seldom changes the others.
@@ -41,7 +42,11 @@ Cost Budget::copyOf(Id id) const {
 bool Budget::allows(const Cost& cuts, uint64_t percent) const {
   // The estimates of size are the rougher.
   constexpr uint64_t kSizePercent = 5;
-  const Cost added = fixed_ + cuts;
+  Cost added = fixed_ + cuts;
+  // The price of a start was measured with this much of the openings in it.
+  constexpr uint64_t kOpeningInAStart = 1000;
+  const uint64_t openings = std::min(cuts.starts + 1, most_openings_) * opening_;
+  added.work += openings - std::min(openings, cuts.starts * kOpeningInAStart);
   return 100 * added.work <= percent * whole_.work &&
          100 * added.bytes <= kSizePercent * whole_.bytes;
 }

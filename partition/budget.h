@@ -8,9 +8,10 @@ namespace passmill::partition {
 struct Cost {
   uint64_t work = 0;
   uint64_t bytes = 0;
+  uint64_t starts = 0;
 
   friend Cost operator+(const Cost& a, const Cost& b) {
-    return {.work = a.work + b.work, .bytes = a.bytes + b.bytes};
+    return {.work = a.work + b.work, .bytes = a.bytes + b.bytes, .starts = a.starts + b.starts};
   }
   void operator+=(const Cost& other) { *this = *this + other; }
   // As one number.
@@ -24,9 +25,14 @@ class Budget {
 
   // Counts something that any split adds.
   void addFixed(const Cost& cost) { fixed_ += cost; }
+  // Counts this work for each part, up to so many parts.
+  void setOpenings(uint64_t most, uint64_t work) {
+    most_openings_ = most;
+    opening_ = work;
+  }
 
   // What one more part adds, and one more copy of a node.
-  [[nodiscard]] Cost start() const { return {.work = prices_.start}; }
+  [[nodiscard]] Cost start() const { return {.work = prices_.start, .starts = 1}; }
   [[nodiscard]] Cost copyOf(Id id) const;
   // Whether cuts that cost this much add at most that many percent to the module's work, and little
   // to its size.
@@ -44,8 +50,11 @@ class Budget {
   const Graph& graph_;
   const Prices& prices_;
   std::vector<double> edits_;
+  // Its size is a low estimate, so that an error costs parts and does not pay for copies.
   Cost whole_;
   Cost fixed_;
+  uint64_t most_openings_ = 0;
+  uint64_t opening_ = 0;
 };
 
 }  // namespace passmill::partition

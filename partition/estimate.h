@@ -10,10 +10,26 @@ namespace passmill::partition {
 // What the instructions of a function amount to.
 struct Code {
   enum class Inlining : uint8_t { kAllowed, kAlways, kNever };
+  struct Loop {
+    // The index of the loop around it, which is lower than its own.
+    size_t outer = 0;
+    // 0 if they are not known.
+    uint64_t trips = 0;
+    // A pragma asks to unroll it.
+    bool asked = false;
+    // Its counter may not start where `trips` assumes.
+    bool doubtful = false;
+    // Without its inner loops and its callees.
+    Tally own = {};
+    // The same, without what is under a condition that the optimizer may decide.
+    Tally sure = {};
+  };
   struct Call {
     Id callee;
-    // How many copies of the call unrolling will make.
-    uint64_t copies = 1;
+    // The index of the innermost loop around it.
+    size_t loop = 0;
+    // It is under a condition that the optimizer may decide.
+    bool doubtful = false;
     // Its block ends in a trap, or in a call that does not return.
     bool doomed = false;
     // It is seldom reached.
@@ -30,8 +46,8 @@ struct Code {
   bool cold = false;
   Inlining inlining = Inlining::kAllowed;
   uint64_t instructions = 0;
-  // Without the callees.
-  Tally own;
+  // The first stands for the function's body.
+  std::vector<Loop> loops = {{.trips = 1}};
   std::vector<Call> calls;
 };
 
@@ -42,8 +58,9 @@ struct Estimate {
   std::vector<Id> callees_first;
 };
 
-// Sets `out_of_line`, `work` and `bytes` of the live functions. `codes` has an entry for each node.
-// A function with several calls counts as out of line if it is larger than `max_inlined`.
+// Sets `out_of_line`, `work`, `bytes` and `doubtful_bytes` of the live functions. `codes` has an
+// entry for each node. A function with several calls counts as out of line if it is larger than
+// `max_inlined`.
 Estimate estimateFunctions(Graph& graph, std::span<const Code> codes, const Prices& prices,
                            uint64_t max_inlined);
 

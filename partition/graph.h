@@ -28,6 +28,11 @@ struct Node {
   uint64_t work = 0;
   // A guess at what each copy of it adds to the binary.
   uint64_t bytes = 0;
+  // Those of them that the optimizer may well remove, or never make.
+  uint64_t doubtful_bytes = 0;
+  // Of a library's function that the module calls: the work of opening the libraries, which is done
+  // once for each set of such functions that a part asks for.
+  uint64_t opening = 0;
 
   // The module does not define it.
   bool declared = false;

@@ -112,19 +112,25 @@ class BodyReader {
   }
 
   Body finish() && {
-    // The loops that a block is in, by their last block and the copies that they make.
-    std::vector<std::pair<size_t, uint64_t>> open = {{blocks_.size(), 1}};
+    std::vector<Code::Loop>& loops = body_.code.loops;
+    // The loops that a block is in, by their last block and their index.
+    std::vector<std::pair<size_t, size_t>> open = {{blocks_.size(), 0}};
     auto call = body_.code.calls.begin();
     for (size_t index = 0; index < blocks_.size(); ++index) {
       const Block& block = blocks_[index];
       while (open.back().first < index) open.pop_back();
-      if (block.loop_step != 0)
-        open.emplace_back(block.latch, unrolledCopies(open.back().second, block.bound,
-                                                      block.loop_step, block.asked));
-      const uint64_t copies = open.back().second;
-      body_.code.own.add(block.tally, copies);
+      if (block.loop_step != 0) {
+        loops.push_back({.outer = open.back().second,
+                         .trips = block.bound / block.loop_step,
+                         .asked = block.asked});
+        open.emplace_back(block.latch, loops.size() - 1);
+      }
+      const size_t loop = open.back().second;
+      loops[loop].own.add(block.tally, 1);
+      // Exact parts never repeat a function that counts as out of line, so little depends on this.
+      loops[loop].sure = loops[loop].own;
       for (size_t left = block.calls; left > 0; --left, ++call) {
-        call->copies = copies;
+        call->loop = loop;
         call->doomed = block.doomed;
       }
     }

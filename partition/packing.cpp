@@ -6,8 +6,7 @@
 //     with another, its template if that has other instantiations, its work to the nearest power of
 //     two, and its kernel's name. Names are hashed, except to order instantiations.
 //  2. The keys make a binary trie. So the users of a helper are parted late, the instantiations of
-//  a
-//     template later, and those of like weight and with the same first arguments last.
+//     a template later, and those of like weight and with the same first arguments last.
 //
 //                 ┌─────────┴─────────┐          helper, or none
 //             ┌───┴───┐           ┌───┴───┐      template
@@ -21,14 +20,15 @@
 //     that, merging.cpp takes over: the top of a trie is too lopsided to choose a few cuts well.
 //
 // Keys choose where a cut can be, and sizes only whether it is made. So an edited, added or removed
-// kernel changes its own part, and may divide it or merge it with another. It reaches further only
-// if it takes the module across a step of the rate.
+// kernel changes its own part, and may divide it or merge it with another. It reaches further if it
+// takes the module across a step of the rate, or changes the order of the merges.
 #include "partition/packing.h"
 
 #include <algorithm>
 #include <bit>
 #include <climits>
 #include <numeric>
+#include <set>
 #include <string>
 
 #include "partition/mangled_name.h"
@@ -84,6 +84,7 @@ class Packer {
     if (groups_.with_kernels.size() < 2 ||
         !budget_.allows(budget_.start(), terms_.prices.allowance) || !sortRow())
       return {};
+    priceLibraries();
     buildTrie();
     Pruning pruning = prune(0);
     if (pruning.parts.size() > kMaxMergedPieces &&
@@ -145,6 +146,22 @@ class Packer {
     std::ranges::sort(row_, {},
                       [](const Entry& entry) { return std::tie(entry.key, entry.group); });
     return true;
+  }
+
+  // Parts that ask the libraries for the same functions as the whole module find them ready.
+  void priceLibraries() {
+    std::set<std::vector<Id>> requests;
+    uint64_t opening = 0;
+    for (const Group& group : groups_.with_kernels) {
+      std::vector<Id> request;
+      for (const Id id : walker_.uses(group, [](Id) { return true; })) {
+        if (graph_[id].opening != 0) request.push_back(id);
+        opening = std::max(opening, graph_[id].opening);
+      }
+      std::ranges::sort(request);
+      if (!request.empty()) requests.insert(std::move(request));
+    }
+    if (requests.size() > 1) budget_.setOpenings(requests.size(), opening);
   }
 
   // Adds the trie's leaves. Returns, for each place in the row, what the halves have in common that

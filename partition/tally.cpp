@@ -44,16 +44,7 @@ void Tally::add(const Tally& block, uint64_t copies) {
   optimized += block.optimized * copies;
   lowered += ((block.lowered - block.indexing) * copies) +
              (block.indexing * (copies + kIndexFolding - 1) / kIndexFolding);
-}
-
-uint64_t unrolledCopies(uint64_t outer, uint64_t bound, uint64_t step, bool asked) {
-  // Loops with more trips are seldom unrolled in full, without and with a pragma.
-  constexpr uint64_t kMaxTrips = 16;
-  constexpr uint64_t kMaxAskedTrips = 128;
-  constexpr uint64_t kMaxCopies = 1024;
-  const uint64_t trips = step == 0 ? 0 : bound / step;
-  if (trips == 0 || trips > (asked ? kMaxAskedTrips : kMaxTrips)) return outer;
-  return std::min(outer * trips, kMaxCopies);
+  indexing += block.indexing;
 }
 
 }  // namespace passmill::partition

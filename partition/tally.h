@@ -23,12 +23,8 @@ struct Tally {
   };
 
   void add(const Operation& operation);
-  // Adds a block of which unrolling makes that many copies.
+  // Adds code of which unrolling makes that many copies.
   void add(const Tally& block, uint64_t copies);
 };
-
-// The copies of its body that unrolling makes of a loop which counts from zero, and is itself
-// copied `outer` times. `asked` is whether it has a pragma.
-uint64_t unrolledCopies(uint64_t outer, uint64_t bound, uint64_t step, bool asked);
 
 }  // namespace passmill::partition

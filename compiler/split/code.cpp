@@ -5,11 +5,14 @@
 #include <llvm/Analysis/BlockFrequencyInfo.h>
 #include <llvm/Analysis/BranchProbabilityInfo.h>
 #include <llvm/Analysis/LoopInfo.h>
+#include <llvm/Analysis/PostDominators.h>
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/Instructions.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/PatternMatch.h>
+
+#include "compiler/split/conditions.h"
 
 namespace passmill::compiler {
 namespace {
@@ -50,14 +53,39 @@ uint64_t lastConstant(const BasicBlock& block, unsigned opcode) {
   return 0;
 }
 
-uint64_t copiesOf(const Loop& loop, uint64_t outer) {
+// What the counter that `test` compares is given just before the loop, or null.
+const Value* startOf(const Loop& loop, const BasicBlock& test) {
+  const BasicBlock* before = loop.getLoopPredecessor();
+  const Value* counter = nullptr;
+  if (before == nullptr || !match(test.getTerminator(), m_Br(m_ICmp(m_Value(counter), m_Value()),
+                                                             m_BasicBlock(), m_BasicBlock())))
+    return nullptr;
+  if (const auto* next = dyn_cast<BinaryOperator>(counter)) counter = next->getOperand(0);
+  if (const auto* phi = dyn_cast<PHINode>(counter))
+    return phi->getParent() == loop.getHeader() ? phi->getIncomingValueForBlock(before) : nullptr;
+  const Value* variable = getLoadStorePointerOperand(counter);
+  for (const Instruction& instruction : reverse(*before)) {
+    const auto* store = dyn_cast<StoreInst>(&instruction);
+    if (store != nullptr && store->getPointerOperand() == variable) return store->getValueOperand();
+  }
+  return nullptr;
+}
+
+Code::Loop describe(const Loop& loop, Conditions& conditions) {
   const BasicBlock* latch = loop.getLoopLatch();
-  if (latch == nullptr || getBooleanLoopAttribute(&loop, "llvm.loop.unroll.disable")) return outer;
-  const BasicBlock* test = loop.isLoopExiting(latch) ? latch : loop.getHeader();
-  const bool asked = getBooleanLoopAttribute(&loop, "llvm.loop.unroll.enable") ||
-                     getBooleanLoopAttribute(&loop, "llvm.loop.unroll.full");
-  return partition::unrolledCopies(outer, lastConstant(*test, Instruction::ICmp),
-                                   lastConstant(*latch, Instruction::Add), asked);
+  if (latch == nullptr || getBooleanLoopAttribute(&loop, "llvm.loop.unroll.disable")) return {};
+  const BasicBlock& test = loop.isLoopExiting(latch) ? *latch : *loop.getHeader();
+  const uint64_t bound = lastConstant(test, Instruction::ICmp);
+  const uint64_t step = lastConstant(*latch, Instruction::Add);
+  if (step == 0) return {};
+  const Value* start = startOf(loop, test);
+  const ConstantInt* first = start != nullptr ? conditions.constantOf(*start) : nullptr;
+  const uint64_t skipped =
+      first != nullptr && !first->isNegative() ? first->getLimitedValue(bound) : 0;
+  return {.trips = (bound - skipped) / step,
+          .asked = getBooleanLoopAttribute(&loop, "llvm.loop.unroll.enable") ||
+                   getBooleanLoopAttribute(&loop, "llvm.loop.unroll.full"),
+          .doubtful = first == nullptr};
 }
 
 // The successor that __builtin_expect calls unlikely, or null.
@@ -75,12 +103,18 @@ const BasicBlock* unlikelySuccessor(const BasicBlock& block) {
   return branch->getSuccessor(ICmpInst::compare(*expected, *compared, predicate) ? 1 : 0);
 }
 
-// The successor that a constant condition rules out, or null.
-const BasicBlock* deadSuccessor(const BasicBlock& block) {
+// What chooses the block's successor, or null.
+const Value* conditionOf(const BasicBlock& block) {
+  if (const auto* choice = dyn_cast<SwitchInst>(block.getTerminator()))
+    return choice->getCondition();
   const auto* branch = dyn_cast<BranchInst>(block.getTerminator());
-  if (branch == nullptr || branch->isUnconditional()) return nullptr;
-  const auto* condition = dyn_cast<ConstantInt>(branch->getCondition());
-  return condition != nullptr ? branch->getSuccessor(condition->isOne() ? 1 : 0) : nullptr;
+  return branch != nullptr && branch->isConditional() ? branch->getCondition() : nullptr;
+}
+
+const BasicBlock* successorFor(const BasicBlock& block, const ConstantInt& condition) {
+  if (const auto* choice = dyn_cast<SwitchInst>(block.getTerminator()))
+    return choice->findCaseValue(&condition)->getCaseSuccessor();
+  return block.getTerminator()->getSuccessor(condition.isOne() ? 0 : 1);
 }
 
 bool isDoomed(const BasicBlock& block) {
@@ -107,7 +141,7 @@ class CodeReader {
     }
     code_.instructions = function.getInstructionCount();
     if (function.size() == 1) {
-      add(function.front(), 1, /*unlikely=*/false);
+      add(function.front(), 0, {});
     } else {
       addBlocks(const_cast<Function&>(function));
     }
@@ -115,37 +149,58 @@ class CodeReader {
   }
 
  private:
+  // What the conditions on the way to a block say of it.
+  struct Way {
+    bool unlikely = false;
+    // The optimizer may decide one of them.
+    bool doubtful = false;
+  };
+
   void addBlocks(Function& function) {
     DominatorTree dominators(function);
     const LoopInfo loops(dominators);
-    DenseMap<const Loop*, uint64_t> copies = {{nullptr, 1}};
+    PostDominatorTree post_dominators(function);
+    Conditions conditions(function);
+    DenseMap<const Loop*, size_t> indices = {{nullptr, 0}};
     for (const Loop* loop : loops.getLoopsInPreorder()) {
-      const uint64_t outer = copies.lookup(loop->getParentLoop());
-      copies[loop] = optimizes_ ? copiesOf(*loop, outer) : outer;
+      indices[loop] = code_.loops.size();
+      code_.loops.push_back(optimizes_ ? describe(*loop, conditions) : Code::Loop());
+      code_.loops.back().outer = indices.lookup(loop->getParentLoop());
     }
-    const BranchProbabilityInfo probabilities(function, loops, nullptr, &dominators);
+    const BranchProbabilityInfo probabilities(function, loops, nullptr, &dominators,
+                                              &post_dominators);
     const BlockFrequencyInfo frequencies(function, probabilities, loops);
     // The inliner takes a call for cold below 2% of the function's own frequency.
     const BlockFrequency seldom = frequencies.getEntryFreq() * BranchProbability(4, 100);
-    // Each with whether the source calls it unlikely.
-    SmallVector<std::pair<const DomTreeNode*, bool>> pending = {{dominators.getRootNode(), false}};
+    SmallVector<std::pair<const DomTreeNode*, Way>> pending = {{dominators.getRootNode(), {}}};
     while (!pending.empty()) {
-      const auto [node, unlikely] = pending.pop_back_val();
+      const auto [node, way] = pending.pop_back_val();
       const BasicBlock& block = *node->getBlock();
-      add(block, copies.lookup(loops.getLoopFor(&block)),
-          unlikely || frequencies.getBlockFreq(&block) < seldom);
+      const Loop* loop = loops.getLoopFor(&block);
+      const size_t index = indices.lookup(loop);
+      add(block, index,
+          {.unlikely = way.unlikely || frequencies.getBlockFreq(&block) < seldom,
+           .doubtful = way.doubtful});
       const BasicBlock* const rare = unlikelySuccessor(block);
-      const BasicBlock* const dead = deadSuccessor(block);
+      const Value* condition = conditionOf(block);
+      const ConstantInt* known = condition != nullptr ? conditions.constantOf(*condition) : nullptr;
+      const BasicBlock* const taken = known != nullptr ? successorFor(block, *known) : nullptr;
+      const bool counts = loop != nullptr && loop->getHeader() == &block &&
+                          code_.loops[index].trips > 0 && loop->isLoopExiting(&block);
+      const bool undecided = condition != nullptr && !counts && !conditions.varies(*condition);
       for (const DomTreeNode* child : node->children()) {
         const BasicBlock* const next = child->getBlock();
-        const bool only_way = next->getSinglePredecessor() == &block;
-        if (!only_way || next != dead)
-          pending.emplace_back(child, unlikely || (only_way && next == rare));
+        const bool only_way = next->getUniquePredecessor() == &block;
+        if (only_way && taken != nullptr && next != taken) continue;
+        const bool doubtful =
+            undecided && next != taken && !post_dominators.dominates(next, &block);
+        pending.emplace_back(child, Way{.unlikely = way.unlikely || (only_way && next == rare),
+                                        .doubtful = way.doubtful || doubtful});
       }
     }
   }
 
-  void add(const BasicBlock& block, uint64_t copies, bool unlikely) {
+  void add(const BasicBlock& block, size_t loop, Way way) {
     const bool doomed = isDoomed(block);
     partition::Tally tally;
     for (const Instruction& instruction : block) {
@@ -158,13 +213,15 @@ class CodeReader {
       } else {
         code_.calls.push_back(
             {.callee = id_of_(*callee),
-             .copies = copies,
+             .loop = loop,
+             .doubtful = way.doubtful,
              .doomed = doomed,
-             .unlikely = unlikely,
+             .unlikely = way.unlikely,
              .constant = !call->arg_empty() && all_of(call->args(), IsaPred<ConstantData>)});
       }
     }
-    code_.own.add(tally, copies);
+    code_.loops[loop].own.add(tally, 1);
+    if (!way.doubtful) code_.loops[loop].sure.add(tally, 1);
   }
 
   bool optimizes_;

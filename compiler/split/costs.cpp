@@ -23,6 +23,9 @@ constexpr uint64_t kMaxInlinedSize = 500;
 // This much of a constant takes as long to write and read as an instruction.
 constexpr uint64_t kBytesForOneInstruction = 64;
 constexpr uint64_t kBytesForOneMicrosecond = 12;
+// To cut a set of functions out of the device libraries, of which OpenCL's is by far the largest.
+constexpr uint64_t kOpeningWork = 10'000;
+constexpr uint64_t kOpenClOpeningWork = 40'000;
 
 // What the device libraries would bring into `module`. It has a context of its own, so that it
 // leaves no trace in the module's.
@@ -51,6 +54,7 @@ class CodeCosts {
 
   // A library's definition takes the place of the module's declaration.
   void addLibraries(const Module& libraries, const Module& module, StringSaver& names) {
+    const bool opencl = module.getNamedMetadata("opencl.ocl.version") != nullptr;
     for (const GlobalObject& object : libraries.global_objects()) {
       if (object.hasAppendingLinkage()) continue;
       const Function* own = module.getFunction(object.getName());
@@ -59,6 +63,9 @@ class CodeCosts {
         graph_.emplace_back().name = names.save(object.getName());
         graph_.back().declared = true;
         values_.push_back(&object);
+      } else if (!object.isDeclaration()) {
+        const bool mangled = object.getName().starts_with("_Z");
+        graph_[id].opening = opencl && mangled ? kOpenClOpeningWork : kOpeningWork;
       }
       ids_[values_[id] = &object] = id;
     }
@@ -137,7 +144,13 @@ class MetadataCosts {
   void link(Id owner, const MDNode& node) {
     // Places go with instructions, and are as many in the parts as in the whole.
     const auto* place = dyn_cast<DILocation>(&node);
-    const Id id = idOf(place != nullptr ? *place->getScope() : node);
+    imply(owner, idOf(place != nullptr ? *place->getScope() : node));
+    // But the calls that they were inlined at lead to more functions and files.
+    if (place != nullptr && place->getInlinedAt() != nullptr)
+      imply(owner, idOf(*place->getInlinedAt()));
+  }
+
+  void imply(Id owner, Id id) {
     std::vector<Id>& implied = graph_[owner].implied;
     constexpr size_t kRecent = 8;
     if (!is_contained(ArrayRef(implied).take_back(kRecent), id)) implied.push_back(id);

@@ -52,6 +52,15 @@ _TYPES = "".join(f"struct S{i} {{ float* x; int a, b; }};\n" for i in range(40))
 _TYPES += "struct All {" + "".join(f"S{i}* s{i}; " for i in range(40)) + "};\n"
 _LAYERS = "template <int N> __device__ float layer(float v) { return layer<N - 1>(v); }\n"
 _LAYERS += "template <> __device__ float layer<0>(float v) { return v + 1; }\n"
+_NEST = "".join(f"for (int {i} = 0; {i} < 16; ++{i}) " for i in "abc")
+_NEST += "{ v += x[(a * n + b) * n + c + @] / (v + a); if (v > n) v = x[c] / v; }"
+_SINES = "for (int a = 0; a < 16; ++a) for (int b = 0; b < 16; ++b) v += sin(x[a * n + b + @]);"
+_OPTION = f"""static __device__ __attribute__((always_inline)) float option(float* x, float v, int on) {{
+  if (on == 1) _Pragma("unroll") for (int j = 0; j < 64; ++j) {{ {_steps(10)} }}
+  return v;
+}}
+"""
+_HELPER = _helper("helper", 60, _NOINLINE)
 
 SOURCES = {
     "heavy kernels": _kernels(24, _LOOP),
@@ -75,6 +84,10 @@ SOURCES = {
     "library": _kernels(40, "v = sin(double(v)) + pow(double(v), @.5) + erfc(v);"),
     "shared templates": _LAYERS + _kernels(24, _LOOP + "v = layer<100>(v);"),
     "shared types": _TYPES + _kernels(24, _LOOP + "All* all = (All*)x; v += all->s@->x[n];"),
+    "loop nests": _HELPER + _kernels(20, _NEST + "v = helper(x, v);"),
+    "loops of calls": _kernels(8, _SINES),
+    "unused option": _OPTION + _kernels(20, "v = option(x + @, v, 0);"),
+    "rare option": _HELPER + _OPTION + _kernels(20, "v = helper(x, option(x, v, @));"),
     "small kernels": _kernels(480, "", 3),
     "tiny kernels": _kernels(2000, "v += @;"),
 }

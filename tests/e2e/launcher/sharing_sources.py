@@ -13,9 +13,9 @@ PRELUDE = """
 INLINE __attribute__((always_inline)) bool never() { return false; }
 INLINE __attribute__((always_inline)) void weigh(float* x) {
   if (!never()) return;
-  for (int i = 0; i < 16; ++i)
-    for (int j = 0; j < 16; ++j)
-      for (int k = 0; k < 4; ++k) { TIMES16(TWICE(x[i] = (x[j] * x[i] + 1) * x[0] * x[0] * x[0];)) }
+  long n = x[0];
+  _Pragma("unroll") for (int i = 0; i < 128; ++i) { TIMES16(TWICE(n = 7 / n;)) }
+  x[0] = n;
 }
 """
 

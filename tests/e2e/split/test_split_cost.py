@@ -1,5 +1,6 @@
 """Which kernels share a part, when the request leaves that to passmill."""
 
+import random
 import re
 from collections import Counter
 
@@ -85,6 +86,77 @@ def test_light_kernels_stay_with_a_heavy_helper(folder, name, target):
     assert parts_of(costly_module(name, target, folder), target) == []
 
 
+@TARGETS
+@pytest.mark.parametrize("name", ["loop nests", "loops of calls", "unused option", "rare option"])
+def test_code_that_the_optimizer_will_not_make_pays_for_no_parts(folder, name, target):
+    assert len(parts_of(costly_module(name, target, folder), target)) <= 2
+
+
+def test_code_that_a_specialization_removes_pays_for_no_parts(compiler):
+    require_rocm()
+    steps = "".join(f"%v{i + 1} = sdiv i32 {i + 9}, %v{i}\n" for i in range(200))
+    body = f"""%on = icmp ne i32 %n, 0
+        br i1 %on, label %large, label %end
+        large:
+        %v0 = load i32, ptr addrspace(1) %out
+        {steps}store i32 %v200, ptr addrspace(1) %out
+        br label %end
+        end:"""
+    module = compiler.file("".join(kernel("gfx942", body, f"k{i}") for i in range(8)))
+    assert len(parts_of(module, "gfx942")) > 4
+    facts = [f"--specialize=k{i}:1=0" for i in range(8)]
+    assert not compiler(module, "gfx942", *facts).was_split
+
+
+def test_parts_that_each_open_the_libraries_anew_are_fewer(compiler):
+    def count(functions):
+        steps = "".join(f"%v{i + 1} = sdiv i32 %n, %v{i}\n" for i in range(150))
+        text = "".join(f"declare float @__ocml_{name}_f32(float)\n" for name in set(functions))
+        for i, name in enumerate(functions):
+            body = f"""%x = load float, ptr addrspace(1) %out
+                %y = call float @__ocml_{name}_f32(float %x)
+                %v0 = bitcast float %y to i32
+                {steps}store i32 %v150, ptr addrspace(1) %out"""
+            text += kernel("gfx942", body, f"k{i}")
+        return len(parts_of(compiler.file(text), "gfx942"))
+
+    functions = ["fabs", "floor", "ceil", "rint", "trunc", "round", "sqrt", "nearbyint"]
+    assert 2 * count(functions) <= count(["fabs"] * 8) > 4
+
+
+@pytest.mark.parametrize(("files", "parts"), [(50, 3), (100, 0)])
+def test_files_in_the_middle_of_a_chain_of_inlined_calls_count(compiler, files, parts):
+    nodes = [
+        "distinct !DICompileUnit(language: DW_LANG_C, file: !1, emissionKind: LineTablesOnly)",
+        '!DIFile(filename: "a.cu", directory: "/")',
+        '!{i32 2, !"Debug Info Version", i32 3}',
+        "!DISubroutineType(types: !{})",
+    ]
+
+    def node(text):
+        nodes.append(text)
+        return f"!{len(nodes) - 1}"
+
+    def function(file):
+        fields = f'name: "f", file: {file}, type: !3, spFlags: DISPFlagDefinition, unit: !0'
+        return node(f"distinct !DISubprogram({fields})")
+
+    text, leaf = "", function("!1")
+    for k in range(3):
+        body, own = "", function("!1")
+        for i in range(files):
+            middle = function(node(f'!DIFile(filename: "{k}_{i}.h", directory: "/")'))
+            place = node(f"!DILocation(line: 1, scope: {own})")
+            for scope in middle, leaf:
+                place = node(f"!DILocation(line: 1, scope: {scope}, inlinedAt: {place})")
+            body += f"store volatile i32 {i}, ptr addrspace(1) %out, !dbg {place}\n"
+        text += kernel("gfx942", body, f"k{k}", f"!dbg {own}")
+    text += "!llvm.dbg.cu = !{!0}\n!llvm.module.flags = !{!2}\n"
+    text += "".join(f"!{i} = {each}\n" for i, each in enumerate(nodes))
+    options = 'backend_options: "split-every-kernel"'
+    assert len(parts_of(compiler.file(text), "gfx942", options)) == parts
+
+
 def test_kernels_are_grouped_by_the_helper_that_they_share(folder):
     parts = parts_of(costly_module("four helpers", "gfx942", folder), "gfx942")
     helpers = Counter(re.findall(r"(?m)^define .*(helper[a-d])", "".join(parts)))
@@ -157,3 +229,19 @@ def test_tiny_kernels_share_parts_that_a_change_of_one_hardly_upsets(compiler, t
     for change in {"k77": longer}, {"added": longer}, {"k1234": None}:
         changed = parts_with(kernels | change) - before
         assert 1 <= len(changed) <= 2 and len(kernels_in("".join(changed))) < 400
+
+
+def test_an_added_kernel_spares_most_of_a_few_parts(compiler):
+    def parts_with(sizes):
+        text = ""
+        for name, size in sizes.items():
+            steps = "".join(f"%v{i + 1} = sdiv i32 %n, %v{i}\n" for i in range(size))
+            body = f"%v0 = add i32 %n, 7\n{steps}store i32 %v{size}, ptr addrspace(1) %out"
+            text += kernel("gfx942", body, name)
+        return set(parts_of(compiler.file(text), "gfx942"))
+
+    numbers = random.Random(30)
+    sizes = {f"kern{i}": numbers.randint(10, 60) for i in range(30)}
+    before = parts_with(sizes)
+    changed = [len(parts_with(sizes | {f"new{i}": 30}) - before) for i in range(10)]
+    assert 4 <= len(before) <= 16 and sum(changed) / 10 < len(before) / 2
