@@ -43,6 +43,8 @@ passmill_precompile(passmill_launcher <absl/container/flat_hash_map.h> <absl/sta
 passmill_sources(sources cli)
 add_executable(passmill ${sources})
 target_link_libraries(passmill PRIVATE passmill_launcher CLI11::CLI11 nlohmann_json::nlohmann_json)
+passmill_precompile(passmill <absl/status/statusor.h> <filesystem> <passmill/v1/admin.pb.h>
+  <passmill/v1/compiler.pb.h>)
 # For cli/lazy_descriptors.cpp.
 foreach(function 20AddDescriptorsRunnerC1EPKNS1_15DescriptorTableE
                  17AssignDescriptorsEPKNS1_15DescriptorTableEb

@@ -28,6 +28,7 @@ add_library(passmill_resolve STATIC ${resolve_sources})
 target_compile_definitions(passmill_resolve PRIVATE
   PASSMILL_MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE}")
 target_link_libraries(passmill_resolve PUBLIC passmill_worker_protocol)
+passmill_precompile(passmill_resolve <absl/status/statusor.h> <filesystem> <worker/worker.pb.h>)
 
 if(NOT PASSMILL_BUILD_COMPILER)
   return()
@@ -49,7 +50,8 @@ passmill_list_vendors(mlir_vendors.def ${mlir_folders_vendors})
 passmill_sources(mlir_sources mlir ${mlir_folders})
 add_library(passmill_mlir OBJECT ${mlir_sources})
 target_include_directories(passmill_mlir SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
-passmill_precompile(passmill_mlir <compiler/mlir/dialects.h>)
+passmill_precompile(passmill_mlir <compiler/mlir/dialects.h> <mlir/Conversion/Passes.h>
+  <mlir/Dialect/LLVMIR/LLVMDialect.h>)
 # It is a third of a cold build, and a job spends its time in the libraries that it calls.
 target_compile_options(passmill_mlir PRIVATE -O1)
 target_link_libraries(passmill_mlir PRIVATE passmill_support)
@@ -89,6 +91,8 @@ if(NOT PASSMILL_SANITIZE)
 endif()
 target_link_libraries(passmill-worker PRIVATE
   passmill_static_compiler passmill_sandbox CLI11::CLI11)
+passmill_precompile(passmill-worker <filesystem> <llvm/IR/Module.h> <llvm/Target/TargetMachine.h>
+  <worker/worker.pb.h>)
 if(NOT PASSMILL_SANITIZE)
   include(${PROJECT_SOURCE_DIR}/cmake/Tuning.cmake)
   passmill_tune(tuned_worker passmill-worker ${CMAKE_CURRENT_SOURCE_DIR}/worker/profile.xz)

@@ -243,6 +243,21 @@ def test_a_changed_tool_changes_the_key_while_the_daemon_runs(start, folder, nam
     assert after.key != before.key and after.toolchain != before.toolchain
 
 
+def test_a_changed_link_on_the_way_to_a_device_library_changes_the_key_at_once(start, folder):
+    for name in ("old", "new"):
+        shutil.copytree(require_rocm(), folder / name)
+    assert append_to(folder / "new/ocml.bc")
+    (folder / "current").symlink_to("old")
+    (folder / "rocm").mkdir()
+    for library in (folder / "old").glob("*.bc"):
+        (folder / "rocm" / library.name).symlink_to(folder / "current" / library.name)
+    compiler = start("--rocm-device-libs", folder / "rocm")
+    assert [compiler(NVIDIA_SAXPY, "sm_80").cached for _ in range(3)] == [False, True, True]
+    (folder / "next").symlink_to("new")
+    (folder / "next").rename(folder / "current")
+    assert not compiler(NVIDIA_SAXPY, "sm_80").cached
+
+
 def append_to(path):
     try:
         with path.open("ab") as file:

@@ -1,0 +1,1 @@
+passmill_precompile(passmill_mlir <mlir/Dialect/LLVMIR/NVVMDialect.h>)
