@@ -52,11 +52,22 @@ Directive parse(std::string_view line) {
   return {std::string(name), std::string(withoutBlanks(line.substr(name.size())))};
 }
 
+// Of the literal, header name or single character that follows `line`. Zero if that is not certain.
+size_t pieceLength(std::string_view text, const std::string& line) {
+  const char first = text.front();
+  if (first != '"' && first != '\'' && first != '<') return 1;
+  if (line.find('#') != kNone && parse(line).name == "include")
+    return quotedLength(text, first == '<' ? '>' : first, /*escapes=*/false);
+  if (first == '<') return 1;
+  // A raw string, or a number with separators.
+  if (!line.empty() && isInIdentifier(line.back())) return 0;
+  return quotedLength(text, first, /*escapes=*/true);
+}
+
 // With a space for each comment. Nothing, if its end is not certain.
 std::optional<std::string> takeLogicalLine(std::string_view& text) {
   std::string line;
   while (!text.empty() && text.front() != '\n') {
-    size_t length = 1;
     if (text.starts_with("//") || text.starts_with("/*")) {
       const bool block = text[1] == '*';
       const size_t end = block ? text.find("*/", 2) : text.find('\n');
@@ -65,15 +76,8 @@ std::optional<std::string> takeLogicalLine(std::string_view& text) {
       line += ' ';
       continue;
     }
-    if (text.front() == '"' || text.front() == '\'' || text.front() == '<') {
-      const bool header = line.find('#') != kNone && parse(line).name == "include";
-      if (header || text.front() != '<') {
-        length = quotedLength(text, text.front() == '<' ? '>' : text.front(), !header);
-        // A raw string or a number with separators.
-        if (length == 0 || (!header && !line.empty() && isInIdentifier(line.back())))
-          return std::nullopt;
-      }
-    }
+    const size_t length = pieceLength(text, line);
+    if (length == 0) return std::nullopt;
     line += text.substr(0, length);
     text.remove_prefix(length);
   }

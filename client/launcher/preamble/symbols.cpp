@@ -88,7 +88,7 @@ bool contains(std::string_view bytes, std::string_view part) {
 
 // The whole bytes that `text` fills, if each character takes `width` bits and `skip` are left out.
 std::string packed(std::string_view text, unsigned width, unsigned skip) {
-  std::string bytes((text.size() * width - skip) / 8, '\0');
+  std::string bytes(((text.size() * width) - skip) / 8, '\0');
   for (size_t bit = 0; bit < bytes.size() * 8; ++bit) {
     const auto character = static_cast<unsigned char>(text[(bit + skip) / width]);
     bytes[bit / 8] = static_cast<char>(bytes[bit / 8] |
