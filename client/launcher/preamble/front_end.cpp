@@ -189,10 +189,11 @@ class FrontEnd {
   }
 
   void noteSighting(const StepResult& result) const {
+    if (candidates_.empty()) return;
     std::vector<std::string> headers =
         filesAfter(ready_ ? ready_->preamble : cache::Preamble(), result.trace);
     std::erase(headers, line_.back());
-    if (candidates_.empty() || bytesOfFiles(headers) < kManyHeaderBytes) return;
+    if (bytesOfFiles(headers) < kManyHeaderBytes) return;
     cache::Sightings sightings = target_.sightings();
     const std::string name = addSighting(line_, prefixes_, start_nanos_, sightings);
     target_.store(sightings);

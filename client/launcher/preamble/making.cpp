@@ -45,8 +45,9 @@ absl::Status readTexts(const std::string& own_text, cache::Preamble& preamble) {
   };
   if (seesSource(own_text)) return refusal("a macro depends on the source that includes it");
   // Some versions of Clang mark it themselves.
-  for (const char* macro : {"__AMDGCN_WAVEFRONT_SIZE", "__AMDGCN_WAVEFRONT_SIZE__"}) {
-    if (mentions(own_text, "__AMDGCN_WAVEFRONT_SIZE__")) preamble.add_marked_macros(macro);
+  if (mentions(own_text, "__AMDGCN_WAVEFRONT_SIZE__")) {
+    preamble.add_marked_macros("__AMDGCN_WAVEFRONT_SIZE");
+    preamble.add_marked_macros("__AMDGCN_WAVEFRONT_SIZE__");
   }
   for (const std::string& header : preamble.headers()) {
     const std::string text = readFile(header).value_or("");

@@ -98,7 +98,7 @@ std::string takeGuard(std::span<const Directive>& rest) {
 
 std::string Prefix::text() const { return absl::StrJoin(items, ""); }
 
-uint64_t Prefix::id() const { return partition::stableHash(folder + '\n' + text()); }
+uint64_t Prefix::id() const { return partition::stableHash(identity()); }
 
 bool Prefix::endsInProject() const {
   return !items.empty() && absl::StrContains(items.back(), "#include \"");

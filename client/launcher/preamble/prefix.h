@@ -46,6 +46,8 @@ struct Prefix {
   std::vector<std::string> guards;
 
   [[nodiscard]] std::string text() const;
+  // What the sources that share it have in common, and a hash of that.
+  [[nodiscard]] std::string identity() const { return folder + '\n' + text(); }
   [[nodiscard]] uint64_t id() const;
   // Whether its last header is named in quotes, as projects name their own.
   [[nodiscard]] bool endsInProject() const;

@@ -35,8 +35,7 @@ Digest Target::keyOf(std::string_view kind, std::string_view more) const {
 }
 
 std::optional<Ready> Target::find(const Prefix& prefix) const {
-  absl::StatusOr<Remembered> found =
-      means_.memo.find(keyOf("preamble", prefix.folder + '\n' + prefix.text()));
+  absl::StatusOr<Remembered> found = means_.memo.find(keyOf("preamble", prefix.identity()));
   if (!found.ok()) return std::nullopt;
   return Ready{prefix, std::move(found->facts), std::move(*found->product.mutable_preamble())};
 }
@@ -44,7 +43,7 @@ std::optional<Ready> Target::find(const Prefix& prefix) const {
 void Target::store(const Ready& ready) const {
   Remembered made{.facts = ready.facts, .product = {}};
   *made.product.mutable_preamble() = ready.preamble;
-  means_.memo.store(keyOf("preamble", ready.prefix.folder + '\n' + ready.prefix.text()), made);
+  means_.memo.store(keyOf("preamble", ready.prefix.identity()), made);
 }
 
 // The entry is not packed, so that Clang can map it. Its key is its checksum.
