@@ -114,7 +114,7 @@ Lookup DiskStore::read(const Digest& key) const {
   return share(std::move(bytes));
 }
 
-void DiskStore::touch(const Digest& key) {
+void DiskStore::touch(const Digest& key) const {
   if (capacity_ > 0) utimensat(AT_FDCWD, pathOf(key).c_str(), usedNow().data(), 0);
 }
 

@@ -44,7 +44,7 @@ class DiskStore final : public Store {
   absl::Status clear() override;
 
   // Notes a use that another store served.
-  void touch(const Digest& key);
+  void touch(const Digest& key) const;
 
   // FOLDER/v1.
   [[nodiscard]] const std::filesystem::path& root() const { return root_; }
