@@ -12,6 +12,7 @@
 #include <array>
 
 #include "client/launcher/drivers/clang_bundle.h"
+#include "client/launcher/drivers/clang_lines.h"
 #include "client/launcher/drivers/clang_steps.h"
 #include "client/launcher/local_runs.h"
 #include "support/files.h"
@@ -21,7 +22,6 @@ namespace passmill::launcher {
 namespace {
 
 constexpr std::string_view kVersion = "clang version ";
-constexpr std::string_view kId = "-cuid=";
 
 // Takes one job off `text`. Each word is a space and a quoted string, which may hold a line break.
 Command takeJob(std::string_view& text) {
@@ -198,11 +198,6 @@ void rename(std::vector<Command>& jobs, const std::string from, const std::strin
   }
 }
 
-void setId(Command& job, const std::string& id) {
-  std::ranges::replace_if(
-      job, [](const std::string& word) { return word.starts_with(kId); }, std::string(kId) + id);
-}
-
 // Older drivers have each compile write the dependency file in turn. Ours end in any order.
 void keepLastRules(std::vector<Command>& jobs, const std::filesystem::path& folder) {
   std::set<std::string> written;
@@ -235,7 +230,9 @@ void addSteps(std::vector<Command> jobs, bool own_id, const std::filesystem::pat
       rename(jobs, outputOf(jobs[next + 1]), chip / "binary");
       binaries.push_back(chip / "binary");
     }
-    if (!own_id) setId(jobs[next], valueOf(jobs[next], "-main-file-name"));
+    if (!own_id) {
+      setUnitIdWord(jobs[next], std::string(kUnitIdFlag) + valueOf(jobs[next], "-main-file-name"));
+    }
     add(deviceSteps(jobs[next], jobs[next + 1], next + 2 < jobs.size() ? binaries.back() : ""));
   }
   const std::string bundle = folder / "bundle";
@@ -304,12 +301,13 @@ absl::StatusOr<Plan> planClang(const Answer& answer, const Places& places) {
 
   plan.source = compile->back();
   plan.output = outputOf(jobs.back());
-  const bool own_id = !wordStarting(words, {&kId, 1}).empty();
+  const bool own_id = !unitIdWordOf(words).empty();
   plan.essence = words;
   for (const Command& job : jobs) {
     if (has(job, "-dependency-file")) plan.dependency_file = valueOf(job, "-dependency-file");
     for (const std::string& word : job) {
-      if (!word.starts_with(kId)) plan.essence.push_back(withoutChance(word, answer.folder));
+      if (!word.starts_with(kUnitIdFlag))
+        plan.essence.push_back(withoutChance(word, answer.folder));
     }
   }
   plan.hidden_paths = hiddenPathsOf(jobs, !plan.why_whole.empty(), places);

@@ -77,7 +77,7 @@ constexpr auto kFrontEndPairs = std::to_array<std::string_view>({"-o",
                                                                  "-source-date-epoch"});
 // Starts of its other flags that hold a path, or that differ where the code does not.
 constexpr auto kFrontEndFlags = std::to_array<std::string_view>(
-    {"-I", "-D", "-U", "-cuid=", "-fdebug-compilation-dir=", "-fcoverage-compilation-dir=",
+    {"-I", "-D", "-U", kUnitIdFlag, "-fdebug-compilation-dir=", "-fcoverage-compilation-dir=",
      "-fdebug-prefix-map=", "-fmacro-prefix-map=", "-fcoverage-prefix-map=",
      "-fmodules-cache-path=", "-fdepfile-entry=", "-sys-header-deps", "-MP", "-fcolor-diagnostics",
      "-fmessage-length="});
@@ -88,6 +88,15 @@ bool mayFuse(const Command& compile) {
 }
 
 }  // namespace
+
+std::string unitIdWordOf(const Command& compile) {
+  return wordStarting(compile, {&kUnitIdFlag, 1});
+}
+
+void setUnitIdWord(Command& compile, const std::string& word) {
+  std::ranges::replace_if(
+      compile, [](const std::string& old) { return old.starts_with(kUnitIdFlag); }, word);
+}
 
 bool contractsEverywhere(const Command& compile) {
   const auto last = std::find_if(compile.rbegin(), compile.rend(), [](const std::string& word) {

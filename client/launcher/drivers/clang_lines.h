@@ -6,6 +6,13 @@
 
 namespace passmill::launcher {
 
+// The flag that gives a translation unit the ID by which its host and device code find each other.
+inline constexpr std::string_view kUnitIdFlag = "-cuid=";
+// The whole word. Empty if the line has none.
+std::string unitIdWordOf(const Command& compile);
+// A line that has none stays as it is.
+void setUnitIdWord(Command& compile, const std::string& word);
+
 // Whether the two halves together do just what the line does.
 bool canCut(const Command& compile);
 

@@ -189,12 +189,11 @@ Steps hostSteps(Command compile, bool own_id, const Places& places) {
   const std::string object = folder / "code.o";
   const std::string log = folder / "log";
   setValue(compile, kEmbed, placeholder);
-  for (std::string& word : compile) {
+  if (!own_id) {
     // The object's own path keeps apart two builds of one source that differ in nothing else.
-    if (!own_id && word.starts_with("-cuid=")) {
-      const fs::path output = fs::path(places.workingFolder()) / valueOf(compile, "-o");
-      word = "-cuid=" + places.hide(output.lexically_normal().native());
-    }
+    const fs::path output = fs::path(places.workingFolder()) / valueOf(compile, "-o");
+    setUnitIdWord(compile,
+                  std::string(kUnitIdFlag) + places.hide(output.lexically_normal().native()));
   }
   Step front_end = uncut("host front end", frontEndOf(compile, ir));
   front_end.outputs = {ir};

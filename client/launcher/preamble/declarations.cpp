@@ -25,6 +25,10 @@ bool isName(std::string_view token) {
   return !token.empty() && isInIdentifier(token.back()) && !isNumber(token);
 }
 
+bool isForDevice(std::string_view attribute) {
+  return isOneOf(attribute, {"device", "__device__", "constant", "__constant__"});
+}
+
 // What follows in round brackets is no list of parameters.
 bool takesOperand(std::string_view token) {
   return isOneOf(token, {"__attribute__", "__attribute", "__declspec", "alignas", "decltype",
@@ -81,6 +85,11 @@ void DeclarationReader::readLine(std::string_view& text, bool in_system_header) 
   }
 }
 
+const Findings& DeclarationReader::finish() {
+  noteOpenAngles();
+  return findings_;
+}
+
 bool DeclarationReader::showsLambda(std::string_view token) {
   const bool ambiguous = isOneOf(before_previous_, {")", ">", "*", "&"});
   // As in `(F)[](int x) {...}`, but not in `int (*p)[];`.
@@ -101,9 +110,12 @@ void DeclarationReader::read(std::string_view token) {
       (previous_ == "::" && before_previous_ == "clang" && token == "annotate")) {
     findings_.asks_for_file_name = token;
   }
-  // As in `int (*hook)(int)`.
-  if (before_previous_ == "(" && isOneOf(previous_, {"*", "&"}) && isName(token))
-    declaration.words.push_back(token);
+  if (declaration.depth == 1 && !declaration.in_attribute && isOneOf(token, {")", "["}) &&
+      isName(previous_) && isOneOf(before_previous_, {"(", "*", "&", "::", "const"})) {
+    declaration.may_wrap_name = true;
+    declaration.words.push_back(previous_);
+  }
+  if (declaration.angles > 0 && isName(token)) declaration.in_angles.push_back(token);
   if (token == "{") {
     openBrace();
   } else if (token == "}") {
@@ -111,11 +123,10 @@ void DeclarationReader::read(std::string_view token) {
   } else if (token == "(" || token == "[") {
     openBracket(token, declaration);
   } else if (token == ")" || token == "]") {
-    declaration.depth = std::max(declaration.depth - 1, 0);
-    declaration.in_attribute &= declaration.depth > 0;
+    closeBracket(declaration);
   } else if (declaration.in_attribute) {
     declaration.host |= isOneOf(token, {"host", "__host__"});
-    declaration.device |= isOneOf(token, {"device", "__device__", "constant", "__constant__"});
+    declaration.device |= isForDevice(token);
     if (isOneOf(token, {"section", "__section__", "type_tag_for_datatype"}))
       findings_.lasting_attribute = token;
   } else if (declaration.depth == 0) {
@@ -124,16 +135,26 @@ void DeclarationReader::read(std::string_view token) {
 }
 
 void DeclarationReader::openBracket(std::string_view token, Declaration& declaration) {
+  declaration.in_attribute |= declaration.depth == 1 && previous_ == "[" && token == "[";
   if (declaration.depth++ > 0 || token != "(" || declaration.angles > 0) return;
   declaration.in_attribute = takesOperand(previous_);
   if (declaration.in_attribute || declaration.has_value) return;
   declaration.has_parameters = true;
   if (!declaration.has_tail && !declaration.last_name.empty())
     declaration.names.push_back(declaration.last_name);
+  // As in `int (max)(int a, int b)`.
+  if (previous_ == ")" && declaration.may_wrap_name && isName(before_previous_))
+    declaration.names.push_back(before_previous_);
+}
+
+void DeclarationReader::closeBracket(Declaration& declaration) {
+  declaration.depth = std::max(declaration.depth - 1, 0);
+  declaration.in_attribute &= declaration.depth > 0;
 }
 
 void DeclarationReader::readOutsideBrackets(std::string_view token, Declaration& declaration) {
   if (token == ";") {
+    noteOpenAngles();
     noteVariable();
     noteFunction();
     declaration = {};
@@ -141,6 +162,7 @@ void DeclarationReader::readOutsideBrackets(std::string_view token, Declaration&
     // A full specialization is no template.
     declaration.templated |= token != "<" && token != ">";
     declaration.angles += static_cast<int>(token == "<") - static_cast<int>(token == ">");
+    if (declaration.angles == 0) declaration.in_angles.clear();
   } else if (token == "=") {
     declaration.has_value |= previous_ != kAnyOperator;
   } else if (token == ":" && isOneOf(previous_, {"private", "protected", "public"})) {
@@ -208,6 +230,14 @@ void DeclarationReader::noteLambda() {
   }
 }
 
+// After `template <bool B = N < 3>`, whole declarations have passed for the template's parameters.
+void DeclarationReader::noteOpenAngles() {
+  const std::vector<std::string_view>& names = scopes_.back().declaration.in_angles;
+  if (!in_system_header_) findings_.two_sided.insert(names.begin(), names.end());
+  if (std::ranges::any_of(names, isForDevice))
+    findings_.inline_device_variables.insert(names.begin(), names.end());
+}
+
 void DeclarationReader::noteVariable() {
   const auto& [kind, declaration] = scopes_.back();
   if (declaration.device && !declaration.host &&
@@ -256,6 +286,7 @@ void DeclarationReader::openBrace() {
   const Declaration& declaration = scopes_.back().declaration;
   const Kind kind = kindOfBrace();
   if (kind == Kind::kBody) noteFunction();
+  if (kind == Kind::kBody && declaration.may_wrap_name) noteVariable();
   if (kind == Kind::kClass && declaration.class_key == "class" && !declaration.templated &&
       !in_system_header_ && outer != Kind::kBody && !declaration.class_name.empty()) {
     findings_.classes_with_private_members.insert(declaration.class_name);
@@ -265,6 +296,7 @@ void DeclarationReader::openBrace() {
 
 void DeclarationReader::closeBrace() {
   if (scopes_.size() == 1) return;
+  noteOpenAngles();
   const Kind kind = scopes_.back().kind;
   scopes_.pop_back();
   auto& [outer, declaration] = scopes_.back();

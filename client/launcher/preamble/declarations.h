@@ -42,7 +42,7 @@ class DeclarationReader {
   // Takes the tokens up to the end of a line off `text`. The findings point into it.
   void readLine(std::string_view& text, bool in_system_header);
 
-  [[nodiscard]] const Findings& findings() const { return findings_; }
+  const Findings& finish();
 
  private:
   enum class Kind : uint8_t { kNamespace, kClass, kBody, kInitializer };
@@ -57,6 +57,8 @@ class DeclarationReader {
     std::vector<std::string_view> names;
     // Wherever that of a variable may stand.
     std::vector<std::string_view> words;
+    // All the names since the angles opened, in case one of those is a comparison.
+    std::vector<std::string_view> in_angles;
     std::string_view last_name;
     std::string_view class_key;
     std::string_view class_name;
@@ -71,6 +73,8 @@ class DeclarationReader {
     bool host = false;
     bool device = false;
     bool has_parameters = false;
+    // The brackets may hold the name instead, as in `int (*hook)(int)`.
+    bool may_wrap_name = false;
     bool has_tail = false;
     bool has_value = false;
   };
@@ -83,10 +87,12 @@ class DeclarationReader {
   void read(std::string_view token);
   void readOutsideBrackets(std::string_view token, Declaration& declaration);
   void openBracket(std::string_view token, Declaration& declaration);
+  static void closeBracket(Declaration& declaration);
   void readName(std::string_view token, Declaration& declaration);
   [[nodiscard]] bool showsLambda(std::string_view token);
   [[nodiscard]] bool waitsForEnd(const Scope& scope) const;
   void noteLambda();
+  void noteOpenAngles();
   void noteVariable();
   void noteFunction();
   [[nodiscard]] Kind kindOfBrace() const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "client/launcher/drivers/clang_lines.h"
 #include "support/files.h"
 
 namespace passmill::launcher {
@@ -113,7 +114,6 @@ std::optional<Demand> demandFor(std::span<const Prefix* const> candidates, bool 
 
 std::string addSighting(const Command& front_end, std::span<const Prefix> prefixes, int64_t nanos,
                         cache::Sightings& sightings) {
-  constexpr std::string_view kId = "-cuid=";
   auto& list = *sightings.mutable_sightings();
   if (list.size() >= kMaxSightings) list.erase(list.begin());
   Sighting& sighting = *list.Add();
@@ -121,7 +121,7 @@ std::string addSighting(const Command& front_end, std::span<const Prefix> prefix
   for (const Prefix& prefix : prefixes) sighting.add_prefixes(prefix.id());
   sighting.set_nanos(nanos);
   sighting.set_main_file_name(valueOf(front_end, "-main-file-name"));
-  sighting.set_id(wordStarting(front_end, {&kId, 1}));
+  sighting.set_id(unitIdWordOf(front_end));
   return nameOf(sighting);
 }
 

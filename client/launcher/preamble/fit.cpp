@@ -8,6 +8,7 @@
 
 #include "client/launcher/preamble/declarations.h"
 #include "client/launcher/preamble/lines.h"
+#include "client/launcher/preamble/macros.h"
 #include "client/launcher/preamble/survey.h"
 #include "client/launcher/preamble/symbols.h"
 #include "support/files.h"
@@ -83,18 +84,21 @@ bool isOfSystem(const std::string& file, const Command& front_end) {
   return std::ranges::adjacent_find(front_end, holdsIt) != front_end.end();
 }
 
-std::string whyNamesShow(const cache::Preamble& preamble, const std::string& messages,
-                         std::string_view ir) {
+std::string whyNamesShow(const cache::Preamble& preamble, const Command& front_end,
+                         const std::string& messages, std::string_view ir) {
   for (const std::string& header : preamble.headers()) {
     if (isRenamedByPrecompiling(header) &&
         absl::StrContains(messages, fs::path(header).filename().native())) {
       return "a message names " + header;
     }
   }
-  // As __PRETTY_FUNCTION__ has them.
-  constexpr std::array kTypes = {"(lambda at /", " struct at /", " class at /", " union at /",
-                                 " enum at /"};
-  return std::ranges::any_of(kTypes, [&](const char* type) { return mayHoldText(ir, type); })
+  // As __PRETTY_FUNCTION__ has them. A full path starts with a slash, unless it is mapped.
+  constexpr std::array kTypes = {"(lambda at ", " struct at ", " class at ", " union at ",
+                                 " enum at "};
+  constexpr std::string_view kMap = "-fmacro-prefix-map=";
+  const std::string start = wordStarting(front_end, {&kMap, 1}).empty() ? "/" : "";
+  return std::ranges::any_of(kTypes,
+                             [&](const char* type) { return mayHoldText(ir, type + start); })
              ? "the code may hold the name of a header"
              : "";
 }
@@ -105,11 +109,6 @@ std::string whyUnfit(const Prefix& prefix, const cache::Preamble& preamble,
                      const Command& front_end) {
   if (!prefix.skipped.empty() && preamble.undefines_guard())
     return "its first headers might be read again";
-  constexpr auto kSilencing =
-      std::to_array<std::string_view>({"-Wno-ignored-pragmas", "-Wno-everything"});
-  if (preamble.pops_in_macro() &&
-      (has(front_end, "-w") || !wordStarting(front_end, kSilencing).empty()))
-    return "a macro may undo a #pragma of the common headers, without a warning";
   std::map<FileId, std::string> open = {{idOf(front_end.back()), front_end.back()}};
   for (const Prefix::Entered& entered : prefix.entered) {
     if (!open.emplace(idOf(entered.path), entered.path).second)
@@ -132,24 +131,30 @@ std::string whyUntrusted(const Ready& ready, const Command& front_end, const Ste
   }
   const std::string messages = result.messages.standard_output + result.messages.standard_error;
   if (messages.find(kPrefixFileName) != std::string::npos) return "a message is about the headers";
-  // The stacks of these pragmas are empty after a preamble.
-  if (absl::StrContains(messages, "could not pop")) return kUndoes;
 
   const bool renamed = std::ranges::any_of(preamble.headers(), isRenamedByPrecompiling);
+  const MacroNames pushed(preamble.pushed_macros().begin(), preamble.pushed_macros().end());
+  const std::set<std::string_view> headers(preamble.headers().begin(), preamble.headers().end());
   int diagnostics = 0;
-  int macros = 0;
-  for (const std::string& file : filesAfter(preamble, result.trace)) {
+  for (const std::string& file : textFilesOf(result.trace)) {
     const std::string text = readFile(file).value_or("");
+    // The stacks of these pragmas are empty after a preamble.
+    if (mayPop(text, pushed)) return kUndoes;
+    const int pushes = countOf("diagnostic push", text) - countOf("diagnostic pop", text);
+    // Clang opens one of the headers to read it again, or only to see that it need not.
+    diagnostics += headers.contains(file) ? std::min(pushes, 0) : pushes;
+    if (headers.contains(file)) continue;
     if (renamed && asksForFileNames(text)) return file + " asks for the names of files";
     if (!isOfSystem(file, front_end)) {
       if (const std::string why = whyWarningIsLost(text, preamble, front_end); !why.empty())
         return file + why;
     }
-    diagnostics += countOf("diagnostic push", text) - countOf("diagnostic pop", text);
-    macros += countOf("push_macro", text) - countOf("pop_macro", text);
   }
-  if (macros < 0 || (diagnostics < 0 && preamble.pushes_diagnostics())) return kUndoes;
-  return renamed ? whyNamesShow(preamble, messages, ir) : "";
+  if (absl::StrContains(messages, "could not pop") ||
+      (diagnostics < 0 && preamble.pushes_diagnostics())) {
+    return kUndoes;
+  }
+  return renamed ? whyNamesShow(preamble, front_end, messages, ir) : "";
 }
 
 std::vector<std::string> filesAfter(const cache::Preamble& preamble, const Trace& trace) {

@@ -9,7 +9,7 @@
 //   the order of their definitions                 put back by ir_order.h
 //   the numbering of lambdas and unnamed types     declarations.h, suspects.h
 //   errors that wait for a function to be emitted  suspects.h
-//   warnings, and the state of some pragmas        survey.h, fit.h
+//   warnings, and the state of some pragmas        survey.h, macros.h, fit.h
 //   the spelling of relative paths                 fit.h, dependencies.h
 //   using-declarations in debug information        lines.h
 //

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "client/launcher/drivers/clang_lines.h"
+
 namespace passmill::launcher {
 namespace {
 
@@ -60,7 +62,7 @@ std::string whyNoPreamble(const Command& front_end) {
 Command sharedWordsOf(const Command& front_end) {
   Command words(front_end.begin(), front_end.end() - 1);
   for (const std::string_view flag : kOwnPairs) erasePair(words, flag);
-  std::erase_if(words, [](const std::string& word) { return word.starts_with("-cuid="); });
+  std::erase_if(words, [](const std::string& word) { return word.starts_with(kUnitIdFlag); });
   return words;
 }
 

@@ -11,10 +11,12 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "client/launcher/drivers/clang_lines.h"
 #include "client/launcher/preamble/dependencies.h"
 #include "client/launcher/preamble/fit.h"
 #include "client/launcher/preamble/ir_order.h"
 #include "client/launcher/preamble/lines.h"
+#include "client/launcher/preamble/macros.h"
 #include "client/launcher/preamble/survey.h"
 #include "client/launcher/preamble/suspects.h"
 #include "support/files.h"
@@ -24,37 +26,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kNone = std::string_view::npos;
-
 absl::Status refusal(const std::string& why) { return absl::FailedPreconditionError(why); }
 
-// The preprocessor's output does not show these pragmas.
-void addMarkedMacros(std::string_view text, cache::Preamble& preamble) {
-  for (const std::string_view pragma :
-       {"clang deprecated", "clang final", "clang restrict_expansion"}) {
-    for (size_t at = text.find(pragma); at != kNone; at = text.find(pragma, at + 1)) {
-      const size_t name = std::min(text.find_first_not_of(" \t(", at + pragma.size()), text.size());
-      preamble.add_marked_macros(std::string(identifierAt(text.substr(name))));
-    }
-  }
-}
-
-absl::Status readTexts(const std::string& own_text, cache::Preamble& preamble) {
-  const auto seesSource = [](const std::string& text) {
-    return absl::StrContains(text, "__BASE_FILE__") || absl::StrContains(text, "__INCLUDE_LEVEL__");
-  };
-  if (seesSource(own_text)) return refusal("a macro depends on the source that includes it");
-  // Some versions of Clang mark it themselves.
-  if (mentions(own_text, "__AMDGCN_WAVEFRONT_SIZE__")) {
-    preamble.add_marked_macros("__AMDGCN_WAVEFRONT_SIZE");
-    preamble.add_marked_macros("__AMDGCN_WAVEFRONT_SIZE__");
-  }
-  for (const std::string& header : preamble.headers()) {
-    const std::string text = readFile(header).value_or("");
-    if (seesSource(text)) return refusal(header + " depends on the source that includes it");
-    addMarkedMacros(text, preamble);
-  }
-  return absl::OkStatus();
+bool seesSource(const std::string& text) {
+  return absl::StrContains(text, "__BASE_FILE__") || absl::StrContains(text, "__INCLUDE_LEVEL__");
 }
 
 absl::Status checkStable(const cache::Preamble& preamble, int64_t since_nanos) {
@@ -151,8 +126,9 @@ class Maker {
     if (line.ok()) line = withDependencyFile(withAction(*line, {"-E", "-dD"}), rules);
     if (status = runSilently(line).status(); !status.ok()) return status;
 
+    const std::string preprocessed = readFile(output).value_or("#");
     absl::StatusOr<cache::Preamble> surveyed =
-        survey(readFile(output).value_or("#"), folder_.native(), prefix_.text());
+        survey(preprocessed, folder_.native(), prefix_.text());
     if (!surveyed.ok()) return surveyed.status();
     preamble_ = *std::move(surveyed);
     if (status = checkStable(preamble_, demand_.stable_since_nanos); !status.ok()) return status;
@@ -169,7 +145,40 @@ class Maker {
     }
     if (const std::string why = whyUnfit(prefix_, preamble_, front_end_); !why.empty())
       return absl::AbortedError(why);
-    return readTexts(prefix_.text() + preamble_.predefined(), preamble_);
+    return readTexts(definitionsIn(preprocessed));
+  }
+
+  absl::Status readTexts(const std::string& definitions) {
+    const std::string own_text = prefix_.text() + preamble_.predefined();
+    if (seesSource(own_text)) return refusal("a macro depends on the source that includes it");
+    MacroNames pushed = operandsOf("push_macro", own_text);
+    MacroNames marked;
+    // Some versions of Clang mark it themselves.
+    if (mentions(own_text, "__AMDGCN_WAVEFRONT_SIZE__"))
+      marked = {"__AMDGCN_WAVEFRONT_SIZE", "__AMDGCN_WAVEFRONT_SIZE__"};
+    for (const std::string& header : preamble_.headers()) {
+      const std::string text = readFile(header).value_or("");
+      if (seesSource(text)) return refusal(header + " depends on the source that includes it");
+      marked.merge(markedIn(text));
+      pushed.merge(operandsOf("push_macro", text));
+    }
+    marked = withUsers(std::move(marked), definitions);
+    preamble_.mutable_marked_macros()->Assign(marked.begin(), marked.end());
+    return pushed.empty() ? absl::OkStatus() : findOpenPushes(std::move(pushed), definitions);
+  }
+
+  absl::Status findOpenPushes(MacroNames pushed, const std::string& definitions) {
+    absl::StatusOr<Command> line = lineForText(prefix_.text() + popsOf(pushed), folder_ / "none");
+    if (!line.ok()) return line.status();
+    std::erase_if(*line, [](const std::string& word) {
+      return word == "-w" || word.starts_with("-Werror") || word.starts_with("-fmessage-length=");
+    });
+    const absl::StatusOr<StepResult> result = means_.run(withAction(*line, {"-Eonly"}));
+    if (!result.ok()) return result.status();
+    pushed = pushedAmong(std::move(pushed), result->messages.standard_error);
+    if (mayPop(definitions, pushed)) return refusal("a macro undoes a #pragma of the headers");
+    preamble_.mutable_pushed_macros()->Assign(pushed.begin(), pushed.end());
+    return absl::OkStatus();
   }
 
   // They would come again, and cost a compile to find. Those of a template may be the source's.
@@ -233,8 +242,7 @@ class Maker {
     const cache::Sightings::Sighting& sighting = demand_.latest;
     Command line = lineFor(front_end_, sighting.source(), irFile());
     setValue(line, "-main-file-name", sighting.main_file_name());
-    std::ranges::replace_if(
-        line, [](const std::string& word) { return word.starts_with("-cuid="); }, sighting.id());
+    setUnitIdWord(line, sighting.id());
     const absl::StatusOr<StepResult> result =
         means_.run(withFlags(line, {"-include-pch", precompiled()}));
     return result.ok() && result->status == 0 &&

@@ -92,7 +92,7 @@ class Surveyor {
     }
     preamble_.set_undefines_guard(
         std::ranges::any_of(guards_, [&](std::string_view name) { return macros_[name].empty(); }));
-    const Findings& findings = declarations_.findings();
+    const Findings& findings = declarations_.finish();
     if (findings.lambda_in_namespace) return refusal("a header has a lambda outside any function");
     if (!findings.lasting_attribute.empty())
       return refusal("a header has the attribute " + std::string(findings.lasting_attribute));
@@ -128,7 +128,6 @@ class Surveyor {
     if (line.starts_with("#define ") || line.starts_with("#undef ")) {
       if (line[1] == 'd' && !past_own_headers_ && mayBeGuard(rest))
         guards_.insert(identifierAt(rest));
-      if (rest.find("pop_macro") != kNone) preamble_.set_pops_in_macro(true);
       // In a condition of the prefix, it would look beside the wrong file.
       if (rest.find("__has_include") != kNone && mentions(conditions_, identifierAt(rest)))
         return refusal(std::string(identifierAt(rest)) + " looks for a header");
@@ -159,7 +158,9 @@ class Surveyor {
         kStackPragmas, [&](std::string_view start) { return pragma.starts_with(start); });
     // Within it, any function may be for both sides.
     const bool hides_sides = !in_system_header_ && pragma.starts_with(kStackPragmas.back());
-    if (stack == kStackPragmas.end() ? !startsWithAny(pragma, kKeptPragmas) : hides_sides)
+    // The preprocessor holds a part of that one's state.
+    const bool kept = startsWithAny(pragma, kKeptPragmas) && !mentions(pragma, "eval_method");
+    if (stack == kStackPragmas.end() ? !kept : hides_sides)
       return refusal(file_ + " has #pragma " + std::string(pragma));
     if (stack == kStackPragmas.end()) return absl::OkStatus();
     const std::string_view verb = identifierAt(pragma.substr(stack->size()));

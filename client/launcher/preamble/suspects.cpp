@@ -57,7 +57,9 @@ struct Head {
     for (size_t at = rest.find('E'); nested && isTemplate() && at != kNone;
          at = rest.find('E', at + 1)) {
       std::string_view after = rest.substr(at + 1);
-      names.push_back(takeSourceName(after));
+      // More than one, if that class holds another.
+      for (auto next = takeSourceName(after); !next.empty(); next = takeSourceName(after))
+        names.push_back(next);
     }
     return names;
   }

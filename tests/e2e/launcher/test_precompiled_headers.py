@@ -273,6 +273,28 @@ def test_touched_headers_still_serve_and_a_damaged_file_does_not(project):
             "section",
             id="the kinds of sections",
         ),
+        pytest.param(
+            '[[gnu::section("table")]] inline const int a = 1;\n',
+            "",
+            [0, 1],
+            "section",
+            id="also in brackets",
+        ),
+        pytest.param(
+            "#pragma clang fp eval_method(double)\n",
+            "float f(float a, float b) { return a * b + a; }",
+            [0, 1],
+            "eval_method",
+            id="the precision of expressions",
+        ),
+        pytest.param(
+            '#define N 1\n#pragma push_macro("N")\n#undef N\n#define N 2\n'
+            '#define RESTORE _Pragma("pop_macro(\\"N\\")")\n',
+            "RESTORE\nint n = N;",
+            [0, 1],
+            "undoes",
+            id="a push that a macro pops",
+        ),
         pytest.param('#line 5 "made.y"\nint a();\n', "", [0, 1], "#line", id="other file names"),
         pytest.param(
             '#pragma clang section data="mine"\n', "int n = 1;", [0, 1], "section", id="sections"
@@ -346,6 +368,26 @@ def test_a_header_without_a_guard_is_read_once(project):
             "int g(S s) { return +s; }",
             1,
         ),
+        *(
+            (
+                "struct S { int h() { return 1; } };\n" + common,
+                f"KERNEL k(S s, int x) {{ {call}; }}",
+                0,
+            )
+            for common, call in [
+                ("HD inline int (f)(S s) { return s.h(); }", "(f)(s)"),
+                (
+                    "template <int N, bool B = N < 3> void t() {}\nHD inline int f(S s) { return s.h(); }",
+                    "f(s)",
+                ),
+                (
+                    "template <class T> struct A { struct B {\n"
+                    "static constexpr int f(T s, int x) { return x ? s.h() : 0; } }; };\n"
+                    "constexpr int kZero = A<S>::B::f(S(), 0);",
+                    "A<S>::B::f(s, x)",
+                ),
+            ]
+        ),
         ("constexpr int f(int x) { return x ? x : throw 1; }", "KERNEL k(int x) { f(x); }", 0),
         (
             "struct S { int h() { return 1; } };\nINLINE int f(S s) { return [&] { return s.h(); }(); }",
@@ -396,14 +438,19 @@ def test_a_function_for_both_sides_is_checked_once(project):
                 1,
                 "inline variable",
             )
-            for variable in ("(*knob)(int)", "knob, other", "knob(kZero)")
+            for variable in (
+                "(*knob)(int)",
+                "knob, other",
+                "knob(kZero)",
+                "(*knob)(int){nullptr}",
+                "(knob){0}",
+            )
         ),
         (
-            '#define N 1\n#pragma push_macro("N")\n#undef N\n#define N 2\n'
-            '#define RESTORE _Pragma("pop_macro(\\"N\\")")',
-            "RESTORE\nint n = N;",
+            "#define OLD 1\n#pragma clang deprecated(OLD)\n#define A OLD\n#define B A",
+            "int n = B;",
             1,
-            "undoes",
+            "deprecated macro",
         ),
         ("#define OLD 1\n#pragma clang deprecated(OLD)", "int n = OLD;", 1, "deprecated macro"),
         ("class C { int unused; friend void g(C&); };", "void g(C&) {}", 1, "completes a class"),
@@ -438,6 +485,20 @@ def test_a_source_is_compiled_plainly_if_they_would_change_it(project, common, s
     assert project.warm(common + "\n") == ["made", "made"]
     assert refused(project.check(f'#include "common.h"\n{source}\n')[side], why)
     assert project.status == 0
+
+
+@pytest.mark.parametrize("flags", [[], ["-w"], ["-Werror"]])
+def test_a_source_that_pops_a_macro_of_theirs_is_compiled_plainly(project, flags):
+    project.flags += flags
+    project.write("system/push.h", '#pragma push_macro("N")\n#undef N\n#define N 2\n')
+    project.write("system/pop.h", '#pragma pop_macro("N")\n')
+    common = "#define N 1\n#include <push.h>\n#include <pop.h>\n#include <push.h>\n"
+    other = '#pragma push_macro("M")\n#pragma pop_macro("M")\n'
+    assert project.warm(common + other + "int last();\n") == ["made", "made"]
+    for pop in ("#include <pop.h>", '// After push_macro.\n#pragma pop_macro("N")'):
+        source = f'#include "common.h"\nint before();\n{pop}\nint n = N;\n'
+        assert refused(project.check(source, f"new{len(pop)}.cu")[1], "")
+    assert project.check(f'#include "common.h"\n{other}int n = N;\n') == ["used", "used"]
 
 
 def test_warnings_and_errors_of_the_source_are_the_plain_ones(project):
@@ -491,8 +552,10 @@ def test_headers_that_include_each_other_keep_their_order(project):
         "template <class T> int name(T) { return note(__PRETTY_FUNCTION__); }\nint n = name(make());",
     ],
 )
-def test_relative_names_of_headers_do_not_become_full_paths(project, source):
+@pytest.mark.parametrize("mapped", [False, True])
+def test_relative_names_of_headers_do_not_become_full_paths(project, source, mapped):
     project.relative = True
+    project.flags += [f"-ffile-prefix-map={project.checkout.folder}=."] * mapped
     project.warm(
         "template <class T> const char* call(T x) { return at(x); }\n"
         "inline auto make() { return [] {}; }\n"
