@@ -5,9 +5,8 @@
 // mimalloc's own option for large pages is not used. It keeps all memory for good, and takes the
 // machine's reserved huge pages, which do not count as resident and so would escape a job's limit.
 #include <mimalloc.h>
-#include <sys/mman.h>
 
-#include <memory>
+#include "compiler/worker/huge_pages.h"
 
 namespace passmill::compiler {
 namespace {
@@ -17,11 +16,8 @@ constexpr size_t kArenaBytes = size_t{96} << 20;
 constexpr size_t kSegmentBytes = size_t{32} << 20;
 
 void addArena() {
-  size_t size = kArenaBytes + kSegmentBytes;
-  void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (start == MAP_FAILED) return;
-  std::align(kSegmentBytes, kArenaBytes, start, size);
-  madvise(start, kArenaBytes, MADV_HUGEPAGE);
+  void* start = mapHugePages(kArenaBytes, kSegmentBytes);
+  if (start == nullptr) return;
   mi_manage_os_memory(start, kArenaBytes, /*is_committed=*/true, /*is_large=*/true,
                       /*is_zero=*/true, /*numa_node=*/-1);
 }

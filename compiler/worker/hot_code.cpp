@@ -5,8 +5,9 @@
 #include <sys/mman.h>
 
 #include <cstring>
-#include <memory>
 #include <span>
+
+#include "compiler/worker/huge_pages.h"
 
 namespace passmill::compiler {
 namespace {
@@ -36,11 +37,8 @@ void moveHotCodeToHugePages() {
   const std::span<char> hot = hotPages();
   if (hot.empty()) return;
   const size_t bytes = hot.size();
-  size_t room = bytes + kPageBytes;
-  void* copy = mmap(nullptr, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (copy == MAP_FAILED) return;
-  std::align(kPageBytes, bytes, copy, room);
-  madvise(copy, bytes, MADV_HUGEPAGE);
+  void* copy = mapHugePages(bytes, kPageBytes);
+  if (copy == nullptr) return;
   std::memcpy(copy, hot.data(), bytes);
   // The old code goes and the copy takes its place in one step, so this may be running there.
   if (mprotect(copy, bytes, PROT_READ | PROT_EXEC) != 0 ||
