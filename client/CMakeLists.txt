@@ -7,6 +7,8 @@ target_include_directories(passmill_client_code PUBLIC
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(passmill_client_code PUBLIC cxx_std_20)
 target_link_libraries(passmill_client_code PUBLIC passmill_services passmill_support)
+passmill_precompile(passmill_client_code <absl/status/statusor.h> <absl/strings/str_split.h> <filesystem>
+  <passmill/v1/compiler.pb.h> <thread>)
 
 add_library(passmill_client INTERFACE)
 target_link_libraries(passmill_client INTERFACE passmill_client_code passmill_grpc absl::statusor)

@@ -13,3 +13,10 @@ function(passmill_precompile target)
     target_compile_options(${target} PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
   endif()
 endfunction()
+
+# The same, for headers that few of its sources read. clang-tidy would walk them for every source.
+function(passmill_precompile_for_few target)
+  if(NOT PASSMILL_LINT)
+    passmill_precompile(${target} ${ARGN})
+  endif()
+endfunction()

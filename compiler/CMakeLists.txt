@@ -50,17 +50,12 @@ passmill_list_vendors(mlir_vendors.def ${mlir_folders_vendors})
 passmill_sources(mlir_sources mlir ${mlir_folders})
 add_library(passmill_mlir OBJECT ${mlir_sources})
 target_include_directories(passmill_mlir SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
-passmill_precompile(passmill_mlir <compiler/mlir/dialects.h> <mlir/Conversion/Passes.h>
+passmill_precompile(passmill_mlir <compiler/mlir/dialects.h>)
+passmill_precompile_for_few(passmill_mlir <mlir/Conversion/Passes.h>
   <mlir/Dialect/LLVMIR/LLVMDialect.h>)
 # It is a third of a cold build, and a job spends its time in the libraries that it calls.
 target_compile_options(passmill_mlir PRIVATE -O1)
 target_link_libraries(passmill_mlir PRIVATE passmill_support)
-# Never built. Linters get these commands instead, since they walk all of a precompiled header.
-add_library(passmill_mlir_lint OBJECT EXCLUDE_FROM_ALL ${mlir_sources})
-target_include_directories(passmill_mlir_lint SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
-target_link_libraries(passmill_mlir_lint PRIVATE passmill_support)
-passmill_precompile(passmill_mlir_lint <compiler/mlir/dialects.h>)
-set_target_properties(passmill_mlir PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 # Their imported targets ask for the shared LLVM, too. The linker takes only what is used.
 file(GLOB mlir_archives ${LLVM_LIBRARY_DIR}/libMLIR*.a)
 

@@ -3,6 +3,8 @@ passmill_sources(sources .)
 list(FILTER sources EXCLUDE REGEX "(^|/)redis/")
 add_library(passmill_storage STATIC ${sources})
 target_link_libraries(passmill_storage PUBLIC passmill_support)
+passmill_precompile(passmill_storage <absl/status/statusor.h> <absl/strings/str_split.h> <filesystem>
+  <thread>)
 
 if(NOT PASSMILL_BUILD_SERVER)
   return()

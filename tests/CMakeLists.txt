@@ -13,6 +13,8 @@ target_compile_definitions(unit-tests PRIVATE
   PASSMILL_TEST_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/inputs")
 target_link_libraries(unit-tests PRIVATE
   passmill_server passmill_launcher passmill::client passmill_text_parsers absl::cord GTest::gmock_main rapidcheck)
+passmill_precompile(unit-tests <absl/container/flat_hash_map.h> <absl/status/statusor.h> <filesystem>
+  <future> <gmock/gmock.h> <passmill/v1/compiler.pb.h> <rapidcheck.h> <thread>)
 
 # A program of their own, since they link all of LLVM.
 if(PASSMILL_BUILD_COMPILER)

@@ -17,4 +17,4 @@ target_sources(passmill_compiler PRIVATE ${lld})
 # lld's imported targets ask for the shared LLVM, so its archives are named as files.
 target_link_libraries(passmill_compiler PRIVATE ${lld} ${LLVM_LIBRARY_DIR}/liblldCommon.a)
 
-passmill_precompile(passmill_mlir <mlir/Dialect/LLVMIR/ROCDLDialect.h>)
+passmill_precompile_for_few(passmill_mlir <mlir/Dialect/LLVMIR/ROCDLDialect.h>)

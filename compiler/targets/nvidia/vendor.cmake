@@ -1,1 +1,1 @@
-passmill_precompile(passmill_mlir <mlir/Dialect/LLVMIR/NVVMDialect.h>)
+passmill_precompile_for_few(passmill_mlir <mlir/Dialect/LLVMIR/NVVMDialect.h>)
