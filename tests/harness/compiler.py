@@ -127,5 +127,11 @@ def is_waiting_for_a_job(pid):
 
 def spare_ptxas_of(worker):
     """It alone works in the folder of the worker's descriptors."""
-    places = {child: os.path.realpath(f"/proc/{child}/cwd") for child in children_of(worker)}
-    return [child for child, place in places.items() if place == f"/proc/{worker}/fd"]
+
+    def is_spare(child):
+        try:
+            return Path(f"/proc/{child}/cwd").readlink() == Path(f"/proc/{worker}/fd")
+        except OSError:
+            return False  # It has just exited.
+
+    return list(filter(is_spare, children_of(worker)))
