@@ -39,6 +39,7 @@ add_library(passmill_launcher STATIC ${sources})
 target_link_libraries(passmill_launcher PUBLIC passmill_client_code passmill_terminal passmill_toolchain passmill_partition)
 passmill_add_proto(passmill_launcher ${PASSMILL_PROTO_ROOT} cache/launcher.proto)
 target_link_libraries(passmill_launcher PRIVATE nlohmann_json::nlohmann_json)
+passmill_compile_by_folder(passmill_launcher)
 passmill_precompile(passmill_launcher <absl/container/flat_hash_map.h> <absl/status/statusor.h>
   <absl/strings/str_split.h> <filesystem> <passmill/v1/build.pb.h> <thread>)
 

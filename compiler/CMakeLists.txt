@@ -50,6 +50,7 @@ passmill_list_vendors(mlir_vendors.def ${mlir_folders_vendors})
 passmill_sources(mlir_sources mlir ${mlir_folders})
 add_library(passmill_mlir OBJECT ${mlir_sources})
 target_include_directories(passmill_mlir SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+passmill_compile_by_folder(passmill_mlir)
 passmill_precompile(passmill_mlir <compiler/mlir/dialects.h>)
 passmill_precompile_for_few(passmill_mlir <mlir/Conversion/Passes.h>
   <mlir/Dialect/LLVMIR/LLVMDialect.h>)
@@ -67,6 +68,7 @@ list(REMOVE_ITEM sources ${mlir_sources} ${resolve_sources})
 add_library(passmill_compiler STATIC ${sources} targets/vendor.cpp)
 target_include_directories(passmill_compiler SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS})
 target_link_libraries(passmill_compiler PUBLIC passmill_worker_protocol passmill_partition PRIVATE passmill_mlir)
+passmill_compile_by_folder(passmill_compiler)
 passmill_precompile(passmill_compiler <filesystem> <llvm/ADT/StringExtras.h> <llvm/IR/DebugInfoMetadata.h>
   <llvm/IR/IRBuilder.h> <llvm/IR/IntrinsicInst.h> <llvm/IR/Module.h> <llvm/IR/PassManager.h>
   <llvm/Target/TargetMachine.h> <worker/worker.pb.h>)

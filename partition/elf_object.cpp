@@ -22,7 +22,7 @@ std::string bytesOf(const std::vector<Record>& records) {
   return {reinterpret_cast<const char*>(records.data()), records.size() * sizeof(Record)};
 }
 
-std::string nameAt(std::string_view table, size_t offset) {
+std::string stringAt(std::string_view table, size_t offset) {
   table.remove_prefix(std::min(offset, table.size()));
   return std::string(table.substr(0, table.find('\0')));
 }
@@ -44,7 +44,8 @@ bool readSections(std::string_view file, ElfObject& object) {
     if (header.sh_type == SHT_RELA) section.relocations = recordsIn<Elf64_Rela>(section.bytes);
   }
   for (ElfObject::Section& section : object.sections) {
-    section.name = nameAt(object.sections[object.header.e_shstrndx].bytes, section.header.sh_name);
+    section.name =
+        stringAt(object.sections[object.header.e_shstrndx].bytes, section.header.sh_name);
   }
   return true;
 }
@@ -57,7 +58,7 @@ bool readSymbols(ElfObject& object) {
   for (const auto& entry : recordsIn<Elf64_Sym>(table->bytes)) {
     object.symbols.push_back(
         {.entry = entry,
-         .name = nameAt(object.sections[table->header.sh_link].bytes, entry.st_name)});
+         .name = stringAt(object.sections[table->header.sh_link].bytes, entry.st_name)});
     if (object.symbols.back().inSection() && entry.st_shndx >= object.sections.size()) return false;
   }
   return std::ranges::all_of(object.sections, [&](const ElfObject::Section& section) {

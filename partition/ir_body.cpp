@@ -15,8 +15,6 @@
 namespace passmill::partition {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
-
 constexpr std::string_view kStoreOfAddress = "  store ptr @";
 
 struct Instruction {

@@ -8,11 +8,11 @@
 
 #include "partition/inline_assembly.h"
 #include "partition/ir_body.h"
+#include "support/lines.h"
 
 namespace passmill::partition {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
 // On both targets the inliner takes 500 to 800 instructions. A function that counts as out of line
 // binds its callers, and one that does not still has a stand-in.
 constexpr uint64_t kMaxInlinedSize = 800;

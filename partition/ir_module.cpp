@@ -8,8 +8,6 @@
 namespace passmill::partition {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
-
 using CharacterSet = std::array<bool, 256>;
 
 constexpr CharacterSet setOf(std::string_view characters) {

@@ -10,8 +10,6 @@
 namespace passmill::partition {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
-
 // "!12", from the '!' at `at`.
 std::string_view nodeAt(std::string_view text, size_t at) {
   return text.substr(at, text.find_first_not_of("0123456789", at + 1) - at);

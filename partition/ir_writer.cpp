@@ -9,11 +9,10 @@
 
 #include "partition/part_names.h"
 #include "partition/stable_hash.h"
+#include "support/lines.h"
 
 namespace passmill::partition {
 namespace {
-
-constexpr size_t kNone = std::string_view::npos;
 
 // Gives entities new numbers, in the order in which they are asked for.
 class Numbering {

@@ -9,7 +9,6 @@ namespace {
 
 using Kind = PtxItem::Kind;
 
-constexpr size_t kNone = std::string_view::npos;
 constexpr std::string_view kSpace = " \t\n";
 
 std::string_view trim(std::string_view text) {

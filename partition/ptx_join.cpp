@@ -23,7 +23,6 @@ namespace {
 using Kind = PtxItem::Kind;
 using Names = std::unordered_map<std::string_view, std::string>;
 
-constexpr size_t kNone = std::string_view::npos;
 constexpr std::string_view kFile = "\t.file\t";
 constexpr std::string_view kLoc = "\t.loc\t";
 constexpr std::string_view kDigits = "0123456789";

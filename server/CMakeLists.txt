@@ -14,6 +14,7 @@ target_link_libraries(passmill_server
          prometheus-cpp::core absl::flat_hash_map absl::statusor absl::str_format absl::strings
   PRIVATE passmill_sandbox CLI11::CLI11 civetweb::civetweb nlohmann_json::nlohmann_json spdlog::spdlog
           OpenSSL::SSL PkgConfig::ZSTD)
+passmill_compile_by_folder(passmill_server)
 passmill_precompile(passmill_server <absl/container/flat_hash_map.h> <absl/status/statusor.h>
   <absl/strings/str_split.h> <filesystem> <future> <grpcpp/grpcpp.h> <passmill/v1/build.pb.h> <thread>
   <worker/worker.pb.h>)

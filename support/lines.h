@@ -6,6 +6,9 @@
 
 namespace passmill {
 
+// What `find` gives if there is nothing.
+inline constexpr size_t kNone = std::string_view::npos;
+
 // Removes the first line from `text`, and returns it with its end, if it has one.
 inline std::string_view takeWholeLine(std::string_view& text) {
   const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);

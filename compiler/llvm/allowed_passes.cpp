@@ -15,7 +15,7 @@ namespace {
 using namespace llvm;
 
 // For every vendor.
-constexpr std::array kAllowed = std::to_array<AllowedPass>({
+constexpr std::array kAllowedPasses = std::to_array<AllowedPass>({
     {"default", "The standard pipeline of a level, as in default<O2>"},
     {"lto", "The link-time pipeline of a level"},
     {"lto-pre-link", "The pipeline of a level for a module that will be linked later"},
@@ -126,7 +126,7 @@ constexpr std::array kAllowed = std::to_array<AllowedPass>({
 });
 
 SmallVector<AllowedPass, 0> allowedPasses() {
-  SmallVector<AllowedPass, 0> all(kAllowed.begin(), kAllowed.end());
+  SmallVector<AllowedPass, 0> all(kAllowedPasses.begin(), kAllowedPasses.end());
   for (const Vendor* vendor : vendors()) append_range(all, vendor->passes);
   return all;
 }

@@ -13,8 +13,8 @@ namespace {
 using namespace llvm;
 
 // Each guarded target as it was before, by its name.
-std::map<std::string, Target>& originals() {
-  static std::map<std::string, Target> targets;
+std::map<std::string, llvm::Target>& originals() {
+  static std::map<std::string, llvm::Target> targets;
   return targets;
 }
 
@@ -41,7 +41,7 @@ MCTargetAsmParser* createGuardedParser(const MCSubtargetInfo& subtarget, MCAsmPa
     parser.addAliasForDirective(directive, ".not_allowed");
   }
   std::string error;
-  const Target* target = TargetRegistry::lookupTarget(subtarget.getTargetTriple(), error);
+  const llvm::Target* target = TargetRegistry::lookupTarget(subtarget.getTargetTriple(), error);
   return originals()
       .at(target->getName())
       .createMCAsmParser(subtarget, parser, instructions, options);
@@ -49,11 +49,11 @@ MCTargetAsmParser* createGuardedParser(const MCSubtargetInfo& subtarget, MCAsmPa
 
 }  // namespace
 
-void guardAssembler(const Target& target) {
+void guardAssembler(const llvm::Target& target) {
   if (!target.hasMCAsmParser()) return;
   originals().try_emplace(target.getName(), target);
   // The registry owns the target, and hands it out as const.
-  TargetRegistry::RegisterMCAsmParser(const_cast<Target&>(target), createGuardedParser);
+  TargetRegistry::RegisterMCAsmParser(const_cast<llvm::Target&>(target), createGuardedParser);
 }
 
 }  // namespace passmill::compiler

@@ -19,7 +19,7 @@ constexpr StringRef kSplitEveryKernel = "split-every-kernel";
 constexpr StringRef kStockMath = "stock-math";
 
 // For every vendor.
-constexpr std::array kAllowed = std::to_array<AllowedOption>({
+constexpr std::array kAllowedOptions = std::to_array<AllowedOption>({
     {"disable-lsr", kFlag},
     {"disable-machine-licm", kFlag},
     {"disable-machine-sink", kFlag},
@@ -51,7 +51,7 @@ const AllowedOption* findAllowed(StringRef name) {
   for (const Vendor* vendor : vendors()) {
     if (const AllowedOption* own = among(vendor->options)) return own;
   }
-  return among(kAllowed);
+  return among(kAllowedOptions);
 }
 
 void describe(ArrayRef<AllowedOption> options, v1::Vendor vendor,
@@ -72,7 +72,7 @@ void describe(ArrayRef<AllowedOption> options, v1::Vendor vendor,
 }  // namespace
 
 void describeBackendOptions(v1::DescribeResponse& description) {
-  describe(kAllowed, v1::VENDOR_UNSPECIFIED, description);
+  describe(kAllowedOptions, v1::VENDOR_UNSPECIFIED, description);
   for (const Vendor* vendor : vendors()) describe(vendor->options, idOf(*vendor), description);
 }
 

@@ -13,7 +13,7 @@ constexpr const char* kOther = "other";
 constexpr size_t kMaxLabels = 256;
 constexpr std::array kOutcomes = {"hit", "compiled", "local"};
 
-auto& counters(Metrics& metrics, const char* name, const char* help) {
+auto& countersOf(Metrics& metrics, const char* name, const char* help) {
   return prometheus::BuildCounter().Name(name).Help(help).Register(metrics.registry());
 }
 
@@ -47,11 +47,11 @@ std::string flagLabel(const std::string& flag) {
 
 BuildMetrics::BuildMetrics(Metrics& metrics)
     : metrics_(metrics),
-      steps_(counters(metrics, "passmill_tool_steps_total", "Steps of builds, by tool.")),
-      commands_(counters(metrics, "passmill_launcher_commands_total",
-                         "Commands of passmill cc, and why they ran locally.")),
-      published_(counters(metrics, "passmill_published_total",
-                          "Entries that clients published or looked up.")) {
+      steps_(countersOf(metrics, "passmill_tool_steps_total", "Steps of builds, by tool.")),
+      commands_(countersOf(metrics, "passmill_launcher_commands_total",
+                           "Commands of passmill cc, and why they ran locally.")),
+      published_(countersOf(metrics, "passmill_published_total",
+                            "Entries that clients published or looked up.")) {
   // A rate needs the zero before the first.
   for (const char* outcome : kOutcomes) {
     commands_.Add({{"outcome", outcome}, {"reason", ""}, {"flag", ""}});

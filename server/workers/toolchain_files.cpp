@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr auto kLookInterval = std::chrono::seconds(1);
+constexpr auto kLibraryLookInterval = std::chrono::seconds(1);
 constexpr uint32_t kChanges =
     IN_ATTRIB | IN_CREATE | IN_DELETE | IN_DELETE_SELF | IN_MODIFY | IN_MOVE | IN_MOVE_SELF;
 
@@ -92,7 +92,7 @@ void ToolchainFinder::lookAt(const std::string& folder, Libraries& libraries) co
   for (const std::string& file : files) libraries.stamp += stampOfFile(file).text;
   // A look holds only if the watches were there before it.
   if (libraries.stamp == libraries.watched) {
-    libraries.good_until = Clock::now() + kLookInterval;
+    libraries.good_until = Clock::now() + kLibraryLookInterval;
     return;
   }
   libraries.good_until = {};

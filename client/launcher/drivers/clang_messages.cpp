@@ -11,12 +11,11 @@
 #include <memory>
 
 #include "support/files.h"
+#include "support/lines.h"
 #include "support/text.h"
 
 namespace passmill::launcher {
 namespace {
-
-constexpr size_t kNone = std::string_view::npos;
 
 bool isInName(char c) { return absl::ascii_isalnum(static_cast<unsigned char>(c)) || c == '_'; }
 

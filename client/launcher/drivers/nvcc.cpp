@@ -113,7 +113,7 @@ Command withVariableFlags(const Command& words, const Environment& environment) 
   return all;
 }
 
-absl::Status checkKind(const std::vector<Command>& jobs, const Command& words) {
+absl::Status checkNvccKind(const std::vector<Command>& jobs, const Command& words) {
   const auto runs = [&](std::string_view program) {
     return std::ranges::any_of(jobs, [&](const Command& job) { return programOf(job) == program; });
   };
@@ -277,8 +277,8 @@ class Planner {
 };
 
 // Returns why the command must run whole, if it must.
-std::string addSteps(const Script& script, const Command& words, const fs::path& folder,
-                     Plan& plan) {
+std::string addScriptSteps(const Script& script, const Command& words, const fs::path& folder,
+                           Plan& plan) {
   if (has(words, "-v") || has(words, "--verbose")) {
     // After -Xptxas and the like, it is another program's.
     const auto isOwn = [](const std::string& previous, const std::string& word) {
@@ -305,7 +305,7 @@ std::string addSteps(const Script& script, const Command& words, const fs::path&
   return "";
 }
 
-std::string outputOf(const Command& job) {
+std::string outputOfJob(const Command& job) {
   constexpr auto kCreate = std::to_array<std::string_view>({"--create="});
   const std::string created = wordStarting(job, kCreate);
   return created.empty() ? valueOf(job, "-o") : created.substr(kCreate.front().size());
@@ -391,13 +391,13 @@ absl::StatusOr<Plan> planNvcc(const Answer& answer, const Places& places) {
     if (line.starts_with(kFilter)) plan.dependency_file = line.substr(kFilter.size());
     jobs.push_back(std::move(job));
   }
-  if (absl::Status status = checkKind(jobs, words); !status.ok()) return status;
-  plan.output = outputOf(jobs.back());
+  if (absl::Status status = checkNvccKind(jobs, words); !status.ok()) return status;
+  plan.output = outputOfJob(jobs.back());
   if (redirected) plan.why_whole = "a wrapper redirects the compiler's messages";
   if (std::ranges::any_of(words, [](const auto& word) { return word.find('\n') != word.npos; })) {
     plan.why_whole = "an argument has a line break";
   }
-  if (plan.why_whole.empty()) plan.why_whole = addSteps(script, words, answer.folder, plan);
+  if (plan.why_whole.empty()) plan.why_whole = addScriptSteps(script, words, answer.folder, plan);
   if (!plan.why_whole.empty()) plan.steps.clear();
   const bool hides =
       std::ranges::any_of(jobs, [&](const Command& job) { return hidesPaths(job, places); });

@@ -17,7 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kNone = std::string_view::npos;
 constexpr std::string_view kEmbedded = "--embedded-fatbin=";
 
 // With these the host compiler makes no ordinary object, goes by the object's name, or may do
@@ -156,7 +155,7 @@ absl::StatusOr<Steps> compileDraft(const Draft& draft, Step step) {
 }
 
 // If anything is not as we expect it, `whole` makes the object after all.
-absl::StatusOr<Steps> embed(const Draft& draft, Step whole) {
+absl::StatusOr<Steps> embedFatbin(const Draft& draft, Step whole) {
   constexpr ptrdiff_t kOwnFiles = 4;
   const Fatbin empty = readFatbin(draft.copyOf(draft.fatbin));
   const Fatbin real = readFatbin(draft.fatbin);
@@ -249,7 +248,7 @@ Steps nvccHostSteps(Step host, const Step& bundler, const Step& parser) {
            .inputs = {source, stub, empty.outputs.front()},
            .outputs = {draft.object()}},
           {.rank = host.rank,
-           .action = [=] { return embed(draft, host); },
+           .action = [=] { return embedFatbin(draft, host); },
            .inputs = {draft.object(), draft.fatbin}}};
 }
 

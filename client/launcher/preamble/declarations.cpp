@@ -7,11 +7,10 @@
 #include <utility>
 
 #include "client/launcher/preamble/directives.h"
+#include "support/lines.h"
 
 namespace passmill::launcher {
 namespace {
-
-constexpr size_t kNone = std::string_view::npos;
 
 bool isOneOf(std::string_view token, std::initializer_list<std::string_view> words) {
   return std::ranges::find(words, token) != words.end();

@@ -6,10 +6,11 @@
 #include <algorithm>
 #include <optional>
 
+#include "support/lines.h"
+
 namespace passmill::launcher {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
 constexpr size_t kMaxBytes = 32 << 10;
 constexpr size_t kMaxDirectives = 256;
 constexpr std::string_view kBlanks = " \t";

@@ -10,7 +10,6 @@
 namespace passmill::launcher {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
 constexpr std::string_view kDefine = "#define ";
 
 std::string_view after(std::string_view text, std::string_view skipped) {

@@ -26,8 +26,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-absl::Status refusal(const std::string& why) { return absl::FailedPreconditionError(why); }
-
 bool seesSource(const std::string& text) {
   return absl::StrContains(text, "__BASE_FILE__") || absl::StrContains(text, "__INCLUDE_LEVEL__");
 }

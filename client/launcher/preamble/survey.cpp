@@ -16,8 +16,6 @@
 namespace passmill::launcher {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
-
 // Starts of pragmas that act on one statement, that a precompiled header keeps, or that Clang
 // ignores.
 constexpr auto kKeptPragmas = std::to_array<std::string_view>({"unroll",
@@ -46,8 +44,6 @@ constexpr auto kKeptPragmas = std::to_array<std::string_view>({"unroll",
 // These must be undone before the end.
 constexpr auto kStackPragmas = std::to_array<std::string_view>(
     {"GCC diagnostic ", "clang diagnostic ", "GCC visibility ", "clang force_cuda_host_device "});
-
-absl::Status refusal(const std::string& why) { return absl::FailedPreconditionError(why); }
 
 bool mayBeGuard(std::string_view definition) {
   const std::string_view value = trimmed(definition.substr(identifierAt(definition).size()));

@@ -11,6 +11,9 @@ namespace passmill::launcher {
 
 inline constexpr std::string_view kSecondPass = "passmill_second_pass";
 
+// Why a prefix must not be precompiled. Any other error may pass.
+inline absl::Status refusal(const std::string& why) { return absl::FailedPreconditionError(why); }
+
 // `preprocessed` is from -E -dD. The result has what that shows, or says
 // why precompiling would change something. Files whose names start with `ours` are left out.
 absl::StatusOr<cache::Preamble> survey(std::string_view preprocessed, std::string_view ours,

@@ -7,11 +7,10 @@
 #include <unordered_set>
 
 #include "client/launcher/preamble/declarations.h"
+#include "support/lines.h"
 
 namespace passmill::launcher {
 namespace {
-
-constexpr size_t kNone = std::string_view::npos;
 
 using Names = std::unordered_set<std::string_view>;
 

@@ -10,8 +10,6 @@
 namespace passmill::launcher {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
-
 // Little-endian. Zero past the end.
 uint64_t wordAt(std::string_view bytes, size_t at) {
   uint32_t word = 0;

@@ -11,7 +11,7 @@ namespace {
 constexpr auto kTimeToTidy = std::chrono::seconds(2);
 
 std::atomic<int> received = 0;
-std::atomic<bool> tidy = false;
+std::atomic<bool> tidied = false;
 
 void endBy(int signal) {
   sigset_t only;
@@ -37,13 +37,13 @@ Interruption::Interruption() {
     sigwait(&endings, &signal);
     received = signal;
     stop.request_stop();
-    if (!tidy) std::this_thread::sleep_for(kTimeToTidy);
+    if (!tidied) std::this_thread::sleep_for(kTimeToTidy);
     endBy(signal);
   }).detach();
 }
 
 Interruption::~Interruption() {
-  tidy = true;
+  tidied = true;
   if (received != 0) endBy(received);
 }
 

@@ -44,46 +44,46 @@ enum class Act : uint8_t {
   kHide,
 };
 
-constexpr int kNone = -1;
+constexpr int kNoArgument = -1;
 
 struct Call {
   int number;
   Act act;
   // Which arguments are the folder's descriptor and the path.
-  int folder = kNone;
-  int path = kNone;
+  int folder = kNoArgument;
+  int path = kNoArgument;
   // Which argument has AT_EMPTY_PATH when the call is only about a descriptor.
-  int flags = kNone;
+  int flags = kNoArgument;
 };
 
 constexpr auto kCalls = std::to_array<Call>({
-    {SYS_readlink, Act::kReadLink, kNone, 0},
+    {SYS_readlink, Act::kReadLink, kNoArgument, 0},
     {SYS_openat, Act::kOpen, 0, 1},
     {SYS_newfstatat, Act::kLook, 0, 1, 3},
     {SYS_statx, Act::kLook, 0, 1, 2},
-    {SYS_stat, Act::kLook, kNone, 0},
-    {SYS_lstat, Act::kLook, kNone, 0},
-    {SYS_access, Act::kLook, kNone, 0},
+    {SYS_stat, Act::kLook, kNoArgument, 0},
+    {SYS_lstat, Act::kLook, kNoArgument, 0},
+    {SYS_access, Act::kLook, kNoArgument, 0},
     {SYS_faccessat, Act::kLook, 0, 1},
     {SYS_faccessat2, Act::kLook, 0, 1},
     {SYS_readlinkat, Act::kReadLink, 0, 1},
-    {SYS_open, Act::kOpen, kNone, 0},
+    {SYS_open, Act::kOpen, kNoArgument, 0},
     {SYS_openat2, Act::kOpenHow, 0, 1},
-    {SYS_creat, Act::kCreate, kNone, 0},
-    {SYS_execve, Act::kRun, kNone, 0},
+    {SYS_creat, Act::kCreate, kNoArgument, 0},
+    {SYS_execve, Act::kRun, kNoArgument, 0},
     {SYS_execveat, Act::kRun, 0, 1},
-    {SYS_unlink, Act::kRemove, kNone, 0},
+    {SYS_unlink, Act::kRemove, kNoArgument, 0},
     {SYS_unlinkat, Act::kRemove, 0, 1},
-    {SYS_rename, Act::kRename, kNone, 1},
+    {SYS_rename, Act::kRename, kNoArgument, 1},
     {SYS_renameat, Act::kRename, 2, 3},
     {SYS_renameat2, Act::kRename, 2, 3},
     {SYS_chdir, Act::kMove},
     {SYS_fchdir, Act::kMove},
-    {SYS_mkdir, Act::kAlter, kNone, 0},
+    {SYS_mkdir, Act::kAlter, kNoArgument, 0},
     {SYS_mkdirat, Act::kAlter, 0, 1},
-    {SYS_link, Act::kAlter, kNone, 1},
+    {SYS_link, Act::kAlter, kNoArgument, 1},
     {SYS_linkat, Act::kAlter, 2, 3},
-    {SYS_symlink, Act::kAlter, kNone, 1},
+    {SYS_symlink, Act::kAlter, kNoArgument, 1},
     {SYS_symlinkat, Act::kAlter, 1, 2},
     {SYS_connect, Act::kConnect},
     {SYS_setsid, Act::kDetach},
@@ -110,10 +110,10 @@ std::vector<sock_filter> makeFilter(Links links) {
                                      kHold, load(offsetof(seccomp_data, nr))};
   for (const Call& call : kCalls) {
     if (call.act == Act::kReadLink && links != Links::kTraced) continue;
-    const uint8_t length = call.flags == kNone ? 1 : 4;
+    const uint8_t length = call.flags == kNoArgument ? 1 : 4;
     filter.push_back(
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, static_cast<uint32_t>(call.number), 0, length));
-    if (call.flags != kNone) {
+    if (call.flags != kNoArgument) {
       filter.insert(filter.end(),
                     {load(offsetof(seccomp_data, args) + (sizeof(uint64_t) * call.flags)),
                      BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, AT_EMPTY_PATH, 0, 1), kPass});
@@ -224,9 +224,10 @@ void Tracer::note(const seccomp_notif& call) {
   }
   Process& process = processes_[id];
   if (process.starting) noteStart(id, process);
-  const std::string path = known->path == kNone ? "" : pathAt(call, known->folder, known->path);
+  const std::string path =
+      known->path == kNoArgument ? "" : pathAt(call, known->folder, known->path);
   process.starting = known->act == Act::kRun && access(path.c_str(), X_OK) == 0;
-  if (known->path != kNone && path.empty()) return;
+  if (known->path != kNoArgument && path.empty()) return;
   uint64_t flags = call.data.args[known->path + 1];
   switch (known->act) {
     case Act::kOpenHow:
@@ -247,8 +248,8 @@ void Tracer::note(const seccomp_notif& call) {
       noteProgram(path);
       break;
     case Act::kRename:
-      if (const std::string from =
-              pathAt(call, known->folder == kNone ? kNone : 0, known->folder == kNone ? 0 : 1);
+      if (const std::string from = pathAt(call, known->folder == kNoArgument ? kNoArgument : 0,
+                                          known->folder == kNoArgument ? 0 : 1);
           !from.empty() && !trace_.changed.contains(from)) {
         doubt("it renames " + from);
       }
@@ -283,7 +284,7 @@ std::string Tracer::pathAt(const seccomp_notif& call, int folder_argument, int p
     path.replace(0, kHere.size(), "./");
   }
   const int folder =
-      folder_argument == kNone ? AT_FDCWD : static_cast<int>(call.data.args[folder_argument]);
+      folder_argument == kNoArgument ? AT_FDCWD : static_cast<int>(call.data.args[folder_argument]);
   if (!path.empty() && !path.starts_with('/') && (moved_ || folder != AT_FDCWD)) {
     std::error_code error;
     const fs::path base = fs::read_symlink(

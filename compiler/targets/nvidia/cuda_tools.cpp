@@ -15,7 +15,7 @@ using namespace llvm;
 
 namespace {
 
-constexpr const char* kLibrary = "libdevice";
+constexpr const char* kLibdevice = "libdevice";
 
 }  // namespace
 
@@ -23,10 +23,10 @@ CudaTools::CudaTools(ToolFiles& files)
     : ptxas_path_(files.useProgram(resolve::kPtxasProgram)),
       libdevice_path_(files.path(resolve::kLibdevice)) {
   if (auto bitcode = files.read(resolve::kLibdevice, libdevice_path_))
-    bitcode_.add(kLibrary, std::move(*bitcode));
+    bitcode_.add(kLibdevice, std::move(*bitcode));
 }
 
-bool CudaTools::hasLibdevice() const { return bitcode_.has(kLibrary); }
+bool CudaTools::hasLibdevice() const { return bitcode_.has(kLibdevice); }
 
 Ptxas& CudaTools::ptxas() {
   if (!ptxas_) ptxas_.emplace(ptxas_path_);
@@ -51,12 +51,12 @@ Error CudaTools::linkLibdevice(Module& module, const v1::Options& options) {
     if (open != MathModes{}) append_range(groups[open], calls);
   }
   for (const auto& [modes, calls] : groups) {
-    PASSMILL_TRY(bitcode_.linkCopy(module, {kLibrary}, calls, [&](Module& copy) {
+    PASSMILL_TRY(bitcode_.linkCopy(module, {kLibdevice}, calls, [&](Module& copy) {
       if (modes.flush_denormals) answerReflection(copy, "__CUDA_FTZ", 1);
       if (modes.approximate_sqrt) answerReflection(copy, "__CUDA_PREC_SQRT", 0);
     }));
   }
-  return bitcode_.link(module, {kLibrary});
+  return bitcode_.link(module, {kLibdevice});
 }
 
 SqrtChoice::SqrtChoice(const Module& module, const v1::Options& options)

@@ -34,9 +34,10 @@ Expected<Binary> assemble(StringRef ptx, bool joined, const Target& target, Ptxa
   // Ptxas::assemble asks for it in any case.
   copy_if(job.options.ptxas_options(), std::back_inserter(flags),
           [](StringRef word) { return word.ltrim('-') != StringRef(resolve::kPtxasVerbose); });
-  // The cubin records this number, so it cannot follow the machine or its load.
+  // The cubin records this number, so it cannot follow the machine or its load. Where cores are
+  // few, eight threads take a third more CPU time than one, and two hardly any.
   if (joined && ptxas.canUseThreads() && ptx.size() <= kMaxThreadedPtxBytes)
-    flags.insert(flags.end(), {"--split-compile", "8"});
+    flags.insert(flags.end(), {"--split-compile", "2"});
   if (ptx.contains("\n\t.file\t") && !ptx.take_front(1024).contains(", debug\n") &&
       !isGiven(resolve::kPtxasLineInfo) && !isGiven(resolve::kPtxasDeviceDebug)) {
     flags.emplace_back("-lineinfo");

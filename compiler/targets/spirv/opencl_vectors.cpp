@@ -14,27 +14,28 @@ namespace {
 
 using namespace llvm;
 
-bool isOdd(const Type* type) {
+bool hasOddVector(const Type* type) {
   const auto* vector = dyn_cast<FixedVectorType>(type);
-  if (vector == nullptr) return any_of(type->subtypes(), isOdd);
+  if (vector == nullptr) return any_of(type->subtypes(), hasOddVector);
   return vector->getElementType()->isPointerTy() ||
          !is_contained({2U, 3U, 4U, 8U, 16U}, vector->getNumElements());
 }
 
 bool hasOddValue(const Instruction& instruction) {
-  return isOdd(instruction.getType()) ||
-         any_of(instruction.operands(), [](const Use& use) { return isOdd(use->getType()); });
+  return hasOddVector(instruction.getType()) || any_of(instruction.operands(), [](const Use& use) {
+           return hasOddVector(use->getType());
+         });
 }
 
 // Here the type only measures memory, which bytes do as well.
 void measureInBytes(Instruction& instruction) {
   const DataLayout& layout = instruction.getDataLayout();
   if (auto* slot = dyn_cast<AllocaInst>(&instruction)) {
-    if (!isOdd(slot->getAllocatedType())) return;
+    if (!hasOddVector(slot->getAllocatedType())) return;
     slot->setAllocatedType(ArrayType::get(Type::getInt8Ty(slot->getContext()),
                                           layout.getTypeAllocSize(slot->getAllocatedType())));
   } else if (auto* address = dyn_cast<GetElementPtrInst>(&instruction)) {
-    if (!isOdd(address->getSourceElementType())) return;
+    if (!hasOddVector(address->getSourceElementType())) return;
     IRBuilder<> builder(address);
     address->replaceAllUsesWith(builder.CreatePtrAdd(address->getPointerOperand(),
                                                      emitGEPOffset(&builder, layout, address)));

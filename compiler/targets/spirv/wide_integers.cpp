@@ -29,7 +29,7 @@ struct Words {
 
 Term signOf(const Term& word) { return -(word >> 63); }
 
-Words extended(const Words& x, unsigned width, bool is_signed) {
+Words extendedWords(const Words& x, unsigned width, bool is_signed) {
   if (width == 128) return x;
   Value* top = (x.high << (128 - width)).value();
   IRBuilderBase& builder = x.high.builder();
@@ -38,7 +38,7 @@ Words extended(const Words& x, unsigned width, bool is_signed) {
                                         : builder.CreateLShr(top, 128 - width))};
 }
 
-bool readsAsSigned(const Instruction& instruction) {
+bool isSignedOperation(const Instruction& instruction) {
   const auto* comparison = dyn_cast<ICmpInst>(&instruction);
   return isa<SExtInst>(instruction) || instruction.isArithmeticShift() ||
          (comparison != nullptr && comparison->isSigned());
@@ -99,7 +99,7 @@ class Splitter {
     if (!isa<CastInst, BinaryOperator, ICmpInst>(instruction)) return;
     builder_.SetInsertPoint(&instruction);
     const Term x(builder_, instruction.getOperand(0));
-    const bool is_signed = readsAsSigned(instruction);
+    const bool is_signed = isSignedOperation(instruction);
     if (isa<ZExtInst, SExtInst>(instruction) && isWide(instruction) && x.width() <= 64) {
       const Term low =
           x.with(builder_.CreateIntCast(x.value(), x.type()->getWithNewBitWidth(64), is_signed));
@@ -128,7 +128,7 @@ class Splitter {
  private:
   std::optional<Words> wordsOf(Value* value, bool is_signed) {
     if (const auto found = known_.find(value); found != known_.end())
-      return extended(found->second, widthOf(*value), is_signed);
+      return extendedWords(found->second, widthOf(*value), is_signed);
     const APInt* constant = nullptr;
     if (!isWide(*value) || !match(value, m_APInt(constant))) return std::nullopt;
     const APInt bits = is_signed ? constant->sext(128) : constant->zext(128);

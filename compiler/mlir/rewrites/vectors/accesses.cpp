@@ -18,7 +18,7 @@ struct Access {
   bool packed = false;
 };
 
-void scalarize(Operation* op, const Access& access) {
+void accessByElement(Operation* op, const Access& access) {
   const auto buffer = dyn_cast<MemRefType>(access.buffer.getType());
   const bool loads = op->getNumResults() == 1;
   const auto type = cast<VectorType>((loads ? op->getResult(0) : access.values).getType());
@@ -70,35 +70,35 @@ void scalarizeVectorAccesses(Operation* root, function_ref<bool(VectorType)> sta
   root->walk([&](Operation* any) {
     llvm::TypeSwitch<Operation*>(any)
         .Case([&](vector::LoadOp op) {
-          if (!stays(op.getVectorType())) scalarize(op, {op.getBase(), op.getIndices()});
+          if (!stays(op.getVectorType())) accessByElement(op, {op.getBase(), op.getIndices()});
         })
         .Case([&](vector::StoreOp op) {
           if (!stays(op.getVectorType()))
-            scalarize(op, {op.getBase(), op.getIndices(), op.getValueToStore()});
+            accessByElement(op, {op.getBase(), op.getIndices(), op.getValueToStore()});
         })
         .Case<vector::MaskedLoadOp, vector::ExpandLoadOp>([&](auto op) {
-          scalarize(op, {op.getBase(),
-                         op.getIndices(),
-                         op.getPassThru(),
-                         op.getMask(),
-                         {},
-                         isa<vector::ExpandLoadOp>(any)});
+          accessByElement(op, {op.getBase(),
+                               op.getIndices(),
+                               op.getPassThru(),
+                               op.getMask(),
+                               {},
+                               isa<vector::ExpandLoadOp>(any)});
         })
         .Case<vector::MaskedStoreOp, vector::CompressStoreOp>([&](auto op) {
-          scalarize(op, {op.getBase(),
-                         op.getIndices(),
-                         op.getValueToStore(),
-                         op.getMask(),
-                         {},
-                         isa<vector::CompressStoreOp>(any)});
+          accessByElement(op, {op.getBase(),
+                               op.getIndices(),
+                               op.getValueToStore(),
+                               op.getMask(),
+                               {},
+                               isa<vector::CompressStoreOp>(any)});
         })
         .Case([](vector::GatherOp op) {
-          scalarize(
+          accessByElement(
               op, {op.getBase(), op.getOffsets(), op.getPassThru(), op.getMask(), op.getIndices()});
         })
         .Case([](vector::ScatterOp op) {
-          scalarize(op, {op.getBase(), op.getOffsets(), op.getValueToStore(), op.getMask(),
-                         op.getIndices()});
+          accessByElement(op, {op.getBase(), op.getOffsets(), op.getValueToStore(), op.getMask(),
+                               op.getIndices()});
         });
   });
 }

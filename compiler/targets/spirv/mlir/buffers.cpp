@@ -150,7 +150,7 @@ class Accesses {
   Type stored_;
 };
 
-LogicalResult conform(Value buffer) {
+LogicalResult conformBuffer(Value buffer) {
   const auto type = cast<MemRefType>(buffer.getType());
   if (type.hasStaticShape() && type.getNumElements() > std::numeric_limits<int32_t>::max()) {
     return emitError(buffer.getLoc())
@@ -277,7 +277,7 @@ LogicalResult conformBuffers(gpu::GPUFuncOp kernel) {
   kernel.walk([&](Operation* op) {
     if (isa<memref::AllocOp, memref::AllocaOp>(op)) buffers.push_back(op->getResult(0));
   });
-  if (!llvm::all_of(buffers, [](Value buffer) { return succeeded(conform(buffer)); }))
+  if (!llvm::all_of(buffers, [](Value buffer) { return succeeded(conformBuffer(buffer)); }))
     return failure();
   kernel.setType(FunctionType::get(kernel.getContext(), kernel.front().getArgumentTypes(), {}));
   return success();

@@ -179,9 +179,9 @@ LogicalResult atomic(memref::AtomicRMWOp op, memref::AtomicRMWOp::Adaptor adapto
   }
 }
 
-LogicalResult compareAndSwap(memref::GenericAtomicRMWOp op,
-                             memref::GenericAtomicRMWOp::Adaptor adaptor,
-                             const TypeConverter& types, Rewriter& rewriter) {
+LogicalResult convertCompareAndSwap(memref::GenericAtomicRMWOp op,
+                                    memref::GenericAtomicRMWOp::Adaptor adaptor,
+                                    const TypeConverter& types, Rewriter& rewriter) {
   const std::optional<CompareAndSwap> swap = matchCompareAndSwap(op);
   if (!swap) return failure();
   const auto [element, scope] = placeOf(op, adaptor, types, rewriter);
@@ -256,9 +256,10 @@ void addOwnSpirvPatterns(const SPIRVTypeConverter& types, RewritePatternSet& pat
       Conversion<func::ReturnOp, returnOfSeveral>, Conversion<func::CallOp, callOfSeveralResults>,
       Conversion<gpu::BarrierOp, barrier>, Conversion<gpu::ShuffleOp, shuffle>,
       Conversion<gpu::SubgroupReduceOp, bitwiseReduction>, Conversion<memref::AtomicRMWOp, atomic>,
-      Conversion<memref::GenericAtomicRMWOp, compareAndSwap>, Conversion<memref::AllocaOp, table>,
-      Instruction<math::CtPopOp, spirv::BitCountOp>, Instruction<math::Exp2Op, spirv::GLExp2Op>,
-      Instruction<math::Log2Op, spirv::GLLog2Op>>(types, patterns.getContext(), kBeforeUpstream);
+      Conversion<memref::GenericAtomicRMWOp, convertCompareAndSwap>,
+      Conversion<memref::AllocaOp, table>, Instruction<math::CtPopOp, spirv::BitCountOp>,
+      Instruction<math::Exp2Op, spirv::GLExp2Op>, Instruction<math::Log2Op, spirv::GLLog2Op>>(
+      types, patterns.getContext(), kBeforeUpstream);
 }
 
 void addNoContractionPatterns(const SPIRVTypeConverter& types, RewritePatternSet& patterns) {

@@ -135,8 +135,8 @@ LogicalResult convertKernels(ModuleOp module, const VendorFacts& vendor, const J
 }
 
 // The one spirv.module, which the input may have brought itself.
-spirv::ModuleOp convert(ModuleOp module, const VendorFacts& vendor, const JobContext& job,
-                        KernelTable& table, Sources& sources) {
+spirv::ModuleOp convertModule(ModuleOp module, const VendorFacts& vendor, const JobContext& job,
+                              KernelTable& table, Sources& sources) {
   SmallVector<spirv::ModuleOp> converted;
   const auto find = [&] {
     module.walk([&](spirv::ModuleOp found) { converted.push_back(found); });
@@ -165,7 +165,7 @@ LogicalResult lowerToVulkan(ModuleOp module, const MlirTarget& target, const Job
   job.watch.start(Stage::kMlir, "inline-calls");
   if (failed(inlineEverything(module))) return failure();
   Sources sources;
-  spirv::ModuleOp spirv = convert(module, target.vendor->facts, job, table, sources);
+  spirv::ModuleOp spirv = convertModule(module, target.vendor->facts, job, table, sources);
   if (!spirv) return failure();
 
   job.watch.start(Stage::kMlir, "lower-interface");
