@@ -109,11 +109,7 @@ void DeclarationReader::read(std::string_view token) {
       (previous_ == "::" && before_previous_ == "clang" && token == "annotate")) {
     findings_.asks_for_file_name = token;
   }
-  if (declaration.depth == 1 && !declaration.in_attribute && isOneOf(token, {")", "["}) &&
-      isName(previous_) && isOneOf(before_previous_, {"(", "*", "&", "::", "const"})) {
-    declaration.may_wrap_name = true;
-    declaration.words.push_back(previous_);
-  }
+  if (declaration.depth > 0 && !declaration.in_attribute) readInBrackets(token, declaration);
   if (declaration.angles > 0 && isName(token)) declaration.in_angles.push_back(token);
   if (token == "{") {
     openBrace();
@@ -144,6 +140,19 @@ void DeclarationReader::openBracket(std::string_view token, Declaration& declara
   // As in `int (max)(int a, int b)`.
   if (previous_ == ")" && declaration.may_wrap_name && isName(before_previous_))
     declaration.names.push_back(before_previous_);
+}
+
+// A name may stand in brackets, as in `int (max)(int)` or `int (*volatile (*hook)(int))(int)`.
+void DeclarationReader::readInBrackets(std::string_view token, Declaration& declaration) const {
+  const bool after_pointer =
+      before_previous_ == "(" && isOneOf(previous_, {"*", "&"}) && isName(token);
+  const bool before_end =
+      declaration.depth == 1 && isOneOf(token, {")", "["}) && isName(previous_) &&
+      isOneOf(before_previous_,
+              {"(", "*", "&", "::", "const", "volatile", "__restrict", "__restrict__"});
+  if (!after_pointer && !before_end) return;
+  declaration.may_wrap_name = true;
+  declaration.words.push_back(after_pointer ? token : previous_);
 }
 
 void DeclarationReader::closeBracket(Declaration& declaration) {

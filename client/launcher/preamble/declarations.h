@@ -87,6 +87,7 @@ class DeclarationReader {
   void read(std::string_view token);
   void readOutsideBrackets(std::string_view token, Declaration& declaration);
   void openBracket(std::string_view token, Declaration& declaration);
+  void readInBrackets(std::string_view token, Declaration& declaration) const;
   static void closeBracket(Declaration& declaration);
   void readName(std::string_view token, Declaration& declaration);
   [[nodiscard]] bool showsLambda(std::string_view token);

@@ -173,6 +173,7 @@ class Maker {
     });
     const absl::StatusOr<StepResult> result = means_.run(withAction(*line, {"-Eonly"}));
     if (!result.ok()) return result.status();
+    if (result->status < 0) return absl::UnavailableError("the compiler was killed");
     pushed = pushedAmong(std::move(pushed), result->messages.standard_error);
     if (mayPop(definitions, pushed)) return refusal("a macro undoes a #pragma of the headers");
     preamble_.mutable_pushed_macros()->Assign(pushed.begin(), pushed.end());

@@ -35,7 +35,7 @@ Expected<Binary> assemble(StringRef ptx, bool joined, const Target& target, Ptxa
   copy_if(job.options.ptxas_options(), std::back_inserter(flags),
           [](StringRef word) { return word.ltrim('-') != StringRef(resolve::kPtxasVerbose); });
   // The cubin records this number, so it cannot follow the machine or its load. Where cores are
-  // few, eight threads take a third more CPU time than one, and two hardly any.
+  // few, eight threads take a third more CPU time than one, and two about a tenth.
   if (joined && ptxas.canUseThreads() && ptx.size() <= kMaxThreadedPtxBytes)
     flags.insert(flags.end(), {"--split-compile", "2"});
   if (ptx.contains("\n\t.file\t") && !ptx.take_front(1024).contains(", debug\n") &&

@@ -444,6 +444,8 @@ def test_a_function_for_both_sides_is_checked_once(project):
                 "knob(kZero)",
                 "(*knob)(int){nullptr}",
                 "(knob){0}",
+                "(*(*knob)(int))(int)",
+                "(*__restrict__ knob)[3]",
             )
         ),
         (
