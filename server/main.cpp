@@ -10,6 +10,8 @@
 
 #include "server/access/reloader.h"
 #include "server/access/tls.h"
+#include "server/lifecycle/drain.h"
+#include "server/lifecycle/readiness.h"
 #include "server/observe/log.h"
 #include "server/observe/metrics_server.h"
 #include "server/rpc/admin_service.h"
@@ -23,12 +25,11 @@ namespace {
 
 using Seconds = std::chrono::duration<double>;
 
-// Blocks the signals that stop the daemon, in this thread and all that it starts, and returns them.
-sigset_t prepareProcess() {
-  sigset_t stop_signals;
-  sigemptyset(&stop_signals);
-  for (const int signal : {SIGTERM, SIGINT}) sigaddset(&stop_signals, signal);
-  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
+constexpr const char* kWorkerReplaced =
+    "passmill-worker was removed, or replaced by one that this daemon cannot run";
+
+void prepareProcess() {
+  Signals::block();
   // A closed log or a limit on file size must not end the daemon. Ignoring SIGCHLD, as a parent may
   // have, would lose the workers' exit status.
   std::signal(SIGPIPE, SIG_IGN);
@@ -47,7 +48,6 @@ sigset_t prepareProcess() {
   mallopt(M_TRIM_THRESHOLD, 6 << 20);
   // Debian builds Abseil with this on, which slows every lock that gRPC takes.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  return stop_signals;
 }
 
 // glibc keeps the memory that a large request has freed. Having it look for some is too slow to do
@@ -59,12 +59,14 @@ void returnFreeMemory(const Metrics& metrics, uint64_t resident_at_start) {
 }
 
 // Returns why.
-const char* waitForEnd(const sigset_t& stop_signals, const Settings& settings, Admission& admission,
-                       const Listener& listener, const Siblings& siblings, const Metrics& metrics) {
+const char* waitForEnd(Signals& signals, const Settings& settings, Admission& admission,
+                       const Listener& listener, const Siblings& siblings, const Metrics& metrics,
+                       const std::optional<Readiness>& readiness) {
   constexpr double kCrowdedIdleSeconds = 2;
-  constexpr timespec kTick = {.tv_sec = 0, .tv_nsec = 500'000'000};
+  constexpr auto kTick = std::chrono::milliseconds(500);
   const uint64_t resident_at_start = residentBytesOf(getpid());
-  while (sigtimedwait(&stop_signals, nullptr, &kTick) < 0) {
+  for (signals.wait(kTick); !signals.stopping(); signals.wait(kTick)) {
+    if (readiness && readiness->needsRestart()) return kWorkerReplaced;
     const double idle = Seconds(admission.idleTime()).count();
     if (settings.idle_exit_seconds > 0 && idle > settings.idle_exit_seconds) return "idle";
     if (settings.is_private && !listener.reachable()) return "its socket is gone";
@@ -74,7 +76,7 @@ const char* waitForEnd(const sigset_t& stop_signals, const Settings& settings, A
   return "signal";
 }
 
-absl::Status serve(const Settings& settings, const sigset_t& stop_signals) {
+absl::Status serve(const Settings& settings) {
   if (absl::Status safe = Listener::checkSettings(settings); !safe.ok()) return safe;
   // Never undone: after a large reply, shutting the library down waits 10 seconds for a poller.
   grpc_init();
@@ -84,7 +86,8 @@ absl::Status serve(const Settings& settings, const sigset_t& stop_signals) {
   for (const absl::Status& loaded : {gate.reload(), tls.reload()}) {
     if (!loaded.ok()) return loaded;
   }
-  const Reloader reloader(gate, tls, metrics);
+  Reloader reloader(gate, tls, metrics);
+  Signals signals(reloader);
   auto shared = SharedCache::open(settings, metrics);
   if (!shared.ok()) return shared.status();
   ToolRegistry tools(settings.toolchains);
@@ -109,15 +112,25 @@ absl::Status serve(const Settings& settings, const sigset_t& stop_signals) {
   AdminService admin(gate, cache, siblings);
 
   std::atomic<bool> listening = false;
+  std::atomic<bool> has_workers = true;
   absl::StatusOr<std::unique_ptr<MetricsServer>> http = nullptr;
   if (!settings.metrics_listen.empty()) {
-    http = MetricsServer::start(settings.metrics_listen, metrics, [&] { return listening.load(); });
+    http = MetricsServer::start(settings.metrics_listen, metrics,
+                                [&] { return listening && has_workers; });
   }
   if (!http.ok()) return http.status();
   const auto listener =
       Listener::start(settings, tls.credentials(gate.doorman()), {&compiler, &build, &admin});
   if (!listener.ok()) return listener.status();
   listening = true;
+  // Nothing probes a private daemon, or would restart it.
+  std::optional<Readiness> readiness;
+  if (!settings.is_private) {
+    readiness.emplace(nursery, [&](bool ready) {
+      has_workers = ready;
+      (*listener)->setServing(ready);
+    });
+  }
   // A private daemon should not hold on to the folder that its first client ran in.
   std::error_code stays;
   if (settings.is_private) std::filesystem::current_path("/", stays);
@@ -130,18 +143,14 @@ absl::Status serve(const Settings& settings, const sigset_t& stop_signals) {
                         {"cache_dir", settings.cache_dir.native()}});
 
   siblings.removeOldFiles();
-  const char* reason = waitForEnd(stop_signals, settings, admission, **listener, siblings, metrics);
+  const char* reason =
+      waitForEnd(signals, settings, admission, **listener, siblings, metrics, readiness);
   listening = false;
   (*listener)->withdraw();
   logInfo("draining", {{"reason", reason}});
-  std::this_thread::sleep_for(Seconds(settings.drain_delay_seconds));
-  admission.close();
-  // The bound is for a client that never finishes sending, or never reads.
-  admission.waitUntilEmpty(Admission::Clock::now() +
-                           std::chrono::duration_cast<Admission::Clock::duration>(
-                               Seconds(2 * settings.limits.job_seconds())));
+  drain(settings, metrics, admission, signals);
   (*listener)->shutDown();
-  return absl::OkStatus();
+  return reason == kWorkerReplaced ? absl::UnavailableError(reason) : absl::OkStatus();
 }
 
 int run(int argc, char** argv) {
@@ -150,9 +159,9 @@ int run(int argc, char** argv) {
   const auto& settings = std::get<Settings>(parsed);
   // It serves shells with any mask, and its files are for its user alone.
   if (settings.is_private) umask(077);
-  const sigset_t stop_signals = prepareProcess();
+  prepareProcess();
   absl::Status status = startLogging(settings.log_file);
-  if (status.ok()) status = serve(settings, stop_signals);
+  if (status.ok()) status = serve(settings);
   if (status.ok()) logInfo("stopped");
   stopLogging();
   if (status.ok()) return 0;

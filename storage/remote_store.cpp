@@ -1,5 +1,7 @@
 #include "storage/remote_store.h"
 
+#include "support/repeating.h"
+
 namespace passmill::storage {
 namespace {
 
@@ -23,18 +25,11 @@ RemoteStore::RemoteStore(const Connect& connect, std::chrono::microseconds timeo
       readers_(connect, kMaxReaders),
       writers_(connect, kMaxWriters) {
   ping();
-  pinger_ = std::jthread([this](const std::stop_token& stop) { keepPinging(stop); });
+  pinger_ = repeatEvery(kPingInterval, [this] { ping(); });
 }
 
 void RemoteStore::ping() {
   if (ask(&Connection::ping).ok()) observer_.on_ping(/*ends_outage=*/!up_.exchange(true));
-}
-
-void RemoteStore::keepPinging(const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any never;
-  while (!never.wait_for(lock, stop, kPingInterval, [&] { return stop.stop_requested(); })) ping();
 }
 
 void RemoteStore::report(const absl::Status& fault) {

@@ -50,7 +50,6 @@ class RemoteStore final : public Store {
   void touchHits(std::span<const Digest> keys, std::span<const Lookup> found);
   void report(const absl::Status& fault);
   void ping();
-  void keepPinging(const std::stop_token& stop);
 
   const std::chrono::microseconds timeout_;
   const Observer observer_;

@@ -146,8 +146,11 @@ std::string resultsAsJson(std::span<const Compiled> results, const std::string& 
 std::string messageAsJson(const Message& message) { return dump(toJson(message)); }
 
 std::string doctorAsJson(const v1::DescribeResponse& daemon,
+                         std::span<const std::vector<std::string>> checks,
                          std::span<const CompilerCheck> compilers) {
   Json json = toJson(daemon);
+  for (const std::vector<std::string>& check : checks)
+    json["checks"].push_back({{"state", check[0]}, {"name", check[1]}, {"detail", check[2]}});
   Json& listed = json["compilers"] = Json::array();
   for (const CompilerCheck& compiler : compilers) {
     Json tools = Json::array();

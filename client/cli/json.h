@@ -18,8 +18,9 @@ std::string resultsAsJson(std::span<const Compiled> results, const std::string& 
 // Any message, with its fields under their names in the .proto file and its numbers as numbers.
 std::string messageAsJson(const google::protobuf::Message& message);
 
-// The description's fields, and "compilers".
+// The description's fields, "checks" and "compilers". A check is its state, its name and a detail.
 std::string doctorAsJson(const v1::DescribeResponse& daemon,
+                         std::span<const std::vector<std::string>> checks,
                          std::span<const CompilerCheck> compilers);
 
 std::string addressAsJson(const std::string& address);

@@ -173,7 +173,6 @@ ExitStatus runDoctor(Client& client, bool json) {
   const auto daemon = client.describe();
   if (!daemon.ok()) return complain(daemon.status());
   const std::vector<CompilerCheck> compilers = checkCompilers(*daemon, client.isPrivate());
-  if (json) return say(doctorAsJson(*daemon, compilers));
   Rows rows = {{"ok", "client", PASSMILL_VERSION},
                {"ok", client.isPrivate() ? "private daemon" : "daemon",
                 daemon->version() + ", " + client.address()},
@@ -188,8 +187,11 @@ ExitStatus runDoctor(Client& client, bool json) {
     const std::string target = &facts == &kOtherVendor ? first.name() : facts.sample_target;
     rows.push_back(tryTarget(client, target, facts.kernel_convention));
   }
-  return say(formatTable("lll", rows) + compilersTable(compilers) + "\nLimits:\n" +
-             limitsTable(daemon->limits()));
+  say(json ? doctorAsJson(*daemon, rows, compilers)
+           : formatTable("lll", rows) + compilersTable(compilers) + "\nLimits:\n" +
+                 limitsTable(daemon->limits()));
+  const bool well = std::ranges::all_of(rows, [](const auto& row) { return row[0] == "ok"; });
+  return well ? kCompiled : kNotCompiled;
 }
 
 ExitStatus showAddress(const Client& client, bool start, bool json) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <thread>
 
 #include "server/access/gate.h"
@@ -13,7 +14,16 @@ class Reloader {
  public:
   Reloader(Gate& gate, Tls& tls, Metrics& metrics);
 
+  // The same at once, with a line in the log.
+  void reloadNow();
+
  private:
+  void reload();
+
+  Gate& gate_;
+  Tls& tls_;
+  Metrics& metrics_;
+  std::mutex mutex_;
   std::jthread thread_;
 };
 

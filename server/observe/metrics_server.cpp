@@ -1,72 +1,134 @@
 #include "server/observe/metrics_server.h"
 
-#include <civetweb.h>
-
-#include <array>
-#include <string_view>
+#include <absl/strings/strip.h>
+#include <fcntl.h>
+#include <microhttpd.h>
+#include <netdb.h>
 
 #include "server/observe/status_page.h"
+#include "support/addresses.h"
+#include "support/files.h"
+#include "support/unique_fd.h"
 
 namespace passmill::server {
 namespace {
 
-int reply(mg_connection* connection, int status, std::string_view body,
-          const char* type = "text/plain; version=0.0.4; charset=utf-8") {
-  mg_response_header_start(connection, status);
-  mg_response_header_add(connection, "Content-Type", type, -1);
-  mg_response_header_add(connection, "Content-Security-Policy",
-                         "default-src 'none'; style-src 'unsafe-inline'", -1);
-  mg_response_header_add(connection, "X-Content-Type-Options", "nosniff", -1);
-  mg_response_header_add(connection, "Content-Length", std::to_string(body.size()).c_str(), -1);
-  mg_response_header_send(connection);
-  mg_write(connection, body.data(), body.size());
+// Beyond this many, each new connection ends the oldest. So a probe always gets in, and the port
+// cannot use up the daemon's descriptors.
+constexpr unsigned kMaxConnections = 64;
+constexpr unsigned kIdleSeconds = 5;
+
+// Without a host, that is every address: IPv6's, which has IPv4's too, if the machine has it.
+absl::StatusOr<UniqueFd> listenOn(const std::string& address) {
+  // A bare number is a port.
+  const std::optional<HostPort> parsed =
+      parseHostPort(address.find(':') == std::string::npos ? ':' + address : address);
+  if (!parsed || !parsed->port) return absl::InvalidArgumentError("it is not HOST:PORT");
+  const std::string given(absl::StripSuffix(absl::StripPrefix(parsed->host, "["), "]"));
+  std::vector<std::string> hosts = {given};
+  if (given.empty()) hosts = {"::", "0.0.0.0"};
+  absl::Status status;
+  for (const std::string& host : hosts) {
+    addrinfo hints{};
+    hints.ai_family = host.find(':') == std::string::npos ? AF_INET : AF_INET6;
+    hints.ai_socktype = SOCK_STREAM;
+    addrinfo* found = nullptr;
+    const std::string port = std::to_string(*parsed->port);
+    if (const int error = getaddrinfo(host.c_str(), port.c_str(), &hints, &found))
+      return absl::InvalidArgumentError(gai_strerror(error));
+    const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> own(found, freeaddrinfo);
+    UniqueFd fd(socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    const int yes = 1;
+    const int no = 0;
+    if (fd) {
+      setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+      setsockopt(fd.get(), IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof no);
+      if (bind(fd.get(), found->ai_addr, found->ai_addrlen) == 0 &&
+          listen(fd.get(), SOMAXCONN) == 0) {
+        return fd;
+      }
+    }
+    status = absl::UnavailableError(lastError());
+  }
   return status;
+}
+
+int portOf(const UniqueFd& socket) {
+  // An IPv4 address has its port in the same place.
+  sockaddr_in6 address{};
+  socklen_t size = sizeof address;
+  getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size);
+  return ntohs(address.sin6_port);
 }
 
 }  // namespace
 
+MetricsServer::Page MetricsServer::pageFor(std::string_view method, std::string_view path) const {
+  if (method != "GET" && method != "HEAD") return {405, "read-only\n"};
+  if (path == "/" || path == "/status")
+    return {200, statusPage(metrics_.stats(), is_ready_()), "text/html; charset=utf-8"};
+  if (path == "/metrics") return {200, metrics_.expose()};
+  if (path == "/healthz") return {200, "ok\n"};
+  if (path != "/readyz") return {404, "not found\n"};
+  return is_ready_() ? Page{200, "ready\n"} : Page{503, "not ready\n"};
+}
+
+void MetricsServer::noteConnection(int socket, bool opened) {
+  if (!opened) {
+    std::erase(connections_, socket);
+    return;
+  }
+  connections_.push_back(socket);
+  if (connections_.size() <= kMaxConnections) return;
+  // The library sees the end, and closes it.
+  shutdown(connections_.front(), SHUT_RDWR);
+  connections_.pop_front();
+}
+
 absl::StatusOr<std::unique_ptr<MetricsServer>> MetricsServer::start(
     const std::string& address, Metrics& metrics, std::function<bool()> is_ready) {
-  std::unique_ptr<MetricsServer> server(new MetricsServer(metrics, std::move(is_ready)));
-  mg_callbacks callbacks{};
-  callbacks.begin_request = [](mg_connection* connection) {
-    const mg_request_info& request = *mg_get_request_info(connection);
-    const auto& self = *static_cast<const MetricsServer*>(request.user_data);
-    const std::string_view path = request.local_uri != nullptr ? request.local_uri : "";
-    const std::string_view method = request.request_method;
-    if (method != "GET" && method != "HEAD") return reply(connection, 405, "read-only\n");
-    if (path == "/" || path == "/status") {
-      return reply(connection, 200, statusPage(self.metrics_.stats(), self.is_ready_()),
-                   "text/html; charset=utf-8");
-    }
-    if (path == "/metrics") return reply(connection, 200, self.metrics_.expose());
-    if (path == "/healthz") return reply(connection, 200, "ok\n");
-    if (path != "/readyz") return reply(connection, 404, "not found\n");
-    return self.is_ready_() ? reply(connection, 200, "ready\n")
-                            : reply(connection, 503, "not ready\n");
-  };
-  // ":PORT" is every address.
-  const std::string ports = address.starts_with(':') ? address.substr(1) : address;
-  auto options = std::to_array<const char*>({"listening_ports", ports.c_str(), "num_threads", "4",
-                                             "request_timeout_ms", "5000", nullptr});
-  mg_init_library(0);
-  server->context_ = mg_start(&callbacks, server.get(), options.data());
-  if (server->context_ == nullptr) {
+  const auto failure = [&](absl::string_view why) {
     return absl::FailedPreconditionError("cannot listen on " + address +
-                                         " for metrics: it is in use, or not HOST:PORT");
-  }
+                                         " for metrics: " + std::string(why));
+  };
+  absl::StatusOr<UniqueFd> socket = listenOn(address);
+  if (!socket.ok()) return failure(socket.status().message());
+
+  const MHD_AccessHandlerCallback answer = [](void* self, MHD_Connection* connection,
+                                              const char* path, const char* method, const char*,
+                                              const char*, size_t*, void**) {
+    Page page = static_cast<const MetricsServer*>(self)->pageFor(method, path);
+    const std::unique_ptr<MHD_Response, decltype(&MHD_destroy_response)> response(
+        MHD_create_response_from_buffer(page.body.size(), page.body.data(), MHD_RESPMEM_MUST_COPY),
+        MHD_destroy_response);
+    if (!response) return MHD_NO;
+    MHD_add_response_header(response.get(), "Content-Type", page.type);
+    MHD_add_response_header(response.get(), "Content-Security-Policy",
+                            "default-src 'none'; style-src 'unsafe-inline'");
+    MHD_add_response_header(response.get(), "X-Content-Type-Options", "nosniff");
+    return MHD_queue_response(connection, page.status, response.get());
+  };
+  const MHD_NotifyConnectionCallback note = [](void* self, MHD_Connection* connection, void**,
+                                               MHD_ConnectionNotificationCode event) {
+    static_cast<MetricsServer*>(self)->noteConnection(
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
+        event == MHD_CONNECTION_NOTIFY_STARTED);
+  };
+  std::unique_ptr<MetricsServer> server(new MetricsServer(metrics, std::move(is_ready)));
+  server->port_ = portOf(*socket);
+  // The library closes it.
+  const int its_socket = fcntl(socket->get(), F_DUPFD_CLOEXEC, 0);
+  if (its_socket < 0) return failure(lastError());
+  server->daemon_ = MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, nullptr,
+                                     nullptr, answer, server.get(), MHD_OPTION_LISTEN_SOCKET,
+                                     its_socket, MHD_OPTION_NOTIFY_CONNECTION, note, server.get(),
+                                     MHD_OPTION_CONNECTION_TIMEOUT, kIdleSeconds, MHD_OPTION_END);
+  if (server->daemon_ == nullptr) return failure(lastError());
   return server;
 }
 
 MetricsServer::~MetricsServer() {
-  if (context_ != nullptr) mg_stop(context_);
-  mg_exit_library();
-}
-
-int MetricsServer::port() const {
-  mg_server_port listening{};
-  mg_get_server_ports(context_, 1, &listening);
-  return listening.port;
+  if (daemon_ != nullptr) MHD_stop_daemon(daemon_);
 }
 
 }  // namespace passmill::server

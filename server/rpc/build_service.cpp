@@ -1,6 +1,7 @@
 #include "server/rpc/build_service.h"
 
 #include "server/access/unix_acceptor.h"
+#include "server/lifecycle/transfers.h"
 #include "server/rpc/compiler_service.h"
 #include "support/chunks.h"
 #include "support/grpc_status.h"
@@ -51,6 +52,7 @@ class Incoming {
           return absl::InvalidArgumentError("the stream has fewer bytes than its start says");
         }
         unread_ = last_.chunk();
+        ++chunks_moved;
       }
       const std::string_view piece = unread_.substr(0, size - bytes.size());
       bytes += piece;
@@ -76,6 +78,7 @@ template <class Stream, class Response>
 bool writeChunks(Stream& stream, Response& message, std::string_view bytes) {
   return sendInChunks(bytes, [&](std::string_view chunk) {
     message.mutable_chunk()->assign(chunk);
+    ++chunks_moved;
     return stream.Write(message);
   });
 }

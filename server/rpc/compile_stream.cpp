@@ -8,6 +8,7 @@
 #include <semaphore>
 
 #include "server/access/unix_acceptor.h"
+#include "server/lifecycle/transfers.h"
 #include "support/large_strings.h"
 #include "support/omitted_fields.h"
 
@@ -87,7 +88,10 @@ class Session {
           absl::StrCat("module ", id, " was not started, or has more bytes than it announced"));
     }
     Incoming& module = found->second;
-    if (module.arrival) *module.request.mutable_module() += chunk;
+    if (module.arrival) {
+      *module.request.mutable_module() += chunk;
+      ++chunks_moved;
+    }
     module.missing_bytes -= chunk.size();
     if (module.missing_bytes == 0) {
       launch(id, module);
@@ -152,6 +156,7 @@ class Session {
         message.mutable_output()->set_result(static_cast<uint32_t>(index));
         message.mutable_output()->mutable_chunk()->assign(output, offset, kChunkBytes);
         write(message);
+        ++chunks_moved;
       }
     }
     *message.mutable_done() = std::move(response);

@@ -145,6 +145,10 @@ bool Listener::openSocket() {
 
 bool Listener::reachable() const { return socket_.empty() || inodeOf(socket_) == socket_inode_; }
 
+void Listener::setServing(bool serving) {
+  server_->GetHealthCheckService()->SetServingStatus(serving);
+}
+
 void Listener::withdraw() {
   server_->GetHealthCheckService()->Shutdown();
   if (!socket_.empty() && reachable()) unlink(socket_.c_str());

@@ -30,6 +30,8 @@ class Listener {
   // False if its socket was removed or replaced.
   [[nodiscard]] bool reachable() const;
 
+  // What gRPC's health checks answer, until `withdraw`.
+  void setServing(bool serving);
   // Reports itself unhealthy, and gives up its socket's name so that a successor can start.
   void withdraw();
   // Gives replies a moment to go out, and then ends all calls.

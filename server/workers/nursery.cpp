@@ -44,6 +44,30 @@ Nursery::Launch Nursery::takeSpare() {
 }
 
 absl::StatusOr<std::unique_ptr<WorkerProcess>> Nursery::take() {
+  Launch process = takeWorking();
+  last_take_failed_ = !process.ok();
+  return process;
+}
+
+void Nursery::giveBack(std::unique_ptr<WorkerProcess> process) {
+  const std::scoped_lock lock(mutex_);
+  returned_ = std::move(process);
+}
+
+absl::Status Nursery::check() {
+  if (absl::Status known = toolchain().status(); !known.ok() || !last_take_failed_) return known;
+  Launch process = take();
+  if (!process.ok()) return process.status();
+  giveBack(*std::move(process));
+  return absl::OkStatus();
+}
+
+bool Nursery::workerWasReplaced() {
+  const std::scoped_lock lock(toolchain_mutex_);
+  return toolchain_ && !finder_.hasTheWorkerOf(toolchain_->stamp);
+}
+
+Nursery::Launch Nursery::takeWorking() {
   absl::Status status;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     Launch process = takeSpare();
@@ -77,8 +101,7 @@ absl::StatusOr<std::shared_ptr<const Toolchain>> Nursery::toolchain(Freshness fr
     toolchain_ = fresh;
     metrics_.setToolchain(fresh->fingerprint());
     logInfo("toolchain", {{"fingerprint", fresh->fingerprint()}});
-    const std::scoped_lock spare_lock(mutex_);
-    returned_ = *std::move(process);
+    giveBack(*std::move(process));
   }
   next_look_ = std::clamp(next_look_, now - kLooksSavedUp, now) + kLookInterval;
   return toolchain_;

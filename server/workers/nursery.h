@@ -2,6 +2,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <memory>
@@ -53,15 +54,23 @@ class Nursery {
   // A ready process, with the toolchain that is on disk.
   absl::StatusOr<std::unique_ptr<WorkerProcess>> take();
 
+  // Whether a job would get a process now. It starts one only after a change or a failure.
+  absl::Status check();
+  // Whether the worker's program is another than the last that described a toolchain.
+  bool workerWasReplaced();
+
  private:
   using Launch = absl::StatusOr<std::unique_ptr<WorkerProcess>>;
 
   void keepOneSpare(const std::stop_token& stop);
   Launch takeSpare();
+  Launch takeWorking();
+  void giveBack(std::unique_ptr<WorkerProcess> process);
 
   const Settings& settings_;
   Metrics& metrics_;
   ToolchainFinder finder_;
+  std::atomic<bool> last_take_failed_ = false;
 
   std::mutex toolchain_mutex_;
   std::shared_ptr<const Toolchain> toolchain_;

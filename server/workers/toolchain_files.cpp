@@ -86,6 +86,10 @@ std::string ToolchainFinder::stampOf(const std::map<std::string, std::string>& v
   return stamp;
 }
 
+bool ToolchainFinder::hasTheWorkerOf(const std::string& stamp) const {
+  return stamp.starts_with(stampOfFile(worker_).text);
+}
+
 void ToolchainFinder::lookAt(const std::string& folder, Libraries& libraries) const {
   std::vector<std::string> files = bitcodeIn(folder);
   libraries.stamp = folder;

@@ -37,6 +37,7 @@ class ToolchainFinder {
   std::string stamp() { return stampOf(search_.find()); }
   // The same for these files, whichever a search would find now.
   std::string stampOf(const std::map<std::string, std::string>& vendor_files);
+  [[nodiscard]] bool hasTheWorkerOf(const std::string& stamp) const;
 
  private:
   using Clock = std::chrono::steady_clock;

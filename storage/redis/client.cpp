@@ -1,7 +1,10 @@
 #include "storage/redis/client.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
 #include <hiredis/hiredis.h>
+
+#include <algorithm>
 
 namespace passmill::storage {
 namespace {
@@ -10,6 +13,10 @@ void collect(const redisReply& reply, std::vector<std::string>& strings) {
   if (reply.type == REDIS_REPLY_STRING) strings.emplace_back(reply.str, reply.len);
   for (const redisReply* element : std::span(reply.element, reply.elements))
     collect(*element, strings);
+}
+
+bool isFromReplica(const RedisClient::Reply& reply) {
+  return absl::StartsWith(reply.status().message(), "READONLY");
 }
 
 }  // namespace
@@ -24,9 +31,13 @@ RedisClient::RedisClient(RedisAddress address, std::chrono::microseconds timeout
 absl::StatusOr<std::vector<RedisClient::Reply>> RedisClient::pipeline(
     std::span<const Command> commands) {
   if (context_) {
-    // Redis may have closed a connection that was idle, so that gets a second try.
+    // Redis may have closed a connection that was idle. After a failover, an open one leads to what
+    // is now a replica, and the address to the new primary. Both get a second try.
     auto replies = exchange(commands);
-    if (!absl::IsUnavailable(replies.status())) return replies;
+    if (replies.ok() ? std::ranges::none_of(*replies, isFromReplica)
+                     : !absl::IsUnavailable(replies.status())) {
+      return replies;
+    }
   }
   if (const absl::Status status = connect(); !status.ok()) {
     context_.reset();

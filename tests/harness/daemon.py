@@ -61,6 +61,7 @@ class Daemon:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self.cache = folder / "cache"
+        self.expected_status = 0
         self.log_file = folder / "daemon.log"
         command = [*prefix, PROGRAMS / "passmilld", "--listen", f"unix:{folder}/socket"]
         command += ["--cache-dir", self.cache, "--workers", 2, *flags]
@@ -93,7 +94,7 @@ class Daemon:
             status = self.process.wait(60)
         finally:
             self.process.kill()
-        if status not in (0, -signal.SIGKILL):
+        if status not in (self.expected_status, -signal.SIGKILL):
             raise RuntimeError(f"status {status}:\n{self.log_file.read_text()[-6000:]}")
 
     def events(self, name: str) -> list[dict[str, Any]]:

@@ -42,7 +42,9 @@ def check_main_job(unpacked, folder, user, inputs):
     module = shutil.copy(inputs / "hip_math.gfx1100.bc", folder)
     output(program, "compile", module, "-o", folder / "out", env=user)
     assert (folder / "out").read_bytes().startswith(b"\x7fELF")
-    assert str(ROOT) not in output(program, "doctor", env=user)
+    # Its status is 1 on a machine without CUDA.
+    found = subprocess.run([program, "doctor"], env=user, capture_output=True, text=True).stdout
+    assert "compiles" in found and str(ROOT) not in found
     assert ".bolt.org.text" in sections(program.with_name("passmill-worker"))
     for name in ("passmill", "passmilld", "passmill-worker"):
         assert str(ROOT) not in output(LLVM / "llvm-readelf", "-d", program.with_name(name))

@@ -193,6 +193,25 @@ def test_an_absent_redis_costs_hits_alone_and_the_daemon_reconnects(replica, red
     wait_for(lambda: compiler(AMD_SAXPY, "gfx942").cached)
 
 
+def test_writes_resume_after_a_failover(replica, redis, folder):
+    compiler = replica(bare=True)
+    for name in "abcd":
+        compile_and_share(compiler, redis, kernel("gfx942", name=name))
+    # The old primary keeps its connections, and its address goes to the new one.
+    address, redis.port = redis.port, free_port()
+    subprocess.run(
+        ["redis-cli", "-p", str(address), "-a", PASSWORD, "CONFIG", "SET", "port", str(redis.port)],
+        check=True,
+        capture_output=True,
+    )
+    (folder / "new").mkdir()
+    with Redis(folder / "new", port=address) as primary:
+        assert redis.ask("REPLICAOF", "127.0.0.1", address) == b"OK"
+        for name in "efgh":
+            compile_and_share(compiler, primary, kernel("gfx942", name=name))
+        assert errors(compiler, "refused") == 0
+
+
 def test_a_daemon_starts_before_its_redis(replica, redis):
     redis.kill()
     compiler = replica(bare=True)

@@ -1,5 +1,6 @@
 """What the options of a compile do."""
 
+import json
 import re
 import shutil
 
@@ -375,7 +376,11 @@ def test_without_vendor_tools_only_what_needs_them_fails(start, folder):
     assert compiler(NVIDIA_SAXPY, "sm_80", "--emit=asm").kernel_names == ["saxpy"]
     assert "cuda-nvcc-tools" in compiler(NVIDIA_SAXPY, "sm_80").error
     assert "libdevice" in compiler(calling("sm_80", "__nv_sinf"), "sm_80", "--emit=asm").error
-    assert len(re.findall(r"^  missing", compiler.daemon.run("doctor").stdout, re.M)) == 3
+    text, as_json = compiler.daemon.run("doctor"), compiler.daemon.run("doctor", "--json")
+    assert len(re.findall(r"^  missing", text.stdout, re.M)) == 3
+    assert text.returncode == as_json.returncode == 1
+    checks = json.loads(as_json.stdout)["checks"]
+    assert [check["name"] for check in checks if check["state"] == "failed"] == ["sm_80"]
 
 
 @pytest.mark.parametrize("lacking", ["oclc_isa_version_942.bc", "oclc_abi_version_600.bc"])
