@@ -433,7 +433,7 @@ def test_a_function_for_both_sides_is_checked_once(project):
         *(
             (
                 f"constexpr int kZero = 0;\ninline __device__ int {variable};\n"
-                "inline void set() {\n#ifndef __HIP_DEVICE_COMPILE__\nnote(&knob);\n#endif\n}",
+                "inline void set() {\n#ifndef __HIP_DEVICE_COMPILE__\nnote((void*)&knob);\n#endif\n}",
                 "void f() { set(); }",
                 1,
                 "inline variable",
