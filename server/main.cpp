@@ -18,6 +18,7 @@
 #include "server/rpc/build_service.h"
 #include "server/rpc/compiler_service.h"
 #include "server/rpc/listener.h"
+#include "server/settings/memory_plan.h"
 #include "server/workers/worker_pool.h"
 
 namespace passmill::server {
@@ -101,15 +102,20 @@ absl::Status serve(const Settings& settings) {
   JobQueue queue(settings.limits.queue_length(), settings.memory_budget, metrics);
   Dispatcher dispatcher(cache, settings.verify_cache, queue, metrics);
   const WorkerPool pool(settings, queue, nursery, metrics);
-  Admission admission(settings.maxRequests(), settings.limits.queue_bytes());
+  const auto ledger = std::make_shared<Ledger>(settings.request_memory);
+  Admission admission(settings.maxRequests(), settings.limits.queue_bytes(), *ledger);
   RequestHandler handler(settings, admission, nursery, dispatcher, metrics);
   const Siblings siblings(settings);
-  CompilerService compiler(gate, handler, nursery, tools, siblings, metrics);
+  const Doorway doorway(gate, handler);
+  CompilerService compiler(doorway, gate, handler, nursery, tools, siblings, metrics);
   BuildMetrics build_metrics(metrics);
   ToolHandler tool_handler(settings, admission, nursery, tools, dispatcher, build_metrics);
   Published published(settings, admission, cache, build_metrics);
-  BuildService build(gate, handler, tool_handler, published, build_metrics);
-  AdminService admin(gate, cache, siblings);
+  BuildService build(doorway, tool_handler, published, build_metrics);
+  AdminService admin(doorway, cache, siblings);
+  Connections connections;
+  Calls calls(connections, *ledger, settings.maxMessageBytes());
+  Watchdog watchdog(settings, connections, calls, *ledger, metrics);
 
   std::atomic<bool> listening = false;
   std::atomic<bool> has_workers = true;
@@ -119,8 +125,8 @@ absl::Status serve(const Settings& settings) {
                                 [&] { return listening && has_workers; });
   }
   if (!http.ok()) return http.status();
-  const auto listener =
-      Listener::start(settings, tls.credentials(gate.doorman()), {&compiler, &build, &admin});
+  const auto listener = Listener::start(settings, tls.credentials(gate.doorman()),
+                                        {&compiler, &build, &admin}, connections, watchdog);
   if (!listener.ok()) return listener.status();
   listening = true;
   // Nothing probes a private daemon, or would restart it.
@@ -140,7 +146,13 @@ absl::Status serve(const Settings& settings) {
                         {"pid", int64_t{getpid()}},
                         {"workers", int64_t{settings.workers}},
                         {"memory_budget", static_cast<int64_t>(settings.memory_budget)},
+                        {"request_memory", static_cast<int64_t>(settings.request_memory)},
+                        {"worst_case_memory", static_cast<int64_t>(worstCaseMemory(settings))},
                         {"cache_dir", settings.cache_dir.native()}});
+  if (const uint64_t memory = machineSize().memory_bytes; worstCaseMemory(settings) > memory) {
+    logWarning("the limits allow more memory than there is",
+               {{"memory", static_cast<int64_t>(memory)}});
+  }
 
   siblings.removeOldFiles();
   const char* reason =
@@ -148,7 +160,7 @@ absl::Status serve(const Settings& settings) {
   listening = false;
   (*listener)->withdraw();
   logInfo("draining", {{"reason", reason}});
-  drain(settings, metrics, admission, signals);
+  drain(settings, metrics, admission, calls, signals);
   (*listener)->shutDown();
   return reason == kWorkerReplaced ? absl::UnavailableError(reason) : absl::OkStatus();
 }

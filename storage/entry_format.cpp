@@ -33,6 +33,12 @@ std::string encodeEntry(const Digest& key, std::string_view payload) {
   return entry;
 }
 
+size_t payloadSize(std::string_view entry) {
+  const std::string_view frame = entry.substr(std::min(kHeaderBytes, entry.size()));
+  const unsigned long long size = ZSTD_getFrameContentSize(frame.data(), frame.size());
+  return size > kMaxEntryBytes ? 0 : size;
+}
+
 std::optional<std::string> decodeEntry(const Digest& key, std::string_view entry) {
   if (entry.size() < kHeaderBytes) return std::nullopt;
   const std::string_view frame = entry.substr(kHeaderBytes);

@@ -21,4 +21,7 @@ std::string encodeEntry(const Digest& key, std::string_view payload);
 // Nothing, unless `entry` is exactly what encodeEntry made for this key.
 std::optional<std::string> decodeEntry(const Digest& key, std::string_view entry);
 
+// How large the entry says that its payload is, unchecked. 0 if that cannot be read.
+size_t payloadSize(std::string_view entry);
+
 }  // namespace passmill::storage

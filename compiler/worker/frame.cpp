@@ -42,19 +42,27 @@ bool receiveAll(int socket, void* data, size_t size, const KeepWaiting& keep_wai
 }  // namespace
 
 bool writeFrame(int socket, std::string_view payload, const KeepWaiting& keep_waiting) {
-  const uint32_t length = htole32(static_cast<uint32_t>(payload.size()));
-  return payload.size() <= kMaxFrameBytes &&
-         sendAll(socket, &length, sizeof length, keep_waiting) &&
-         sendAll(socket, payload.data(), payload.size(), keep_waiting);
+  return writeFrame(socket, payload, {}, keep_waiting);
 }
 
-std::optional<std::string> readFrame(int socket, const KeepWaiting& keep_waiting) {
+bool writeFrame(int socket, std::string_view first, std::string_view second,
+                const KeepWaiting& keep_waiting) {
+  const size_t size = first.size() + second.size();
+  const uint32_t length = htole32(static_cast<uint32_t>(size));
+  return size <= kMaxFrameBytes && sendAll(socket, &length, sizeof length, keep_waiting) &&
+         sendAll(socket, first.data(), first.size(), keep_waiting) &&
+         sendAll(socket, second.data(), second.size(), keep_waiting);
+}
+
+std::optional<std::string> readFrame(int socket, const KeepWaiting& keep_waiting,
+                                     const MakeRoom& make_room) {
   uint32_t header = 0;
   if (!receiveAll(socket, &header, sizeof header, keep_waiting)) return std::nullopt;
   const size_t length = le32toh(header);
-  if (length > kMaxFrameBytes) return std::nullopt;
+  if (length > kMaxFrameBytes || (make_room && !make_room(length))) return std::nullopt;
 
   std::string payload;
+  if (make_room) payload.reserve(length);
   while (payload.size() < length) {
     const size_t have = payload.size();
     payload.resize(std::min(length, std::max(kFirstReadBytes, 8 * have)));

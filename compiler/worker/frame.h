@@ -22,8 +22,16 @@ using KeepWaiting = std::function<bool()>;
 // Returns false if the peer is gone, the payload is too large or `keep_waiting` gave up.
 bool writeFrame(int socket, std::string_view payload, const KeepWaiting& keep_waiting = {});
 
+// The same, for a payload in two pieces.
+bool writeFrame(int socket, std::string_view first, std::string_view second,
+                const KeepWaiting& keep_waiting);
+
+// Asked with a frame's length, before it is read. False gives up.
+using MakeRoom = std::function<bool(size_t bytes)>;
+
 // Returns nothing if the peer is gone, the frame is too large or `keep_waiting` gave up. Memory
 // grows with the bytes that arrive, not with the length that the peer claims.
-std::optional<std::string> readFrame(int socket, const KeepWaiting& keep_waiting = {});
+std::optional<std::string> readFrame(int socket, const KeepWaiting& keep_waiting = {},
+                                     const MakeRoom& make_room = {});
 
 }  // namespace passmill::worker

@@ -7,8 +7,8 @@
 #include <span>
 #include <utility>
 
+#include "server/access/peer.h"
 #include "server/access/secret_file.h"
-#include "server/access/unix_acceptor.h"
 #include "server/observe/log.h"
 #include "support/files.h"
 
@@ -105,7 +105,7 @@ absl::StatusOr<Tenant> Gate::identify(const std::string& authorization,
 
 absl::StatusOr<Tenant> Gate::identify(grpc::ServerContext& context) {
   if (!settings_.authenticates()) {
-    const std::optional<uid_t> user = UnixAcceptor::userOf(context);
+    const std::optional<uid_t> user = userOf(context);
     static const bool ambiguous = standsForManyUsers(geteuid());
     // No stranger can enter the folder of a private daemon's socket.
     return Tenant{.admin =

@@ -1,6 +1,5 @@
 #include "server/lifecycle/drain.h"
 
-#include "server/lifecycle/transfers.h"
 #include "server/observe/log.h"
 
 namespace passmill::server {
@@ -15,14 +14,14 @@ constexpr auto kPatienceWithClients = std::chrono::seconds(5);
 
 // Null if the last request has left.
 const char* whyGivenUp(const Settings& settings, const Metrics& metrics, Admission& admission,
-                       Signals& signals) {
+                       const Calls& calls, Signals& signals) {
   const Clock::time_point start = Clock::now();
   Clock::time_point last_progress = start;
-  uint64_t chunks = chunks_moved;
+  uint64_t chunks = calls.messagesMoved();
   while (!admission.waitUntilEmpty(Clock::now() + kTick)) {
     signals.wait({});
     const Clock::time_point now = Clock::now();
-    const uint64_t chunks_before = std::exchange(chunks, chunks_moved);
+    const uint64_t chunks_before = std::exchange(chunks, calls.messagesMoved());
     if (chunks != chunks_before || metrics.queue_depth.Value() + metrics.workers_busy.Value() > 0)
       last_progress = now;
     if (signals.hurried()) return "a second signal";
@@ -35,11 +34,11 @@ const char* whyGivenUp(const Settings& settings, const Metrics& metrics, Admissi
 }  // namespace
 
 void drain(const Settings& settings, const Metrics& metrics, Admission& admission,
-           Signals& signals) {
+           const Calls& calls, Signals& signals) {
   const auto closes = Clock::now() + Seconds(settings.drain_delay_seconds);
   while (Clock::now() < closes && !signals.hurried()) signals.wait(kTick);
   admission.close();
-  if (const char* why = whyGivenUp(settings, metrics, admission, signals))
+  if (const char* why = whyGivenUp(settings, metrics, admission, calls, signals))
     logWarning("requests cut off", {{"reason", why}});
 }
 

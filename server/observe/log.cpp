@@ -64,14 +64,15 @@ void logWarning(std::string_view event, std::initializer_list<LogField> fields) 
 }
 
 void logRequest(std::string_view peer, std::string_view tenant, uint64_t input_bytes,
-                double seconds, const absl::Status& status, const v1::CompileResponse& response) {
+                double seconds, const absl::Status& status, const v1::CompileResponse& response,
+                std::span<const storage::Bytes> outputs) {
   Json results = Json::array();
   for (const v1::Result& result : response.results()) {
     results.push_back({{"target", result.target()},
                        {"outcome", enumWord(v1::Outcome_Name(result.outcome()))},
                        {"cached", result.cached()},
                        {"key", result.key()},
-                       {"output_bytes", result.output().size()}});
+                       {"output_bytes", outputs[results.size()]->size()}});
   }
   write(spdlog::level::info, {{"event", "request"},
                               {"peer", peer},

@@ -11,6 +11,7 @@
 #include <variant>
 
 #include "passmill/v1/compiler.pb.h"
+#include "storage/store.h"
 
 namespace passmill::server {
 
@@ -25,8 +26,9 @@ using LogField = std::pair<const char*, std::variant<std::string_view, int64_t, 
 void logInfo(std::string_view event, std::initializer_list<LogField> fields = {});
 void logWarning(std::string_view event, std::initializer_list<LogField> fields);
 
-// No code, kernel name or diagnostic goes into the log.
+// No code, kernel name or diagnostic goes into the log. `outputs` are those of the results.
 void logRequest(std::string_view peer, std::string_view tenant, uint64_t input_bytes,
-                double seconds, const absl::Status& status, const v1::CompileResponse& response);
+                double seconds, const absl::Status& status, const v1::CompileResponse& response,
+                std::span<const storage::Bytes> outputs);
 
 }  // namespace passmill::server

@@ -62,6 +62,16 @@ Metrics::Metrics()
       reload_failures(counters(registry_, "passmill_reload_failures_total",
                                "Changes to the tokens or the certificates that were not taken.")
                           .Add({})),
+      request_memory(gauges(registry_, "passmill_request_memory_bytes",
+                            "Inputs, parts, results and unread replies.")
+                         .Add({})),
+      request_memory_limit(
+          gauges(registry_, "passmill_request_memory_limit_bytes", "The limit of --request-memory.")
+              .Add({})),
+      connections(
+          gauges(registry_, "passmill_connections", "Connections to the gRPC port.").Add({})),
+      clients_cut_off(counters(registry_, "passmill_clients_cut_off_total",
+                               "Calls and connections that were ended to make room for others.")),
       cache_bytes_(gauges(registry_, "passmill_cache_bytes", "Size of each cache tier.")),
       memory_cache_bytes(cache_bytes_.Add({{"tier", "memory"}})),
       disk_cache_bytes(cache_bytes_.Add({{"tier", "disk"}})),
@@ -112,7 +122,6 @@ void Metrics::countResult(const std::string& space, const std::string& chip,
   requests_.Add({{"target", chip}, {"outcome", enumWord(v1::Outcome_Name(result.outcome()))}})
       .Increment();
   lookups_.at(static_cast<size_t>(source))->Increment();
-  sent_bytes.Increment(static_cast<double>(result.output().size()));
   if (source != Source::kCompiled) saved_seconds_.Increment(result.seconds());
   use(space, [&](Usage& usage) { usage.countResult(result, source); });
 }

@@ -73,6 +73,10 @@ class Metrics {
   prometheus::Counter& verified_hits;
   prometheus::Counter& verify_mismatches;
   prometheus::Counter& reload_failures;
+  prometheus::Gauge& request_memory;
+  prometheus::Gauge& request_memory_limit;
+  prometheus::Gauge& connections;
+  prometheus::Family<prometheus::Counter>& clients_cut_off;
 
  private:
   prometheus::Family<prometheus::Gauge>& cache_bytes_;

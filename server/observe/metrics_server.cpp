@@ -1,14 +1,11 @@
 #include "server/observe/metrics_server.h"
 
-#include <absl/strings/strip.h>
 #include <fcntl.h>
 #include <microhttpd.h>
-#include <netdb.h>
 
+#include "server/access/listening_socket.h"
 #include "server/observe/status_page.h"
-#include "support/addresses.h"
 #include "support/files.h"
-#include "support/unique_fd.h"
 
 namespace passmill::server {
 namespace {
@@ -18,47 +15,15 @@ namespace {
 constexpr unsigned kMaxConnections = 64;
 constexpr unsigned kIdleSeconds = 5;
 
-// Without a host, that is every address: IPv6's, which has IPv4's too, if the machine has it.
-absl::StatusOr<UniqueFd> listenOn(const std::string& address) {
+absl::StatusOr<UniqueFd> metricsSocket(const std::string& address) {
   // A bare number is a port.
   const std::optional<HostPort> parsed =
       parseHostPort(address.find(':') == std::string::npos ? ':' + address : address);
   if (!parsed || !parsed->port) return absl::InvalidArgumentError("it is not HOST:PORT");
-  const std::string given(absl::StripSuffix(absl::StripPrefix(parsed->host, "["), "]"));
-  std::vector<std::string> hosts = {given};
-  if (given.empty()) hosts = {"::", "0.0.0.0"};
-  absl::Status status;
-  for (const std::string& host : hosts) {
-    addrinfo hints{};
-    hints.ai_family = host.find(':') == std::string::npos ? AF_INET : AF_INET6;
-    hints.ai_socktype = SOCK_STREAM;
-    addrinfo* found = nullptr;
-    const std::string port = std::to_string(*parsed->port);
-    if (const int error = getaddrinfo(host.c_str(), port.c_str(), &hints, &found))
-      return absl::InvalidArgumentError(gai_strerror(error));
-    const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> own(found, freeaddrinfo);
-    UniqueFd fd(socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-    const int yes = 1;
-    const int no = 0;
-    if (fd) {
-      setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
-      setsockopt(fd.get(), IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof no);
-      if (bind(fd.get(), found->ai_addr, found->ai_addrlen) == 0 &&
-          listen(fd.get(), SOMAXCONN) == 0) {
-        return fd;
-      }
-    }
-    status = absl::UnavailableError(lastError());
-  }
-  return status;
-}
-
-int portOf(const UniqueFd& socket) {
-  // An IPv4 address has its port in the same place.
-  sockaddr_in6 address{};
-  socklen_t size = sizeof address;
-  getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size);
-  return ntohs(address.sin6_port);
+  absl::StatusOr<std::vector<UniqueFd>> sockets = listenOnPort(*parsed);
+  if (!sockets.ok()) return sockets.status();
+  fcntl(sockets->front().get(), F_SETFL, O_NONBLOCK);
+  return std::move(sockets->front());
 }
 
 }  // namespace
@@ -91,7 +56,7 @@ absl::StatusOr<std::unique_ptr<MetricsServer>> MetricsServer::start(
     return absl::FailedPreconditionError("cannot listen on " + address +
                                          " for metrics: " + std::string(why));
   };
-  absl::StatusOr<UniqueFd> socket = listenOn(address);
+  absl::StatusOr<UniqueFd> socket = metricsSocket(address);
   if (!socket.ok()) return failure(socket.status().message());
 
   const MHD_AccessHandlerCallback answer = [](void* self, MHD_Connection* connection,

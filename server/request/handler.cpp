@@ -30,6 +30,7 @@ auto retryIfToolchainChanges(const Attempt& attempt) {
 
 Task identifyTask(Task task, const v1::CompileRequest& request) {
   task.job = resolve::identifyJob(request);
+  task.libraries = nullptr;
   task.verifiable = false;
   return task;
 }
@@ -42,9 +43,32 @@ std::vector<Task> compileTasks(const Task& common, std::vector<resolve::TargetJo
   return tasks;
 }
 
+// Takes them out of the request, as more of each target's job. Null if there are none.
+storage::Bytes takeLibraries(v1::CompileRequest& request) {
+  if (request.options().libraries().empty()) return nullptr;
+  worker::Job job;
+  job.mutable_options()->mutable_libraries()->Swap(request.mutable_options()->mutable_libraries());
+  return storage::share(job.SerializeAsString());
+}
+
+// End to end. Each is freed as soon as it is copied.
+storage::Bytes takeBinaries(v1::BundleRequest& request, uint64_t bytes) {
+  std::string binaries;
+  binaries.reserve(bytes);
+  for (v1::BundleRequest::Entry& entry : *request.mutable_entries())
+    binaries += std::exchange(*entry.mutable_binary(), {});
+  return storage::share(std::move(binaries));
+}
+
+// The ledger's word that a request is too large is a limit like any other.
+Product overLimit(const absl::Status& refusal) {
+  return productOf(failedResult(v1::OUTCOME_LIMIT, std::string(refusal.message())));
+}
+
 // The Bundle RPC has no outcomes, only statuses.
-absl::StatusOr<std::string> bundleOf(v1::Result& result) {
-  if (result.outcome() == v1::OUTCOME_OK) return std::move(*result.mutable_output());
+absl::StatusOr<storage::Bytes> bundleOf(const Product& product) {
+  const v1::Result& result = product.result();
+  if (result.outcome() == v1::OUTCOME_OK) return product.output;
   const std::string message = result.diagnostics().empty() ? "" : result.diagnostics(0).message();
   switch (result.outcome()) {
     case v1::OUTCOME_ERROR:
@@ -65,19 +89,23 @@ absl::StatusOr<Reply> RequestHandler::answer(const Arrival& arrival,
                                              const Caller& caller, Task common,
                                              Nursery::Freshness freshness) {
   // 1. Admit. The place was asked for when the request's first bytes arrived.
-  if (!arrival.pass.ok()) return arrival.pass.status();
+  const absl::Status& admitted = arrival.pass.status();
+  if (!admitted.ok() && !absl::IsOutOfRange(admitted)) return admitted;
 
   // 2. Resolve the targets and the options to one job for each target.
   const auto toolchain = nursery_.toolchain(freshness);
   if (!toolchain.ok()) return toolchain.status();
   const v1::DescribeResponse& known = (*toolchain)->description;
+  Reply reply(known.toolchain(), request.trace());
+  if (!admitted.ok()) return std::move(reply).failed(request, overLimit(admitted));
   absl::StatusOr<std::vector<resolve::TargetJob>> targets = resolve::resolveRequest(request, known);
   if (!targets.ok()) return targets.status();
-  common.toolchain = known.toolchain();
-  Reply reply(known.toolchain(), request.trace());
   if (arrival.too_large) {
-    return std::move(reply).failed(request, entryOf(inputTooLarge(known.limits().input_bytes())));
+    return std::move(reply).failed(request, productOf(inputTooLarge(known.limits().input_bytes())));
   }
+  common.toolchain = known.toolchain();
+  common.account = arrival.pass->account;
+  common.charge = arrival.pass->charge;
   const Waiter waiter(dispatcher_, caller, arrival.time, request.timeout_seconds());
   if (targets->empty()) {
     // Only a worker may read the module, to see which target it names.
@@ -85,9 +113,9 @@ absl::StatusOr<Reply> RequestHandler::answer(const Arrival& arrival,
     Flight::Value named = waiter.wait(claim);
     if (!named.ok()) return named.status();
     // Its timing rows belong only with a failure of its own.
-    if (named->result().outcome() == v1::OUTCOME_OK) named->clear_passes();
+    if (named->result().outcome() == v1::OUTCOME_OK) named->entry.clear_passes();
     absl::Status added =
-        resolve::addNamedTarget(request, known, *named->mutable_result(), *targets);
+        resolve::addNamedTarget(request, known, *named->entry.mutable_result(), *targets);
     if (!added.ok()) return added;
     if (targets->empty()) return std::move(reply).failed(request, *named);
   }
@@ -96,10 +124,18 @@ absl::StatusOr<Reply> RequestHandler::answer(const Arrival& arrival,
   std::vector<Claim> claims = dispatcher_.submit(compileTasks(common, *targets));
 
   // 4. Reply.
+  absl::Status status;
   for (size_t i = 0; i < claims.size(); ++i) {
-    Flight::Value result = waiter.wait(claims[i], claims);
-    if (!result.ok()) return result.status();
-    reply.add((*targets)[i], claims[i], *std::move(result));
+    // After a limit, the other targets are not waited for.
+    if (status.ok()) {
+      Flight::Value product = waiter.wait(claims[i], claims);
+      status = product.ok()
+                   ? reply.add((*targets)[i], claims[i], *std::move(product), common.account)
+                   : product.status();
+    }
+    if (status.ok()) continue;
+    if (!absl::IsOutOfRange(status)) return status;
+    reply.add((*targets)[i], claims[i], overLimit(status), common.account).IgnoreError();
   }
   return reply;
 }
@@ -108,11 +144,15 @@ RequestHandler::Arrival RequestHandler::arrive(const Tenant& tenant,
                                                const v1::CompileRequest& request,
                                                uint64_t module_bytes) {
   const uint64_t limit = settings_.limits.input_bytes();
-  uint64_t bytes = std::min(module_bytes, limit + 1);
-  for (const std::string& library : request.options().libraries()) bytes += library.size();
+  uint64_t library_bytes = 0;
+  for (const std::string& library : request.options().libraries()) library_bytes += library.size();
+  const uint64_t bytes = std::min(module_bytes, limit + 1) + library_bytes;
+  // Each target gets a copy of the other options, which are several times as large when parsed.
+  const uint64_t options = 8 * (request.options().ByteSizeLong() - library_bytes) *
+                           (2 + static_cast<uint64_t>(request.targets_size()));
   return {.time = Clock::now(),
           .input_bytes = bytes,
-          .pass = admission_.enter(tenant.name, bytes > limit ? 0 : bytes),
+          .pass = admission_.enter(tenant.name, bytes > limit ? 0 : bytes, options),
           .too_large = bytes > limit};
 }
 
@@ -125,8 +165,12 @@ absl::StatusOr<Reply> RequestHandler::compile(const Arrival& arrival, v1::Compil
   common.trace = request.trace();
   common.lane = newLane();
   common.name = "compile";
-  common.input = std::make_shared<const std::string>(std::move(*request.mutable_module()));
-  if (arrival.wanted()) common.input_hash = storage::hashFields({*common.input});
+  common.input = storage::share(std::move(*request.mutable_module()));
+  common.libraries = takeLibraries(request);
+  if (arrival.wanted()) {
+    common.input_hash = common.libraries ? storage::hashFields({*common.input, *common.libraries})
+                                         : storage::hashFields({*common.input});
+  }
   // Bitcode is denser than text.
   if (common.input->starts_with("BC")) common.memory_per_input_byte *= 5;
 
@@ -148,6 +192,7 @@ void RequestHandler::record(const Arrival& arrival, const Caller& caller,
       metrics_.countRefusal(space, enumWord(v1::Outcome_Name(result.outcome())));
     } else {
       metrics_.countResult(space, reply->lookups()[i].chip, result, reply->lookups()[i].source);
+      metrics_.sent_bytes.Increment(static_cast<double>(reply->outputs()[i]->size()));
     }
   }
   const double seconds = std::chrono::duration<double>(Clock::now() - arrival.time).count();
@@ -158,11 +203,11 @@ void RequestHandler::record(const Arrival& arrival, const Caller& caller,
   }
   if (arrival.wanted()) metrics_.received_bytes.Increment(static_cast<double>(arrival.input_bytes));
   logRequest(caller.peer, caller.tenant.name, arrival.input_bytes, seconds, reply.status(),
-             response);
+             response, reply.ok() ? reply->outputs() : std::span<const storage::Bytes>());
 }
 
-absl::StatusOr<std::string> RequestHandler::bundle(const v1::BundleRequest& request,
-                                                   const Caller& caller) {
+absl::StatusOr<storage::Bytes> RequestHandler::bundle(v1::BundleRequest& request,
+                                                      const Caller& caller) {
   uint64_t bytes = 0;
   for (const v1::BundleRequest::Entry& entry : request.entries()) bytes += entry.binary().size();
   // gRPC takes a message that is a little over the limit, and the queue may hold no more than that.
@@ -170,29 +215,31 @@ absl::StatusOr<std::string> RequestHandler::bundle(const v1::BundleRequest& requ
       admission_.enter(caller.tenant.name, std::min(bytes, settings_.limits.input_bytes()));
   if (!pass.ok()) return pass.status();
 
-  std::string binaries;
-  binaries.reserve(bytes);
-  for (const v1::BundleRequest::Entry& entry : request.entries()) binaries += entry.binary();
   Task task;
   task.tenant = caller.tenant;
+  task.account = pass->account;
+  task.charge = pass->charge;
   task.use_cache = false;
   task.lane = newLane();
-  task.input = std::make_shared<const std::string>(std::move(binaries));
   // The input, the bundle and the frame that carries it.
   task.memory_per_input_byte = 3;
   const Waiter waiter(dispatcher_, caller, Clock::now(), /*timeout_seconds=*/0);
-  return retryIfToolchainChanges([&](Nursery::Freshness freshness) -> absl::StatusOr<std::string> {
-    const auto toolchain = nursery_.toolchain(freshness);
-    if (!toolchain.ok()) return toolchain.status();
-    absl::StatusOr<worker::Job> job = resolve::bundleJob(request, (*toolchain)->description);
-    if (!job.ok()) return job.status();
-    task.job = *std::move(job);
-    task.toolchain = (*toolchain)->fingerprint();
-    Claim claim = dispatcher_.submit(task);
-    Flight::Value made = waiter.wait(claim);
-    if (!made.ok()) return made.status();
-    return bundleOf(*made->mutable_result());
-  });
+  return retryIfToolchainChanges(
+      [&](Nursery::Freshness freshness) -> absl::StatusOr<storage::Bytes> {
+        const auto toolchain = nursery_.toolchain(freshness);
+        if (!toolchain.ok()) return toolchain.status();
+        if (!task.input) {
+          absl::StatusOr<worker::Job> job = resolve::bundleJob(request, (*toolchain)->description);
+          if (!job.ok()) return job.status();
+          task.job = *std::move(job);
+          task.input = takeBinaries(request, bytes);
+        }
+        task.toolchain = (*toolchain)->fingerprint();
+        Claim claim = dispatcher_.submit(task);
+        const Flight::Value made = waiter.wait(claim);
+        if (!made.ok()) return made.status();
+        return bundleOf(*made);
+      });
 }
 
 // About the time in which a tenth of the queue is done.

@@ -43,7 +43,8 @@ class RequestHandler {
 
   // Blocks until a worker has made the bundle. It is not cached, and is neither a hit nor a miss.
   // The cache would hold every binary twice, in a copy that --no-cache and eviction do not reach.
-  absl::StatusOr<std::string> bundle(const v1::BundleRequest& request, const Caller& caller);
+  // It takes the binaries out of the request.
+  absl::StatusOr<storage::Bytes> bundle(v1::BundleRequest& request, const Caller& caller);
 
   // How long a caller that met overload should wait.
   [[nodiscard]] uint32_t retryDelayMillis() const;

@@ -33,9 +33,8 @@ absl::Status Published::put(const v1::PublishRequest::Start& start, const Upload
   if (!pass.ok()) return pass.status();
   absl::StatusOr<std::string> bytes = upload(start.size());
   if (!bytes.ok()) return bytes.status();
-  cache::Entry entry;
-  entry.mutable_result()->set_output(*std::move(bytes));
-  cache_.store(*key, entry);
+  const Product product{.entry = {}, .output = storage::share(*std::move(bytes))};
+  if (absl::Status stored = cache_.store(*key, product, pass->account); !stored.ok()) return stored;
   metrics_.countPublished("stored");
   return absl::OkStatus();
 }
@@ -54,9 +53,10 @@ absl::Status Published::get(const v1::GetPublishedRequest& request, const Delive
   if (!pass.ok()) return pass.status();
   // One at a time, since an entry can be as large as an output, and a slow reader holds it.
   for (uint32_t index = 0; index < keys.size(); ++index) {
-    const std::optional<Cache::Hit> hit = cache_.findNewest(keys[index]);
+    const std::optional<Cache::Hit> hit = cache_.findNewest(keys[index], pass->account);
+    if (hit && !hit->product.ok()) return hit->product.status();
     metrics_.countPublished(hit ? "hit" : "miss");
-    if (!deliver(index, hit ? &hit->entry.result().output() : nullptr)) {
+    if (!deliver(index, hit ? hit->product->output.get() : nullptr)) {
       return absl::CancelledError("the caller left");
     }
   }

@@ -23,21 +23,24 @@ class Reply {
   // `toolchain` is the fingerprint.
   Reply(std::string toolchain, bool trace) : toolchain_(std::move(toolchain)), trace_(trace) {}
 
-  // The next target's result.
-  void add(const resolve::TargetJob& target, const Claim& claim, cache::Entry entry);
-  // In place of those: one failure for all the request's targets, before any was looked up.
-  Reply failed(const v1::CompileRequest& request, const cache::Entry& failure) &&;
+  // The next target's result. It fails as the account does.
+  absl::Status add(const resolve::TargetJob& target, const Claim& claim, Product product,
+                   const Account& account);
+  // In place of those: one failure for all the request's targets.
+  Reply failed(const v1::CompileRequest& request, const Product& failure) &&;
 
-  // Its results lack their timing rows.
+  // Its results lack their timing rows and their outputs.
   [[nodiscard]] const v1::CompileResponse& summary() const { return response_; }
+  // By result.
+  [[nodiscard]] const std::vector<storage::Bytes>& outputs() const { return outputs_; }
   // By result. Empty if it failed.
   [[nodiscard]] const std::vector<Lookup>& lookups() const { return lookups_; }
 
   void dropTimings() { passes_.assign(passes_.size(), {}); }
 
-  v1::CompileResponse unpacked() &&;
-  // A message that serializes to the same response as that, and is good for nothing else.
-  [[nodiscard]] v1::CompileResponse forTheWire() const;
+  v1::CompileResponse takeAllButOutputs();
+  // The serialized response, in pieces.
+  std::vector<storage::Bytes> forTheWire() &&;
 
  private:
   std::string toolchain_;
@@ -45,6 +48,8 @@ class Reply {
   v1::CompileResponse response_;
   // By result, each as in cache::Entry.
   std::vector<std::string> passes_;
+  std::vector<storage::Bytes> outputs_;
+  std::vector<Charge> charges_;
   std::vector<Lookup> lookups_;
 };
 

@@ -74,7 +74,7 @@ bool variesBetweenRuns(const ToolCall& call) {
   });
 }
 
-Task taskOf(ToolJob made, const Start& start, const Tenant& tenant) {
+Task taskOf(ToolJob made, const Start& start, const Tenant& tenant, const Admission::Pass& pass) {
   const auto job = std::make_shared<const ToolJob>(std::move(made));
   Task task;
   task.tool = job;
@@ -83,6 +83,8 @@ Task taskOf(ToolJob made, const Start& start, const Tenant& tenant) {
   task.toolchain =
       task.name + " " + storage::toHex(job->tool->digest) + " " + gnu_get_libc_version();
   task.tenant = tenant;
+  task.account = pass.account;
+  task.charge = pass.charge;
   task.interactive = start.priority() != v1::PRIORITY_BATCH;
   task.use_cache = !start.no_cache();
   task.verifiable = !variesBetweenRuns(job->call);
@@ -98,8 +100,8 @@ Task taskOf(ToolJob made, const Start& start, const Tenant& tenant) {
 
 }  // namespace
 
-absl::StatusOr<v1::Result> ToolHandler::answer(const Start& start, uint64_t input_bytes,
-                                               const Upload& upload, const Caller& caller) {
+absl::StatusOr<Product> ToolHandler::answer(const Start& start, uint64_t input_bytes,
+                                            const Upload& upload, const Caller& caller) {
   const Clock::time_point arrival = Clock::now();
   // 1. Resolve the tool, and check its arguments.
   if (absl::Status same = checkToolchain(start.require_toolchain()); !same.ok()) return same;
@@ -124,43 +126,45 @@ absl::StatusOr<v1::Result> ToolHandler::answer(const Start& start, uint64_t inpu
   metrics_.general().received_bytes.Increment(static_cast<double>(input_bytes));
 
   // 3. Look the job up. The dispatcher runs it if it misses, and stores its result.
-  Claim claim = dispatcher_.submit(taskOf({*tool, *std::move(call)}, start, caller.tenant));
-  Flight::Value entry = Waiter(dispatcher_, caller, arrival, /*timeout_seconds=*/0).wait(claim);
-  if (!entry.ok()) return entry.status();
+  Claim claim = dispatcher_.submit(taskOf({*tool, *std::move(call)}, start, caller.tenant, *pass));
+  Flight::Value product = Waiter(dispatcher_, caller, arrival, /*timeout_seconds=*/0).wait(claim);
+  if (!product.ok()) return product;
 
   // 4. Reply.
-  v1::Result result = std::move(*entry->mutable_result());
-  result.MergeFromString(entry->passes());
+  v1::Result& result = *product->entry.mutable_result();
+  result.MergeFromString(product->entry.passes());
   result.set_cached(claim.source != Source::kCompiled && result.outcome() == v1::OUTCOME_OK);
   if (!start.no_cache()) result.set_key(storage::toHex(claim.flight->key()));
   metrics_.countStep(caller.tenant.space, start.tool().kind(), start.target(), result,
                      claim.source);
-  return result;
+  metrics_.general().sent_bytes.Increment(static_cast<double>(product->output->size()));
+  return product;
 }
 
-absl::StatusOr<v1::Result> ToolHandler::run(const Start& start, const Upload& upload,
-                                            const Caller& caller) {
+absl::StatusOr<Product> ToolHandler::run(const Start& start, const Upload& upload,
+                                         const Caller& caller) {
   const Clock::time_point arrival = Clock::now();
   uint64_t bytes = 0;
   for (const v1::RunToolRequest::Input& input : start.inputs()) {
     bytes += std::min(input.size(), settings_.limits.input_bytes() + 1);
   }
-  absl::StatusOr<v1::Result> result = answer(start, bytes, upload, caller);
+  absl::StatusOr<Product> product = answer(start, bytes, upload, caller);
   const double seconds = std::chrono::duration<double>(Clock::now() - arrival).count();
 
-  absl::Status status = result.status();
   v1::CompileResponse logged;
-  if (status.ok()) {
+  std::span<const storage::Bytes> output;
+  if (product.ok()) {
     constexpr size_t kMaxTargetBytes = 64;
-    result->set_target(validUtf8(start.target().substr(0, kMaxTargetBytes)));
-    metrics_.general().countLatency(result->cached(), seconds);
-    *logged.add_results() = *std::move(result);
+    v1::Result& result = *product->entry.mutable_result();
+    result.set_target(validUtf8(start.target().substr(0, kMaxTargetBytes)));
+    metrics_.general().countLatency(result.cached(), seconds);
+    *logged.add_results() = result;
+    output = {&product->output, 1};
   } else {
-    metrics_.general().countRefusal(caller.tenant.space, refusalName(status));
+    metrics_.general().countRefusal(caller.tenant.space, refusalName(product.status()));
   }
-  logRequest(caller.peer, caller.tenant.name, bytes, seconds, status, logged);
-  if (!status.ok()) return status;
-  return std::move(*logged.mutable_results(0));
+  logRequest(caller.peer, caller.tenant.name, bytes, seconds, product.status(), logged, output);
+  return product;
 }
 
 absl::StatusOr<v1::GreetResponse> ToolHandler::greet(const v1::GreetRequest& request,

@@ -27,14 +27,14 @@ class ToolHandler {
 
   absl::StatusOr<v1::GreetResponse> greet(const v1::GreetRequest& request, const Tenant& tenant);
 
-  // Blocks until the tool has run, and counts and logs that. The result's output is a serialized
-  // v1::ToolOutput, or empty.
-  absl::StatusOr<v1::Result> run(const Start& start, const Upload& upload, const Caller& caller);
+  // Blocks until the tool has run, and counts and logs that. The output is a serialized
+  // v1::ToolOutput, or empty. The result has its timing rows.
+  absl::StatusOr<Product> run(const Start& start, const Upload& upload, const Caller& caller);
 
  private:
   // Counts a result, but not a refusal.
-  absl::StatusOr<v1::Result> answer(const Start& start, uint64_t input_bytes, const Upload& upload,
-                                    const Caller& caller);
+  absl::StatusOr<Product> answer(const Start& start, uint64_t input_bytes, const Upload& upload,
+                                 const Caller& caller);
   absl::Status checkToolchain(const std::string& required);
   absl::StatusOr<ToolRegistry::Entry> registered(const v1::Tool& wanted);
   absl::StatusOr<ToolRegistry::Entry> toolFor(const Start& start, const Tenant& tenant);

@@ -36,7 +36,7 @@ Flight::Value Waiter::waitForFlight(const Claim& claim, std::span<const Claim> a
     if (caller_.has_left()) return absl::CancelledError("the caller left");
     if (Clock::now() >= deadline_) {
       const std::string activity = claim.flight->activity();
-      return entryOf(
+      return productOf(
           failedResult(v1::OUTCOME_TIMEOUT,
                        absl::StrCat("timed out after ", timeout_seconds_, " s ",
                                     activity.empty() ? "while waiting for a worker" : activity)));
@@ -46,6 +46,11 @@ Flight::Value Waiter::waitForFlight(const Claim& claim, std::span<const Claim> a
       for (const Claim& each : all) progress += each.flight->progress();
       caller_.on_progress(progress);
     }
+  }
+  // It was too much for the request that started the job, which says nothing of this one.
+  if (claim.source == Source::kMerged && absl::IsOutOfRange(claim.flight->value().status())) {
+    return absl::ResourceExhaustedError(
+        "the daemon is overloaded: it had no memory for the result (--request-memory)");
   }
   if (claim.exclusive) return std::move(claim.flight->value());
   return claim.flight->value();

@@ -4,45 +4,49 @@
 
 #include <csignal>
 
-#include "support/grpc_status.h"
-
 namespace passmill::server {
 
-grpc::Status AdminService::Stop(grpc::ServerContext* context, const v1::StopRequest* /*request*/,
-                                v1::StopResponse* response) {
-  const absl::StatusOr<Tenant> admin = gate_.admit(*context, /*needs_admin=*/true);
-  if (!admin.ok()) return toGrpc(admin.status());
-  response->set_pid(getpid());
+AdminService::AdminService(const Doorway& doorway, Cache& cache, const Siblings& siblings)
+    : Router(doorway, /*needs_admin=*/true), cache_(cache), siblings_(siblings) {
+  route("Stop", &AdminService::stop);
+  route("ClearCache", &AdminService::clearCache);
+  route("EvictCache", &AdminService::evictCache);
+}
+
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): the router takes members.
+absl::StatusOr<v1::StopResponse> AdminService::stop(Call& /*call*/,
+                                                    const v1::StopRequest& /*request*/) {
+  v1::StopResponse response;
+  response.set_pid(getpid());
   kill(getpid(), SIGTERM);
-  return grpc::Status::OK;
+  return response;
 }
 
-grpc::Status AdminService::ClearCache(grpc::ServerContext* context,
-                                      const v1::ClearCacheRequest* /*request*/,
-                                      v1::ClearCacheResponse* /*response*/) {
-  const absl::StatusOr<Tenant> admin = gate_.admit(*context, /*needs_admin=*/true);
-  if (!admin.ok()) return toGrpc(admin.status());
+absl::StatusOr<v1::ClearCacheResponse> AdminService::clearCache(
+    Call& call, const v1::ClearCacheRequest& /*request*/) {
   // The shell that asked a sibling may know nothing of this daemon's shared cache.
-  if (Siblings::sent(*context)) return toGrpc(cache_.clear(Cache::Reach::kThisMachine));
-  absl::Status status = cache_.clear();
-  status.Update(siblings_.clearCache());
-  return toGrpc(status);
+  const bool passed_on = Siblings::sent(call.context());
+  absl::Status status =
+      cache_.clear(passed_on ? Cache::Reach::kThisMachine : Cache::Reach::kAllTiers);
+  if (!passed_on) status.Update(siblings_.clearCache());
+  if (!status.ok()) return status;
+  return v1::ClearCacheResponse();
 }
 
-grpc::Status AdminService::EvictCache(grpc::ServerContext* context,
-                                      const v1::EvictCacheRequest* request,
-                                      v1::EvictCacheResponse* response) {
-  const absl::StatusOr<Tenant> admin = gate_.admit(*context, /*needs_admin=*/true);
-  if (!admin.ok()) return toGrpc(admin.status());
-  const std::optional<storage::Digest> key = storage::digestFromHex(request->key());
-  if (!key) return {grpc::INVALID_ARGUMENT, "a key is 64 hexadecimal digits, as --json prints it"};
-  const bool passed_on = Siblings::sent(*context);
+absl::StatusOr<v1::EvictCacheResponse> AdminService::evictCache(
+    Call& call, const v1::EvictCacheRequest& request) {
+  const std::optional<storage::Digest> key = storage::digestFromHex(request.key());
+  if (!key)
+    return absl::InvalidArgumentError("a key is 64 hexadecimal digits, as --json prints it");
+  const bool passed_on = Siblings::sent(call.context());
   const auto own =
       cache_.evict(*key, passed_on ? Cache::Reach::kThisMachine : Cache::Reach::kAllTiers);
-  if (!own.ok()) return toGrpc(own.status());
+  if (!own.ok()) return own.status();
   const absl::StatusOr<bool> elsewhere = passed_on ? false : siblings_.evict(own->keys);
-  response->set_found(own->found || elsewhere.value_or(false));
-  return toGrpc(elsewhere.status());
+  if (!elsewhere.ok()) return elsewhere.status();
+  v1::EvictCacheResponse response;
+  response.set_found(own->found || *elsewhere);
+  return response;
 }
 
 }  // namespace passmill::server

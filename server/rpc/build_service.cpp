@@ -1,10 +1,6 @@
 #include "server/rpc/build_service.h"
 
-#include "server/access/unix_acceptor.h"
-#include "server/lifecycle/transfers.h"
-#include "server/rpc/compiler_service.h"
 #include "support/chunks.h"
-#include "support/grpc_status.h"
 
 namespace passmill::server {
 namespace {
@@ -17,16 +13,16 @@ constexpr auto kHeartbeatInterval = std::chrono::milliseconds(500);
 template <class Response>
 class Heartbeat {
  public:
-  explicit Heartbeat(grpc::internal::WriterInterface<Response>& stream) : stream_(stream) {}
+  explicit Heartbeat(Call& call) : call_(call) {}
 
   void sendIfDue() {
     if (Clock::now() < next_) return;
-    stream_.Write(Response());
+    call_.write(Response());
     next_ = Clock::now() + kHeartbeatInterval;
   }
 
  private:
-  grpc::internal::WriterInterface<Response>& stream_;
+  Call& call_;
   Clock::time_point next_;
 };
 
@@ -34,12 +30,12 @@ class Heartbeat {
 template <class Response, class Request>
 class Incoming {
  public:
-  explicit Incoming(grpc::ServerReaderWriter<Response, Request>& stream)
-      : heartbeat(stream), stream_(stream) {}
+  explicit Incoming(Call& call) : heartbeat(call), call_(call) {}
 
   absl::StatusOr<typename Request::Start> start() {
     Request first;
-    if (stream_.Read(&first) && first.has_start()) return std::move(*first.mutable_start());
+    if (absl::Status read = readRequest(call_, first); !read.ok()) return read;
+    if (first.has_start()) return std::move(*first.mutable_start());
     return absl::InvalidArgumentError("the stream's first message must be a start");
   }
 
@@ -48,16 +44,19 @@ class Incoming {
     bytes.reserve(size);
     for (heartbeat.sendIfDue(); bytes.size() < size; heartbeat.sendIfDue()) {
       if (unread_.empty()) {
-        if (!stream_.Read(&last_) || !last_.has_chunk()) {
+        const absl::StatusOr<bool> arrived = call_.read(last_, Call::Owed::kYes);
+        if (!arrived.ok()) return arrived.status();
+        if (!*arrived || !last_.has_chunk()) {
           return absl::InvalidArgumentError("the stream has fewer bytes than its start says");
         }
         unread_ = last_.chunk();
-        ++chunks_moved;
       }
       const std::string_view piece = unread_.substr(0, size - bytes.size());
       bytes += piece;
       unread_.remove_prefix(piece.size());
     }
+    // It may have been as large as the input.
+    if (unread_.empty()) last_ = Request();
     return bytes;
   }
 
@@ -68,91 +67,80 @@ class Incoming {
   Heartbeat<Response> heartbeat;
 
  private:
-  grpc::ServerReaderWriter<Response, Request>& stream_;
+  Call& call_;
   Request last_;
   // Of last_.
   std::string_view unread_;
 };
 
-template <class Stream, class Response>
-bool writeChunks(Stream& stream, Response& message, std::string_view bytes) {
+template <class Response>
+bool writeChunks(Call& call, Response& message, std::string_view bytes) {
   return sendInChunks(bytes, [&](std::string_view chunk) {
     message.mutable_chunk()->assign(chunk);
-    ++chunks_moved;
-    return stream.Write(message);
+    return call.write(message);
   });
 }
 
 }  // namespace
 
-grpc::Status BuildService::Greet(grpc::ServerContext* context, const v1::GreetRequest* request,
-                                 v1::GreetResponse* response) {
-  const absl::StatusOr<Tenant> tenant = gate_.admit(*context);
-  if (!tenant.ok()) return toGrpc(tenant.status());
-  absl::StatusOr<v1::GreetResponse> greeting = tools_.greet(*request, *tenant);
-  if (!greeting.ok()) return withRetryDelay(greeting.status(), *context, requests_);
-  *response = *std::move(greeting);
-  return grpc::Status::OK;
+BuildService::BuildService(const Doorway& doorway, ToolHandler& tools, Published& published,
+                           BuildMetrics& metrics)
+    : Router(doorway), tools_(tools), published_(published), metrics_(metrics) {
+  route("Greet", &BuildService::greet);
+  route("RunTool", &BuildService::runTool);
+  route("Publish", &BuildService::publish);
+  route("GetPublished", &BuildService::getPublished);
+  route("CountCommand", &BuildService::countCommand);
 }
 
-grpc::Status BuildService::RunTool(
-    grpc::ServerContext* context,
-    grpc::ServerReaderWriter<v1::RunToolResponse, v1::RunToolRequest>* stream) {
-  const absl::StatusOr<Tenant> tenant = gate_.admit(*context);
-  if (!tenant.ok()) return toGrpc(tenant.status());
-  Incoming incoming(*stream);
+absl::StatusOr<v1::GreetResponse> BuildService::greet(Call& call, const v1::GreetRequest& request) {
+  return tools_.greet(request, call.tenant());
+}
+
+absl::Status BuildService::runTool(Call& call) {
+  Incoming<v1::RunToolResponse, v1::RunToolRequest> incoming(call);
   const auto start = incoming.start();
-  if (!start.ok()) return toGrpc(start.status());
-  const Caller caller{.peer = peerOf(*context),
-                      .tenant = *tenant,
-                      .has_left = [&] { return context->IsCancelled(); },
-                      .on_progress = [&](Flight::Progress) { incoming.heartbeat.sendIfDue(); }};
-  absl::StatusOr<v1::Result> result = tools_.run(*start, incoming.upload(), caller);
-  if (!result.ok()) return withRetryDelay(result.status(), *context, requests_);
+  if (!start.ok()) return start.status();
+  Caller caller = call.caller();
+  caller.on_progress = [&](Flight::Progress) { incoming.heartbeat.sendIfDue(); };
+  absl::StatusOr<Product> product = tools_.run(*start, incoming.upload(), caller);
+  if (!product.ok()) return product.status();
 
   v1::RunToolResponse message;
-  writeChunks(*stream, message, std::exchange(*result->mutable_output(), ""));
-  *message.mutable_done() = *std::move(result);
-  stream->WriteLast(message, {});
-  return grpc::Status::OK;
+  writeChunks(call, message, *product->output);
+  *message.mutable_done() = std::move(*product->entry.mutable_result());
+  call.writeLast(toWire(message));
+  return absl::OkStatus();
 }
 
-grpc::Status BuildService::Publish(
-    grpc::ServerContext* context,
-    grpc::ServerReaderWriter<v1::PublishResponse, v1::PublishRequest>* stream) {
-  const absl::StatusOr<Tenant> tenant = gate_.admit(*context);
-  if (!tenant.ok()) return toGrpc(tenant.status());
-  Incoming incoming(*stream);
+absl::Status BuildService::publish(Call& call) {
+  Incoming<v1::PublishResponse, v1::PublishRequest> incoming(call);
   const auto start = incoming.start();
-  if (!start.ok()) return toGrpc(start.status());
-  return withRetryDelay(published_.put(*start, incoming.upload(), *tenant), *context, requests_);
+  if (!start.ok()) return start.status();
+  return published_.put(*start, incoming.upload(), call.tenant());
 }
 
-grpc::Status BuildService::GetPublished(grpc::ServerContext* context,
-                                        const v1::GetPublishedRequest* request,
-                                        grpc::ServerWriter<v1::GetPublishedResponse>* stream) {
-  const absl::StatusOr<Tenant> tenant = gate_.admit(*context);
-  if (!tenant.ok()) return toGrpc(tenant.status());
-  Heartbeat<v1::GetPublishedResponse> heartbeat(*stream);
+absl::Status BuildService::getPublished(Call& call) {
+  v1::GetPublishedRequest request;
+  if (absl::Status read = readRequest(call, request); !read.ok()) return read;
+  Heartbeat<v1::GetPublishedResponse> heartbeat(call);
   const auto deliver = [&](uint32_t index, const std::string* entry) {
     if (entry == nullptr) {
       heartbeat.sendIfDue();
-      return !context->IsCancelled();
+      return !call.context().IsCancelled();
     }
     v1::GetPublishedResponse message;
     message.set_key(index);
     message.set_chunk("");
-    return entry->empty() ? stream->Write(message) : writeChunks(*stream, message, *entry);
+    return entry->empty() ? call.write(message) : writeChunks(call, message, *entry);
   };
-  return withRetryDelay(published_.get(*request, deliver, *tenant), *context, requests_);
+  return published_.get(request, deliver, call.tenant());
 }
 
-grpc::Status BuildService::CountCommand(grpc::ServerContext* context,
-                                        const v1::CountCommandRequest* request,
-                                        v1::CountCommandResponse* /*response*/) {
-  const absl::StatusOr<Tenant> tenant = gate_.admit(*context);
-  if (tenant.ok()) metrics_.countCommand(request->outcome(), request->reason(), request->flag());
-  return toGrpc(tenant.status());
+absl::StatusOr<v1::CountCommandResponse> BuildService::countCommand(
+    Call& /*call*/, const v1::CountCommandRequest& request) {
+  metrics_.countCommand(request.outcome(), request.reason(), request.flag());
+  return v1::CountCommandResponse();
 }
 
 }  // namespace passmill::server

@@ -1,37 +1,24 @@
 #pragma once
 
-#include "server/rpc/compile_stream.h"
+#include "passmill/v1/compiler.grpc.pb.h"
+#include "server/rpc/router.h"
 #include "server/rpc/siblings.h"
 #include "server/workers/tool_registry.h"
 
 namespace passmill::server {
 
-// With the time to wait, if the status is overload.
-grpc::Status withRetryDelay(const absl::Status& status, grpc::ServerContext& context,
-                            const RequestHandler& handler);
-
-class CompilerService final : public v1::Compiler::Service {
+class CompilerService final : public Router<v1::Compiler, CompilerService> {
  public:
-  CompilerService(Gate& gate, RequestHandler& handler, Nursery& nursery, ToolRegistry& tools,
-                  const Siblings& siblings, Metrics& metrics)
-      : gate_(gate),
-        handler_(handler),
-        nursery_(nursery),
-        tools_(tools),
-        siblings_(siblings),
-        metrics_(metrics) {}
-
-  grpc::Status Compile(grpc::ServerContext* context, const v1::CompileRequest* request,
-                       v1::CompileResponse* response) override;
-  grpc::Status CompileStream(grpc::ServerContext* context, server::CompileStream* stream) override;
-  grpc::Status Bundle(grpc::ServerContext* context, const v1::BundleRequest* request,
-                      v1::BundleResponse* response) override;
-  grpc::Status Describe(grpc::ServerContext* context, const v1::DescribeRequest* request,
-                        v1::DescribeResponse* response) override;
-  grpc::Status GetStats(grpc::ServerContext* context, const v1::GetStatsRequest* request,
-                        v1::GetStatsResponse* response) override;
+  CompilerService(const Doorway& doorway, Gate& gate, RequestHandler& handler, Nursery& nursery,
+                  ToolRegistry& tools, const Siblings& siblings, Metrics& metrics);
 
  private:
+  absl::StatusOr<std::vector<storage::Bytes>> compile(Call& call, v1::CompileRequest& request);
+  absl::Status compileStream(Call& call);
+  absl::StatusOr<std::vector<storage::Bytes>> bundle(Call& call, v1::BundleRequest& request);
+  absl::StatusOr<v1::DescribeResponse> describe(Call& call, const v1::DescribeRequest& request);
+  absl::StatusOr<v1::GetStatsResponse> getStats(Call& call, const v1::GetStatsRequest& request);
+
   Gate& gate_;
   RequestHandler& handler_;
   Nursery& nursery_;

@@ -5,12 +5,16 @@
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/server_posix.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
 #include <random>
 
-#include "support/addresses.h"
+#include "server/access/listening_socket.h"
+#include "server/rpc/acceptor.h"
 #include "support/files.h"
 
 namespace passmill::server {
@@ -40,23 +44,25 @@ ino_t inodeOf(const fs::path& file) {
 }
 
 void configure(grpc::ServerBuilder& builder, const Settings& settings) {
-  constexpr uint64_t kMiB = uint64_t{1} << 20;
-  // Requests a little over the input limit should get our own, clearer refusal.
-  builder.SetMaxReceiveMessageSize(static_cast<int>(settings.limits.input_bytes() + (8 * kMiB)));
+  builder.SetMaxReceiveMessageSize(static_cast<int>(settings.maxMessageBytes()));
   builder.SetMaxSendMessageSize(-1);
-  // With this on, a second daemon would silently share the port.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  // See parseMessage.
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
+  // A client waits with any further ones. Some are for its health checks and queries.
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS,
+                             static_cast<int>(settings.maxRequests() + Watchdog::kMaxIdleCalls));
   // Its service is not offered, so nobody could read what it counts.
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
   // A call has a thread. This many stay, so that a steady load creates none.
   builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 16);
-  // Admission refuses long before this, with a time to wait, and fairly.
-  builder.SetResourceQuota(
-      grpc::ResourceQuota().SetMaxThreads(static_cast<int>(4 * settings.maxRequests())));
+  // Admission and the watchdog act long before this, and fairly.
+  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(
+      static_cast<int>(4 * (settings.maxRequests() + Watchdog::kMaxIdleCalls))));
   // Clients ping to find a replica that has vanished, and so does the daemon.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5'000);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   if (!unixSocketOf(settings.listen).empty()) return;
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 20'000);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 120'000);
   // A client looks its DNS name up again when it reconnects, and so finds new replicas. Its running
   // calls finish on the old connection.
@@ -91,8 +97,9 @@ absl::Status Listener::checkSettings(const Settings& settings) {
 
 absl::StatusOr<std::unique_ptr<Listener>> Listener::start(
     const Settings& settings, std::shared_ptr<grpc::ServerCredentials> credentials,
-    std::initializer_list<grpc::Service*> services) {
+    std::initializer_list<grpc::Service*> services, Connections& connections, Watchdog& watchdog) {
   std::unique_ptr<Listener> listener(new Listener);
+  listener->address_ = settings.listen;
   listener->socket_ = unixSocketOf(settings.listen);
   const bool local = !listener->socket_.empty();
   if (local) {
@@ -104,43 +111,63 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::start(
   grpc::ServerBuilder builder;
   configure(builder, settings);
   for (grpc::Service* service : services) builder.RegisterService(service);
-  // ":PORT" is every address.
-  const std::string address = (settings.listen.starts_with(':') ? "[::]" : "") + settings.listen;
-  int port = 0;
-  if (!local) builder.AddListeningPort(address, std::move(credentials), &port);
-  listener->server_ = builder.BuildAndStart();
-  if (!listener->server_) {
-    return absl::FailedPreconditionError("cannot listen on " + settings.listen +
-                                         ": the port is in use or not allowed");
+  if (!local) {
+    listener->tcp_ = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+        std::move(credentials));
   }
+  listener->server_ = builder.BuildAndStart();
+  if (!listener->server_) return absl::InternalError("gRPC did not start");
   for (const char* service : {"passmill.v1.Compiler", "passmill.v1.Build", "passmill.v1.Admin"}) {
     listener->server_->GetHealthCheckService()->SetServingStatus(service, true);
   }
-  if (!local) {
-    listener->address_ =
-        settings.listen.substr(0, settings.listen.rfind(':') + 1) + std::to_string(port);
-    return listener;
+  auto sockets = local ? listener->openSocket() : listener->openPort();
+  if (!sockets.ok()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("cannot listen on ", settings.listen, ": ", sockets.status().message()));
   }
-  listener->address_ = settings.listen;
-  if (!listener->openSocket()) {
-    return absl::FailedPreconditionError("cannot listen on " + settings.listen + ": " +
-                                         (errno == ENOENT || errno == EACCES
-                                              ? "its folder is missing or not writable"
-                                              : lastError()));
+  for (UniqueFd& socket : *sockets) {
+    listener->acceptors_.push_back(acceptConnections(
+        std::move(socket), watchdog, [self = listener.get(), &connections](int connection) {
+          connections.add(connection);
+          if (!self->tcp_) return grpc::AddInsecureChannelFromFd(self->server_.get(), connection);
+          grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters accepted;
+          accepted.fd = connection;
+          self->tcp_->HandleNewConnection(&accepted);
+        }));
   }
   return listener;
 }
 
+absl::StatusOr<std::vector<UniqueFd>> Listener::openPort() {
+  HostPort wanted = parseHostPort(address_).value_or(HostPort());
+  // As for any gRPC server, either wildcard stands for both.
+  if (wanted.host == "0.0.0.0" || wanted.host == "[::]") wanted.host.clear();
+  auto sockets = listenOnPort(wanted);
+  if (!sockets.ok()) return sockets;
+  // The connections inherit these. One whose data is not acknowledged for so long is ended.
+  const int yes = 1;
+  const int milliseconds = 20'000;
+  for (const UniqueFd& socket : *sockets) {
+    setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
+    setsockopt(socket.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof milliseconds);
+  }
+  address_ = absl::StrCat(address_.substr(0, address_.rfind(':') + 1), portOf(sockets->front()));
+  return sockets;
+}
+
 // Made under a name of its own and moved into place, it replaces a dead daemon's in one step. The
 // PID would not do for that name, since containers may share the folder.
-bool Listener::openSocket() {
+absl::StatusOr<std::vector<UniqueFd>> Listener::openSocket() {
   const fs::path bound =
       socket_.parent_path() / absl::StrCat(".", absl::Hex(std::random_device()() % (1U << 24)));
-  UniqueFd socket = UnixAcceptor::listenOn(bound);
-  if (!socket) return false;
-  socket_inode_ = inodeOf(bound);
-  acceptor_.emplace(std::move(socket), *server_);
-  return std::rename(bound.c_str(), socket_.c_str()) == 0;
+  std::vector<UniqueFd> sockets;
+  if (sockets.emplace_back(listenOnPath(bound))) {
+    socket_inode_ = inodeOf(bound);
+    if (std::rename(bound.c_str(), socket_.c_str()) == 0) return sockets;
+  }
+  return absl::UnavailableError(
+      errno == ENOENT || errno == EACCES ? "its folder is missing or not writable" : lastError());
 }
 
 bool Listener::reachable() const { return socket_.empty() || inodeOf(socket_) == socket_inode_; }
@@ -155,7 +182,7 @@ void Listener::withdraw() {
 }
 
 void Listener::shutDown() {
-  acceptor_.reset();
+  acceptors_.clear();
   server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
 }
 

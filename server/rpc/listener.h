@@ -3,16 +3,16 @@
 #include <absl/status/statusor.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
 #include <sys/types.h>
 
 #include <filesystem>
 #include <initializer_list>
 #include <memory>
-#include <optional>
 #include <string>
 
-#include "server/access/unix_acceptor.h"
-#include "server/settings/settings.h"
+#include "server/rpc/watchdog.h"
+#include "support/unique_fd.h"
 
 namespace passmill::server {
 
@@ -23,7 +23,7 @@ class Listener {
   static absl::Status checkSettings(const Settings& settings);
   static absl::StatusOr<std::unique_ptr<Listener>> start(
       const Settings& settings, std::shared_ptr<grpc::ServerCredentials> credentials,
-      std::initializer_list<grpc::Service*> services);
+      std::initializer_list<grpc::Service*> services, Connections& connections, Watchdog& watchdog);
 
   // With the port that was chosen, if it was 0.
   [[nodiscard]] const std::string& address() const { return address_; }
@@ -39,11 +39,12 @@ class Listener {
 
  private:
   Listener() = default;
-  // False, with errno, on failure.
-  bool openSocket();
+  absl::StatusOr<std::vector<UniqueFd>> openSocket();
+  absl::StatusOr<std::vector<UniqueFd>> openPort();
 
   std::unique_ptr<grpc::Server> server_;
-  std::optional<UnixAcceptor> acceptor_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> tcp_;
+  std::vector<std::jthread> acceptors_;
   std::string address_;
   std::filesystem::path socket_;
   ino_t socket_inode_ = 0;

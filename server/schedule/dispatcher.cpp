@@ -51,8 +51,8 @@ struct Dispatcher::Submission {
 };
 
 struct Dispatcher::Continuation {
-  Continuation(const Origin& origin, worker::JobResult reply)
-      : origin(origin), graph(origin, std::move(reply)) {}
+  Continuation(const Origin& origin, worker::JobResult reply, Charge charge)
+      : origin(origin), graph(origin, std::move(reply), std::move(charge)) {}
 
   const Origin origin;
   // Only for the reader of `finished`.
@@ -103,13 +103,14 @@ void Dispatcher::lookUp(std::span<Submission> batch, bool (*wanted)(const Submis
     keys.push_back(each.key);
   }
   if (keys.empty()) return;
-  std::vector<std::optional<Cache::Hit>> hits = cache_.find(keys);
+  std::vector<std::optional<Cache::Hit>> hits = cache_.find(keys, askers.front()->task.account);
   for (size_t i = 0; i < askers.size(); ++i) askers[i]->hit = std::move(hits[i]);
 }
 
 Claim Dispatcher::claimFor(Submission& submission) {
   const Task& task = submission.task;
-  if (task.use_cache && !submission.hit) submission.hit = cache_.findInMemory(submission.key);
+  if (task.use_cache && !submission.hit)
+    submission.hit = cache_.findInMemory(submission.key, task.account);
   if (!task.use_cache || submission.hit) return exclusiveClaim(submission.key);
   Claim claim = flights_.join(submission.key, task.depth);
   if (claim.source == Source::kMerged && task.interactive) claim.flight->promote();
@@ -124,8 +125,9 @@ void Dispatcher::serveHit(Submission& submission, Cache::Hit hit) {
   Claim& claim = submission.claim;
   claim.source = hit.source;
   if (!claim.exclusive) flights_.remove(*claim.flight, submission.task.depth);
-  claim.flight->finish(std::move(hit.entry));
-  if (!submission.verify) return;
+  const bool verify = submission.verify && hit.product.ok();
+  claim.flight->finish(std::move(hit.product));
+  if (!verify) return;
   claim.unverified = std::exchange(claim.flight, exclusiveClaim(submission.key).flight);
   submission.task.use_cache = false;
   run(claim.flight, std::move(submission.task));
@@ -134,8 +136,7 @@ void Dispatcher::serveHit(Submission& submission, Cache::Hit hit) {
 bool Dispatcher::settle(Claim& claim, const Flight::Value& recompile) {
   const std::shared_ptr<Flight> hit = std::exchange(claim.unverified, nullptr);
   if (!hit) return false;
-  if (recompile.ok() &&
-      verifier_.refutes(hit->key(), hit->value()->result(), recompile->result())) {
+  if (recompile.ok() && verifier_.refutes(hit->key(), *hit->value(), *recompile)) {
     claim.source = Source::kCompiled;
     return false;
   }
@@ -145,12 +146,13 @@ bool Dispatcher::settle(Claim& claim, const Flight::Value& recompile) {
 
 void Dispatcher::run(const std::shared_ptr<Flight>& flight, Task task) {
   const Origin origin = static_cast<const Origin&>(task);
-  auto job = queue_.push(std::move(task), [this, origin, weak = std::weak_ptr(flight)](
-                                              absl::StatusOr<worker::JobResult> reply) {
-    if (const std::shared_ptr<Flight> claimed = weak.lock()) {
-      receive(*claimed, origin, std::move(reply));
-    }
-  });
+  auto job =
+      queue_.push(std::move(task), [this, origin, weak = std::weak_ptr(flight)](
+                                       absl::StatusOr<worker::JobResult> reply, Charge charge) {
+        if (const std::shared_ptr<Flight> claimed = weak.lock()) {
+          receive(*claimed, origin, std::move(reply), std::move(charge));
+        }
+      });
   if (job.ok()) {
     flight->runAs(*std::move(job));
   } else {
@@ -159,13 +161,15 @@ void Dispatcher::run(const std::shared_ptr<Flight>& flight, Task task) {
 }
 
 void Dispatcher::receive(Flight& flight, const Origin& origin,
-                         absl::StatusOr<worker::JobResult> reply) {
+                         absl::StatusOr<worker::JobResult> reply, Charge charge) {
   if (!reply.ok()) {
     storeAndFinish(flight, origin, reply.status());
   } else if (!reply->has_continuation() || reply->result().outcome() != v1::OUTCOME_OK) {
-    storeAndFinish(flight, origin, entryOf(std::move(*reply->mutable_result())));
+    storeAndFinish(flight, origin,
+                   productOf(std::move(*reply->mutable_result()), std::move(charge)));
   } else {
-    readMailbox(flight, std::make_shared<Continuation>(origin, *std::move(reply)));
+    readMailbox(flight,
+                std::make_shared<Continuation>(origin, *std::move(reply), std::move(charge)));
   }
 }
 
@@ -203,9 +207,10 @@ void Dispatcher::startSteps(Flight& flight, const std::shared_ptr<Continuation>&
 void Dispatcher::storeAndFinish(Flight& flight, const Origin& origin, Flight::Value value) {
   if (origin.use_cache && value.ok() && value->result().outcome() == v1::OUTCOME_OK) {
     // A trace says what ran for one request.
-    auto traces = std::move(*value->mutable_result()->mutable_jobs());
-    cache_.store(flight.key(), *value);
-    *value->mutable_result()->mutable_jobs() = std::move(traces);
+    auto& jobs = *value->entry.mutable_result()->mutable_jobs();
+    auto traces = std::move(jobs);
+    cache_.store(flight.key(), *value, origin.account).IgnoreError();
+    jobs = std::move(traces);
   }
   flights_.remove(flight, origin.depth);
   flight.finish(std::move(value));

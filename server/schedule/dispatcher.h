@@ -22,9 +22,9 @@ class Dispatcher {
         metrics_(metrics),
         flights_(queue) {}
 
-  // A claim for each task. They are looked up in one batch, and the misses are queued in order.
-  // A hit may be chosen for verification. Its claim finishes with the recompile, and must be
-  // settled.
+  // A claim for each task, which must all have one account. They are looked up in one batch, and
+  // the misses are queued in order. A hit may be chosen for verification. Its claim finishes with
+  // the recompile, and must be settled.
   std::vector<Claim> submit(std::vector<Task> tasks);
   Claim submit(Task task);
   // Points such a claim back at its hit, unless the recompile refutes that. Whether it did.
@@ -39,7 +39,8 @@ class Dispatcher {
   Claim exclusiveClaim(const storage::Digest& key);
   void serveHit(Submission& submission, Cache::Hit hit);
   void run(const std::shared_ptr<Flight>& flight, Task task);
-  void receive(Flight& flight, const Origin& origin, absl::StatusOr<worker::JobResult> reply);
+  void receive(Flight& flight, const Origin& origin, absl::StatusOr<worker::JobResult> reply,
+               Charge charge);
   void startSteps(Flight& flight, const std::shared_ptr<Continuation>& continuation);
   void readMailbox(Flight& flight, const std::shared_ptr<Continuation>& continuation);
   void storeAndFinish(Flight& flight, const Origin& origin, Flight::Value value);

@@ -24,7 +24,7 @@ std::string Flight::activity() {
 
 Flight::Progress Flight::progress() {
   const std::scoped_lock lock(mutex_);
-  Progress progress{.done = finished_ ? 1U : 0U, .total = 1};
+  Progress progress{.done = finished_ ? past_steps_ + 1 : 0U, .total = past_steps_ + 1};
   for (const Claim& step : steps_) progress += step.flight->progress();
   return progress;
 }
@@ -51,13 +51,15 @@ void Flight::dependOn(Claim step, std::function<void(Flight&, Claim)> then) {
   lock.unlock();
   // If the step held this flight or its own claim, neither could ever be cancelled.
   awaited.whenFinished([weak = weak_from_this(), index, then = std::move(then)] {
-    if (const std::shared_ptr<Flight> self = weak.lock()) then(*self, self->claimOnStep(index));
+    const std::shared_ptr<Flight> self = weak.lock();
+    if (Claim claim = self ? self->claimOnStep(index) : Claim(); claim.flight)
+      then(*self, std::move(claim));
   });
 }
 
 Claim Flight::claimOnStep(size_t index) {
   const std::scoped_lock lock(mutex_);
-  return steps_[index];
+  return finished_ ? Claim() : steps_[index];
 }
 
 void Flight::whenFinished(std::function<void()> callback) {
@@ -75,19 +77,12 @@ void Flight::finish(Value value) {
   value_ = std::move(value);
   finished_ = true;
   job_.reset();
+  const std::vector<Claim> steps = std::exchange(steps_, {});
+  for (const Claim& step : steps) past_steps_ += step.flight->progress().total;
   const auto callbacks = std::move(callbacks_);
   lock.unlock();
   finished_changed_.notify_all();
   for (const auto& callback : callbacks) callback();
-}
-
-cache::Entry entryOf(v1::Result result) {
-  v1::Result passes;
-  passes.mutable_passes()->Swap(result.mutable_passes());
-  cache::Entry entry;
-  entry.set_passes(passes.SerializeAsString());
-  *entry.mutable_result() = std::move(result);
-  return entry;
 }
 
 }  // namespace passmill::server

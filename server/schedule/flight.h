@@ -11,8 +11,8 @@
 #include <mutex>
 #include <vector>
 
-#include "cache/entry.pb.h"
 #include "server/schedule/job_queue.h"
+#include "server/schedule/product.h"
 
 namespace passmill::server {
 
@@ -32,9 +32,9 @@ struct Claim {
 // Lives for as long as anyone has a claim on it. Any thread may call it.
 class Flight : public std::enable_shared_from_this<Flight> {
  public:
-  // A result in the form that the cache holds, with its timing rows serialized. A job that fails is
-  // a result too: a status means that the job could not be run.
-  using Value = absl::StatusOr<cache::Entry>;
+  // A job that fails has a product too: a status means that the job could not be run, or that the
+  // ledger had no room for its result.
+  using Value = absl::StatusOr<Product>;
 
   struct Progress {
     unsigned done = 0;
@@ -70,7 +70,7 @@ class Flight : public std::enable_shared_from_this<Flight> {
   // For whoever makes the result.
 
   void runAs(std::shared_ptr<JobQueue::Entry> job);
-  // Holds the claim on a step for as long as this flight lives. When the step has finished, which
+  // Holds the claim on a step until this flight has finished. When the step has finished, which
   // may be at once, calls `then` with this flight and the claim, unless this flight is gone.
   void dependOn(Claim step, std::function<void(Flight&, Claim)> then);
   void finish(Value value);
@@ -91,9 +91,8 @@ class Flight : public std::enable_shared_from_this<Flight> {
   std::vector<std::function<void()>> callbacks_;
   std::shared_ptr<JobQueue::Entry> job_;
   std::vector<Claim> steps_;
+  // Of the steps that it held when it finished.
+  unsigned past_steps_ = 0;
 };
-
-// Moves the timing rows out of the result, as the cache has them.
-cache::Entry entryOf(v1::Result result);
 
 }  // namespace passmill::server

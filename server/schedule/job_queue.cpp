@@ -8,7 +8,8 @@ namespace {
 
 uint64_t likelyMemory(const Task& task) {
   constexpr uint64_t kWorkerBytes = uint64_t{96} << 20;
-  return kWorkerBytes + (task.memory_per_input_byte * task.input->size());
+  const uint64_t bytes = task.input->size() + (task.libraries ? task.libraries->size() : 0);
+  return kWorkerBytes + (task.memory_per_input_byte * bytes);
 }
 
 }  // namespace
@@ -83,6 +84,13 @@ bool JobQueue::admitMemory(Entry& entry, uint64_t resident_bytes) {
   uint64_t total = 0;
   for (const auto& running : running_) total += running->resident_bytes_;
   return total <= memory_budget_ || running_.size() == 1 || running_.back().get() != &entry;
+}
+
+uint64_t JobQueue::freeMemory() {
+  const std::scoped_lock lock(mutex_);
+  uint64_t free = memory_budget_;
+  for (const auto& running : running_) free -= std::min(free, running->reserved_bytes_);
+  return free;
 }
 
 void JobQueue::release(const std::shared_ptr<Entry>& entry, bool requeue) {

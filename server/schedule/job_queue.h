@@ -25,9 +25,9 @@ namespace passmill::server {
 class JobQueue {
  public:
   using Clock = std::chrono::steady_clock;
-  // Called once, unless the job was cancelled. ABORTED means that the toolchain
-  // is no longer the task's.
-  using Done = std::function<void(absl::StatusOr<worker::JobResult>)>;
+  // Called once, unless the job was cancelled, with the charge for the reply. ABORTED means that
+  // the toolchain is no longer the task's.
+  using Done = std::function<void(absl::StatusOr<worker::JobResult>, Charge)>;
 
   class Entry : public RoundRobin::Job {
    public:
@@ -63,6 +63,8 @@ class JobQueue {
   void attach(Entry& entry, std::shared_ptr<const worker::Breadcrumb> breadcrumb);
   // Notes a running job's memory. False if the job must stop, to be requeued.
   bool admitMemory(Entry& entry, uint64_t resident_bytes);
+  // What the running jobs leave of the budget.
+  uint64_t freeMemory();
   // Ends a run.
   void release(const std::shared_ptr<Entry>& entry, bool requeue);
 

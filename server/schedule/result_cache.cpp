@@ -9,14 +9,14 @@ namespace {
 
 using storage::Digest;
 
-std::optional<Cache::Hit> parse(const std::string& payload, Source source) {
-  Cache::Hit hit{.entry = {}, .source = source};
+std::optional<Cache::Hit> parse(const std::string& payload, Source source, Charge charge) {
+  cache::Entry entry;
   // So large an entry is nearly all output.
   if (constexpr size_t kLarge = size_t{4} << 20; payload.size() > kLarge) {
-    reserveLarge(*hit.entry.mutable_result()->mutable_output(), payload.size());
+    reserveLarge(*entry.mutable_result()->mutable_output(), payload.size());
   }
-  if (!hit.entry.MergeFromString(payload)) return std::nullopt;
-  return hit;
+  if (!entry.MergeFromString(payload)) return std::nullopt;
+  return Cache::Hit{.product = productOf(std::move(entry), std::move(charge)), .source = source};
 }
 
 storage::SizeObserver shownIn(prometheus::Gauge& gauge) {
@@ -40,35 +40,40 @@ Cache::Cache(const Settings& settings, std::unique_ptr<SharedCache> shared, Metr
   }
 }
 
-std::optional<Cache::Hit> Cache::findInMemory(const Digest& key) {
+std::optional<Cache::Hit> Cache::findInMemory(const Digest& key, const Account& account) {
   const storage::Bytes payload = memory_.getOne(key).value_or(nullptr);
   if (!payload) return std::nullopt;
   disk_.touch(key);
-  return parse(*payload, Source::kMemory);
+  absl::StatusOr<Charge> charge = account.take(payload->size());
+  if (!charge.ok()) return Hit{.product = charge.status(), .source = Source::kMemory};
+  return parse(*payload, Source::kMemory, *std::move(charge));
 }
 
-std::optional<Cache::Hit> Cache::find(const Digest& key) {
-  return std::move(find(std::span(&key, 1)).front());
+std::optional<Cache::Hit> Cache::find(const Digest& key, const Account& account) {
+  return std::move(find(std::span(&key, 1), account).front());
 }
 
-std::vector<std::optional<Cache::Hit>> Cache::find(std::span<const Digest> keys) {
+std::vector<std::optional<Cache::Hit>> Cache::find(std::span<const Digest> keys,
+                                                   const Account& account) {
   std::vector<std::optional<Hit>> hits;
   hits.reserve(keys.size());
-  for (const Digest& key : keys) hits.push_back(findInMemory(key));
-  for (size_t tier = 0; tier < tiers_.size(); ++tier) findIn(tier, keys, hits);
+  for (const Digest& key : keys) hits.push_back(findInMemory(key, account));
+  for (size_t tier = 0; tier < tiers_.size(); ++tier) findIn(tier, keys, hits, account);
   return hits;
 }
 
-std::optional<Cache::Hit> Cache::findNewest(const Digest& key) {
-  if (!shared_) return find(key);
+std::optional<Cache::Hit> Cache::findNewest(const Digest& key, const Account& account) {
+  if (!shared_) return find(key, account);
   std::optional<Hit> hit;
-  findIn(tiers_.size() - 1, {&key, 1}, {&hit, 1});
-  if (!hit) hit = findInMemory(key);
-  for (size_t tier = 0; tier + 1 < tiers_.size(); ++tier) findIn(tier, {&key, 1}, {&hit, 1});
+  findIn(tiers_.size() - 1, {&key, 1}, {&hit, 1}, account);
+  if (!hit) hit = findInMemory(key, account);
+  for (size_t tier = 0; tier + 1 < tiers_.size(); ++tier)
+    findIn(tier, {&key, 1}, {&hit, 1}, account);
   return hit;
 }
 
-void Cache::findIn(size_t tier, std::span<const Digest> keys, std::span<std::optional<Hit>> hits) {
+void Cache::findIn(size_t tier, std::span<const Digest> keys, std::span<std::optional<Hit>> hits,
+                   const Account& account) {
   std::vector<Digest> missing;
   for (size_t i = 0; i < keys.size(); ++i) {
     if (!hits[i]) missing.push_back(keys[i]);
@@ -77,29 +82,36 @@ void Cache::findIn(size_t tier, std::span<const Digest> keys, std::span<std::opt
   std::vector<storage::Lookup> found = tiers_[tier].store->get(missing);
   for (size_t i = 0, next = 0; i < keys.size(); ++i) {
     // Each packed entry is let go as soon as it is unpacked.
-    if (!hits[i]) hits[i] = unpack(tier, keys[i], std::exchange(found[next++], storage::Bytes()));
+    if (!hits[i])
+      hits[i] = unpack(tier, keys[i], std::exchange(found[next++], storage::Bytes()), account);
   }
 }
 
 std::optional<Cache::Hit> Cache::unpack(size_t tier, const Digest& key,
-                                        const storage::Lookup& found) {
+                                        const storage::Lookup& found, const Account& account) {
   if (found.ok() && !*found) return std::nullopt;
+  const uint64_t bytes = found.ok() ? storage::payloadSize(**found) : 0;
+  absl::StatusOr<Charge> charge = account.take(bytes, found.ok() ? bytes + (*found)->size() : 0);
+  if (!charge.ok()) return Hit{.product = charge.status(), .source = tiers_[tier].source};
   std::optional<std::string> payload =
       found.ok() ? storage::decodeEntry(key, **found) : std::nullopt;
   if (!payload) {
     tiers_[tier].on_fault(key, found.ok() ? storage::damagedEntry() : found.status());
     return std::nullopt;
   }
-  std::optional<Hit> hit = parse(*payload, tiers_[tier].source);
+  std::optional<Hit> hit = parse(*payload, tiers_[tier].source, *std::move(charge));
   if (hit) fill(tier, key, *std::move(payload), *found);
   return hit;
 }
 
-void Cache::store(const Digest& key, const cache::Entry& entry) {
-  std::string payload = entry.SerializeAsString();
+absl::Status Cache::store(const Digest& key, const Product& product, const Account& account) {
+  const absl::StatusOr<Charge> copies = account.take(0, 2 * product.output->size());
+  if (!copies.ok()) return copies.status();
+  std::string payload = product.serialized();
   const storage::Bytes packed =
       tiers_.empty() ? nullptr : storage::share(storage::encodeEntry(key, payload));
   fill(tiers_.size(), key, std::move(payload), packed);
+  return absl::OkStatus();
 }
 
 void Cache::fill(size_t tiers, const Digest& key, std::string payload,
@@ -129,7 +141,7 @@ absl::StatusOr<Cache::Evicted> Cache::evict(const Digest& key, Reach reach) {
   const std::optional<Hit> hit = find(key);
   std::vector<Digest> doomed = {key};
   if (hit) {
-    for (const std::string& source : hit->entry.sources()) {
+    for (const std::string& source : hit->product->entry.sources()) {
       source.copy(doomed.emplace_back().data(), sizeof(Digest));
     }
   }

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "cache/entry.pb.h"
+#include "server/schedule/product.h"
 #include "server/schedule/shared_cache.h"
 #include "storage/disk_store.h"
 #include "storage/memory_store.h"
@@ -16,7 +16,8 @@ namespace passmill::server {
 class Cache {
  public:
   struct Hit {
-    cache::Entry entry;
+    // The ledger's refusal, if the account has no room for it.
+    absl::StatusOr<Product> product;
     Source source;
   };
 
@@ -31,13 +32,16 @@ class Cache {
   Cache(const Settings& settings, std::unique_ptr<SharedCache> shared, Metrics& metrics);
 
   // Quick enough to try before anything else.
-  std::optional<Hit> findInMemory(const storage::Digest& key);
-  std::optional<Hit> find(const storage::Digest& key);
+  std::optional<Hit> findInMemory(const storage::Digest& key, const Account& account);
+  std::optional<Hit> find(const storage::Digest& key, const Account& account = {});
   // One answer for each key, in their order. Each tier is asked once.
-  std::vector<std::optional<Hit>> find(std::span<const storage::Digest> keys);
+  std::vector<std::optional<Hit>> find(std::span<const storage::Digest> keys,
+                                       const Account& account = {});
   // For entries that another replica may have replaced: the shared tier is asked first.
-  std::optional<Hit> findNewest(const storage::Digest& key);
-  void store(const storage::Digest& key, const cache::Entry& entry);
+  std::optional<Hit> findNewest(const storage::Digest& key, const Account& account = {});
+  // It fails only if the account has no room for the copies that storing makes.
+  absl::Status store(const storage::Digest& key, const Product& product,
+                     const Account& account = {});
   // Also removes the entry's sources, from which it would come back unchanged.
   absl::StatusOr<Evicted> evict(const storage::Digest& key, Reach reach = Reach::kAllTiers);
   absl::Status clear(Reach reach = Reach::kAllTiers);
@@ -52,8 +56,9 @@ class Cache {
 
   // Asks one tier for the keys that have no hit yet.
   void findIn(size_t tier, std::span<const storage::Digest> keys,
-              std::span<std::optional<Hit>> hits);
-  std::optional<Hit> unpack(size_t tier, const storage::Digest& key, const storage::Lookup& found);
+              std::span<std::optional<Hit>> hits, const Account& account);
+  std::optional<Hit> unpack(size_t tier, const storage::Digest& key, const storage::Lookup& found,
+                            const Account& account);
   // Stores in memory, and in the first `tiers` after it.
   void fill(size_t tiers, const storage::Digest& key, std::string payload,
             const storage::Bytes& packed);

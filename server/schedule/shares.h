@@ -13,10 +13,8 @@ class Shares {
   // One tenant may fill the limit, but cannot thereby lock another out of an equal share. With n
   // tenants the total can so reach 1 + 1/2 + ... + 1/n times the limit.
   [[nodiscard]] bool allows(const std::string& tenant, uint64_t more, uint64_t limit) const {
-    const auto found = held_.find(tenant);
-    const bool is_new = found == held_.end();
-    return total_ + more <= limit ||
-           (is_new ? 0 : found->second) + more <= limit / (held_.size() + (is_new ? 1 : 0));
+    const uint64_t own = of(tenant);
+    return total_ + more <= limit || own + more <= limit / (held_.size() + (own == 0 ? 1 : 0));
   }
 
   void take(const std::string& tenant, uint64_t amount) {
@@ -28,6 +26,11 @@ class Shares {
     held_[tenant] -= amount;
     if (held_[tenant] == 0) held_.erase(tenant);
     total_ -= amount;
+  }
+
+  [[nodiscard]] uint64_t of(const std::string& tenant) const {
+    const auto found = held_.find(tenant);
+    return found == held_.end() ? 0 : found->second;
   }
 
   [[nodiscard]] uint64_t total() const { return total_; }

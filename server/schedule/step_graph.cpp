@@ -16,6 +16,9 @@ namespace {
 // One step's input can be no larger, and many steps that need one large result must not multiply it
 // without end.
 constexpr uint64_t kMaxPassedBytes = worker::kMaxFrameBytes;
+constexpr uint64_t kTagAndLengthBytes = 6;
+// A step's node, task, flight and place in the queue.
+constexpr uint64_t kStepBytes = 2048;
 
 bool needsOnlyEarlierSteps(const worker::Continuation& continuation) {
   uint32_t index = 0;
@@ -28,12 +31,16 @@ bool needsOnlyEarlierSteps(const worker::Continuation& continuation) {
 
 }  // namespace
 
-const cache::Entry* StepGraph::Node::entry() const {
+const Product* StepGraph::Node::product() const {
   return claim.flight && claim.flight->value().ok() ? &*claim.flight->value() : nullptr;
 }
 
-StepGraph::StepGraph(const Origin& origin, worker::JobResult reply)
-    : origin_(origin), own_(std::move(*reply.mutable_result())) {
+StepGraph::StepGraph(const Origin& origin, worker::JobResult reply, Charge charge)
+    : origin_(origin), own_(std::move(*reply.mutable_result())), charge_(std::move(charge)) {
+  // Only a step makes the output.
+  own_.clear_output();
+  charge_.settle(reply.ByteSizeLong() + own_.ByteSizeLong() +
+                 (kStepBytes * reply.continuation().steps_size()));
   own_.clear_kernels();
   const auto size = static_cast<uint32_t>(reply.continuation().steps_size());
   if (size == 0 || !needsOnlyEarlierSteps(reply.continuation())) {
@@ -81,7 +88,13 @@ StepGraph::Wave StepGraph::start() {
     return std::pair(nodes_[b].step.cost(), a) < std::pair(nodes_[a].step.cost(), b);
   });
   wave.tasks.reserve(wave.steps.size());
-  for (const size_t index : wave.steps) wave.tasks.push_back(taskFor(nodes_[index].step));
+  for (const size_t index : wave.steps) {
+    const uint64_t bytes = gatheredBytes(nodes_[index].step);
+    absl::StatusOr<Charge> charge = bytes > 0 ? origin_.account.take(bytes, bytes) : Charge();
+    refusal_.Update(charge.status());
+    if (!refusal_.ok()) return {};
+    wave.tasks.push_back(taskFor(nodes_[index].step, *std::move(charge)));
+  }
   running_ += wave.steps.size();
   return wave;
 }
@@ -89,19 +102,18 @@ StepGraph::Wave StepGraph::start() {
 // It must not be too low: a message past the limit serializes to nothing, which is a valid input.
 uint64_t StepGraph::gatheredBytes(const worker::Step& step) const {
   if (step.needs().empty()) return 0;
-  constexpr uint64_t kTagAndLengthBytes = 6;
   uint64_t bytes = kTagAndLengthBytes + step.input().size();
   for (const uint32_t need : step.needs()) bytes += kTagAndLengthBytes + nodes_[need].result_bytes;
   return bytes;
 }
 
-Task StepGraph::taskFor(worker::Step& step) const {
+Task StepGraph::taskFor(worker::Step& step, Charge charge) const {
   std::string input = std::move(*step.mutable_input());
   if (!step.needs().empty()) {
     worker::StepInput gathered;
     gathered.set_input(std::move(input));
     for (const uint32_t need : step.needs()) {
-      *gathered.add_needed() = withoutProvenance(nodes_[need].entry()->result());
+      *gathered.add_needed() = withoutProvenance(nodes_[need].product()->wholeResult());
     }
     input = gathered.SerializeAsString();
   }
@@ -109,7 +121,8 @@ Task StepGraph::taskFor(worker::Step& step) const {
   task.use_cache = origin_.use_cache && !step.uncached();
   task.job = std::move(*step.mutable_job());
   if (task.use_cache) task.input_hash = storage::hashFields({input});
-  task.input = std::make_shared<const std::string>(std::move(input));
+  charge.settle(input.size());
+  task.input = std::move(charge).attachTo(std::move(input));
   task.name = step.name();
   return task;
 }
@@ -118,9 +131,10 @@ void StepGraph::finish(size_t step, Claim claim) {
   --running_;
   Node& node = nodes_[step];
   node.claim = std::move(claim);
-  const cache::Entry* entry = node.entry();
-  if (entry == nullptr || entry->result().outcome() != v1::OUTCOME_OK) return;
-  node.result_bytes = entry->result().ByteSizeLong();
+  const Product* product = node.product();
+  if (product == nullptr || product->result().outcome() != v1::OUTCOME_OK) return;
+  node.result_bytes =
+      kTagAndLengthBytes + product->output->size() + product->result().ByteSizeLong();
   for (const size_t later : node.needed_by) {
     if (--nodes_[later].unmet_needs == 0) ready_.push_back(later);
   }
@@ -129,37 +143,41 @@ void StepGraph::finish(size_t step, Claim claim) {
 std::vector<Claim> StepGraph::parts() const {
   std::vector<Claim> parts;
   for (const Node& node : nodes_) {
-    if (&node != &nodes_.back() && node.entry() != nullptr) parts.push_back(node.claim);
+    if (&node != &nodes_.back() && node.product() != nullptr) parts.push_back(node.claim);
   }
   return parts;
 }
 
 Flight::Value StepGraph::takeResult() {
+  if (!refusal_.ok()) return refusal_;
   ProvenanceSum sum(own_);
   google::protobuf::RepeatedPtrField<std::string> sources;
   for (const Node& node : nodes_) {
     if (!node.claim.flight) continue;
     const Flight::Value& value = node.claim.flight->value();
     if (!value.ok()) return value.status();
-    sum.addTimes(*value);
+    sum.addTimes(value->entry);
     if (own_.outcome() == v1::OUTCOME_OK) {
       own_.set_outcome(value->result().outcome());
       sum.addMessages(value->result());
     }
     if (!node.step.uncached()) sources.Add(std::string(storage::bytesOf(node.claim.flight->key())));
-    sources.MergeFrom(value->sources());
+    sources.MergeFrom(value->entry.sources());
   }
   // The rows are packed first, so that merging does not copy them.
-  cache::Entry entry = entryOf(std::move(own_));
-  if (const cache::Entry* last = nodes_.empty() ? nullptr : nodes_.back().entry();
-      last != nullptr && entry.result().outcome() == v1::OUTCOME_OK) {
+  Product product{.entry = entryOf(std::move(own_))};
+  if (const Product* last = nodes_.empty() ? nullptr : nodes_.back().product();
+      last != nullptr && product.result().outcome() == v1::OUTCOME_OK) {
     v1::Result whole = withoutProvenance(last->result());
-    whole.MergeFrom(entry.result());
+    whole.MergeFrom(product.result());
     markCachedKernels(whole);
-    *entry.mutable_result() = std::move(whole);
+    *product.entry.mutable_result() = std::move(whole);
+    product.output = last->output;
   }
-  *entry.mutable_sources() = std::move(sources);
-  return entry;
+  *product.entry.mutable_sources() = std::move(sources);
+  nodes_.clear();
+  charge_ = {};
+  return product;
 }
 
 // A step that lists a kernel has made it, unless it got that kernel from a step that it needs.
@@ -169,11 +187,11 @@ void StepGraph::markCachedKernels(v1::Result& whole) const {
     if (node.claim.source != Source::kCompiled) continue;
     absl::flat_hash_set<absl::string_view> received;
     for (const uint32_t need : node.step.needs()) {
-      for (const v1::Kernel& kernel : nodes_[need].entry()->result().kernels()) {
+      for (const v1::Kernel& kernel : nodes_[need].product()->result().kernels()) {
         received.insert(kernel.name());
       }
     }
-    for (const v1::Kernel& kernel : node.entry()->result().kernels()) {
+    for (const v1::Kernel& kernel : node.product()->result().kernels()) {
       if (!kernel.cached() && !received.contains(kernel.name())) compiled.insert(kernel.name());
     }
   }

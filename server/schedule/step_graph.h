@@ -26,8 +26,8 @@ class StepGraph {
     std::vector<Task> tasks;
   };
 
-  // `reply` has a continuation, and answers a job of this origin.
-  StepGraph(const Origin& origin, worker::JobResult reply);
+  // `reply` has a continuation, and answers a job of this origin. `charge` is for it.
+  StepGraph(const Origin& origin, worker::JobResult reply, Charge charge);
 
   // Starts the steps that have all that they need, the costliest first.
   Wave start();
@@ -55,19 +55,23 @@ class StepGraph {
     uint64_t result_bytes = 0;
 
     // Null unless it has finished with one.
-    [[nodiscard]] const cache::Entry* entry() const;
+    [[nodiscard]] const Product* product() const;
   };
 
   void fail(v1::Outcome outcome, std::string_view message);
   // A bound on the size of the step's StepInput, if it has one.
   [[nodiscard]] uint64_t gatheredBytes(const worker::Step& step) const;
-  Task taskFor(worker::Step& step) const;
+  // `charge` is for its StepInput.
+  Task taskFor(worker::Step& step, Charge charge) const;
   void markCachedKernels(v1::Result& whole) const;
 
   // What the steps inherit.
   Origin origin_;
   // Of the job that answered with the continuation.
   v1::Result own_;
+  Charge charge_;
+  // The ledger's, if it had no room for a step's input.
+  absl::Status refusal_;
   std::vector<Node> nodes_;
   std::vector<size_t> ready_;
   size_t running_ = 0;

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "server/access/tenant.h"
+#include "server/schedule/ledger.h"
 #include "storage/digest.h"
 #include "worker/worker.pb.h"
 
@@ -18,6 +19,8 @@ struct Origin {
   // The fingerprint of the toolchain that must run it.
   std::string toolchain;
   Tenant tenant;
+  // Pays for the job's result.
+  Account account;
   // As its request has it. A more urgent request may join it later.
   bool interactive = true;
   bool use_cache = true;
@@ -44,8 +47,12 @@ struct Task : Origin {
   worker::Job job;
   // If set, this is what runs, and `job` is empty.
   std::shared_ptr<const ToolJob> tool;
-  std::shared_ptr<const std::string> input;
-  // Only the key needs it.
+  storage::Bytes input;
+  // Null, or more of `job`, serialized: the caller's libraries, which all its targets share.
+  storage::Bytes libraries;
+  // For those, if they do not carry their own.
+  std::shared_ptr<const Charge> charge;
+  // Of the input and the libraries. Only the key needs it.
   storage::Digest input_hash{};
   // For the queue's guess at the worker's memory. This suits text.
   uint64_t memory_per_input_byte = 20;

@@ -14,15 +14,14 @@ bool Verifier::choose() const {
   return std::bernoulli_distribution(share_)(random);
 }
 
-bool Verifier::refutes(const storage::Digest& key, const v1::Result& hit,
-                       const v1::Result& recompile) {
-  if (recompile.outcome() != v1::OUTCOME_OK && recompile.outcome() != v1::OUTCOME_ERROR) {
-    return false;
-  }
+bool Verifier::refutes(const storage::Digest& key, const Product& hit, const Product& recompile) {
+  const v1::Outcome outcome = recompile.result().outcome();
+  if (outcome != v1::OUTCOME_OK && outcome != v1::OUTCOME_ERROR) return false;
   metrics_.verified_hits.Increment();
   // A host acts on the kernels' resources and on the launch plan as it does on the binary.
-  if (google::protobuf::util::MessageDifferencer::Equals(withoutProvenance(hit),
-                                                         withoutProvenance(recompile))) {
+  if (*hit.output == *recompile.output &&
+      google::protobuf::util::MessageDifferencer::Equals(withoutProvenance(hit.result()),
+                                                         withoutProvenance(recompile.result()))) {
     return false;
   }
   metrics_.verify_mismatches.Increment();

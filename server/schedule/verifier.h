@@ -15,7 +15,7 @@ class Verifier {
 
   // Whether the hit is wrong, in which case it is counted, logged and evicted. A recompile that
   // crashed or met a limit proves nothing.
-  bool refutes(const storage::Digest& key, const v1::Result& hit, const v1::Result& recompile);
+  bool refutes(const storage::Digest& key, const Product& hit, const Product& recompile);
 
  private:
   const double share_;

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "compiler/resolve/limits.h"
+#include "server/settings/memory_plan.h"
 #include "server/settings/sources.h"
-#include "support/machine_size.h"
 #include "support/places.h"
 
 namespace passmill::server {
@@ -16,7 +16,6 @@ constexpr uint64_t kMiB = uint64_t{1} << 20;
 constexpr uint64_t kGiB = uint64_t{1} << 30;
 // A module or an output must fit in a protobuf message, with room to spare.
 constexpr uint64_t kMaxMessagePayload = kGiB + (kGiB / 2);
-constexpr uint64_t kMemoryForOneWorker = 256 * kMiB;
 constexpr double kPrivateIdleSeconds = 600;
 constexpr double kYearSeconds = 365.0 * 24 * 3600;
 
@@ -72,7 +71,10 @@ std::vector<Flag> limitFlags(Settings& settings, LimitFlags& limits) {
   return {
       countFlag("workers", settings.workers, 1, 1024, "Jobs that run at once (one for each CPU)"),
       sizeFlag("memory-budget", settings.memory_budget, 0, UINT64_MAX,
-               "Memory for all running jobs (three quarters of the machine's or the cgroup's)"),
+               "Memory for all running jobs (about two thirds of the machine's or the cgroup's)"),
+      sizeFlag("request-memory", settings.request_memory, 32 * kMiB, uint64_t{1} << 50,
+               "Memory for the inputs, parts, results and unread replies of all requests (a third "
+               "of the budget)"),
       sizeFlag("max-job-memory", limits.job_memory_bytes, 0, UINT64_MAX,
                "Memory for one job (16G, or the budget)"),
       secondsFlag("max-job-seconds", limits.job_seconds, 0.001, kYearSeconds,
@@ -106,16 +108,7 @@ std::vector<Flag> flagsOf(Settings& settings, LimitFlags& limits) {
 }
 
 void fillDefaults(Settings& settings, const LimitFlags& flags) {
-  const MachineSize machine = machineSize();
-  if (settings.memory_budget == 0) {
-    const uint64_t share = machine.memory_bytes / 4 * 3;
-    settings.memory_cache_size = std::min(settings.memory_cache_size, machine.memory_bytes / 8);
-    settings.memory_budget = share;
-  }
-  if (settings.workers == 0) {
-    settings.workers = static_cast<unsigned>(
-        std::clamp<uint64_t>(settings.memory_budget / kMemoryForOneWorker, 1, machine.cpus));
-  }
+  planMemory(settings, machineSize());
   if (settings.cache_dir.empty()) settings.cache_dir = defaultCacheFolder();
   if (settings.is_private) {
     // Its user's shell may have the variables of a fleet, but only that user can reach it.
@@ -126,7 +119,8 @@ void fillDefaults(Settings& settings, const LimitFlags& flags) {
   }
 
   v1::Limits& limits = settings.limits;
-  limits.set_input_bytes(std::min(flags.input_bytes, flags.queue_bytes));
+  limits.set_input_bytes(
+      std::min({flags.input_bytes, flags.queue_bytes, settings.request_memory / 3}));
   limits.set_nesting(flags.nesting);
   limits.set_output_bytes(flags.output_bytes);
   limits.set_job_seconds(flags.job_seconds);

@@ -44,11 +44,18 @@ struct Settings {
   unsigned workers = 0;
   // For all running jobs together.
   uint64_t memory_budget = 0;
+  // The ledger's limit.
+  uint64_t request_memory = 0;
   v1::Limits limits;
 
   [[nodiscard]] bool authenticates() const { return !token_file.empty() || !tls_ca.empty(); }
   // Each holds a thread, queued or merged with another.
   [[nodiscard]] unsigned maxRequests() const { return limits.queue_length() + workers + 1024; }
+  // Requests a little over the input limit should get our own refusal, which is clearer than
+  // gRPC's.
+  [[nodiscard]] uint64_t maxMessageBytes() const {
+    return limits.input_bytes() + (uint64_t{8} << 20);
+  }
 };
 
 // Reads the command line, then PASSMILL_* variables, then the configuration file: the first to give

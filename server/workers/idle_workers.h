@@ -9,16 +9,15 @@
 
 namespace passmill::server {
 
-// Warm processes whose threads have turned to another namespace. Past its capacity, it ends the one
-// that has waited longest.
+// Warm processes whose threads have turned to another namespace.
 class IdleWorkers {
  public:
-  explicit IdleWorkers(size_t capacity) : capacity_(capacity) {}
-
   // Keeps `process`, which has served `served`. Returns one that has served `wanted`, or null.
   std::unique_ptr<WorkerProcess> exchange(const std::string& served,
                                           std::unique_ptr<WorkerProcess> process,
                                           const std::string& wanted);
+  // Ends those that have waited longest.
+  void keepAtMost(size_t count);
 
  private:
   struct Idle {
@@ -26,7 +25,6 @@ class IdleWorkers {
     std::unique_ptr<WorkerProcess> process;
   };
 
-  const size_t capacity_;
   std::mutex mutex_;
   // Most recent first.
   std::list<Idle> idle_;

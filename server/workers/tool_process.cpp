@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <atomic>
@@ -78,6 +79,19 @@ class Run {
       if (!keep_running(residentBytesOf(process.id()))) return absl::CancelledError("stopped");
     }
     return *status;
+  }
+
+  // Reading stops after the file that passes the limit.
+  [[nodiscard]] uint64_t writtenBytes() const {
+    struct stat file{};
+    uint64_t bytes = 0;
+    for (const UniqueFd* messages : {&standard_output_, &standard_error_}) {
+      if (fstat(messages->get(), &file) == 0) bytes += file.st_size;
+    }
+    for (const std::string& name : call_.outputs) {
+      if (stat((folder_.path() / name).c_str(), &file) == 0) bytes += file.st_size;
+    }
+    return std::min(bytes, 2 * limit());
   }
 
   absl::StatusOr<v1::Result> collect(const ProcessStatus& status, double seconds) const {
@@ -195,7 +209,8 @@ class Run {
 }  // namespace
 
 absl::StatusOr<v1::Result> runTool(const ToolJob& job, const Settings& settings,
-                                   const KeepRunning& keep_running) {
+                                   const KeepRunning& keep_running,
+                                   const worker::MakeRoom& make_room) {
   const Clock::time_point start = Clock::now();
   const Run run(job, settings);
   if (absl::Status written = run.writeInputs(); !written.ok()) return written;
@@ -205,6 +220,7 @@ absl::StatusOr<v1::Result> runTool(const ToolJob& job, const Settings& settings,
                                                       " was replaced while the job was under way"));
   }
   if (!status.ok()) return status.status();
+  if (!make_room(run.writtenBytes())) return absl::CancelledError("no room");
   return run.collect(*status, std::chrono::duration<double>(Clock::now() - start).count());
 }
 

@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 
+#include "compiler/worker/frame.h"
 #include "server/settings/settings.h"
 #include "toolchain/tool.h"
 
@@ -21,8 +22,10 @@ struct ToolJob {
 using KeepRunning = std::function<bool(uint64_t resident_bytes)>;
 
 // If the tool exits, the result's output is a serialized v1::ToolOutput. FAILED_PRECONDITION if the
-// tool's files have changed, and CANCELLED if `keep_running` said so.
+// tool's files have changed, and CANCELLED if `keep_running` or `make_room` said so. That is asked
+// with the size of what the tool wrote, before it is read.
 absl::StatusOr<v1::Result> runTool(const ToolJob& job, const Settings& settings,
-                                   const KeepRunning& keep_running);
+                                   const KeepRunning& keep_running,
+                                   const worker::MakeRoom& make_room);
 
 }  // namespace passmill::server

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "server/observe/log.h"
+#include "server/settings/memory_plan.h"
 #include "server/workers/courier.h"
 #include "server/workers/tool_process.h"
 #include "support/formatting.h"
@@ -34,12 +35,6 @@ worker::JobResult failure(v1::Outcome outcome, std::string_view message) {
   return reply;
 }
 
-// They must fit in a third of the budget, which is the memory that the budget leaves.
-size_t maxIdleWorkers(const Settings& settings) {
-  constexpr uint64_t kEnough = 32;
-  return std::min<uint64_t>(settings.memory_budget / 3 / kMaxIdleBytes, kEnough + settings.workers);
-}
-
 class Worker {
  public:
   Worker(unsigned index, const Settings& settings, JobQueue& queue, Nursery& nursery,
@@ -58,7 +53,8 @@ class Worker {
       std::optional<absl::StatusOr<worker::JobResult>> reply =
           entry->task.tool ? executeTool(*entry, stop) : execute(*entry, stop);
       queue_.release(entry, /*requeue=*/!reply);
-      if (reply) deliver(entry, *std::move(reply));
+      if (reply) deliver(entry, *std::move(reply), std::move(room_).value_or(Charge()));
+      room_ = Charge();
       if (stop.stop_requested()) return;
       if (entry->task.tool) continue;
       if (process_ && process_->residentBytes() > kMaxIdleBytes) discard(Restart::kMemory);
@@ -69,12 +65,22 @@ class Worker {
  private:
   // Storing a result takes milliseconds, in which the process could be on its next job.
   void deliver(const std::shared_ptr<JobQueue::Entry>& entry,
-               absl::StatusOr<worker::JobResult> reply) {
+               absl::StatusOr<worker::JobResult> reply, Charge charge) {
     if (metrics_.queue_depth.Value() == 0) {
-      entry->done(std::move(reply));
+      entry->done(std::move(reply), std::move(charge));
       return;
     }
-    courier_.send([entry, reply = std::move(reply)]() mutable { entry->done(std::move(reply)); });
+    courier_.send([entry, reply = std::move(reply),
+                   charge = std::make_shared<Charge>(std::move(charge))]() mutable {
+      entry->done(std::move(reply), std::move(*charge));
+    });
+  }
+
+  // For a reply, and for the copy that it is read into first.
+  bool makeRoom(const Task& task, uint64_t bytes) {
+    room_ = Charge();
+    room_ = task.account.take(bytes, bytes);
+    return room_.ok();
   }
 
   void discard(Restart reason) {
@@ -105,6 +111,7 @@ class Worker {
   absl::Status prepareFor(const std::string& space) {
     if (process_ && space_ && space_ != space) {
       process_ = idle_.exchange(*space_, std::move(process_), space);
+      trimIdleWorkers();
     }
     absl::Status status = prepare();
     space_ = space;
@@ -132,6 +139,10 @@ class Worker {
         if (reply->retire()) discard(Restart::kBackendError);
         return *std::move(reply);
       }
+      if (!room_.ok()) {
+        discard(Restart::kMemory);
+        return room_.status();
+      }
       if (stopped != Stop::kNone) {
         const std::string place = process_->breadcrumb()->describe();
         discard(restartAfter(stopped));
@@ -157,10 +168,13 @@ class Worker {
     queue_.attach(entry, process_->breadcrumb());
     const auto wall_start = std::chrono::system_clock::now();
     const Clock::time_point start = Clock::now();
-    auto reply = process_->run(entry.task.job, *entry.task.input, [&] {
-      stopped = reasonToStop(entry, stop, start, process_->residentBytes());
-      return stopped == Stop::kNone;
-    });
+    auto reply = process_->run(
+        entry.task,
+        [&] {
+          stopped = reasonToStop(entry, stop, start, process_->residentBytes());
+          return stopped == Stop::kNone;
+        },
+        [&](size_t bytes) { return makeRoom(entry.task, bytes); });
     if (reply && entry.task.trace) {
       v1::JobTrace& trace = *reply->mutable_result()->add_jobs();
       trace.set_name(reply->has_continuation() ? reply->continuation().name() : entry.task.name);
@@ -179,11 +193,14 @@ class Worker {
                                                                const std::stop_token& stop) {
     const Clock::time_point start = Clock::now();
     Stop stopped = Stop::kNone;
-    absl::StatusOr<v1::Result> result =
-        runTool(*entry.task.tool, settings_, [&](uint64_t resident) {
+    absl::StatusOr<v1::Result> result = runTool(
+        *entry.task.tool, settings_,
+        [&](uint64_t resident) {
           stopped = reasonToStop(entry, stop, start, resident);
           return stopped == Stop::kNone;
-        });
+        },
+        [&](size_t bytes) { return makeRoom(entry.task, bytes); });
+    if (!room_.ok()) return room_.status();
     if (stopped != Stop::kNone) return afterStop(stopped, "in " + entry.task.name);
     if (!result.ok()) return result.status();
     metrics_.countJob(entry.task.tenant.space, *result);
@@ -198,7 +215,16 @@ class Worker {
     const std::chrono::duration<double> elapsed = Clock::now() - start;
     if (elapsed.count() > settings_.limits.job_seconds()) return Stop::kTime;
     if (resident > settings_.limits.job_memory_bytes()) return Stop::kMemory;
-    return queue_.admitMemory(entry, resident) ? Stop::kNone : Stop::kPressure;
+    if (!queue_.admitMemory(entry, resident)) return Stop::kPressure;
+    trimIdleWorkers();
+    return Stop::kNone;
+  }
+
+  // They have what the running jobs leave of the budget.
+  void trimIdleWorkers() {
+    constexpr uint64_t kEnough = 32;
+    idle_.keepAtMost(
+        std::min(queue_.freeMemory() / kRestingWorkerBytes, kEnough + settings_.workers));
   }
 
   std::optional<absl::StatusOr<worker::JobResult>> afterStop(Stop stopped,
@@ -224,14 +250,15 @@ class Worker {
   std::unique_ptr<WorkerProcess> process_;
   // Whom it has served, if anyone.
   std::optional<std::string> space_;
+  // For the running job's reply.
+  absl::StatusOr<Charge> room_ = Charge();
   Courier courier_;
 };
 
 }  // namespace
 
 WorkerPool::WorkerPool(const Settings& settings, JobQueue& queue, Nursery& nursery,
-                       Metrics& metrics)
-    : idle_(maxIdleWorkers(settings)) {
+                       Metrics& metrics) {
   metrics.workers.Set(settings.workers);
   for (unsigned index = 0; index < settings.workers; ++index) {
     threads_.emplace_back([&, index](const std::stop_token& stop) {

@@ -121,13 +121,16 @@ absl::Status WorkerProcess::greet() {
   return absl::OkStatus();
 }
 
-std::optional<worker::JobResult> WorkerProcess::run(const worker::Job& job, std::string_view input,
-                                                    const worker::KeepWaiting& keep_waiting) {
-  if (!worker::writeFrame(socket_.get(), job.SerializeAsString(), keep_waiting) ||
-      !worker::writeFrame(socket_.get(), input, keep_waiting)) {
+std::optional<worker::JobResult> WorkerProcess::run(const Task& task,
+                                                    const worker::KeepWaiting& keep_waiting,
+                                                    const worker::MakeRoom& make_room) {
+  if (!worker::writeFrame(socket_.get(), task.job.SerializeAsString(),
+                          task.libraries ? std::string_view(*task.libraries) : "", keep_waiting) ||
+      !worker::writeFrame(socket_.get(), *task.input, keep_waiting)) {
     return std::nullopt;
   }
-  const std::optional<std::string> frame = worker::readFrame(socket_.get(), keep_waiting);
+  const std::optional<std::string> frame =
+      worker::readFrame(socket_.get(), keep_waiting, make_room);
   worker::JobResult result;
   if (!frame || !result.ParseFromString(*frame)) return std::nullopt;
   return result;

@@ -10,6 +10,7 @@
 
 #include "compiler/driver/context/breadcrumb.h"
 #include "compiler/worker/frame.h"
+#include "server/schedule/task.h"
 #include "server/workers/toolchain_files.h"
 #include "support/process.h"
 #include "support/temporary_folder.h"
@@ -49,8 +50,8 @@ class WorkerProcess {
   [[nodiscard]] const ToolchainFiles& files() const { return files_; }
 
   // Asks `keep_waiting` at each watchInterval. After a failure the process is of no more use.
-  std::optional<worker::JobResult> run(const worker::Job& job, std::string_view input,
-                                       const worker::KeepWaiting& keep_waiting);
+  std::optional<worker::JobResult> run(const Task& task, const worker::KeepWaiting& keep_waiting,
+                                       const worker::MakeRoom& make_room);
 
   // Whether an idle process is still there, and its folder.
   [[nodiscard]] bool alive() const;

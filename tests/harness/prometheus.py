@@ -21,6 +21,14 @@ def fetch(port, path):
         return refusal.code, refusal.read().decode()
 
 
+def metric(daemon, name, **labels):
+    """The sum of the daemon's series passmill_NAME that have these labels."""
+    page = fetch(daemon.started["metrics_port"], "/metrics")[1]
+    series = re.findall(rf"^passmill_{name}(\{{.*\}})? (\S+)$", page, re.MULTILINE)
+    wanted = [f'{label}="{value}"' for label, value in labels.items()]
+    return sum(float(value) for own, value in series if all(label in own for label in wanted))
+
+
 class Prometheus:
     def __init__(self, folder, *metrics_ports):
         targets = [f"127.0.0.1:{port}" for port in metrics_ports]

@@ -77,8 +77,8 @@ v1::Result resultOf(const Claim& claim) {
     ADD_FAILURE() << "it has no result";
     return {};
   }
-  v1::Result result = claim.flight->value()->result();
-  result.MergeFromString(claim.flight->value()->passes());
+  v1::Result result = claim.flight->value()->wholeResult();
+  result.MergeFromString(claim.flight->value()->entry.passes());
   return result;
 }
 
@@ -131,7 +131,7 @@ class DispatcherTest : public testing::Test {
 
   void complete(const std::shared_ptr<JobQueue::Entry>& job) {
     queue.release(job, /*requeue=*/false);
-    job->done(replyTo(job->task));
+    job->done(replyTo(job->task), {});
   }
 
   // The jobs that ran, in order.
@@ -685,7 +685,7 @@ TEST_F(DispatcherWithRedis, ChainsOfHitsTakeARoundTripForEachLinkAndNotForEachCh
     size_t jobs = 0;
     for (; const auto job = takeFrom(queue); ++jobs) {
       queue.release(job, /*requeue=*/false);
-      job->done(job->task.isStep() ? answer("") : continueWith(steps));
+      job->done(job->task.isStep() ? answer("") : continueWith(steps), {});
     }
     return jobs;
   };

@@ -60,10 +60,10 @@ TEST_F(FlightTest, HearsOfAStepThatFinishesBeforeOrAfterItDependsOnIt) {
   const Claim late = join("late", 1);
   std::vector<std::shared_ptr<Flight>> heard;
   const auto hear = [&](Flight&, const Claim& step) { heard.push_back(step.flight); };
-  early.flight->finish(cache::Entry());
+  early.flight->finish(Product());
   module.flight->dependOn(late, hear);
   module.flight->dependOn(early, hear);
-  late.flight->finish(cache::Entry());
+  late.flight->finish(Product());
   EXPECT_EQ(heard, (std::vector{early.flight, late.flight}));
 }
 
@@ -73,7 +73,7 @@ TEST_F(FlightTest, IsNotKeptAliveByAStepThatOthersWant) {
   module.flight->dependOn(step, [](Flight&, const Claim&) { ADD_FAILURE(); });
   const std::weak_ptr<Flight> watched = std::exchange(module.flight, nullptr);
   EXPECT_TRUE(watched.expired());
-  step.flight->finish(cache::Entry());
+  step.flight->finish(Product());
 }
 
 TEST(Mailbox, GivesEveryItemToOneReaderAtATime) {

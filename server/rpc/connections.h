@@ -1,0 +1,71 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <sys/types.h>
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace passmill::server {
+
+// A connection to the gRPC port. gRPC owns its descriptor, and does not say when it closes that, so
+// the connection is also known by its inode. Any thread may call it.
+class Connection {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  explicit Connection(int fd);
+
+  // As in Connections::find.
+  [[nodiscard]] const std::string& name() const { return name_; }
+  // Its client's address without the port. Empty on a Unix socket.
+  [[nodiscard]] const std::string& host() const { return host_; }
+  // Nothing until a call has passed the gate. Until then it is a stranger's.
+  [[nodiscard]] std::optional<std::string> tenant() const;
+  // When it was accepted, or last had a tenant's call or message.
+  [[nodiscard]] Clock::time_point lastUsed() const { return last_used_; }
+  // About how much it has sent that is not yet a whole message. 0 on a Unix socket.
+  [[nodiscard]] uint64_t pendingBytes() const;
+  [[nodiscard]] bool isOpen() const;
+  [[nodiscard]] bool wasEnded() const { return ended_; }
+
+  void noteCall(const std::string& tenant);
+  void noteMessage(uint64_t bytes);
+  // gRPC then sees the end of the stream, fails the calls, and closes it.
+  void end();
+
+ private:
+  [[nodiscard]] bool isAt(int fd) const;
+
+  const int fd_;
+  ino_t inode_ = 0;
+  std::string host_;
+  std::string name_;
+  mutable std::mutex mutex_;
+  std::optional<std::string> tenant_;
+  std::atomic<Clock::time_point> last_used_ = Clock::now();
+  std::atomic<uint64_t> delivered_bytes_ = 0;
+  std::atomic<bool> ended_ = false;
+};
+
+class Connections {
+ public:
+  void add(int fd);
+  // By what gRPC calls a call's peer. Null if it is unknown.
+  std::shared_ptr<Connection> find(const std::string& peer);
+  // Some of these may have been closed.
+  size_t count();
+  // Forgets the closed ones, which takes a system call for each.
+  std::vector<std::shared_ptr<Connection>> open();
+
+ private:
+  std::mutex mutex_;
+  absl::flat_hash_map<std::string, std::shared_ptr<Connection>> by_name_;
+};
+
+}  // namespace passmill::server

@@ -1,0 +1,247 @@
+#include "server/rpc/watchdog.h"
+
+#include <malloc.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "server/observe/log.h"
+#include "server/settings/memory_plan.h"
+#include "server/workers/worker_process.h"
+#include "support/repeating.h"
+
+namespace passmill::server {
+namespace {
+
+using namespace std::chrono_literals;
+
+// By Shortage.
+constexpr std::array kShortages = {"connections", "threads", "requests", "memory"};
+constexpr auto kLook = 25ms;
+// For a stranger to shake hands and make a call.
+constexpr auto kTimeToCall = 250ms;
+constexpr auto kMaxLateness = 5s;
+// Less than this on a connection may be pings and headers.
+constexpr uint64_t kSomeBytes = uint64_t{64} << 10;
+
+size_t maxConnections(const Settings& settings) {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  // For the workers, the metrics port and the caches.
+  const uint64_t reserved = 384 + (12 * uint64_t{settings.workers});
+  const uint64_t descriptors =
+      std::max(files.rlim_cur - std::min(files.rlim_cur, reserved), files.rlim_cur / 4);
+  return std::min(descriptors, std::max<uint64_t>(transportMemory(settings) / kSomeBytes,
+                                                  settings.maxRequests() + 1024));
+}
+
+// Things that could be ended, by whose they are.
+template <class Item>
+class Candidates {
+ public:
+  void add(const std::string& owner, Call::Clock::time_point since, Item* item) {
+    by_owner_[owner].emplace_back(since, item);
+    ++size_;
+  }
+  [[nodiscard]] size_t size() const { return size_; }
+
+  // So many, each the oldest of the owner that has the most left.
+  std::vector<Item*> choose(size_t count) {
+    std::vector<std::pair<size_t, Item*>> ranked;
+    for (auto& [owner, own] : by_owner_) {
+      std::ranges::sort(own);
+      for (size_t i = 0; i < own.size(); ++i) ranked.emplace_back(own.size() - i, own[i].second);
+    }
+    std::ranges::sort(ranked, std::greater());
+    std::vector<Item*> chosen(std::min(count, ranked.size()));
+    for (size_t i = 0; i < chosen.size(); ++i) chosen[i] = ranked[i].second;
+    return chosen;
+  }
+
+ private:
+  absl::flat_hash_map<std::string, std::vector<std::pair<Call::Clock::time_point, Item*>>>
+      by_owner_;
+  size_t size_ = 0;
+};
+
+}  // namespace
+
+Watchdog::Watchdog(const Settings& settings, Connections& connections, Calls& calls, Ledger& ledger,
+                   Metrics& metrics)
+    : connections_(connections),
+      calls_(calls),
+      ledger_(ledger),
+      max_connections_(maxConnections(settings)),
+      max_resident_bytes_(residentBytesOf(getpid()) + settings.request_memory +
+                          transportMemory(settings)),
+      cached_bytes_(metrics.memory_cache_bytes),
+      held_bytes_(metrics.request_memory),
+      open_connections_(metrics.connections) {
+  metrics.request_memory_limit.Set(static_cast<double>(settings.request_memory));
+  for (size_t i = 0; i < ended_.size(); ++i)
+    ended_.at(i) = &metrics.clients_cut_off.Add({{"shortage", kShortages.at(i)}});
+  thread_ = repeatEvery(kLook, [this] { look(); });
+}
+
+bool Watchdog::makeRoomForConnection() {
+  if (connections_.count() < max_connections_) return true;
+  const std::vector<std::shared_ptr<Connection>> open = connections_.open();
+  absl::flat_hash_set<const Connection*> at_work;
+  const Clock::time_point now = Clock::now();
+  calls_.inspect([&](const AllCalls& calls) {
+    for (const Call* call : calls) {
+      if (!call->idleSince()) at_work.insert(call->connection());
+    }
+  });
+  Candidates<Connection> strangers;
+  Candidates<Connection> idle;
+  size_t staying = 0;
+  size_t all_strangers = 0;
+  for (const std::shared_ptr<Connection>& each : open) {
+    if (each->wasEnded()) continue;
+    ++staying;
+    const Clock::time_point used = each->lastUsed();
+    if (const std::optional<std::string> tenant = each->tenant()) {
+      if (now - used > 1s && !at_work.contains(each.get())) idle.add(*tenant, used, each.get());
+    } else {
+      ++all_strangers;
+      if (now - used > kTimeToCall) strangers.add(each->host(), used, each.get());
+    }
+  }
+  // Many at once, since looking at them all takes a while.
+  const size_t wanted = staying - std::min(staying, max_connections_ - (max_connections_ / 16) - 1);
+  const bool from_strangers = all_strangers >= max_connections_ / 4 || idle.size() == 0;
+  const std::vector<Connection*> chosen = (from_strangers ? strangers : idle).choose(wanted);
+  for (Connection* each : chosen) each->end();
+  count(Shortage::kConnections, chosen.size());
+  return open.size() < max_connections_;
+}
+
+void Watchdog::look() {
+  const Clock::time_point now = Clock::now();
+  held_bytes_.Set(static_cast<double>(ledger_.held()));
+  if (now > next_count_) {
+    open_connections_.Set(static_cast<double>(connections_.open().size()));
+    next_count_ = now + 1s;
+  }
+  const bool is_short = ledger_.isShort();
+  calls_.inspect([&](const AllCalls& calls) {
+    if (calls.size() > kMaxIdleCalls) endIdleCalls(calls);
+    if (is_short) endLateCalls(calls);
+    // gRPC does not let go of a call while it is writing to a socket that is full.
+    for (const Call* call : calls) {
+      if (call->connection() != nullptr && call->idleSince() &&
+          now - call->cutAt().value_or(now) > 2s) {
+        call->connection()->end();
+      }
+    }
+  });
+  constexpr unsigned kRounds = 12;
+  if (now < next_memory_check_ || connections_.count() == 0) return;
+  for (unsigned round = 0; isOverItsMemory(); ++round) {
+    malloc_trim(0);
+    if (!isOverItsMemory()) break;
+    if (round == kRounds) {
+      // So it is not the clients' doing.
+      next_memory_check_ = Clock::now() + 1s;
+      break;
+    }
+    freeMemory(round);
+    std::this_thread::sleep_for(5ms);
+  }
+}
+
+void Watchdog::endIdleCalls(const AllCalls& calls) {
+  const Clock::time_point now = Clock::now();
+  Candidates<Call> idle;
+  for (Call* call : calls) {
+    const std::optional<Clock::time_point> since = call->idleSince();
+    if (since && !call->cutAt()) idle.add(call->group(), *since, call);
+  }
+  if (idle.size() <= kMaxIdleCalls) return;
+  size_t ended = 0;
+  for (Call* call : idle.choose(idle.size() - kMaxIdleCalls)) {
+    if (idle.size() - ended <= 2 * kMaxIdleCalls && now - call->idleSince().value_or(now) < 1s)
+      continue;
+    call->cut(absl::UnavailableError(
+        "the daemon ended this call, since over 1,024 were waiting for their clients"));
+    ++ended;
+  }
+  count(Shortage::kThreads, ended);
+}
+
+void Watchdog::endLateCalls(const AllCalls& calls) {
+  const Clock::time_point now = Clock::now();
+  for (Call* call : calls) {
+    if (call->cutAt() || call->lateness(now) < kMaxLateness) continue;
+    call->cut(absl::UnavailableError(
+        "the daemon ended this call, since it is overloaded and the client does not keep up with "
+        "sending or reading"));
+    count(Shortage::kRequests, 1);
+  }
+}
+
+bool Watchdog::isOverItsMemory() const {
+  return residentBytesOf(getpid()) >
+         max_resident_bytes_ + static_cast<uint64_t>(cached_bytes_.Value());
+}
+
+void Watchdog::freeMemory(unsigned round) {
+  // More than a stream can send without being read.
+  constexpr uint64_t kManyBytes = uint64_t{16} << 20;
+  const Clock::time_point now = Clock::now();
+  const std::vector<std::shared_ptr<Connection>> open = connections_.open();
+  absl::flat_hash_map<const Connection*, uint64_t> pending;
+  size_t ended = 0;
+  for (const std::shared_ptr<Connection>& each : open) {
+    if (each->wasEnded()) continue;
+    const uint64_t bytes = pending[each.get()] = each->pendingBytes();
+    if (each->tenant() || (bytes < kSomeBytes && now - each->lastUsed() < kTimeToCall)) continue;
+    each->end();
+    ++ended;
+  }
+  if (round == 0 && ended > 0) return count(Shortage::kMemory, ended);
+
+  calls_.inspect([&](const AllCalls& calls) {
+    // The most pending first, and then the newest, so that the oldest upload can finish.
+    std::vector<std::tuple<uint64_t, Clock::time_point, Call*>> reading;
+    absl::flat_hash_set<const Connection*> explained;
+    for (Call* call : calls) {
+      const std::optional<Clock::time_point> since = call->readingSince();
+      if (since || call->cutAt()) explained.insert(call->connection());
+      if (!since || call->cutAt() || now - *since < kLook) continue;
+      const uint64_t bytes = pending[call->connection()];
+      // A stream with work in progress is always being read.
+      if (call->idleSince() || bytes > kManyBytes) reading.emplace_back(bytes, *since, call);
+    }
+    std::ranges::sort(reading, std::greater());
+    reading.resize(std::min(reading.size(), size_t{1} << round));
+    for (const auto& [bytes, since, call] : reading) {
+      call->cut(absl::ResourceExhaustedError(
+          "the daemon is overloaded: it has no memory for the messages that are arriving "
+          "(--request-memory)"));
+    }
+    ended += reading.size();
+    // What is left can only have been sent to gRPC's own services.
+    for (const std::shared_ptr<Connection>& each : open) {
+      if (!reading.empty() || pending[each.get()] < kManyBytes || explained.contains(each.get()))
+        continue;
+      each->end();
+      ++ended;
+    }
+  });
+  count(Shortage::kMemory, ended);
+}
+
+void Watchdog::count(Shortage shortage, size_t ended) {
+  if (ended == 0) return;
+  const auto index = static_cast<size_t>(shortage);
+  ended_.at(index)->Increment(static_cast<double>(ended));
+  const Clock::time_point now = Clock::now();
+  if (now < next_warning_.at(index).load()) return;
+  next_warning_.at(index) = now + 1min;
+  logWarning("clients cut off", {{"shortage", kShortages.at(index)}});
+}
+
+}  // namespace passmill::server

@@ -1,0 +1,29 @@
+// How a machine's memory is divided. In a pod of 8 GiB with 4 CPUs:
+//
+//   5,195 MiB  running jobs, and in what they leave, other namespaces' workers   --memory-budget
+//   1,731 MiB  the ledger, a third as much                                       --request-memory
+//     432 MiB  connections, threads and messages that are arriving, a quarter of that
+//     512 MiB  workers without a job
+//     256 MiB  the memory cache --memory-cache-size
+//      64 MiB  the daemon at rest
+#pragma once
+
+#include "server/settings/settings.h"
+#include "support/machine_size.h"
+
+namespace passmill::server {
+
+// Beside its code, which all workers share.
+inline constexpr uint64_t kRestingWorkerBytes = uint64_t{128} << 20;
+
+// Chooses those of the workers, the budget and the ledger's limit that are 0, so that everything
+// fits in the machine's memory.
+void planMemory(Settings& settings, const MachineSize& machine);
+
+// What the daemon may hold beside the ledger, the memory cache and what it started with.
+uint64_t transportMemory(const Settings& settings);
+
+// The sum of all the rows above.
+uint64_t worstCaseMemory(const Settings& settings);
+
+}  // namespace passmill::server

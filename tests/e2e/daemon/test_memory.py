@@ -1,0 +1,167 @@
+"""What the daemon holds for requests stays within --request-memory."""
+
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import pytest
+
+from harness.api import Api, pb
+from harness.callers import Caller
+from harness.crowds import (
+    COMPILE,
+    HEALTH,
+    BareClient,
+    large_output,
+    stalled_upload,
+)
+from harness.daemon import status_bytes, wait_for
+from harness.fleet import write_tokens
+from harness.modules import AMD_SAXPY
+from harness.places import BUILD, PROGRAMS
+from harness.prometheus import metric
+
+pytestmark = pytest.mark.daemon
+
+MIB = 1 << 20
+SANITIZED = PROGRAMS != BUILD / "bin"
+by_size = pytest.mark.skipif(SANITIZED, reason="a sanitizer's memory would count")
+SMALL = ("--request-memory", "64M", "--memory-cache-size", "1M", "--metrics-listen", "127.0.0.1:0")
+CHIPS = ["gfx900", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100"]
+SAXPY = pb.CompileRequest(module=AMD_SAXPY.read_bytes(), targets=["gfx942"])
+
+
+@contextlib.contextmanager
+def bounded(daemon, mebibytes):
+    """The daemon grows by no more than that, and holds nothing afterwards."""
+    before = status_bytes(daemon.process.pid)
+    yield
+    assert SANITIZED or status_bytes(daemon.process.pid, "VmHWM") - before < mebibytes * MIB
+    wait_for(lambda: metric(daemon, "request_memory_bytes") == 0)
+
+
+def code_of(call, *arguments, **options):
+    try:
+        call(*arguments, **options)
+    except grpc.RpcError as error:
+        return error.code()
+    return grpc.StatusCode.OK
+
+
+@pytest.mark.parametrize("cached", [False, True])
+def test_many_large_outputs_of_one_request_meet_a_limit(start, cached):
+    compiler, module = start(*SMALL), large_output(12)
+    api = compiler.api()
+    for chip in CHIPS * cached:
+        [alone] = api.compile(pb.CompileRequest(module=module, targets=[chip])).results
+        assert len(alone.output) > 12e6
+    with bounded(compiler.daemon, 80):
+        results = api.compile(pb.CompileRequest(module=module, targets=CHIPS)).results
+    assert [result.target for result in results] == CHIPS
+    assert len(results[0].output) > 12e6 and results[0].cached == cached
+    assert results[-1].outcome == pb.OUTCOME_LIMIT
+    assert "--request-memory" in results[-1].diagnostics[0].message
+
+
+def test_merged_requests_share_one_output(start):
+    compiler = start(*SMALL)
+    api, request = compiler.api(), pb.CompileRequest(module=large_output(12), targets=["gfx942"])
+    compiler.pause_workers()
+    with bounded(compiler.daemon, 80):
+        calls = [api.compile.future(request) for _ in range(20)]
+        wait_for(lambda: metric(compiler.daemon, "request_memory_bytes") >= 20 * 16384)
+        compiler.resume_workers()
+        outputs = {call.result().results[0].output for call in calls}
+    assert [len(output) > 12e6 for output in outputs] == [True]
+
+
+def test_the_targets_share_one_copy_of_a_library(start):
+    compiler = start(*SMALL)
+    request = pb.CompileRequest(module=SAXPY.module, targets=CHIPS)
+    request.options.libraries.append(b";" * (12 * MIB))
+    with bounded(compiler.daemon, 64):
+        results = compiler.api().compile(request).results
+    assert {result.outcome for result in results} == {pb.OUTCOME_OK}
+    # It is still part of the key.
+    request.options.libraries[0] = b"no module"
+    assert compiler.api().compile(request).results[0].outcome == pb.OUTCOME_ERROR
+
+
+def test_replies_that_nobody_reads_make_way(start, folder):
+    compiler, module = start(*SMALL), large_output(12)
+    request = pb.CompileRequest(module=module, targets=["gfx942"])
+    compiler.api().compile(request)
+    with bounded(compiler.daemon, 96):
+        frozen = BareClient(compiler.daemon.address)
+        for _ in range(30):
+            frozen.send(frozen.open(COMPILE), request, last=True)
+        wait_for(lambda: metric(compiler.daemon, "requests_total", outcome="overloaded"))
+        assert len(compiler(module.decode(), "gfx942").bytes) > 12e6
+    assert metric(compiler.daemon, "clients_cut_off_total", shortage="requests") > 0
+
+
+def test_a_stalled_upload_keeps_its_place_until_that_is_needed(start, folder):
+    daemon = start(*SMALL, "--token-file", write_tokens(folder / "tokens", "a", "b")).daemon
+    large = folder / "large.ll"
+    large.write_bytes(SAXPY.module + b";" * (20 * MIB))
+    with stalled_upload(Api(daemon.address).channel, 20 * MIB, "a") as stalled:
+        assert Caller(folder, daemon.address, "b").compile().status == 0
+        assert stalled.is_active()
+        assert Caller(folder, daemon.address, "b").compile(module=large).status == 0
+        assert stalled.code() == grpc.StatusCode.UNAVAILABLE
+        assert "does not keep up" in stalled.details()
+
+
+@by_size
+@pytest.mark.parametrize("listen", [[], ["--listen", "127.0.0.1:0"]])
+def test_many_large_messages_at_once_are_refused_or_served(start, listen):
+    daemon = start(*SMALL, *listen).daemon
+    request = pb.CompileRequest(module=b";" * (20 * MIB), targets=["no-such-chip"])
+    message = request.SerializeToString()
+
+    def send(_):
+        return code_of(Api(daemon.address).channel.unary_unary(COMPILE), message)
+
+    with bounded(daemon, 256), ThreadPoolExecutor(40) as pool:
+        codes = set(pool.map(send, range(40)))
+    assert codes - {grpc.StatusCode.UNAVAILABLE} <= {
+        grpc.StatusCode.INVALID_ARGUMENT,
+        grpc.StatusCode.RESOURCE_EXHAUSTED,
+    }
+    assert send(0) == grpc.StatusCode.INVALID_ARGUMENT
+
+
+@by_size
+@pytest.mark.parametrize("listen", [[], ["--listen", "127.0.0.1:0"]])
+@pytest.mark.parametrize("method", [COMPILE, HEALTH])
+def test_a_message_far_over_the_limit_is_not_gathered(start, listen, method):
+    compiler = start(*SMALL, *listen)
+    bystander = compiler.api()
+    bystander.describe(pb.DescribeRequest())
+    compiler.pause_workers()
+    waiting = bystander.compile.future(SAXPY)
+    with bounded(compiler.daemon, 300):
+        call = compiler.api().channel.unary_unary(method)
+        assert code_of(call, bytes(600 * MIB)) != grpc.StatusCode.OK
+        compiler.resume_workers()
+        assert waiting.result().results[0].outcome == pb.OUTCOME_OK
+
+
+@pytest.mark.parametrize("compression", [grpc.Compression.Gzip, grpc.Compression.Deflate])
+def test_a_compressed_message_is_inflated_only_up_to_the_limit(start, compression):
+    compiler = start(*SMALL)
+    api = compiler.api()
+    padded = pb.CompileRequest(module=SAXPY.module + b";" * (3 * MIB), targets=["gfx942"])
+    with bounded(compiler.daemon, 48):
+        plain = api.compile(padded).results[0]
+        assert api.compile(padded, compression=compression).results[0].key == plain.key
+        too_large = pb.CompileRequest(module=bytes(100 * MIB))
+        refusal = api.compile.future(too_large, compression=compression)
+        assert refusal.code() == grpc.StatusCode.OUT_OF_RANGE
+        assert "--max-input-size" in refusal.details()
+
+
+def test_limits_beyond_the_machine_are_logged(start):
+    warning = "the limits allow more memory than there is"
+    assert not start().daemon.events(warning)
+    assert start("--memory-budget", "1000T", name="greedy").daemon.events(warning)
