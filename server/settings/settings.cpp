@@ -89,6 +89,21 @@ std::vector<Flag> limitFlags(Settings& settings, LimitFlags& limits) {
   };
 }
 
+Flag sandboxFlag(worker::SandboxKind& value) {
+  return {"sandbox", "KIND",
+          "What confines the jobs: landlock, namespaces for a host without Landlock, or container "
+          "where that is a sandbox and serves one cache namespace (landlock)",
+          [&value](const std::string& text) {
+            const std::optional<worker::SandboxKind> kind = worker::sandboxNamed(text);
+            if (!kind) {
+              return absl::InvalidArgumentError("takes landlock, namespaces or container, not '" +
+                                                text + "'");
+            }
+            value = *kind;
+            return absl::OkStatus();
+          }};
+}
+
 // In the order of --help.
 std::vector<Flag> flagsOf(Settings& settings, LimitFlags& limits) {
   std::vector<Flag> flags = serviceFlags(settings);
@@ -101,6 +116,7 @@ std::vector<Flag> flagsOf(Settings& settings, LimitFlags& limits) {
   flags.push_back(folderListFlag(
       "toolchain", settings.toolchains,
       "The root of a CUDA, ROCm or LLVM installation whose tools run builds' steps; repeatable"));
+  flags.push_back(sandboxFlag(settings.sandbox));
   std::ranges::move(limitFlags(settings, limits), std::back_inserter(flags));
   return flags;
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compiler/resolve/vendor_files.h"
+#include "compiler/worker/sandbox_kind.h"
 #include "passmill/v1/compiler.pb.h"
 
 namespace passmill::server {
@@ -41,6 +42,7 @@ struct Settings {
   resolve::GivenFolders vendor_folders;
   std::vector<std::filesystem::path> toolchains;
 
+  worker::SandboxKind sandbox = worker::SandboxKind::kLandlock;
   unsigned workers = 0;
   // For all running jobs together.
   uint64_t memory_budget = 0;

@@ -37,6 +37,7 @@ FOR_THE_SERVER = (
     "compiler/resolve/",
     "compiler/worker/frame.h",
     "compiler/worker/sandbox.h",
+    "compiler/worker/sandbox_kind.h",
 )
 
 MAY_INCLUDE = {
