@@ -61,11 +61,12 @@ grpc_auth_metadata_processor Gate::doorman() {
 }
 
 absl::Status Gate::reload() {
-  if (settings_.token_file.empty()) return absl::OkStatus();
+  if (settings_.token_file.empty()) return sole_namespace_.review(TokenFile());
   const absl::StatusOr<std::string> contents =
       readWatchedFile(settings_.token_file, "--token-file");
   if (std::exchange(last_read_, contents) == contents) return absl::OkStatus();
   const auto tokens = std::make_shared<const TokenFile>(contents.value_or(""));
+  absl::Status servable = sole_namespace_.review(*tokens);
   {
     const std::scoped_lock lock(mutex_);
     tokens_ = tokens;
@@ -74,8 +75,16 @@ absl::Status Gate::reload() {
   if (!tokens->mistake().empty()) {
     return absl::InvalidArgumentError(settings_.token_file.native() + ", " + tokens->mistake());
   }
-  logInfo("tokens loaded");
-  return absl::OkStatus();
+  if (servable.ok()) logInfo("tokens loaded");
+  return servable;
+}
+
+absl::StatusOr<Tenant> Gate::inNamespace(const Tenant& tenant) {
+  absl::Status status = sole_namespace_.check(tenant);
+  if (status.ok()) return tenant;
+  metrics_.countRefusal({}, "denied");
+  logWarning("denied", {{"tenant", tenant.name}, {"cause", "another namespace"}});
+  return status;
 }
 
 absl::StatusOr<Tenant> Gate::identify(const std::string& authorization,
@@ -91,12 +100,13 @@ absl::StatusOr<Tenant> Gate::identify(const std::string& authorization,
   if (!authorization.empty() && !settings_.token_file.empty()) {
     constexpr absl::string_view kScheme = "Bearer ";
     if (absl::StartsWithIgnoreCase(authorization, kScheme)) {
-      if (auto tenant = tokens->byToken(authorization.substr(kScheme.size()))) return *tenant;
+      if (auto tenant = tokens->byToken(authorization.substr(kScheme.size())))
+        return inNamespace(*tenant);
     }
     problem = "this service does not know the token";
   } else if (!settings_.tls_ca.empty()) {
     const std::string name = nameInCertificate(connection);
-    if (!name.empty()) return tokens->byCertificate(name);
+    if (!name.empty()) return inNamespace(tokens->byCertificate(name));
   }
   metrics_.countRefusal({}, "unauthenticated");
   logWarning("unauthenticated", {{"cause", problem}});

@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 
+#include "server/access/sole_namespace.h"
 #include "server/access/token_file.h"
 #include "server/observe/metrics.h"
 #include "server/settings/settings.h"
@@ -29,12 +30,14 @@ class Gate {
   grpc_auth_metadata_processor doorman();
 
  private:
+  absl::StatusOr<Tenant> inNamespace(const Tenant& tenant);
   absl::StatusOr<Tenant> identify(grpc::ServerContext& context);
   absl::StatusOr<Tenant> identify(const std::string& authorization,
                                   const grpc_auth_context* connection);
 
   const Settings& settings_;
   Metrics& metrics_;
+  SoleNamespace sole_namespace_{settings_};
   absl::StatusOr<std::string> last_read_;
   std::mutex mutex_;
   std::shared_ptr<const TokenFile> tokens_ = std::make_shared<TokenFile>();

@@ -82,6 +82,13 @@ std::optional<Tenant> TokenFile::byToken(std::string_view token) const {
   return match->tenant;
 }
 
+std::set<std::string> TokenFile::spaces() const {
+  std::set<std::string> spaces;
+  for (const Token& token : tokens_) spaces.insert(token.tenant.space);
+  for (const auto& [name, tenant] : certificates_) spaces.insert(tenant.space);
+  return spaces;
+}
+
 Tenant TokenFile::byCertificate(const std::string& name) const {
   if (const auto found = certificates_.find(name); found != certificates_.end())
     return found->second;

@@ -10,6 +10,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,6 +33,10 @@ class TokenFile {
   [[nodiscard]] std::optional<Tenant> byToken(std::string_view token) const;
   // A certificate that the CA signed needs no line.
   [[nodiscard]] Tenant byCertificate(const std::string& name) const;
+
+  // Those of its lines.
+  [[nodiscard]] std::set<std::string> spaces() const;
+  [[nodiscard]] bool listsCertificates() const { return !certificates_.empty(); }
 
  private:
   // Empty if nothing is wrong.
