@@ -9,6 +9,9 @@
 // Any other run starts in /proc/self/fd, with the memory file as its own descriptor 30. The
 // arguments are then the same, which matters since a cubin with debug information records them.
 // Errors come only from such a run: if the spare fails, for whatever reason, ptxas runs anew.
+//
+// In a sandbox of namespaces, /proc/self/fd is the worker's for its children too. So there the
+// worker holds both files at those numbers, for one ptxas at a time.
 #include "compiler/targets/nvidia/ptxas_runner.h"
 
 #include <fcntl.h>
@@ -29,6 +32,15 @@ constexpr int kOutputFd = 31;
 // What a pipe holds. With more PTX than this, the start-up matters little.
 constexpr size_t kMaxSpareInputBytes = size_t{64} << 10;
 constexpr size_t kMaxHugePagesInputBytes = size_t{256} << 10;
+
+bool childrenSeeOurDescriptors() {
+  static const bool part_of_proc = access("/proc/self/stat", F_OK) != 0;
+  return part_of_proc;
+}
+
+UniqueFd holdForChildren(const MemoryFile& file, int number) {
+  return childrenSeeOurDescriptors() ? UniqueFd(dup3(file.fd(), number, O_CLOEXEC)) : UniqueFd();
+}
 
 // With threads or many functions, ptxas holds much memory that it hardly touches. Huge pages would
 // make that four times as large, and take longer to clear than the assembling does.
@@ -67,9 +79,10 @@ Expected<PtxasRunner::Started> PtxasRunner::start(Command command, ProcessSpec s
       spec.arguments.end(),
       {std::to_string(kInputFd), "-o", kOwnDescriptors + ("/" + std::to_string(kOutputFd))});
   spec.descriptors[kOutputFd] = output->fd();
+  UniqueFd held_output = holdForChildren(*output, kOutputFd);
   auto tool = RunningTool::start(std::move(spec));
   if (!tool) return tool.takeError();
-  return Started{std::move(*tool), std::move(*output)};
+  return Started{std::move(*tool), std::move(*output), std::move(held_output)};
 }
 
 Expected<PtxasRunner::Run> PtxasRunner::Started::wait(std::atomic<int>& running_pid) {
@@ -84,6 +97,8 @@ Expected<PtxasRunner::Run> PtxasRunner::runAnew(const Command& command, StringRe
                                                 std::atomic<int>& running_pid) {
   auto input = MemoryFile::create(ptx);
   if (!input) return input.takeError();
+  if (childrenSeeOurDescriptors()) spare_.reset();
+  const UniqueFd held_input = holdForChildren(*input, kInputFd);
   ProcessSpec spec{
       .arguments = {}, .folder = kOwnDescriptors, .descriptors = {{kInputFd, input->fd()}}};
   if (ptx.size() > kMaxHugePagesInputBytes) spec.environment = withoutHugePages();

@@ -31,6 +31,8 @@ class PtxasRunner {
   struct Started {
     RunningTool tool;
     MemoryFile output;
+    // The same file, where ptxas opens it among the worker's descriptors.
+    UniqueFd held_output;
 
     llvm::Expected<Run> wait(std::atomic<int>& running_pid);
   };
@@ -47,8 +49,8 @@ class PtxasRunner {
   };
 
   static llvm::Expected<Started> start(Command command, ProcessSpec spec);
-  static llvm::Expected<Run> runAnew(const Command& command, llvm::StringRef ptx,
-                                     std::atomic<int>& running_pid);
+  llvm::Expected<Run> runAnew(const Command& command, llvm::StringRef ptx,
+                              std::atomic<int>& running_pid);
   // Nothing, unless it made a cubin.
   static std::optional<Run> runSpare(Spare& spare, llvm::StringRef ptx,
                                      std::atomic<int>& running_pid);
