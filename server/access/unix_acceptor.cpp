@@ -3,9 +3,12 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/strip.h>
 #include <grpcpp/server_posix.h>
+#include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <array>
 #include <cerrno>
 #include <chrono>
 
@@ -15,8 +18,15 @@ namespace {
 constexpr const char* kDescriptorPrefix = "fd:";
 
 void acceptUntil(const std::stop_token& stop, int socket, grpc::Server& server) {
-  const std::stop_callback wake(stop, [&] { shutdown(socket, SHUT_RDWR); });
+  // In gVisor, shutting a socket down does not wake the thread that accepts on it.
+  const UniqueFd stopped(eventfd(0, EFD_CLOEXEC));
+  const std::stop_callback wake(stop, [&] {
+    shutdown(socket, SHUT_RDWR);
+    eventfd_write(stopped.get(), 1);
+  });
+  std::array<pollfd, 2> events = {{{socket, POLLIN, 0}, {stopped.get(), POLLIN, 0}}};
   while (!stop.stop_requested()) {
+    if (poll(events.data(), events.size(), -1) <= 0 || stop.stop_requested()) continue;
     const int connection = accept4(socket, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (connection >= 0) {
       grpc::AddInsecureChannelFromFd(&server, connection);
