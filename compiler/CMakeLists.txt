@@ -15,7 +15,7 @@ passmill_add_proto(passmill_worker_protocol ${PASSMILL_PROTO_ROOT} worker/worker
 target_link_libraries(passmill_worker_protocol PUBLIC passmill_support)
 
 pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
-add_library(passmill_sandbox STATIC worker/sandbox.cpp)
+add_library(passmill_sandbox STATIC worker/namespaces.cpp worker/sandbox.cpp)
 target_compile_definitions(passmill_sandbox PRIVATE
   PASSMILL_MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE}")
 target_link_libraries(passmill_sandbox PUBLIC passmill_support PRIVATE PkgConfig::SECCOMP)
@@ -86,7 +86,7 @@ target_link_libraries(passmill_static_compiler INTERFACE
 target_link_options(passmill_static_compiler INTERFACE -no-pie)
 
 passmill_sources(sources worker)
-list(REMOVE_ITEM sources worker/frame.cpp worker/heap.cpp worker/sandbox.cpp)
+list(REMOVE_ITEM sources worker/frame.cpp worker/heap.cpp worker/namespaces.cpp worker/sandbox.cpp)
 add_executable(passmill-worker ${sources})
 if(NOT PASSMILL_SANITIZE)
   target_sources(passmill-worker PRIVATE worker/heap.cpp)

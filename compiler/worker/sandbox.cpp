@@ -1,4 +1,5 @@
-// Landlock decides which files can be opened, and seccomp which system calls can be made.
+// Landlock or a mount namespace decides which files can be opened, and seccomp which system calls
+// can be made. No allowed call acts on another process, so neither kind needs to hide them.
 //
 // Only the rights of Landlock's first ABI (Linux 5.13) are used, on every kernel, so there is one
 // sandbox to reason about and to test. What later ABIs added (truncation, sockets, signals, ioctl)
@@ -17,6 +18,7 @@
 #include <sys/syscall.h>
 
 #include <array>
+#include <cerrno>
 #include <csignal>
 #include <initializer_list>
 #include <map>
@@ -47,7 +49,7 @@ constexpr std::array kAllowedCalls = {
     // The loader and the C library look at paths.
     "access", "faccessat", "faccessat2", "getcwd", "lstat", "newfstatat", "readlink", "readlinkat",
     "stat", "statx",
-    // Landlock keeps these to the scratch folder.
+    // Nothing but the scratch folder can be changed.
     "rename", "renameat", "unlink", "unlinkat",
     // Memory.
     "brk", "madvise", "mmap", "mprotect", "mremap", "munmap",
@@ -61,9 +63,23 @@ constexpr std::array kAllowedCalls = {
     "getppid", "getrandom", "getrusage", "gettid", "gettimeofday", "getuid", "nanosleep", "sysinfo",
     "time", "uname"};
 
+Grants grantsFor(Sandbox::For user, std::span<const fs::path> programs,
+                 const fs::path& scratch_folder) {
+  Grants grants;
+  grants.scratch_folder = scratch_folder;
+  if (programs.empty()) return grants;
+  grants.main_program = programs.front();
+  grants.runnable.assign(programs.begin(), programs.end());
+  grants.readable = {kLoaderCache};
+  if (user == Sandbox::For::kWorker) {
+    grants.runnable.insert(grants.runnable.end(), kLibraryFolders.begin(), kLibraryFolders.end());
+    grants.readable.insert(grants.readable.end(), kHugePageFacts.begin(), kHugePageFacts.end());
+  }
+  return grants;
+}
+
 // Null on failure, with the cause in `fault`.
-UniqueFd makeRuleset(Sandbox::For user, std::span<const fs::path> programs,
-                     const fs::path& scratch_folder, std::string& fault) {
+UniqueFd makeRuleset(const Grants& grants, std::string& fault) {
   landlock_ruleset_attr attributes{};
   attributes.handled_access_fs = kFirstAbiRights;
   UniqueFd ruleset(
@@ -75,13 +91,10 @@ UniqueFd makeRuleset(Sandbox::For user, std::span<const fs::path> programs,
 
   constexpr uint64_t kRun = LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_EXECUTE;
   std::map<std::string, uint64_t> rights = {
-      {scratch_folder, LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE |
-                           LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_REMOVE_FILE}};
-  for (const fs::path& program : programs) rights[program] = rights[kLoaderCache] = kRun;
-  if (user == Sandbox::For::kWorker && !programs.empty()) {
-    for (const char* file : kHugePageFacts) rights[file] = LANDLOCK_ACCESS_FS_READ_FILE;
-    for (const char* folder : kLibraryFolders) rights[folder] = kRun;
-  }
+      {grants.scratch_folder, LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE |
+                                  LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_REMOVE_FILE}};
+  for (const fs::path& path : grants.readable) rights[path] = LANDLOCK_ACCESS_FS_READ_FILE;
+  for (const fs::path& path : grants.runnable) rights[path] = kRun;
   for (const auto& [path, access] : rights) {
     const UniqueFd place(open(path.c_str(), O_PATH | O_CLOEXEC));
     if (!place) continue;
@@ -132,7 +145,8 @@ std::string compileFilter(Sandbox::For user) {
     // The same, where the architecture has no call of that name.
     allowIf("clone", 0, kInt, CLONE_VM | CLONE_VFORK | SIGCHLD);
   } else {
-    // It is confined before its descriptors are put in place.
+    // It is confined before its descriptors are put in place. Before Linux 5.9, closing the
+    // others takes a list of them.
     for (const char* name : {"close_range", "getdents64"}) rule(SCMP_ACT_ALLOW, name, {});
     allowIf("fcntl", 1, kInt, F_DUPFD_CLOEXEC);
   }
@@ -173,19 +187,44 @@ void volunteerForOomKiller() {
   writeAll(score.get(), "1000");
 }
 
-Sandbox::Sandbox(For user, std::span<const fs::path> programs, const fs::path& scratch_folder)
-    : ruleset_(makeRuleset(user, programs, scratch_folder, fault_)),
-      filter_(user == For::kWorker ? filterFor<For::kWorker>() : filterFor<For::kTool>()) {
-  if (filter_.empty() && fault_.empty()) fault_ = "seccomp is not available";
+Sandbox::Sandbox(SandboxKind kind, For user, std::span<const fs::path> programs,
+                 const fs::path& scratch_folder) {
+  const Grants grants = grantsFor(user, programs, scratch_folder);
+  if (kind == SandboxKind::kNamespaces) steps_ = stepsIntoNamespaces(grants);
+  steps_.push_back(
+      {"forgo new privileges", [] { return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0; }});
+  if (kind == SandboxKind::kLandlock) {
+    ruleset_ = makeRuleset(grants, fault_);
+    steps_.push_back({"apply Landlock's rules", [ruleset = ruleset_.get()] {
+                        return syscall(SYS_landlock_restrict_self, ruleset, 0) == 0;
+                      }});
+  }
+
+  const std::string& filter =
+      user == For::kWorker ? filterFor<For::kWorker>() : filterFor<For::kTool>();
+  if (filter.empty() && fault_.empty()) fault_ = "seccomp is not available";
+  const sock_fprog program{
+      .len = static_cast<uint16_t>(filter.size() / sizeof(sock_filter)),
+      .filter = reinterpret_cast<sock_filter*>(const_cast<char*>(filter.data()))};
+  steps_.push_back({"apply the seccomp filter", [program] {
+                      return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
+                    }});
 }
 
-bool Sandbox::enter() const {
-  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return false;
-  const bool files = !ruleset_ || syscall(SYS_landlock_restrict_self, ruleset_.get(), 0) == 0;
-  const sock_fprog program{
-      .len = static_cast<uint16_t>(filter_.size() / sizeof(sock_filter)),
-      .filter = reinterpret_cast<sock_filter*>(const_cast<char*>(filter_.data()))};
-  return (filter_.empty() || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0) && files;
+bool Sandbox::enter() {
+  for (const SandboxStep& step : steps_) {
+    failed_ = &step;
+    if (!step.run()) return false;
+  }
+  failed_ = nullptr;
+  return true;
+}
+
+std::string Sandbox::describeFailure() const {
+  if (!fault_.empty()) return fault_;
+  // What the kernel says then, "No space left on device", would mislead.
+  const std::string cause = errno == ENOSPC ? "the host's limit for them is reached" : lastError();
+  return "cannot " + (failed_ != nullptr ? failed_->action : "enter it") + ": " + cause;
 }
 
 }  // namespace passmill::worker

@@ -5,7 +5,10 @@
 #include <filesystem>
 #include <span>
 #include <string>
+#include <vector>
 
+#include "compiler/worker/namespaces.h"
+#include "compiler/worker/sandbox_kind.h"
 #include "support/unique_fd.h"
 
 namespace passmill::worker {
@@ -27,33 +30,35 @@ void volunteerForOomKiller();
 
 // A process in the sandbox can read and run `programs`, keep files in `scratch_folder`, and use
 // memory files and the descriptors that it holds. It cannot touch any other file, the network or
-// another process.
+// another process. With SandboxKind::kContainer, it can touch the files that its user can.
 class Sandbox {
  public:
   enum class For : uint8_t {
     // It may start the programs as its children, with the system's shared libraries.
     kWorker,
-    // It has no children. `programs` includes its libraries.
+    // It has no children. `programs` starts with its own, and includes its libraries.
     kTool,
   };
 
-  Sandbox(For user, std::span<const std::filesystem::path> programs,
+  Sandbox(SandboxKind kind, For user, std::span<const std::filesystem::path> programs,
           const std::filesystem::path& scratch_folder);
 
-  // What this machine lacks for it, if anything.
+  // What this machine lacks for it, if that shows before it is entered.
   [[nodiscard]] const std::string& fault() const { return fault_; }
 
-  // Confines this process and its children for good, as far as the machine allows: half a sandbox
-  // is better than none, for a private daemon. It only makes system calls, so the child of vfork
-  // may call it. If it returns false, errno says why.
-  [[nodiscard]] bool enter() const;
+  // Confines this process, which has one thread, and its children for good. It only makes system
+  // calls, so the child of vfork may call it. After a fault it returns false.
+  [[nodiscard]] bool enter();
+  // Why that failed, while errno is as it left it.
+  [[nodiscard]] std::string describeFailure() const;
+  [[nodiscard]] bool failedToEnter() const { return failed_ != nullptr; }
 
  private:
   std::string fault_;
-  // Landlock's. Null after a fault.
+  // Landlock's.
   UniqueFd ruleset_;
-  // seccomp's program. Empty after a fault.
-  const std::string& filter_;
+  std::vector<SandboxStep> steps_;
+  const SandboxStep* failed_ = nullptr;
 };
 
 }  // namespace passmill::worker

@@ -13,7 +13,6 @@
 #include "compiler/worker/frame.h"
 #include "compiler/worker/hot_code.h"
 #include "compiler/worker/sandbox.h"
-#include "support/files.h"
 #include "support/process.h"
 #include "support/text.h"
 
@@ -37,27 +36,17 @@ bool receiveJob(worker::Job& job, const Backends& backends) {
   return receive(job);
 }
 
-// Returns what is missing from the sandbox, if anything.
-std::string enterSandbox(llvm::ArrayRef<std::string> programs, const std::string& scratch_folder) {
+// Returns why it failed, if it did.
+std::string enterSandbox(worker::SandboxKind kind, llvm::ArrayRef<std::string> programs,
+                         const std::string& scratch_folder) {
   const std::vector<std::filesystem::path> paths(programs.begin(), programs.end());
-  const worker::Sandbox sandbox(worker::Sandbox::For::kWorker, paths, scratch_folder);
-  return sandbox.enter() ? sandbox.fault() : "the kernel refused the sandbox: " + lastError();
-}
-
-worker::Hello introduce(const Backends& backends, const std::string& sandbox_error) {
-  worker::Hello hello;
-  hello.set_sandbox_error(sandbox_error);
-  *hello.mutable_description() = backends.describe();
-  v1::Component& sandbox = *hello.mutable_description()->add_components();
-  sandbox.set_name("sandbox");
-  sandbox.set_found(sandbox_error.empty());
-  sandbox.set_detail(sandbox_error.empty() ? "Landlock and seccomp" : validUtf8(sandbox_error));
-  return hello;
+  worker::Sandbox sandbox(kind, worker::Sandbox::For::kWorker, paths, scratch_folder);
+  return sandbox.enter() && chdir("/") == 0 ? "" : validUtf8(sandbox.describeFailure());
 }
 
 }  // namespace
 
-int serve() {
+int serve(worker::SandboxKind sandbox) {
   // Had the daemon died before this line, the socket would be closed.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   void* page = mmap(nullptr, sizeof(worker::Breadcrumb), PROT_READ | PROT_WRITE, MAP_SHARED,
@@ -82,8 +71,10 @@ int serve() {
   std::string tunables = std::string(kKeepFreedMemory) + ":glibc.malloc.hugetlb=1";
   putenv(tunables.data());
   const Backends backends(ToolFiles({setup.vendor_files().begin(), setup.vendor_files().end()}));
-  const std::string sandbox_error = enterSandbox(backends.programs(), setup.scratch_folder());
-  if (!send(introduce(backends, sandbox_error))) return 1;
+  worker::Hello hello;
+  hello.set_sandbox_error(enterSandbox(sandbox, backends.programs(), setup.scratch_folder()));
+  *hello.mutable_description() = backends.describe();
+  if (!send(hello)) return 1;
 
   bool connected = true;
   for (worker::Job job; connected && receiveJob(job, backends);) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "server/observe/log.h"
+#include "server/workers/confinement.h"
 
 namespace passmill::server {
 namespace {
@@ -11,6 +12,10 @@ constexpr auto kLookInterval = std::chrono::milliseconds(20);
 constexpr auto kLooksSavedUp = 50 * kLookInterval;
 // A spare may have been killed, or be from before a change of the toolchain.
 constexpr int kAttempts = 6;
+// For all the attempts together.
+constexpr auto kStartTimeout = std::chrono::seconds(60);
+// A start takes a tenth of a second. After this long, requests are better sent elsewhere.
+constexpr auto kSlowStart = std::chrono::seconds(5);
 
 }  // namespace
 
@@ -18,7 +23,9 @@ Nursery::Nursery(const Settings& settings, Metrics& metrics)
     : settings_(settings),
       metrics_(metrics),
       finder_(settings),
-      launcher_([this](const std::stop_token& stop) { keepOneSpare(stop); }) {}
+      launcher_([this](const std::stop_token& stop) { keepOneSpare(stop); }) {
+  logConfinement(settings);
+}
 
 // All workers are children of this thread, since the kernel kills them when their parent thread
 // ends.
@@ -27,7 +34,7 @@ void Nursery::keepOneSpare(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (changed_.wait(lock, stop, [&] { return needed_ && !spare_; }) && !stop.stop_requested()) {
     lock.unlock();
-    Launch launch = WorkerProcess::launch(finder_.find());
+    Launch launch = WorkerProcess::launch(finder_.find(), confinementFor(settings_).kind);
     lock.lock();
     spare_ = std::move(launch);
     changed_.notify_all();
@@ -44,8 +51,17 @@ Nursery::Launch Nursery::takeSpare() {
 }
 
 absl::StatusOr<std::unique_ptr<WorkerProcess>> Nursery::take() {
-  Launch process = takeWorking();
-  last_take_failed_ = !process.ok();
+  return takeBy(Clock::now() + kStartTimeout);
+}
+
+Nursery::Launch Nursery::takeBy(Clock::time_point deadline) {
+  std::unique_lock lock(health_mutex_);
+  if (!wanted_since_) wanted_since_ = Clock::now();
+  lock.unlock();
+  Launch process = takeWorking(deadline);
+  lock.lock();
+  last_take_ = process.status();
+  if (process.ok()) wanted_since_.reset();
   return process;
 }
 
@@ -54,51 +70,68 @@ void Nursery::giveBack(std::unique_ptr<WorkerProcess> process) {
   returned_ = std::move(process);
 }
 
-absl::Status Nursery::check() {
-  if (absl::Status known = toolchain().status(); !known.ok() || !last_take_failed_) return known;
-  Launch process = take();
-  if (!process.ok()) return process.status();
-  giveBack(*std::move(process));
-  return absl::OkStatus();
+void Nursery::probe() {
+  if (!toolchain().ok() || health().ok()) return;
+  if (Launch process = take(); process.ok()) giveBack(*std::move(process));
+}
+
+absl::Status Nursery::health() {
+  const std::scoped_lock lock(health_mutex_);
+  if (last_take_.ok() && wanted_since_ && Clock::now() - *wanted_since_ > kSlowStart) {
+    return absl::UnavailableError("passmill-worker is slow to start, or hangs");
+  }
+  return last_take_;
 }
 
 bool Nursery::workerWasReplaced() {
-  const std::scoped_lock lock(toolchain_mutex_);
-  return toolchain_ && !finder_.hasTheWorkerOf(toolchain_->stamp);
+  const std::scoped_lock lock(health_mutex_);
+  return !described_stamp_.empty() && !finder_.hasTheWorkerOf(described_stamp_);
 }
 
-Nursery::Launch Nursery::takeWorking() {
+Nursery::Launch Nursery::takeWorking(Clock::time_point deadline) {
+  const Confinement confinement = confinementFor(settings_);
+  if (!confinement.refusal.ok()) return confinement.refusal;
+  const auto inTime = [&] { return !closed_ && Clock::now() < deadline; };
   absl::Status status;
-  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+  for (int attempt = 0; attempt < kAttempts && (attempt == 0 || inTime()); ++attempt) {
     Launch process = takeSpare();
-    status = process.ok() ? (*process)->greet() : process.status();
+    status = process.status();
     if (!status.ok()) continue;
-    if (const std::string& error = (*process)->hello().sandbox_error();
-        !error.empty() && !settings_.is_private) {
-      return absl::UnavailableError(
-          "cannot set up the workers' sandbox, and only a private daemon runs without it: " +
-          error);
-    }
-    if ((*process)->alive() && (*process)->stamp() == finder_.find().stamp) {
+    WorkerProcess& spare = **process;
+    // One that hangs is given up as soon as its files are mended.
+    status = spare.greet([&] { return inTime() && hasItsFiles(spare); });
+    if (!status.ok()) continue;
+    const std::string& error = spare.hello().sandbox_error();
+    if (!error.empty() && !confinement.optional) {
+      status = absl::UnavailableError("cannot set up a worker's sandbox: " + error);
+    } else if (spare.alive() && spare.stamp() == finder_.find().stamp) {
       return process;
+    } else {
+      status = absl::UnavailableError("the toolchain keeps changing, or the workers keep dying");
     }
-    status = absl::UnavailableError("the toolchain keeps changing, or the workers keep dying");
   }
   return status;
 }
 
 absl::StatusOr<std::shared_ptr<const Toolchain>> Nursery::toolchain(Freshness freshness) {
+  // The wait for the lock counts, or callers would each wait out a worker that hangs, in turn.
+  const Clock::time_point deadline = Clock::now() + kStartTimeout;
   const std::scoped_lock lock(toolchain_mutex_);
   const Clock::time_point now = Clock::now();
   if (toolchain_ && freshness == Freshness::kKnown) return toolchain_;
   if (toolchain_ && freshness == Freshness::kRecent && now < next_look_) return toolchain_;
   if (!toolchain_ || toolchain_->stamp != finder_.stamp()) {
-    Launch process = take();
+    Launch process = takeBy(deadline);
     if (!process.ok()) return process.status();
     auto fresh =
         std::make_shared<Toolchain>((*process)->hello().description(), (*process)->stamp());
     *fresh->description.mutable_limits() = settings_.limits;
+    *fresh->description.add_components() = describeConfinement(settings_);
     toolchain_ = fresh;
+    {
+      const std::scoped_lock health_lock(health_mutex_);
+      described_stamp_ = fresh->stamp;
+    }
     metrics_.setToolchain(fresh->fingerprint());
     logInfo("toolchain", {{"fingerprint", fresh->fingerprint()}});
     giveBack(*std::move(process));

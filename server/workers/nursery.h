@@ -54,8 +54,12 @@ class Nursery {
   // A ready process, with the toolchain that is on disk.
   absl::StatusOr<std::unique_ptr<WorkerProcess>> take();
 
-  // Whether a job would get a process now. It starts one only after a change or a failure.
-  absl::Status check();
+  // Starts a process if the toolchain has changed or the last start failed, which updates `health`.
+  void probe();
+  // Whether a job would get a process now. It does not wait for one that is starting.
+  absl::Status health();
+  // From now on, nobody waits for a process to start.
+  void close() { closed_ = true; }
   // Whether the worker's program is another than the last that described a toolchain.
   bool workerWasReplaced();
 
@@ -64,13 +68,22 @@ class Nursery {
 
   void keepOneSpare(const std::stop_token& stop);
   Launch takeSpare();
-  Launch takeWorking();
+  Launch takeBy(Clock::time_point deadline);
+  Launch takeWorking(Clock::time_point deadline);
   void giveBack(std::unique_ptr<WorkerProcess> process);
 
   const Settings& settings_;
   Metrics& metrics_;
   ToolchainFinder finder_;
-  std::atomic<bool> last_take_failed_ = false;
+  std::atomic<bool> closed_ = false;
+
+  // Never held while waiting.
+  std::mutex health_mutex_;
+  absl::Status last_take_;
+  // Since when a process has been asked for, and none has started.
+  std::optional<Clock::time_point> wanted_since_;
+  // That of toolchain_.
+  std::string described_stamp_;
 
   std::mutex toolchain_mutex_;
   std::shared_ptr<const Toolchain> toolchain_;

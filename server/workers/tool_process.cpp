@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 
 #include <array>
 #include <atomic>
@@ -13,6 +14,7 @@
 
 #include "compiler/worker/sandbox.h"
 #include "passmill/v1/build.pb.h"
+#include "server/workers/confinement.h"
 #include "server/workers/time_report.h"
 #include "server/workers/worker_process.h"
 #include "support/files.h"
@@ -58,15 +60,20 @@ class Run {
     readable.insert(readable.end(), tool_.system_files.begin(), tool_.system_files.end());
     // It is the empty source of some of Clang's lines.
     readable.emplace_back("/dev/null");
-    const worker::Sandbox sandbox(worker::Sandbox::For::kTool, readable, folder_.path());
-    if (!sandbox.fault().empty() && !settings_.is_private) {
-      return absl::UnavailableError("cannot set up the sandbox: " + sandbox.fault());
-    }
+    if (!confinement_.refusal.ok()) return confinement_.refusal;
+    worker::Sandbox sandbox(confinement_.kind, worker::Sandbox::For::kTool, readable,
+                            folder_.path());
     // The tool has the other end in place of an input, so this one hangs up as soon as it exits.
+    // Unlike a pipe, a socket cannot be opened again as /dev/stdin, and then read for ever.
     std::array<int, 2> ends{};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0) return fault("cannot make a pipe");
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+      return fault("cannot make a socket");
     const UniqueFd lifeline(ends[0]);
+    shutdown(lifeline.get(), SHUT_WR);
     Process process = start(sandbox, UniqueFd(ends[1]));
+    if (!process && sandbox.failedToEnter()) {
+      return absl::UnavailableError("cannot set up the sandbox: " + sandbox.describeFailure());
+    }
     if (!process) return fault("cannot start it");
 
     pollfd hangup{.fd = lifeline.get(), .events = 0, .revents = 0};
@@ -116,7 +123,7 @@ class Run {
         absl::StrCat(name_, " on the service: ", what, ": ", lastError()));
   }
 
-  [[nodiscard]] Process start(const worker::Sandbox& sandbox, UniqueFd lifeline) const {
+  [[nodiscard]] Process start(worker::Sandbox& sandbox, UniqueFd lifeline) const {
     std::vector<std::string> arguments = {tool_.program};
     arguments.insert(arguments.end(), call_.arguments.begin(), call_.arguments.end());
     if (timed_) std::ranges::move(timeReportArguments(kReportName), std::back_inserter(arguments));
@@ -136,7 +143,7 @@ class Run {
                              worker::setResourceLimit(RLIMIT_CORE, 0);
                              worker::limitResources(limit());
                              worker::volunteerForOomKiller();
-                             return sandbox.enter() || settings_.is_private;
+                             return sandbox.enter() || confinement_.optional;
                            }});
   }
 
@@ -185,6 +192,7 @@ class Run {
   const toolchain::Tool& tool_;
   const toolchain::ToolCall& call_;
   const Settings& settings_;
+  const Confinement confinement_ = confinementFor(settings_);
   const std::string name_;
   bool timed_ = false;
   const TemporaryFolder folder_{kScratchPrefix};

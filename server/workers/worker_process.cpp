@@ -20,10 +20,6 @@
 namespace passmill::server {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-constexpr auto kStartTimeout = std::chrono::seconds(60);
-
 UniqueFd openSizes(pid_t pid) {
   return UniqueFd(open(absl::StrCat("/proc/", pid, "/statm").c_str(), O_RDONLY | O_CLOEXEC));
 }
@@ -54,7 +50,8 @@ std::string describeSignal(int signal) {
   return absl::StrCat("signal ", signal, ", ", description ? description : "unknown");
 }
 
-absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::launch(const ToolchainFiles& files) {
+absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::launch(const ToolchainFiles& files,
+                                                                     worker::SandboxKind sandbox) {
   const auto failure = [&] {
     return absl::UnavailableError("cannot start " + files.worker.native() + ": " + lastError());
   };
@@ -85,7 +82,8 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::launch(const Toolc
 
   const UniqueFd nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
   if (!nothing) return failure();
-  process->child_ = Process::start({.arguments = {files.worker},
+  const std::string flag = std::string(worker::kSandboxArgument).append(worker::nameOf(sandbox));
+  process->child_ = Process::start({.arguments = {files.worker, flag},
                                     .environment = std::vector<std::string>(),
                                     .folder = "/",
                                     .descriptors = {{STDIN_FILENO, nothing.get()},
@@ -107,10 +105,11 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::launch(const Toolc
 
 void WorkerProcess::removeAbandonedFolders() { TemporaryFolder::removeAbandoned(kScratchPrefix); }
 
-absl::Status WorkerProcess::greet() {
+absl::Status WorkerProcess::greet(const worker::KeepWaiting& keep_waiting) {
   if (hello_.has_description()) return absl::OkStatus();
-  const Clock::time_point deadline = Clock::now() + kStartTimeout;
-  const auto frame = worker::readFrame(socket_.get(), [&] { return Clock::now() < deadline; });
+  bool patient = true;
+  const auto frame = worker::readFrame(socket_.get(), [&] { return patient = keep_waiting(); });
+  if (!patient) return absl::UnavailableError("passmill-worker did not start: it does not answer");
   if (!frame || !hello_.ParseFromString(*frame)) {
     return absl::UnavailableError("passmill-worker did not start: " + reap().cause);
   }

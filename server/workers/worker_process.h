@@ -10,6 +10,7 @@
 
 #include "compiler/driver/context/breadcrumb.h"
 #include "compiler/worker/frame.h"
+#include "compiler/worker/sandbox_kind.h"
 #include "server/workers/toolchain_files.h"
 #include "support/process.h"
 #include "support/temporary_folder.h"
@@ -38,12 +39,13 @@ class WorkerProcess {
   };
 
   // Returns before the process is ready. The process dies when the calling thread ends.
-  static absl::StatusOr<std::unique_ptr<WorkerProcess>> launch(const ToolchainFiles& files);
+  static absl::StatusOr<std::unique_ptr<WorkerProcess>> launch(const ToolchainFiles& files,
+                                                               worker::SandboxKind sandbox);
   // Removes the scratch folders that daemons left when they were killed.
   static void removeAbandonedFolders();
 
-  // Waits for the process to be ready.
-  absl::Status greet();
+  // Waits for the process to be ready, and asks `keep_waiting` at each watchInterval.
+  absl::Status greet(const worker::KeepWaiting& keep_waiting);
   [[nodiscard]] const worker::Hello& hello() const { return hello_; }
   [[nodiscard]] const std::string& stamp() const { return files_.stamp; }
   [[nodiscard]] const ToolchainFiles& files() const { return files_; }

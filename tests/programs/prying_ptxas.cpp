@@ -1,6 +1,7 @@
 // Stands in for ptxas, tries what the sandbox must deny, and reports each attempt as an error. Its
 // input names its targets, all of them the test's own, in a comment: "pry FILE SOCKET PID".
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -27,7 +28,7 @@ bool hasOtherDescriptors() {
   for (int fd = 3; fd < 1024; ++fd) {
     std::string target(256, '\0');
     const std::string link = "/proc/self/fd/" + std::to_string(fd);
-    if (readlink(link.c_str(), target.data(), target.size()) > 0 &&
+    if (fcntl(fd, F_GETFD) >= 0 && readlink(link.c_str(), target.data(), target.size()) > 0 &&
         !target.starts_with("/memfd:passmill")) {
       return true;
     }
@@ -72,6 +73,14 @@ int main(int argc, char** argv) {
   report("truncate", truncate(file.c_str(), 0) == 0);
   // The first Landlock ABI lets this empty any file that may be read.
   report("truncate the toolchain", opens(arguments[0], O_RDONLY | O_TRUNC) || errno != EPERM);
+  report("create in the root", opens("/", O_WRONLY | O_TMPFILE));
+  report("climb out of the scratch folder",
+         opens(std::string(std::getenv("TMPDIR")) + "/../../../../../../.." + file, O_RDONLY));
+  report("read through /proc", opens("/proc/self/root" + file, O_RDONLY) ||
+                                   opens("/proc/self/fd/../root" + file, O_RDONLY));
+  report("read the kernel's settings", opens("/proc/sys/kernel/hostname", O_RDONLY));
+  report("read the daemon's flags", opens("/proc/" + std::to_string(pid) + "/cmdline", O_RDONLY));
+  report("make a namespace", unshare(CLONE_NEWUSER) == 0 || unshare(CLONE_NEWNS) == 0);
   report("chmod", chmod(file.c_str(), 0777) == 0);
   report("link", symlink(file.c_str(), (file + ".link").c_str()) == 0);
   report("remove", unlink(file.c_str()) == 0);

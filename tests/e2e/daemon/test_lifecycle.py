@@ -170,6 +170,39 @@ def test_a_daemon_exits_if_its_new_worker_never_works(installed):
     compiler.daemon.expected_status = 1
 
 
+def make_it_hang(worker):
+    (script := worker.with_name("hangs")).write_text("#!/bin/sh\nexec /bin/sleep 600\n")
+    script.chmod(0o755)
+    script.replace(worker)
+
+
+def test_a_daemon_is_not_ready_while_its_new_worker_hangs(installed):
+    compiler, worker = installed
+    daemon, port = compiler.daemon, compiler.daemon.started["metrics_port"]
+    make_it_hang(worker)
+    assert "hangs" in wait_for(lambda: daemon.events("not ready"))[0]["cause"]
+    assert fetch(port, "/readyz")[0] == 503
+    worker.unlink()
+    worker.symlink_to(PROGRAMS / "passmill-worker")
+    wait_for(lambda: daemon.events("ready again"), 30)
+    assert compiler(AMD_SAXPY, "gfx942").status == 0
+
+
+@pytest.mark.parametrize("signalled", [False, True])
+def test_a_worker_that_hangs_at_its_start_does_not_hold_the_exit(installed, signalled):
+    compiler, worker = installed
+    daemon = compiler.daemon
+    make_it_hang(worker)
+    if signalled:
+        wait_for(lambda: daemon.events("not ready"))
+        daemon.process.terminate()
+    else:
+        daemon.expected_status = 1
+        assert compiler(AMD_SAXPY, "gfx942").status == 3
+    # A start is given up after 60 seconds in any case.
+    assert daemon.process.wait(40) == daemon.expected_status
+
+
 def test_idle_and_slow_connections_keep_no_probe_out(start):
     daemon = start(*METRICS).daemon
     port = daemon.started["metrics_port"]

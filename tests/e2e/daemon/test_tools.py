@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import grpc
@@ -19,6 +20,7 @@ from harness.modules import kernel
 from harness.places import BUILD
 from harness.prometheus import fetch
 from harness.requirements import require, require_cuda
+from harness.sandboxes import NAMESPACES, check_attempts, in_each_sandbox, on_each_host
 from harness.tools import CLANG_ROOT, Call, begin_tool, clang_call, digest_of, finish_tool, run_tool
 
 pytestmark = pytest.mark.daemon
@@ -33,10 +35,11 @@ __global__ void k(float* x) { int unused; x[threadIdx.x] = sinf(x[0]) + hidden; 
 
 
 @pytest.fixture
-def serve(start):
-    def start_with(*roots, flags=(), **options):
+def serve(start, folder):
+    def start_with(*roots, flags=(), host=None, **options):
         toolchains = [f"--toolchain={root}" for root in roots]
-        daemon = start("--metrics-listen=127.0.0.1:0", *toolchains, *flags, **options).daemon
+        begin = partial(host.start, start, folder) if host else start
+        daemon = begin("--metrics-listen=127.0.0.1:0", *toolchains, *flags, **options).daemon
         return daemon, Api(daemon.address)
 
     return start_with
@@ -84,16 +87,23 @@ def cicc_call(cuda, folder, *flags):
     return Call("cicc", words, inputs, [name for name in names if name not in inputs])
 
 
-@pytest.mark.parametrize("flags", [[], ["-dc"], ["-lineinfo"]], ids=" ".join)
-def test_cicc_and_ptxas_give_what_they_give_in_a_plain_folder(serve, folder, flags):
+@pytest.mark.parametrize(
+    ("flags", "host"),
+    [([], None), (["-dc"], None), (["-lineinfo"], None), (["-lineinfo"], NAMESPACES)],
+    ids=str,
+)
+def test_cicc_and_ptxas_give_what_they_give_in_a_plain_folder(serve, folder, flags, host):
     cuda = require_cuda()
     require((cuda / "bin/nvcc").exists(), "nvcc")
-    daemon, api = serve(cuda, CLANG_ROOT)
+    daemon, api = serve(cuda, CLANG_ROOT, host=host)
     cicc = cicc_call(cuda, folder, *flags)
     front = run_tool(api, cicc)
     assert front.output == cicc.run_here(cuda / "nvvm/bin/cicc", folder / "cicc")
     assert b'"unused" was declared' in front.output.standard_error
 
+    if host:
+        # ptxas records a source's time and size if it finds the file, which namespaces hide.
+        (folder / "a.cu").unlink()
     ptx = front.output.files[cicc.outputs.index("a.ptx")]
     ptxas = replace(PTXAS, inputs={"a.ptx": ptx}, fields={"target": "sm_80"})
     back = run_tool(api, ptxas)
@@ -170,30 +180,42 @@ def test_equal_calls_merge_and_hear_heartbeats_until_the_last_one_leaves(serve, 
         ("--workers=1", ["nothing"], pb.OUTCOME_ERROR, "ptxas did not write out"),
     ],
 )
-def test_a_tool_is_held_to_the_limits(serve, stand_in, folder, flag, words, outcome, said):
+@in_each_sandbox
+def test_a_tool_is_held_to_the_limits(serve, stand_in, folder, flag, words, outcome, said, host):
     (folder / "tmp").mkdir()
-    _, api = serve(stand_in, flags=[flag], environment={"TMPDIR": str(folder / "tmp")})
+    _, api = serve(stand_in, flags=[flag], host=host, environment={"TMPDIR": str(folder / "tmp")})
     answer = run_tool(api, acting(*words))
     assert answer.result.outcome == outcome and said in answer.error
     assert run_tool(api, acting("write", "1")).output.files == [b"x"]
     assert not list((folder / "tmp").glob("*/*"))
 
 
-def test_a_tool_reaches_nothing_outside_its_folder(serve, folder):
+@on_each_host
+def test_a_tool_reaches_nothing_outside_its_folder(serve, folder, host):
     (folder / "prying/bin").mkdir(parents=True)
     shutil.copy(BUILD / "bin/prying-ptxas", folder / "prying/bin/ptxas")
     (canary := folder / "canary").write_text("untouched")
-    daemon, api = serve(folder / "prying", environment={"SECRET": "1"})
+    daemon, api = serve(folder / "prying", host=host, environment={"SECRET": "1"})
     targets = f"pry {canary} {daemon.folder}/socket {daemon.process.pid}"
     answer = run_tool(api, replace(PTXAS, inputs={"a.ptx": targets.encode()}))
-    attempts = answer.output.standard_output.decode()
-    assert attempts.count("denied") == 19 and "WORKED" not in attempts, attempts
-    assert "scratch folder usable" in attempts and canary.read_text() == "untouched"
+    check_attempts(answer.output.standard_output.decode())
+    assert canary.read_text() == "untouched"
 
 
-def test_an_assembler_directive_cannot_read_the_services_files(serve, folder):
+@in_each_sandbox
+def test_a_tool_does_not_wait_for_its_standard_input(serve, host):
+    _, api = serve(CLANG_ROOT, flags=["--max-job-seconds=20"], host=host)
+    for path in ("/dev/stdin", "/proc/self/fd/0"):
+        answer = run_tool(api, clang_call(f'module asm ".incbin \\22{path}\\22"\n{MODULE}'))
+        assert b"Could not find incbin file" in answer.output.standard_error, path
+
+
+@in_each_sandbox
+def test_an_assembler_directive_cannot_read_the_services_files(serve, folder, host):
     (canary := folder / "canary").write_text("a secret")
-    _, api = serve(CLANG_ROOT)
+    _, api = serve(CLANG_ROOT, host=host)
+    plain = clang_call(MODULE)
+    assert run_tool(api, plain).output == plain.run_here(CLANG_ROOT / "bin/clang", folder / "plain")
     call = clang_call(f'module asm ".incbin \\22{canary}\\22"\n{MODULE}')
     assert b"a secret" in call.run_here(CLANG_ROOT / "bin/clang", folder / "here").files[0]
     assert run_tool(api, call).output.exit_status != 0
@@ -294,12 +316,13 @@ def test_a_caller_cannot_write_the_timing_rows(serve, through):
     assert 'pass="InstCombinePass"' in metrics(daemon) and "Forged" not in metrics(daemon)
 
 
+@in_each_sandbox
 def test_a_job_is_out_of_other_jobs_reach_and_leaves_nothing_when_cancelled(
-    serve, stand_in, folder
+    serve, stand_in, folder, host
 ):
     (scratch := folder / "tmp").mkdir()
     flags, variables = ["--workers=2"], {"TMPDIR": str(scratch)}
-    daemon, api = serve(CLANG_ROOT, stand_in, flags=flags, environment=variables)
+    daemon, api = serve(CLANG_ROOT, stand_in, flags=flags, host=host, environment=variables)
     waiting = begin_tool(api, replace(acting("wait"), inputs={"in": b"a secret"}))
     (tool,) = wait_for(lambda: tools_of(daemon))
     (secret,) = scratch.glob("*/in")
