@@ -23,6 +23,9 @@ settings:
   drain-delay: 35
   # A stopping pod is given the drain delay, this long, and another 30 s.
   max-job-seconds: 600
+  # For nodes without Landlock: namespaces, with podSecurityContext.seccompProfile.type Unconfined,
+  # or container, with a runtimeClassName such as gvisor and all tenants in one namespace.
+  sandbox: landlock
 
 # CUDA, ROCm or LLVM installations, whose programs run the steps of `passmill cc`. Each is a volume,
 # mounted read-only at /toolchains/NAME. `root` is the installation's folder within it.
@@ -107,6 +110,7 @@ extraVolumes: []
 # For the daemon. It finds ptxas in a CUDA toolkit at /usr/local/cuda.
 extraVolumeMounts: []
 
+runtimeClassName: ""
 podAnnotations: {}
 nodeSelector: {}
 tolerations: []

@@ -110,6 +110,20 @@ def test_secrets_of_the_users_own_replace_the_generated_ones():
     assert {source["secret"]["name"] for source in sources} == {"a", "b", "c"}
 
 
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        ("namespaces", {"podSecurityContext": {"seccompProfile": {"type": "Unconfined"}}}),
+        ("container", {"runtimeClassName": "gvisor"}),
+    ],
+)
+def test_the_pod_can_have_another_sandbox(folder, kind, values):
+    objects = render({"settings": {"sandbox": kind}} | values)
+    assert pod_in(objects).get("runtimeClassName") == values.get("runtimeClassName")
+    with run_pod(pod_in(objects), secrets_in(objects), folder / "pod") as daemon:
+        assert daemon.events("sandbox")[0]["kind"] == kind
+
+
 def test_a_stopping_pod_has_time_for_its_longest_job():
     pod = pod_in(render({"settings": {"drain-delay": 10, "max-job-seconds": 3000}}))
     assert pod["terminationGracePeriodSeconds"] > 3010
@@ -144,6 +158,8 @@ def test_monitoring_is_wired_to_this_release(folder):
         ({"autoscaling": {"enable": True}}, "enable"),
         ({"toolchains": {"cuda": {"root": "usr"}}}, "volume"),
         ({"toolchains": {"cuda-13.0": {"volume": {"emptyDir": {}}}}}, "cuda-13.0"),
+        ({"settings": {"sandbox": "namespaces"}}, "seccompProfile.type to Unconfined"),
+        ({"settings": {"sandbox": "none"}}, "sandbox"),
         ({"replicaCount": 3}, "replicaCount"),
     ],
 )

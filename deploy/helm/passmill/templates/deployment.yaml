@@ -3,6 +3,9 @@
 {{- if regexMatch "^[a-z]+://[^@]*:[^@]*@" $shared.url }}
 {{- fail "sharedCache.url would show its password to whoever can list pods: use sharedCache.passwordSecret" }}
 {{- end -}}
+{{- if and (eq (toString .Values.settings.sandbox) "namespaces") (eq (dig "seccompProfile" "type" "" .Values.podSecurityContext) "RuntimeDefault") }}
+{{- fail "the runtime's seccomp profile forbids settings.sandbox=namespaces: set podSecurityContext.seccompProfile.type to Unconfined, or to Localhost with a profile that allows unshare, mount, umount2 and pivot_root" }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "passmill.metadata" (list . "") }}
@@ -22,6 +25,9 @@ spec:
       annotations: {{ toJson .Values.podAnnotations }}
     spec:
       automountServiceAccountToken: false
+      {{- with .Values.runtimeClassName }}
+      runtimeClassName: {{ quote . }}
+      {{- end }}
       # They would be PASSMILL_* variables, which the daemon reads as settings.
       enableServiceLinks: false
       terminationGracePeriodSeconds: {{ add (index .Values.settings "drain-delay") (index .Values.settings "max-job-seconds") 30 }}
