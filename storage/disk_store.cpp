@@ -6,7 +6,9 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
+#include "storage/owner.h"
 #include "support/files.h"
 #include "support/unique_fd.h"
 
@@ -19,6 +21,8 @@ constexpr const char* kTallyName = "written";
 constexpr uint64_t kBlockBytes = 4096;
 constexpr uint64_t kTrimsPerCapacity = 16;
 constexpr time_t kAbandonedAfterSeconds = 600;
+// Without this, an owner that has gone would keep its share for ever.
+constexpr std::chrono::days kUnusedEntryLosesShare(14);
 // Without O_NONBLOCK, a pipe in a file's place would hang the caller.
 constexpr int kOpenFlags = O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW;
 
@@ -62,6 +66,40 @@ std::vector<Stored> scan(const fs::path& root) {
   }
   return entries;
 }
+
+// The order in which a trim removes entries: those that are long unused, and then by owner.h.
+class TrimOrder {
+ public:
+  explicit TrimOrder(std::vector<Stored> entries) {
+    const std::chrono::nanoseconds cutoff =
+        std::chrono::system_clock::now().time_since_epoch() - kUnusedEntryLosesShare;
+    std::ranges::sort(entries, std::greater(), &Stored::used_nanos);
+    for (const Stored& entry : entries) {
+      Share& share = entry.used_nanos < cutoff.count() ? unused_ : shares_[ownerOf(entry.key)];
+      share.entries.push_back(entry);
+      share.bytes += entry.bytes;
+    }
+  }
+
+  std::optional<Stored> next() {
+    Share& share = unused_.bytes > 0 || shares_.empty() ? unused_ : largestShare(shares_);
+    if (share.entries.empty()) return std::nullopt;
+    const Stored entry = share.entries.back();
+    share.entries.pop_back();
+    share.bytes -= entry.bytes;
+    return entry;
+  }
+
+ private:
+  struct Share {
+    // Most recent first.
+    std::vector<Stored> entries;
+    uint64_t bytes = 0;
+  };
+
+  Share unused_;
+  std::map<Owner, Share> shares_;
+};
 
 // Returns the new total, or nothing if the tally cannot be kept.
 std::optional<uint64_t> addToTally(const fs::path& tally, uint64_t bytes) {
@@ -181,10 +219,9 @@ uint64_t DiskStore::trim(uint64_t down_to) {
   uint64_t total = 0;
   for (const Stored& entry : entries) total += entry.bytes;
   if (total > down_to) {
-    std::ranges::sort(entries, {}, &Stored::used_nanos);
-    for (const Stored& entry : entries) {
-      if (total <= down_to) break;
-      if (removeFile(entry.key)) total -= entry.bytes;
+    TrimOrder order(std::move(entries));
+    for (auto entry = order.next(); entry && total > down_to; entry = order.next()) {
+      if (removeFile(entry->key)) total -= entry->bytes;
     }
   }
 

@@ -4,7 +4,8 @@
 //   FOLDER/v1/written   the tally
 //
 // An entry is written under another name and then renamed, and its file's time is its last use. A
-// trim lists the entries, and removes the least recently used until 1/16 of the capacity is free.
+// trim lists the entries, and removes some until 1/16 of the capacity is free: first those that
+// have not been used for two weeks, and then by the rule in owner.h.
 //
 // The tally says when the next trim is due, even if no writer lives for more than one entry. Each
 // writer appends a byte to it for each 4 KiB that it stored, so only its size means anything. The

@@ -3,13 +3,15 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <list>
+#include <map>
 #include <mutex>
 
+#include "storage/owner.h"
 #include "storage/store.h"
 
 namespace passmill::storage {
 
-// Past its capacity it drops what was least recently used. It copies no bytes, and never fails.
+// Past its capacity it drops entries by the rule in owner.h. It copies no bytes, and never fails.
 class MemoryStore final : public Store {
  public:
   explicit MemoryStore(
@@ -23,14 +25,20 @@ class MemoryStore final : public Store {
   absl::Status clear() override;
 
  private:
+  struct Share {
+    // Most recent first.
+    std::list<std::pair<Digest, Bytes>> entries;
+    uint64_t bytes = 0;
+  };
+
   void removeLocked(Digest key);
 
   const uint64_t capacity_;
   const SizeObserver on_size_;
   std::mutex mutex_;
-  // Most recent first.
-  std::list<std::pair<Digest, Bytes>> entries_;
-  absl::flat_hash_map<Digest, decltype(entries_)::iterator> places_;
+  // None is empty.
+  std::map<Owner, Share> shares_;
+  absl::flat_hash_map<Digest, decltype(Share::entries)::iterator> places_;
   uint64_t size_ = 0;
 };
 

@@ -7,6 +7,7 @@
 #include <array>
 #include <atomic>
 
+#include "storage/owner.h"
 #include "support/files.h"
 #include "support/temporary_folder.h"
 #include "tests/unit/storage/entries.h"
@@ -136,6 +137,29 @@ TEST_F(Disk, ATouchedEntryOutlivesNewerOnes) {
   putEntries(50, 100);
   EXPECT_TRUE(fs::exists(pathOf(key(0))));
   EXPECT_FALSE(fs::exists(pathOf(key(1))));
+}
+
+TEST_F(Disk, AFloodTakesOnlyItsShareAndWhatIsLongUnused) {
+  const auto put = [&](const char* owner, size_t count) {
+    for (size_t i = 0; i < count; ++i) {
+      ASSERT_TRUE(open().put(ownedBy(owner, key(i)), share(noise(kEntryBytes))).ok());
+    }
+  };
+  const auto held = [&](const char* owner) {
+    int count = 0;
+    for (size_t i = 0; i < 200; ++i) count += fs::exists(pathOf(ownedBy(owner, key(i)))) ? 1 : 0;
+    return count;
+  };
+  put("", 64);
+  put("small", 5);
+  put("gone", 1);
+  const fs::path unused = pathOf(ownedBy("gone", key(0)));
+  fs::last_write_time(unused, fs::last_write_time(unused) - std::chrono::days(15));
+  put("flood", 200);
+  EXPECT_EQ(held("gone"), 0);
+  EXPECT_EQ(held("small"), 5);
+  EXPECT_NEAR(held(""), 28, 1);
+  EXPECT_NEAR(held("flood"), 30, 3);
 }
 
 TEST_F(Disk, TrimsInTheBackgroundAtTheStartAndAfterPuts) {

@@ -20,6 +20,27 @@ TEST(MemoryStore, DropsWhatWasLeastRecentlyUsed) {
   EXPECT_GE(size, 30'000);
 }
 
+TEST(MemoryStore, TheOwnerThatHoldsTheMostLosesItsEntriesFirst) {
+  MemoryStore store(12 * 10'300);
+  const auto put = [&](const char* owner, size_t count) {
+    for (size_t i = 0; i < count; ++i) {
+      ASSERT_TRUE(store.put(ownedBy(owner, key(i)), share(std::string(10'000, 'x'))).ok());
+    }
+  };
+  const auto held = [&](const char* owner) {
+    int count = 0;
+    for (size_t i = 0; i < 100; ++i) count += find(store, ownedBy(owner, key(i))) ? 1 : 0;
+    return count;
+  };
+  put("first", 100);
+  EXPECT_EQ(held("first"), 12);
+  put("small", 2);
+  put("flood", 100);
+  EXPECT_EQ(held("small"), 2);
+  EXPECT_EQ(held("first"), 5);
+  EXPECT_EQ(held("flood"), 5);
+}
+
 TEST(MemoryStore, OneHugeEntryDoesNotEmptyIt) {
   MemoryStore store(10'000);
   ASSERT_TRUE(keep(store, key("small"), "x"));
