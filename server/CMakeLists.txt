@@ -9,6 +9,7 @@ find_path(GRPC_PROTO_ROOT grpc/health/v1/health.proto PATHS /usr/share/grpc-prot
 passmill_sources(sources access lifecycle observe request rpc schedule settings workers)
 add_library(passmill_server STATIC ${sources})
 passmill_add_proto(passmill_server ${PASSMILL_PROTO_ROOT} cache/entry.proto)
+passmill_add_proto(passmill_server ${PASSMILL_PROTO_ROOT} cache/removals.proto)
 target_link_libraries(passmill_server
   PUBLIC passmill_services passmill_storage_redis passmill_resolve passmill_toolchain passmill_grpc
          prometheus-cpp::core absl::flat_hash_map absl::statusor absl::str_format absl::strings

@@ -35,7 +35,7 @@ absl::Status Published::put(const v1::PublishRequest::Start& start, const Upload
   if (!bytes.ok()) return bytes.status();
   cache::Entry entry;
   entry.mutable_result()->set_output(*std::move(bytes));
-  cache_.store(*key, entry);
+  cache_.replace(*key, entry);
   metrics_.countPublished("stored");
   return absl::OkStatus();
 }

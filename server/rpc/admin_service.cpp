@@ -38,7 +38,7 @@ grpc::Status AdminService::EvictCache(grpc::ServerContext* context,
   if (!key) return {grpc::INVALID_ARGUMENT, "a key is 64 hexadecimal digits, as --json prints it"};
   const bool passed_on = Siblings::sent(*context);
   const auto own =
-      cache_.evict(*key, passed_on ? Cache::Reach::kThisMachine : Cache::Reach::kAllTiers);
+      cache_.evict(*key, passed_on ? Cache::Reach::kThisMachine : Cache::Reach::kAllReplicas);
   if (!own.ok()) return toGrpc(own.status());
   const absl::StatusOr<bool> elsewhere = passed_on ? false : siblings_.evict(own->keys);
   response->set_found(own->found || elsewhere.value_or(false));

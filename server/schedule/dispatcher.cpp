@@ -68,6 +68,7 @@ std::vector<Claim> Dispatcher::submit(std::vector<Task> tasks) {
     const storage::Digest key =
         jobKey(task.tenant.space, task.toolchain, task.job, task.input_hash);
     const bool verify = task.use_cache && task.verifiable && verifier_.choose();
+    task.cache_epoch = cache_.epoch();
     batch.push_back({.task = std::move(task), .key = key, .verify = verify});
   }
   // Merging with a flight that is reading the disk would hide a hit from verification.
@@ -111,7 +112,7 @@ Claim Dispatcher::claimFor(Submission& submission) {
   const Task& task = submission.task;
   if (task.use_cache && !submission.hit) submission.hit = cache_.findInMemory(submission.key);
   if (!task.use_cache || submission.hit) return exclusiveClaim(submission.key);
-  Claim claim = flights_.join(submission.key, task.depth);
+  Claim claim = flights_.join(submission.key, task.depth, task.cache_epoch);
   if (claim.source == Source::kMerged && task.interactive) claim.flight->promote();
   return claim;
 }
@@ -204,7 +205,7 @@ void Dispatcher::storeAndFinish(Flight& flight, const Origin& origin, Flight::Va
   if (origin.use_cache && value.ok() && value->result().outcome() == v1::OUTCOME_OK) {
     // A trace says what ran for one request.
     auto traces = std::move(*value->mutable_result()->mutable_jobs());
-    cache_.store(flight.key(), *value);
+    cache_.store(flight.key(), *value, origin.cache_epoch);
     *value->mutable_result()->mutable_jobs() = std::move(traces);
   }
   flights_.remove(flight, origin.depth);

@@ -2,17 +2,17 @@
 
 namespace passmill::server {
 
-Claim FlightTable::join(const storage::Digest& key, unsigned depth) {
+Claim FlightTable::join(const storage::Digest& key, unsigned depth, uint64_t epoch) {
   const std::scoped_lock lock(mutex_);
   Listing& listing = flights_[{key, depth}];
-  if (std::shared_ptr<Flight> flight = listing.flight.lock()) {
+  if (std::shared_ptr<Flight> flight = listing.epoch < epoch ? nullptr : listing.flight.lock()) {
     return {.flight = std::move(flight), .source = Source::kMerged};
   }
   std::shared_ptr<Flight> flight(new Flight(key, queue_), [this, depth](Flight* unclaimed) {
     remove(*unclaimed, depth);
     delete unclaimed;
   });
-  listing = {.address = flight.get(), .flight = flight};
+  listing = {.address = flight.get(), .flight = flight, .epoch = epoch};
   return {.flight = std::move(flight), .source = Source::kCompiled};
 }
 

@@ -20,7 +20,8 @@ class FlightTable {
   explicit FlightTable(JobQueue& queue) : queue_(queue) {}
 
   // If the claim's source is not kMerged, the flight is new, and the caller must finish it.
-  Claim join(const storage::Digest& key, unsigned depth);
+  // Nobody joins one from an earlier Cache::epoch(), which may hold parts that are now removed.
+  Claim join(const storage::Digest& key, unsigned depth, uint64_t epoch = 0);
   // The next to join gets a new flight. One that loses its last claim is removed by itself.
   void remove(const Flight& flight, unsigned depth);
 
@@ -29,6 +30,7 @@ class FlightTable {
     // It can be compared after the last claim has gone.
     const Flight* address = nullptr;
     std::weak_ptr<Flight> flight;
+    uint64_t epoch = 0;
   };
 
   JobQueue& queue_;

@@ -23,6 +23,22 @@ storage::SizeObserver shownIn(prometheus::Gauge& gauge) {
   return [&gauge](uint64_t bytes) { gauge.Set(static_cast<double>(bytes)); };
 }
 
+std::vector<Digest> withSources(const Digest& key, const std::optional<Cache::Hit>& hit) {
+  std::vector<Digest> keys = {key};
+  if (!hit) return keys;
+  for (const std::string& source : hit->entry.sources()) {
+    source.copy(keys.emplace_back().data(), sizeof(Digest));
+  }
+  return keys;
+}
+
+// Two fleets that share a cache folder must not pass each other's removals on.
+std::filesystem::path removalsFile(const Settings& settings) {
+  if (settings.cache_size == 0) return {};
+  const Digest fleet = storage::hashFields({settings.shared_cache_secret_file.native()});
+  return settings.cache_dir / ("removals-" + storage::toHex(fleet).substr(0, 16));
+}
+
 }  // namespace
 
 Cache::Cache(const Settings& settings, std::unique_ptr<SharedCache> shared, Metrics& metrics)
@@ -37,10 +53,17 @@ Cache::Cache(const Settings& settings, std::unique_ptr<SharedCache> shared, Metr
   if (shared_) {
     tiers_.push_back({&shared_->store(), Source::kShared,
                       [this](const Digest&, const auto& fault) { shared_->countFault(fault); }});
+    removals_ = std::make_unique<Removals>(shared_->store(), removalsFile(settings),
+                                           std::bind_front(&Cache::follow, this));
   }
 }
 
 std::optional<Cache::Hit> Cache::findInMemory(const Digest& key) {
+  if (removals_) removals_->catchUp();
+  return readMemory(key);
+}
+
+std::optional<Cache::Hit> Cache::readMemory(const Digest& key) {
   const storage::Bytes payload = memory_.getOne(key).value_or(nullptr);
   if (!payload) return std::nullopt;
   disk_.touch(key);
@@ -63,8 +86,16 @@ std::optional<Cache::Hit> Cache::findNewest(const Digest& key) {
   if (!shared_) return find(key);
   std::optional<Hit> hit;
   findIn(tiers_.size() - 1, {&key, 1}, {&hit, 1});
-  if (!hit) hit = findInMemory(key);
-  for (size_t tier = 0; tier + 1 < tiers_.size(); ++tier) findIn(tier, {&key, 1}, {&hit, 1});
+  if (hit) return hit;
+  removals_->catchUp();
+  return findHere(key);
+}
+
+std::optional<Cache::Hit> Cache::findHere(const Digest& key) {
+  std::optional<Hit> hit = readMemory(key);
+  for (size_t tier = 0; tier < tiers_.size(); ++tier) {
+    if (tiers_[tier].source == Source::kDisk) findIn(tier, {&key, 1}, {&hit, 1});
+  }
   return hit;
 }
 
@@ -73,16 +104,18 @@ void Cache::findIn(size_t tier, std::span<const Digest> keys, std::span<std::opt
   for (size_t i = 0; i < keys.size(); ++i) {
     if (!hits[i]) missing.push_back(keys[i]);
   }
-  if (missing.empty()) return;
+  const Epoch begun = epoch();
+  if (missing.empty() || (tiers_[tier].source == Source::kDisk && disk_clears_ > 0)) return;
   std::vector<storage::Lookup> found = tiers_[tier].store->get(missing);
   for (size_t i = 0, next = 0; i < keys.size(); ++i) {
     // Each packed entry is let go as soon as it is unpacked.
-    if (!hits[i]) hits[i] = unpack(tier, keys[i], std::exchange(found[next++], storage::Bytes()));
+    if (!hits[i])
+      hits[i] = unpack(tier, keys[i], std::exchange(found[next++], storage::Bytes()), begun);
   }
 }
 
 std::optional<Cache::Hit> Cache::unpack(size_t tier, const Digest& key,
-                                        const storage::Lookup& found) {
+                                        const storage::Lookup& found, Epoch begun) {
   if (found.ok() && !*found) return std::nullopt;
   std::optional<std::string> payload =
       found.ok() ? storage::decodeEntry(key, **found) : std::nullopt;
@@ -91,15 +124,25 @@ std::optional<Cache::Hit> Cache::unpack(size_t tier, const Digest& key,
     return std::nullopt;
   }
   std::optional<Hit> hit = parse(*payload, tiers_[tier].source);
-  if (hit) fill(tier, key, *std::move(payload), *found);
+  if (hit)
+    fence_.storing(key, hit->entry, begun,
+                   [&] { fill(tier, key, std::move(payload).value_or(""), *found); });
   return hit;
 }
 
-void Cache::store(const Digest& key, const cache::Entry& entry) {
+void Cache::store(const Digest& key, const cache::Entry& entry, Epoch begun) {
   std::string payload = entry.SerializeAsString();
   const storage::Bytes packed =
       tiers_.empty() ? nullptr : storage::share(storage::encodeEntry(key, payload));
-  fill(tiers_.size(), key, std::move(payload), packed);
+  fence_.storing(key, entry, begun, [&] { fill(tiers_.size(), key, std::move(payload), packed); });
+}
+
+void Cache::replace(const Digest& key, const cache::Entry& entry) {
+  // The shared tier does not say when an entry is too large for it, and would go on serving the old
+  // one. Beside so large an upload, one more round trip costs little.
+  constexpr size_t kSurelyKeptBytes = size_t{1} << 20;
+  if (shared_ && entry.ByteSizeLong() > kSurelyKeptBytes) removeShared({&key, 1}).IgnoreError();
+  store(key, entry, epoch());
 }
 
 void Cache::fill(size_t tiers, const Digest& key, std::string payload,
@@ -127,31 +170,64 @@ void Cache::onDiskFault(const Digest& key, const absl::Status& fault) {
 
 absl::StatusOr<Cache::Evicted> Cache::evict(const Digest& key, Reach reach) {
   const std::optional<Hit> hit = find(key);
-  std::vector<Digest> doomed = {key};
-  if (hit) {
-    for (const std::string& source : hit->entry.sources()) {
-      source.copy(doomed.emplace_back().data(), sizeof(Digest));
-    }
-  }
-  // The last tier goes first, or a lookup could copy the entry back from it.
-  absl::Status status;
-  if (shared_ && reach == Reach::kAllTiers) {
-    status = SharedCache::explainRemoval(shared_->store().remove(doomed));
-  }
-  disk_.remove(doomed).IgnoreError();
-  memory_.remove(doomed).IgnoreError();
-  if (!status.ok()) return status;
+  std::vector<Digest> doomed = withSources(key, hit);
+  if (absl::Status status = remove(doomed, reach); !status.ok()) return status;
   return Evicted{.found = hit.has_value(), .keys = std::move(doomed)};
 }
 
-absl::Status Cache::clear(Reach reach) {
-  absl::Status status;
-  if (shared_ && reach == Reach::kAllTiers) {
-    status = SharedCache::explainRemoval(shared_->store().clear());
+absl::Status Cache::clear(Reach reach) { return remove({}, reach); }
+
+void Cache::discard(const Digest& key) {
+  const std::vector<Digest> doomed = withSources(key, find(key));
+  if (shared_) removeShared(doomed).IgnoreError();
+  disk_.remove(doomed).IgnoreError();
+  memory_.remove(doomed).IgnoreError();
+}
+
+absl::Status Cache::remove(Removals::Keys keys, Reach reach) {
+  if (!shared_ || reach == Reach::kThisMachine) return removeHere(keys);
+  // Until a replica has heard of the first round, it can still write to the shared tier what it had
+  // queued, or what it links from its own copies of the parts. The second round removes that.
+  constexpr int kRounds = 2;
+  absl::Status here;
+  for (int round = 0; round < kRounds; ++round) {
+    // The last tier goes first, or a lookup could copy the entry back from it.
+    absl::Status status = removeShared(keys);
+    here = removeHere(keys);
+    if (status.ok()) status = removals_->announce(keys);
+    if (!status.ok()) return status;
   }
+  return here;
+}
+
+absl::Status Cache::removeShared(Removals::Keys keys) {
+  storage::Store& store = shared_->store();
+  return SharedCache::explainRemoval(keys.empty() ? store.clear() : store.remove(keys));
+}
+
+absl::Status Cache::removeHere(Removals::Keys keys) {
+  absl::Status status;
+  if (!keys.empty()) {
+    fence_.removing(keys, [&] {
+      disk_.remove(keys).IgnoreError();
+      status = memory_.remove(keys);
+    });
+    return status;
+  }
+  ++disk_clears_;
+  fence_.removing(keys, [&] { status = memory_.clear(); });
   status.Update(disk_.clear());
-  status.Update(memory_.clear());
+  --disk_clears_;
   return status;
+}
+
+void Cache::follow(Removals::Keys keys) {
+  std::vector<Digest> doomed(keys.begin(), keys.end());
+  // The replica that was asked may not have had the entry, and so not have known its sources.
+  if (keys.size() == 1) doomed = withSources(keys.front(), findHere(keys.front()));
+  if (doomed.size() > keys.size()) removeShared(doomed).IgnoreError();
+  if (const absl::Status fault = removeHere(doomed); !fault.ok()) onDiskFault({}, fault);
+  logInfo(keys.empty() ? "cache cleared by the fleet" : "cache entry evicted by the fleet");
 }
 
 }  // namespace passmill::server

@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "cache/entry.pb.h"
+#include "server/schedule/removal_fence.h"
+#include "server/schedule/removals.h"
 #include "server/schedule/shared_cache.h"
 #include "storage/disk_store.h"
 #include "storage/memory_store.h"
@@ -25,7 +27,12 @@ class Cache {
     // The entry's, and then its sources'.
     std::vector<storage::Digest> keys;
   };
-  enum class Reach : uint8_t { kThisMachine, kAllTiers };
+  enum class Reach : uint8_t {
+    kThisMachine,
+    // Also the shared tier, and the memory and disk of all who share it. That takes a few seconds.
+    kAllReplicas,
+  };
+  using Epoch = RemovalFence::Epoch;
 
   // `shared` may be null.
   Cache(const Settings& settings, std::unique_ptr<SharedCache> shared, Metrics& metrics);
@@ -37,10 +44,18 @@ class Cache {
   std::vector<std::optional<Hit>> find(std::span<const storage::Digest> keys);
   // For entries that another replica may have replaced: the shared tier is asked first.
   std::optional<Hit> findNewest(const storage::Digest& key);
-  void store(const storage::Digest& key, const cache::Entry& entry);
+  // To be noted before the work on an entry begins.
+  [[nodiscard]] Epoch epoch() const { return fence_.now(); }
+  // Does nothing if the entry, or one of its sources, has been cleared or evicted since `begun`.
+  void store(const storage::Digest& key, const cache::Entry& entry, Epoch begun);
+  // For a key that may have had other contents.
+  void replace(const storage::Digest& key, const cache::Entry& entry);
   // Also removes the entry's sources, from which it would come back unchanged.
-  absl::StatusOr<Evicted> evict(const storage::Digest& key, Reach reach = Reach::kAllTiers);
-  absl::Status clear(Reach reach = Reach::kAllTiers);
+  absl::StatusOr<Evicted> evict(const storage::Digest& key, Reach reach = Reach::kAllReplicas);
+  absl::Status clear(Reach reach = Reach::kAllReplicas);
+  // Drops an entry that has been found wrong, and its sources. Any tenant's request can lead to
+  // this, so it leaves the jobs in progress and the other replicas alone.
+  void discard(const storage::Digest& key);
 
  private:
   // A tier after memory. These all hold the same packed bytes (storage/entry_format.h).
@@ -50,14 +65,25 @@ class Cache {
     std::function<void(const storage::Digest&, const absl::Status&)> on_fault;
   };
 
+  std::optional<Hit> readMemory(const storage::Digest& key);
+  // In memory and on the disk.
+  std::optional<Hit> findHere(const storage::Digest& key);
   // Asks one tier for the keys that have no hit yet.
   void findIn(size_t tier, std::span<const storage::Digest> keys,
               std::span<std::optional<Hit>> hits);
-  std::optional<Hit> unpack(size_t tier, const storage::Digest& key, const storage::Lookup& found);
+  std::optional<Hit> unpack(size_t tier, const storage::Digest& key, const storage::Lookup& found,
+                            Epoch begun);
   // Stores in memory, and in the first `tiers` after it.
   void fill(size_t tiers, const storage::Digest& key, std::string payload,
             const storage::Bytes& packed);
   void onDiskFault(const storage::Digest& key, const absl::Status& fault);
+
+  // In these, no keys stand for all.
+  absl::Status remove(Removals::Keys keys, Reach reach);
+  absl::Status removeShared(Removals::Keys keys);
+  absl::Status removeHere(Removals::Keys keys);
+  // Applies another replica's removal.
+  void follow(Removals::Keys keys);
 
   prometheus::Counter& faults_;
   std::atomic<std::chrono::steady_clock::time_point> next_disk_warning_;
@@ -66,6 +92,11 @@ class Cache {
   std::unique_ptr<SharedCache> shared_;
   // Those that are turned on, in order.
   std::vector<Tier> tiers_;
+  RemovalFence fence_;
+  // Emptying a large disk takes a while, and it gives no hits meanwhile.
+  std::atomic<int> disk_clears_ = 0;
+  // Null without a shared tier. Last, since its thread uses the rest.
+  std::unique_ptr<Removals> removals_;
 };
 
 }  // namespace passmill::server

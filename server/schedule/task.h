@@ -30,6 +30,8 @@ struct Origin {
   unsigned depth = 0;
   // The most steps that the job's continuation may have, those of nested ones included.
   uint32_t max_steps = uint32_t{1} << 20;
+  // Cache::epoch() when the job was submitted.
+  uint64_t cache_epoch = 0;
 
   [[nodiscard]] bool isStep() const { return depth > 0; }
 };

@@ -27,7 +27,7 @@ bool Verifier::refutes(const storage::Digest& key, const v1::Result& hit,
   }
   metrics_.verify_mismatches.Increment();
   logWarning("cache mismatch", {{"key", storage::toHex(key)}});
-  cache_.evict(key).IgnoreError();
+  cache_.discard(key);
   return true;
 }
 

@@ -4,6 +4,7 @@ import random
 import re
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -102,10 +103,11 @@ def test_the_parts_of_a_module_take_one_round_trip_however_many(replica, redis):
     first, second = replica(), replica()
     assert first(module, "gfx942", EVERY_KERNEL).was_split
     wait_for(lambda: len(redis.names()) == 66)
-    before = reads()
+    before, began = reads(), time.monotonic()
     assert second(module + "; edited", "gfx942", EVERY_KERNEL).compiled_kernels == []
     # The module, the parts, the link and the store, and opening connections, ours too.
-    assert reads() - before < 20
+    # Each daemon also reads the record of removals once a second.
+    assert reads() - before < 22 + 2 * (time.monotonic() - began)
 
 
 def test_tenants_and_other_fleets_get_no_hits(replica, redis, folder):
@@ -237,7 +239,8 @@ def test_evicting_and_clearing_reach_redis_and_only_our_entries(replica, redis):
     assert second.daemon.run("cache", "evict", made.key).stdout == "evicted\n"
     wait_for(lambda: name not in redis.names())
     assert second.daemon.run("cache", "clear").returncode == 0
-    assert redis.ask("KEYS", "*") == b"another program's"
+    # The other key is the record that tells the replicas.
+    assert redis.ask("GET", "another program's") == b"1" and redis.ask("DBSIZE") == b"2"
 
 
 def test_it_needs_a_secret_and_never_quotes_the_url(start, redis, folder):

@@ -25,7 +25,7 @@ class Tiers : public storage::WithRedis {
     void store(const char* name) {
       cache::Entry entry;
       entry.set_passes(name);
-      cache.store(key(name), entry);
+      cache.store(key(name), entry, cache.epoch());
     }
 
     // Where each came from.
