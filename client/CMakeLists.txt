@@ -1,7 +1,7 @@
 # Without gRPC, which the command line links statically.
 add_library(passmill_client_code STATIC
   batch.cpp client.cpp connection.cpp endpoint.cpp priority.cpp private_daemon.cpp
-  saved_request.cpp surroundings.cpp)
+  replicas.cpp saved_request.cpp surroundings.cpp)
 target_include_directories(passmill_client_code PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

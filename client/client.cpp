@@ -4,6 +4,8 @@
 #include <poll.h>
 #include <sys/syscall.h>
 
+#include <atomic>
+
 #include "client/connection.h"
 #include "passmill/v1/admin.grpc.pb.h"
 #include "passmill/v1/compiler.grpc.pb.h"
@@ -21,6 +23,8 @@ namespace {
 using Attempt = Connection::Attempt;
 
 constexpr size_t kMaxUnaryBytes = size_t{4} << 20;
+// Sending less to a replica that refuses it costs about as much as asking first.
+constexpr size_t kMaxUnaskedBytes = size_t{256} << 10;
 constexpr size_t kChunkBytes = size_t{1} << 20;
 // For a daemon that has stopped answering. One that works replies at the request's own timeout.
 constexpr double kTimeoutGraceSeconds = 10;
@@ -109,6 +113,30 @@ grpc::Status compileInChunks(Attempt& attempt, const v1::CompileRequest& request
   return answer.ok() || end.ok() ? answer : end;
 }
 
+// Asks the daemon of an attempt for its input limit, and whether it has the toolchain.
+grpc::Status askBeforeUpload(const Connection& connection, Attempt& upload,
+                             const std::string& toolchain, const CallOptions& options,
+                             uint64_t& limit) {
+  const auto stub = v1::Compiler::NewStub(upload.channel);
+  const auto ask = [&](const Connection::Rpc& rpc) {
+    Attempt question;
+    grpc::Status status = connection.send(rpc, within(kQuerySeconds, options), question);
+    upload.retry_after = question.retry_after;
+    return status;
+  };
+  v1::DescribeResponse daemon;
+  grpc::Status status =
+      ask([&](Attempt& each) { return stub->Describe(&each.context, {}, &daemon); });
+  limit = daemon.limits().input_bytes();
+  if (toolchain.empty() || daemon.toolchain().empty() || daemon.toolchain() == toolchain)
+    return status;
+  // The daemon words the refusal, and counts it for its operator.
+  v1::CompileRequest empty;
+  empty.set_require_toolchain(toolchain);
+  v1::CompileResponse unused;
+  return ask([&](Attempt& each) { return stub->Compile(&each.context, empty, &unused); });
+}
+
 // Never starts a daemon, and so does not try again.
 absl::Status askToStop(Connection& connection) {
   v1::StopResponse response;
@@ -169,13 +197,7 @@ absl::StatusOr<v1::CompileResponse> Client::compile(const v1::CompileRequest& re
   size_t bytes = request.module().size();
   for (const std::string& library : request.options().libraries()) bytes += library.size();
   const bool large = bytes > kMaxUnaryBytes;
-  if (large) {
-    const absl::StatusOr<v1::DescribeResponse> daemon = describe(options);
-    if (!daemon.ok()) return daemon.status();
-    if (const uint64_t limit = daemon->limits().input_bytes(); bytes > limit) {
-      return failedResponse(request, inputTooLarge(limit));
-    }
-  }
+  const bool asks_first = large || (!toolchain.empty() && bytes > kMaxUnaskedBytes);
 
   const bool in_chunks = large || options.on_progress;
   const bool as_given =
@@ -188,20 +210,30 @@ absl::StatusOr<v1::CompileResponse> Client::compile(const v1::CompileRequest& re
     completed.set_priority(*priority);
     completed.set_require_toolchain(toolchain);
   }
+  const v1::CompileRequest& sent = as_given ? request : completed;
   v1::CompileResponse response;
-  absl::Status status = connection_->call(
-      [&](Attempt& attempt) {
-        if (!options.timings) attempt.context.AddMetadata(kOmitHeader, kOmitPasses);
-        return in_chunks
-                   ? compileInChunks(attempt, completed, request.module(), options.on_progress,
-                                     response)
-                   : v1::Compiler::NewStub(attempt.channel)
-                         ->Compile(&attempt.context, as_given ? request : completed, &response);
-      },
+  const CallOptions bounded =
       request.timeout_seconds() > 0
           ? within(request.timeout_seconds() + kTimeoutGraceSeconds, options)
-          : options,
-      !toolchain.empty());
+          : options;
+  const auto rpc = [&](Attempt& attempt) {
+    uint64_t limit = UINT64_MAX;
+    if (asks_first) {
+      grpc::Status asked = askBeforeUpload(*connection_, attempt, toolchain, bounded, limit);
+      if (!asked.ok()) return asked;
+    }
+    if (bytes > limit) {
+      response = failedResponse(request, inputTooLarge(limit));
+      return grpc::Status();
+    }
+    if (!options.timings) attempt.context.AddMetadata(kOmitHeader, kOmitPasses);
+    if (in_chunks)
+      return compileInChunks(attempt, completed, request.module(), options.on_progress, response);
+    return v1::Compiler::NewStub(attempt.channel)->Compile(&attempt.context, sent, &response);
+  };
+  absl::Status status = toolchain.empty() ? connection_->call(rpc, bounded)
+                                          : connection_->callWhoeverHas(
+                                                {.toolchain = toolchain, .tool = ""}, rpc, bounded);
   if (!status.ok()) return status;
   return response;
 }
@@ -226,16 +258,27 @@ absl::StatusOr<v1::GetStatsResponse> Client::stats(const CallOptions& options) {
 }
 
 absl::Status Client::clearCache() {
-  return query<v1::Admin>(*connection_, &v1::Admin::Stub::ClearCache, v1::ClearCacheRequest())
-      .status();
+  const auto rpc = [](Attempt& attempt) {
+    v1::ClearCacheResponse response;
+    return v1::Admin::NewStub(attempt.channel)->ClearCache(&attempt.context, {}, &response);
+  };
+  return connection_->callAll(rpc, within(kQuerySeconds, {}));
 }
 
 absl::StatusOr<bool> Client::evict(const std::string& key) {
   v1::EvictCacheRequest request;
   request.set_key(validUtf8(key));
-  const auto response = query<v1::Admin>(*connection_, &v1::Admin::Stub::EvictCache, request);
-  if (!response.ok()) return response.status();
-  return response->found();
+  std::atomic<bool> found = false;
+  const auto rpc = [&](Attempt& attempt) {
+    v1::EvictCacheResponse response;
+    grpc::Status status =
+        v1::Admin::NewStub(attempt.channel)->EvictCache(&attempt.context, request, &response);
+    if (response.found()) found = true;
+    return status;
+  };
+  if (absl::Status status = connection_->callAll(rpc, within(kQuerySeconds, {})); !status.ok())
+    return status;
+  return found.load();
 }
 
 absl::StatusOr<bool> Client::stop() {

@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
 
 #include <condition_variable>
 #include <future>
@@ -20,8 +21,6 @@ using Clock = std::chrono::system_clock;
 using std::chrono::milliseconds;
 
 constexpr milliseconds kMaxBackoff(5000);
-// Enough to come by one replica in ten while other threads move the round on too.
-constexpr int kMaxReplicasTried = 200;
 
 // For up to half as long again as `least`, so that clients do not come back together.
 absl::Status pause(milliseconds least, const CallOptions& options) {
@@ -45,6 +44,17 @@ milliseconds delayInTrailers(const grpc::ClientContext& context) {
   return milliseconds(given ? delay : 0);
 }
 
+absl::Status statusOf(const grpc::Status& status, const CallOptions& options,
+                      const std::string& server) {
+  if (status.ok()) return absl::OkStatus();
+  if (options.stop.stop_requested()) return absl::CancelledError("cancelled");
+  // A daemon that is shutting down cancels the calls that it has not yet looked at.
+  if (status.error_code() != grpc::UNAVAILABLE && status.error_code() != grpc::CANCELLED) {
+    return fromGrpc(status);
+  }
+  return absl::UnavailableError("no service at " + server + ": " + status.error_message());
+}
+
 }  // namespace
 
 Connection::Connection(ClientOptions options) : options_(std::move(options)) {
@@ -65,17 +75,99 @@ Connection::Connection(ClientOptions options) : options_(std::move(options)) {
   endpoint_ = Endpoint::of(options_);
 }
 
-absl::Status Connection::call(const Rpc& rpc, const CallOptions& options, bool seeks_toolchain) {
+absl::Status Connection::call(const Rpc& rpc, const CallOptions& options) {
+  return withRetries(options, [&](milliseconds& retry_after) {
+    Attempt attempt;
+    absl::Status status = callOnce(rpc, options, attempt);
+    retry_after = attempt.retry_after;
+    return status;
+  });
+}
+
+absl::Status Connection::callWhoeverHas(const Replicas::Need& need, const Rpc& rpc,
+                                        const CallOptions& options) {
+  if (!isBalanced()) return call(rpc, options);
+  Replicas::Search search(replicas_, *endpoint_, need);
+  absl::Status status = withRetries(options, [&](milliseconds& retry_after) {
+    return askInTurn(search, rpc, options, retry_after);
+  });
+  if (!absl::IsUnavailable(status) || search.refusal().ok()) return status;
+  return absl::FailedPreconditionError(
+      absl::StrCat(search.refusal().message(), "; ", status.message()));
+}
+
+absl::Status Connection::askInTurn(Replicas::Search& search, const Rpc& rpc,
+                                   const CallOptions& options, milliseconds& retry_after) {
+  search.beginRound();
+  while (!search.endsRound()) {
+    const absl::StatusOr<Channel> next = search.next();
+    if (!next.ok()) return next.status();
+    if (*next == nullptr) {
+      if (absl::Status waiting = pause(milliseconds(0), options); !waiting.ok()) return waiting;
+      continue;
+    }
+    Attempt attempt;
+    attempt.channel = *next;
+    absl::Status status = statusOf(send(rpc, options, attempt), options, search.name());
+    retry_after = attempt.retry_after;
+    if (!search.goesOnAfter(status)) return status;
+  }
+  return search.failure();
+}
+
+absl::Status Connection::callAll(const Rpc& rpc, const CallOptions& options) {
+  if (!isBalanced()) return call(rpc, options);
+  const std::vector<Endpoint::Replica> replicas = endpoint_->replicas();
+  std::vector<std::future<absl::Status>> calls;
+  calls.reserve(replicas.size());
+  for (const Endpoint::Replica& replica : replicas) {
+    calls.push_back(
+        std::async(std::launch::async, [&] { return callReplica(replica, rpc, options); }));
+  }
+  absl::Status first;
+  size_t done = 0;
+  size_t like_first = 0;
+  std::string failures;
+  for (size_t i = 0; i < calls.size(); ++i) {
+    const absl::Status status = calls[i].get();
+    if (status.ok()) {
+      ++done;
+      continue;
+    }
+    first.Update(status);
+    if (status == first) ++like_first;
+    absl::StrAppend(&failures, "\n  ", absl::IsUnavailable(status) ? "" : replicas[i].name + ": ",
+                    status.message());
+  }
+  // Such as a bad key or token, which is no replica's fault.
+  if (first.ok() || (like_first == calls.size() && !absl::IsDeadlineExceeded(first))) return first;
+  return {first.code(),
+          absl::StrCat("done on ", done, " of ", calls.size(), " replicas", failures)};
+}
+
+absl::Status Connection::callReplica(const Endpoint::Replica& replica, const Rpc& rpc,
+                                     const CallOptions& options) {
+  return withRetries(options, [&](milliseconds& retry_after) {
+    // One that is stopping still serves, and its disk outlives it.
+    const absl::StatusOr<Channel> opened = endpoint_->open(replica, Endpoint::Health::kAny);
+    if (!opened.ok()) return opened.status();
+    Attempt attempt;
+    attempt.channel = *opened;
+    absl::Status status = statusOf(send(rpc, options, attempt), options, replica.name);
+    retry_after = attempt.retry_after;
+    return status;
+  });
+}
+
+absl::Status Connection::withRetries(const CallOptions& options, const Try& once) {
   if (!endpoint_.ok()) return endpoint_.status();
   milliseconds backoff = options_.backoff;
   const Clock::time_point patience_ends = Clock::now() + options_.overload_patience;
   // Finding that the private daemon is not running is no failure.
   int failures = private_ ? -1 : 0;
-  int replicas = seeks_toolchain && endpoint_->isBalanced() ? 0 : kMaxReplicasTried;
   while (true) {
-    Attempt attempt;
-    absl::Status status = callOnce(rpc, options, attempt);
-    milliseconds delay = attempt.retry_after;
+    milliseconds delay{};
+    absl::Status status = once(delay);
     if (absl::IsUnavailable(status) && ++failures < options_.attempts) {
       if (private_) {
         if (absl::Status started = startPrivateDaemon(*private_, options); !started.ok())
@@ -83,9 +175,6 @@ absl::Status Connection::call(const Rpc& rpc, const CallOptions& options, bool s
         continue;
       }
       delay = std::exchange(backoff, std::min(2 * backoff, kMaxBackoff));
-    } else if (absl::IsFailedPrecondition(status) && ++replicas < kMaxReplicasTried) {
-      // The others may still be connecting.
-      delay = milliseconds(1);
     } else if (!absl::IsResourceExhausted(status) || delay.count() == 0 ||
                Clock::now() + delay > patience_ends) {
       return status;
@@ -100,22 +189,25 @@ absl::Status Connection::callOnce(const Rpc& rpc, const CallOptions& options, At
   const absl::StatusOr<Channel> opened = channel();
   if (!opened.ok()) return opened.status();
   attempt.channel = *opened;
+  const grpc::Status sent = send(rpc, options, attempt);
+  if (sent.ok()) return absl::OkStatus();
+  const std::scoped_lock lock(mutex_);
+  absl::Status status = statusOf(sent, options, options_.server);
+  if (absl::IsCancelled(status)) return status;
+  const bool widens = std::exchange(few_replicas_, false) && endpoint_->isBalanced();
+  if ((absl::IsUnavailable(status) || widens) && channel_ == attempt.channel) channel_.reset();
+  return status;
+}
+
+grpc::Status Connection::send(const Rpc& rpc, const CallOptions& options, Attempt& attempt) const {
   attempt.context.set_deadline(options.deadline);
   if (!options_.token.empty())
     attempt.context.AddMetadata("authorization", "Bearer " + options_.token);
   const std::stop_callback cancel(options.stop, [&] { attempt.context.TryCancel(); });
-  const grpc::Status status = rpc(attempt);
-  if (status.ok()) return absl::OkStatus();
-  if (options.stop.stop_requested()) return absl::CancelledError("cancelled");
-  attempt.retry_after = std::max(attempt.retry_after, delayInTrailers(attempt.context));
-  // A daemon that is shutting down cancels the calls that it has not yet looked at.
-  const bool lost =
-      status.error_code() == grpc::UNAVAILABLE || status.error_code() == grpc::CANCELLED;
-  const std::scoped_lock lock(mutex_);
-  const bool widens = std::exchange(few_replicas_, false) && endpoint_->isBalanced();
-  if ((lost || widens) && channel_ == attempt.channel) channel_.reset();
-  if (!lost) return fromGrpc(status);
-  return absl::UnavailableError("no service at " + options_.server + ": " + status.error_message());
+  grpc::Status status = rpc(attempt);
+  if (!status.ok())
+    attempt.retry_after = std::max(attempt.retry_after, delayInTrailers(attempt.context));
+  return status;
 }
 
 std::string Connection::address() const {
@@ -142,6 +234,7 @@ absl::Status Connection::startPrivateDaemon(const PrivateDaemon& daemon,
 }
 
 void Connection::close() {
+  replicas_.close();
   const std::scoped_lock lock(mutex_);
   channel_.reset();
 }

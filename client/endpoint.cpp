@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
@@ -82,6 +83,24 @@ absl::StatusOr<Endpoint> Endpoint::of(const ClientOptions& options) {
   return endpoint;
 }
 
+std::vector<Endpoint::Replica> Endpoint::replicas() const {
+  std::vector<Replica> replicas;
+  for (const Host& host : hosts_) {
+    const std::string name = host.name + ":" + host.port;
+    const std::vector<std::string> numbers = numericAddresses(host.name);
+    if (numbers.empty()) replicas.push_back({.name = name, .address = ""});
+    for (const std::string& number : numbers) {
+      const std::string address = number + ":" + host.port;
+      if (std::ranges::count(replicas, address, &Replica::address) > 0) continue;
+      absl::string_view plain = number;
+      if (absl::ConsumePrefix(&plain, "[::ffff:")) plain.remove_suffix(1);
+      replicas.push_back({.name = numbers.size() == 1 ? name : absl::StrCat(name, " (", plain, ")"),
+                          .address = address});
+    }
+  }
+  return replicas;
+}
+
 absl::StatusOr<std::string> Endpoint::target(bool few) const {
   if (hosts_.empty()) return grpcAddressOf(unixSocketOf(options_.server));
   if (const Host& only = hosts_.front(); hosts_.size() == 1 && isLocalhost(only.name)) {
@@ -93,10 +112,8 @@ absl::StatusOr<std::string> Endpoint::target(bool few) const {
     return "dns:///" + hosts_.front().name + ":" + hosts_.front().port;
   }
   std::vector<std::string> addresses;
-  for (const Host& host : hosts_) {
-    for (const std::string& numeric : numericAddresses(host.name)) {
-      addresses.push_back(numeric + ":" + host.port);
-    }
+  for (const Replica& replica : replicas()) {
+    if (!replica.address.empty()) addresses.push_back(replica.address);
   }
   if (addresses.empty())
     return absl::UnavailableError("no service at " + options_.server + ": the name is unknown");
@@ -125,8 +142,22 @@ absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Endpoint::credentials(
 
 absl::StatusOr<std::shared_ptr<grpc::Channel>> Endpoint::open(bool few) const {
   const absl::StatusOr<std::string> name = target(few);
+  if (!name.ok()) return name.status();
+  return openTarget(*name, Health::kServing);
+}
+
+absl::StatusOr<std::shared_ptr<grpc::Channel>> Endpoint::open(const Replica& replica,
+                                                              Health health) const {
+  if (replica.address.empty()) {
+    return absl::UnavailableError("no service at " + replica.name + ": the name is unknown");
+  }
+  return openTarget("ipv6:" + replica.address, health);
+}
+
+absl::StatusOr<std::shared_ptr<grpc::Channel>> Endpoint::openTarget(const std::string& target,
+                                                                    Health health) const {
   const auto security = credentials();
-  if (!name.ok() || !security.ok()) return name.ok() ? security.status() : name.status();
+  if (!security.ok()) return security.status();
 
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
@@ -141,13 +172,13 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> Endpoint::open(bool few) const {
       GRPC_ARG_DEFAULT_AUTHORITY,
       hosts_.empty() ? "localhost" : hosts_.front().name + ":" + hosts_.front().port);
   if (balanced_) {
-    arguments.SetServiceConfigJSON(kBalancing);
+    if (health == Health::kServing) arguments.SetServiceConfigJSON(kBalancing);
     // A machine that vanishes closes no connection.
     arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 15'000);
     arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 15'000);
     arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   }
-  return grpc::CreateCustomChannel(*name, *security, arguments);
+  return grpc::CreateCustomChannel(target, *security, arguments);
 }
 
 }  // namespace passmill

@@ -42,7 +42,7 @@ Greeting greet(ServiceLink& link, Stage stage, const toolchain::Tool* required =
       [=](const Attempt& attempt) {
         return attempt.stub.Greet(&attempt.context, request, response.get());
       },
-      stage);
+      stage, {}, request.require_tool().digest());
   if (!status.ok()) return status;
   return *response;
 }
@@ -169,7 +169,7 @@ class Service::State final : public storage::Store {
           result->Clear();
           return exchange(attempt, *attempt.stub.RunTool(&attempt.context), messages, receive);
         },
-        Stage::kLater, stop);
+        Stage::kLater, stop, storage::toHex(tool.digest));
     if (!status.ok()) return status;
     return runOf(*result, call.outputs.size());
   }

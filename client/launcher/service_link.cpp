@@ -45,7 +45,8 @@ ServiceLink::ServiceLink(ClientOptions options) : connection_(impatient(std::mov
   grpc_init();
 }
 
-absl::Status ServiceLink::call(Rpc rpc, Stage stage, const std::stop_token& stop) {
+absl::Status ServiceLink::call(Rpc rpc, Stage stage, const std::stop_token& stop,
+                               const std::string& tool) {
   if (closing_.stop_requested()) return close({});
   if (stage == Stage::kFarewell && hasNote(kSlowFarewell))
     return absl::UnavailableError("the service is slow");
@@ -53,18 +54,20 @@ absl::Status ServiceLink::call(Rpc rpc, Stage stage, const std::stop_token& stop
   const std::stop_callback by_caller(stop, [&] { cancel.request_stop(); });
   const std::stop_callback by_closing(closing_.get_token(), [&] { cancel.request_stop(); });
   const auto silent_ticks = std::make_shared<std::atomic<int>>(0);
-  const auto answer = inBackground(
-      [self = shared_from_this(), rpc = std::move(rpc), silent_ticks, token = cancel.get_token()] {
-        const auto heard = [&] { *silent_ticks = 0; };
-        const auto tryOnce = [&](Connection::Attempt& attempt) {
-          grpc::Status status = rpc({.stub = *v1::Build::NewStub(attempt.channel),
-                                     .context = attempt.context,
-                                     .heard = heard});
-          if (status.error_code() != grpc::UNAVAILABLE) heard();
-          return status;
-        };
-        return self->connection_.call(tryOnce, {.stop = token}, /*seeks_toolchain=*/true);
-      });
+  const auto answer = inBackground([self = shared_from_this(), rpc = std::move(rpc), silent_ticks,
+                                    tool, token = cancel.get_token()] {
+    const auto heard = [&] { *silent_ticks = 0; };
+    const auto tryOnce = [&](Connection::Attempt& attempt) {
+      grpc::Status status = rpc({.stub = *v1::Build::NewStub(attempt.channel),
+                                 .context = attempt.context,
+                                 .heard = heard});
+      if (status.error_code() != grpc::UNAVAILABLE) heard();
+      return status;
+    };
+    return self->connection_.callWhoeverHas(
+        {.toolchain = self->connection_.requiredToolchain(), .tool = tool}, tryOnce,
+        {.stop = token});
+  });
   const auto isAnswered = [&] { return answer.wait_for(kTick) == std::future_status::ready; };
   const int patience = stage == Stage::kFarewell ? kFarewellTicks : kSilentTicks;
   bool answered = false;

@@ -51,8 +51,10 @@ class ServiceLink : public std::enable_shared_from_this<ServiceLink> {
 
   [[nodiscard]] const Connection& connection() const { return connection_; }
 
-  // FAILED_PRECONDITION sends the call on to the next replica.
-  absl::Status call(Rpc rpc, Stage stage, const std::stop_token& stop = {});
+  // FAILED_PRECONDITION sends the call on to the next replica. `tool` is the digest of the one that
+  // the call needs, if any.
+  absl::Status call(Rpc rpc, Stage stage, const std::stop_token& stop = {},
+                    const std::string& tool = "");
   // Ends all calls, now and later, with the first reason that was given.
   absl::Status close(absl::Status reason);
 

@@ -98,6 +98,7 @@ class Client {
   absl::StatusOr<v1::DescribeResponse> describe(const CallOptions& options = {});
   absl::StatusOr<v1::GetStatsResponse> stats(const CallOptions& options = {});
 
+  // These two call every address of the server. If some fail, the status names them.
   absl::Status clearCache();
   // Whether there was such an entry.
   absl::StatusOr<bool> evict(const std::string& key);

@@ -22,9 +22,15 @@ from passmill.v1 import compiler_pb2 as pb
 T = TypeVar("T")
 Metadata = list[tuple[str, str]]
 
+QUERY_SECONDS = 120.0
+
 _SERVICE = "/passmill.v1.Compiler/"
 _STREAM = "CompileStream"
 _CHUNK_BYTES = 1 << 20
+# Past this, the daemon is asked for its limit, and the module is sent in chunks.
+_SMALL_INPUT_BYTES = 4 << 20
+# Sending less to a replica that refuses it costs about as much as asking first.
+_MAX_UNASKED_BYTES = 256 << 10
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 
@@ -37,37 +43,46 @@ class Call:
     request: bytes
     # On the clock of time.monotonic, which all processes share.
     deadline: float | None
-    requires_toolchain: bool = False
+    # Of a compile: the toolchain that it requires, its targets, and the size of its input.
+    toolchain: str = ""
+    targets: tuple[str, ...] = ()
+    input_bytes: int = 0
     # For a stream, what follows in chunks.
     module: bytes = b""
 
     @classmethod
-    def compile(cls, request: pb.CompileRequest, deadline: float | None, in_chunks: bool) -> Self:
+    def compile(cls, request: pb.CompileRequest, deadline: float | None) -> Self:
         """Its reply is a CompileResponse either way. It may take the module out of the request."""
-        requires_toolchain = bool(request.require_toolchain)
-        if not in_chunks:
-            return cls("Compile", request.SerializeToString(), deadline, requires_toolchain)
         module = request.module
+        size = len(module) + sum(map(len, request.options.libraries))
+        facts = deadline, request.require_toolchain, tuple(request.targets), size
+        if size <= _SMALL_INPUT_BYTES:
+            return cls("Compile", request.SerializeToString(), *facts)
         request.ClearField("module")
         start = pb.CompileStreamRequest.Start(request=request, module_size=len(module))
         first = pb.CompileStreamRequest(start=start).SerializeToString()
-        return cls(_STREAM, first, deadline, requires_toolchain, module)
+        return cls(_STREAM, first, *facts, module)
 
     def seconds_left(self) -> float | None:
         return None if self.deadline is None else max(self.deadline - time.monotonic(), 0)
 
     def send(self, channel: grpc.Channel, metadata: Metadata) -> bytes:
+        if self._asks_first and (reply := self._ask_first(channel, metadata)):
+            return reply
         try:
             if self.method == _STREAM:
                 with self._stream(channel, metadata) as replies:
                     return _joined(replies)
             method = channel.unary_unary(_SERVICE + self.method)
-            reply: bytes = method(self.request, self.seconds_left(), metadata)
-            return reply
+            return bytes(method(self.request, self.seconds_left(), metadata))
         except grpc.RpcError as error:
             raise AttemptError.of(error) from None
 
     async def send_async(self, channel: grpc.Channel, metadata: Metadata) -> bytes:
+        if self._asks_first:
+            asked = in_thread(lambda: self._ask_first(channel, metadata))
+            if reply := await asyncio.wrap_future(asked):
+                return reply
         try:
             if self.method == _STREAM:
                 with self._stream(channel, metadata) as replies:
@@ -76,6 +91,24 @@ class Call:
             return await _awaited(method.future(self.request, self.seconds_left(), metadata))
         except grpc.RpcError as error:
             raise AttemptError.of(error) from None
+
+    @property
+    def _asks_first(self) -> bool:
+        return self.input_bytes > (_MAX_UNASKED_BYTES if self.toolchain else _SMALL_INPUT_BYTES)
+
+    def _ask_first(self, channel: grpc.Channel, metadata: Metadata) -> bytes | None:
+        """Gets a refusal without the upload. Returns the reply if the input is over the limit."""
+        deadline = time.monotonic() + QUERY_SECONDS
+        deadline = deadline if self.deadline is None else min(deadline, self.deadline)
+        reply = Call("Describe", b"", deadline).send(channel, metadata)
+        daemon = pb.DescribeResponse.FromString(reply)
+        if self.toolchain and daemon.toolchain not in ("", self.toolchain):
+            # The daemon words the refusal, and counts it for its operator.
+            empty = pb.CompileRequest(require_toolchain=self.toolchain)
+            Call.compile(empty, deadline).send(channel, metadata)
+        if self.input_bytes <= daemon.limits.input_bytes:
+            return None
+        return _too_large(self.targets, daemon.limits.input_bytes).SerializeToString()
 
     @contextlib.contextmanager
     def _stream(self, channel: grpc.Channel, metadata: Metadata) -> Iterator[Iterable[bytes]]:
@@ -106,6 +139,23 @@ def in_thread(action: Callable[[], T]) -> concurrent.futures.Future[T]:
 
     threading.Thread(target=run, name="passmill", daemon=True).start()
     return future
+
+
+def _too_large(targets: tuple[str, ...], limit: int) -> pb.CompileResponse:
+    """What the daemon would say."""
+    message = f"the input is too large: the daemon's limit is {_format_bytes(limit)}"
+    error = pb.Diagnostic(severity=pb.SEVERITY_ERROR, message=f"{message} (--max-input-size)")
+    return pb.CompileResponse(
+        results=[
+            pb.Result(target=target, outcome=pb.OUTCOME_LIMIT, diagnostics=[error])
+            for target in targets or [""]
+        ]
+    )
+
+
+def _format_bytes(count: int) -> str:
+    power = max(count.bit_length() - 1, 0) // 10
+    return f"{count / 1024**power:.4g} {('B', 'KiB', 'MiB', 'GiB')[power]}"
 
 
 def _joined(replies: Iterable[bytes]) -> bytes:

@@ -8,18 +8,15 @@ from typing import Self, Unpack
 from google.protobuf.message import Message
 
 from passmill import _relay
-from passmill._call import Call
+from passmill._call import QUERY_SECONDS, Call
 from passmill._connection import Connection
 from passmill._endpoint import Credentials, Endpoint
 from passmill._errors import CompileError
 from passmill._request import CompileOptions, Module, RequestDefaults, Targets, build_request
 from passmill.v1 import compiler_pb2 as pb
 
-# Past this, the daemon is asked for its limit, and the module is sent in chunks.
-_SMALL_INPUT_BYTES = 4 << 20
 # For a daemon that has stopped answering. One that works replies at the request's own timeout.
 _GRACE_SECONDS = 10.0
-_QUERY_SECONDS = 120.0
 _MAX_SECONDS = 1e8
 
 
@@ -75,13 +72,7 @@ class Client(_Base):
     ) -> list[pb.Result]:
         """As passmill.compile."""
         request = self._request(module, targets, options)
-        deadline = _compile_deadline(request)
-        size = _input_bytes(request)
-        if is_large := size > _SMALL_INPUT_BYTES:
-            reply = self._call(_limits_query(deadline))
-            if refused := _refusal(request, size, pb.DescribeResponse.FromString(reply).limits):
-                return _results(refused, check)
-        reply = self._call(Call.compile(request, deadline, in_chunks=is_large))
+        reply = self._call(Call.compile(request, _compile_deadline(request)))
         return _results(pb.CompileResponse.FromString(reply), check)
 
     def bundle(
@@ -95,12 +86,12 @@ class Client(_Base):
         reply = self._call(_query("Bundle", _bundle_request(results, compress), timeout))
         return pb.BundleResponse.FromString(reply).bundle
 
-    def describe(self, *, timeout: float = _QUERY_SECONDS) -> pb.DescribeResponse:
+    def describe(self, *, timeout: float = QUERY_SECONDS) -> pb.DescribeResponse:
         """Versions, targets, limits, and the passes and back-end options that are allowed."""
         reply = self._call(_query("Describe", pb.DescribeRequest(), timeout))
         return pb.DescribeResponse.FromString(reply)
 
-    def stats(self, *, timeout: float = _QUERY_SECONDS) -> pb.GetStatsResponse:
+    def stats(self, *, timeout: float = QUERY_SECONDS) -> pb.GetStatsResponse:
         """Hits, misses, the queue and the workers since the daemon started."""
         reply = self._call(_query("GetStats", pb.GetStatsRequest(), timeout))
         return pb.GetStatsResponse.FromString(reply)
@@ -130,13 +121,7 @@ class AsyncClient(_Base):
     ) -> list[pb.Result]:
         """As passmill.compile."""
         request = self._request(module, targets, options)
-        deadline = _compile_deadline(request)
-        size = _input_bytes(request)
-        if is_large := size > _SMALL_INPUT_BYTES:
-            reply = await self._call(_limits_query(deadline))
-            if refused := _refusal(request, size, pb.DescribeResponse.FromString(reply).limits):
-                return _results(refused, check)
-        reply = await self._call(Call.compile(request, deadline, in_chunks=is_large))
+        reply = await self._call(Call.compile(request, _compile_deadline(request)))
         return _results(pb.CompileResponse.FromString(reply), check)
 
     async def bundle(
@@ -150,12 +135,12 @@ class AsyncClient(_Base):
         reply = await self._call(_query("Bundle", _bundle_request(results, compress), timeout))
         return pb.BundleResponse.FromString(reply).bundle
 
-    async def describe(self, *, timeout: float = _QUERY_SECONDS) -> pb.DescribeResponse:
+    async def describe(self, *, timeout: float = QUERY_SECONDS) -> pb.DescribeResponse:
         """As Client.describe."""
         reply = await self._call(_query("Describe", pb.DescribeRequest(), timeout))
         return pb.DescribeResponse.FromString(reply)
 
-    async def stats(self, *, timeout: float = _QUERY_SECONDS) -> pb.GetStatsResponse:
+    async def stats(self, *, timeout: float = QUERY_SECONDS) -> pb.GetStatsResponse:
         """As Client.stats."""
         reply = await self._call(_query("GetStats", pb.GetStatsRequest(), timeout))
         return pb.GetStatsResponse.FromString(reply)
@@ -199,42 +184,12 @@ def _query(method: str, request: Message, seconds: float) -> Call:
     return Call(method, request.SerializeToString(), _after(seconds))
 
 
-def _limits_query(deadline: float | None) -> Call:
-    left = _QUERY_SECONDS if deadline is None else deadline - time.monotonic()
-    return _query("Describe", pb.DescribeRequest(), min(left, _QUERY_SECONDS))
-
-
 def _after(seconds: float) -> float:
     return time.monotonic() + min(seconds, _MAX_SECONDS)
 
 
 def _compile_deadline(request: pb.CompileRequest) -> float | None:
     return _after(request.timeout_seconds + _GRACE_SECONDS) if request.timeout_seconds else None
-
-
-def _input_bytes(request: pb.CompileRequest) -> int:
-    """It copies them."""
-    return len(request.module) + sum(map(len, request.options.libraries))
-
-
-def _refusal(request: pb.CompileRequest, size: int, limits: pb.Limits) -> pb.CompileResponse | None:
-    """What the daemon would say to an input over its limit, without the wait for sending it."""
-    if size <= limits.input_bytes:
-        return None
-    limit = _format_bytes(limits.input_bytes)
-    message = f"the input is too large: the daemon's limit is {limit} (--max-input-size)"
-    error = pb.Diagnostic(severity=pb.SEVERITY_ERROR, message=message)
-    return pb.CompileResponse(
-        results=[
-            pb.Result(target=target, outcome=pb.OUTCOME_LIMIT, diagnostics=[error])
-            for target in request.targets or [""]
-        ]
-    )
-
-
-def _format_bytes(count: int) -> str:
-    power = max(count.bit_length() - 1, 0) // 10
-    return f"{count / 1024**power:.4g} {('B', 'KiB', 'MiB', 'GiB')[power]}"
 
 
 def _results(response: pb.CompileResponse, check: bool) -> list[pb.Result]:

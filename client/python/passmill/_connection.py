@@ -15,11 +15,14 @@ from passmill._call import Call, in_thread
 from passmill._endpoint import Endpoint
 from passmill._errors import ServiceError
 from passmill._private_daemon import PrivateDaemon, is_own
+from passmill._replicas import Replicas, Search
 from passmill._retries import AttemptError, Retries
 
 # gRPC's own fork handlers restart its threads in the child, and some versions then abort at the
 # child's next fork. We need none of that: see _relay.py.
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+
+_CONNECTING_SECONDS = 0.002
 
 
 def too_late(endpoint: Endpoint) -> ServiceError:
@@ -33,6 +36,7 @@ class Connection:
             endpoint = replace(endpoint, address=endpoint.private.remembered_address())
         self._endpoint = endpoint
         self._channel: grpc.Channel | None = None
+        self._replicas = Replicas(endpoint, _grpc_objects.add)
         self._lock = threading.Lock()
         self._starting: concurrent.futures.Future[None] | None = None
         _connections.add(self)
@@ -43,27 +47,29 @@ class Connection:
         return self._endpoint.address
 
     def call(self, call: Call) -> bytes:
-        retries, is_lost = self._retries(call), False
+        retries, search, is_lost = self._retries(), self._search(call), False
         while True:
             endpoint, channel = self.locate(call, again=is_lost), None
             try:
-                channel = self._open()
-                return call.send(channel, endpoint.metadata)
+                if channel := self._channel_for(call, search):
+                    return call.send(channel, endpoint.metadata)
+                delay = _CONNECTING_SECONDS
             except AttemptError as error:
                 is_lost = error.is_lost
-                delay = self._delay_or_raise(error, retries, call, channel)
+                delay = self._delay_or_raise(error, retries, search, call, channel)
             time.sleep(delay)
 
     async def call_async(self, call: Call) -> bytes:
-        retries, is_lost = self._retries(call), False
+        retries, search, is_lost = self._retries(), self._search(call), False
         while True:
             endpoint, channel = await self.locate_async(call, again=is_lost), None
             try:
-                channel = self._open()
-                return await call.send_async(channel, endpoint.metadata)
+                if channel := self._channel_for(call, search):
+                    return await call.send_async(channel, endpoint.metadata)
+                delay = _CONNECTING_SECONDS
             except AttemptError as error:
                 is_lost = error.is_lost
-                delay = self._delay_or_raise(error, retries, call, channel)
+                delay = self._delay_or_raise(error, retries, search, call, channel)
             await asyncio.sleep(delay)
 
     def locate(self, call: Call, *, again: bool = False) -> Endpoint:
@@ -87,16 +93,27 @@ class Connection:
     def close(self) -> None:
         """The channel closes when the last call that uses it lets go."""
         self._channel = None
+        self._replicas.close()
 
     def forget_threads(self) -> None:
         """For a forked child, where the thread that held the lock or started the daemon is gone."""
         self._lock, self._starting = threading.Lock(), None
 
-    def _retries(self, call: Call) -> Retries:
-        return Retries(
-            is_private=self._endpoint.private is not None,
-            seeks_replica=call.requires_toolchain and self._endpoint.is_balanced,
-        )
+    def _retries(self) -> Retries:
+        return Retries(is_private=self._endpoint.private is not None)
+
+    def _search(self, call: Call) -> Search | None:
+        is_needed = call.toolchain and self._endpoint.is_balanced
+        return Search(self._replicas, call.toolchain) if is_needed else None
+
+    def _channel_for(self, call: Call, search: Search | None) -> grpc.Channel | None:
+        """None while the replicas are connecting."""
+        if search is None:
+            return self._open()
+        channel = search.next()
+        if channel is None and call.seconds_left() == 0:
+            raise too_late(self._endpoint)
+        return channel
 
     def _open(self) -> grpc.Channel:
         with self._lock:
@@ -107,12 +124,19 @@ class Connection:
             channel = self._channel
             if channel is None:
                 channel = self._channel = self._endpoint.open_channel()
-                _channels.add(channel)
+                _grpc_objects.add(channel)
             return channel
 
     def _delay_or_raise(
-        self, error: AttemptError, retries: Retries, call: Call, channel: grpc.Channel | None
+        self,
+        error: AttemptError,
+        retries: Retries,
+        search: Search | None,
+        call: Call,
+        channel: grpc.Channel | None,
     ) -> float:
+        if search and search.goes_on_after(error):
+            return 0
         if error.code == grpc.StatusCode.DEADLINE_EXCEEDED:
             raise too_late(self._endpoint) from None
         message = str(error)
@@ -123,6 +147,9 @@ class Connection:
                 if self._channel is channel:
                     self._channel = None
         delay, left = retries.delay_after(error), call.seconds_left()
+        if delay is None and error.is_lost and search and search.refusal:
+            message = f"{search.refusal}; {message}"
+            raise ServiceError(grpc.StatusCode.FAILED_PRECONDITION, message) from None
         if delay is None:
             raise ServiceError(error.code, message) from None
         if left is not None and left <= delay:
@@ -144,15 +171,16 @@ class Connection:
 
 
 _connections: weakref.WeakSet[Connection] = weakref.WeakSet()
-_channels: weakref.WeakSet[grpc.Channel] = weakref.WeakSet()
+# Channels, and calls that may be under way.
+_grpc_objects: weakref.WeakSet[object] = weakref.WeakSet()
 
 
 def _after_fork() -> None:
     for connection in _connections:
         connection.forget_threads()
     # Freeing a channel in a forked child would shut down the parent's connection, or hang.
-    for channel in _channels:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(channel))
+    for each in _grpc_objects:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(each))
 
 
 os.register_at_fork(after_in_child=_after_fork)

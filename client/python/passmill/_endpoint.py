@@ -97,20 +97,21 @@ class Endpoint:
     def metadata(self) -> list[tuple[str, str]]:
         return [("authorization", f"Bearer {self.token}")] if self.token else []
 
-    def open_channel(self) -> grpc.Channel:
-        """Looks the names up, and reads the certificates, anew."""
+    def open_channel(self, replica: str = "") -> grpc.Channel:
+        """Looks the names up, and reads the certificates, anew. `replica` is from Host.resolve."""
+        target = f"ipv6:{replica}" if replica else self._target()
         # Each replica's certificate is checked against this name.
         authority = str(self.hosts[0]) if self.hosts else "localhost"
         options = [*_CHANNEL_OPTIONS, ("grpc.default_authority", authority)]
         options += _BALANCED_OPTIONS if self.is_balanced else []
         # There is no way to send code or a token off this machine in the clear.
         if not (self.is_remote or (self.hosts and (self.tls_ca or self.tls_cert))):
-            return grpc.insecure_channel(self._target(), options)
+            return grpc.insecure_channel(target, options)
         credentials = grpc.ssl_channel_credentials(
             read_pem(self.tls_ca) if self.tls_ca else system_authorities(),
             *(read_pem(path) for path in (self.tls_key, self.tls_cert) if path),
         )
-        return grpc.secure_channel(self._target(), credentials, options)
+        return grpc.secure_channel(target, credentials, options)
 
     def _target(self) -> str:
         if target := socket_target(self.address):

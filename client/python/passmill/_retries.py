@@ -9,8 +9,6 @@ import grpc
 _ATTEMPTS = 5
 _FIRST_DELAY_SECONDS = 0.025
 _OVERLOAD_PATIENCE_SECONDS = 60
-# Enough to come by one replica in ten while other threads move the round on too.
-_MAX_REPLICAS_TRIED = 200
 
 
 class AttemptError(Exception):
@@ -30,13 +28,12 @@ class AttemptError(Exception):
 
 
 class Retries:
-    """Of one call. With `seeks_replica`, a wrong toolchain sends it on to the next replica."""
+    """Of one call."""
 
-    def __init__(self, *, is_private: bool, seeks_replica: bool) -> None:
+    def __init__(self, *, is_private: bool) -> None:
         self._is_private = is_private
         # Finding that the private daemon is not running is no failure.
         self._failures = -1 if is_private else 0
-        self._replicas = 0 if seeks_replica else _MAX_REPLICAS_TRIED
         self._patience_ends = time.monotonic() + _OVERLOAD_PATIENCE_SECONDS
 
     def delay_after(self, error: AttemptError) -> float | None:
@@ -52,10 +49,6 @@ class Retries:
                 return None
             # A private daemon is started before the next attempt, so there is nothing to wait for.
             return 0 if self._is_private else _FIRST_DELAY_SECONDS * 2.0 ** (self._failures - 1)
-        if error.code == grpc.StatusCode.FAILED_PRECONDITION:
-            self._replicas += 1
-            # The others may still be connecting.
-            return 0.001 if self._replicas < _MAX_REPLICAS_TRIED else None
         if error.code != grpc.StatusCode.RESOURCE_EXHAUSTED or not error.retry_after:
             return None
         is_in_time = time.monotonic() + error.retry_after <= self._patience_ends
