@@ -13,8 +13,11 @@ import grpc
 import pytest
 
 from harness.api import pb
+from harness.callers import Caller
 from harness.daemon import wait_for
+from harness.fleet import write_tokens
 from harness.modules import AMD_SAXPY, NVIDIA_SAXPY, kernel
+from harness.publishing import publish, published
 from harness.requirements import require_cuda, require_rocm
 from harness.split_modules import EVERY_KERNEL
 
@@ -112,6 +115,27 @@ def test_the_memory_cache_is_bounded(start):
     assert 0 < compiler.stats()["memory_cache_bytes"] <= 100 << 10
     assert compiler(numbered(11), "gfx942").cached and not compiler(numbered(0), "gfx942").cached
     assert not compiler.daemon.cache.exists()
+
+
+@pytest.mark.parametrize(
+    ("tier", "other"),
+    [("--cache-size", "--memory-cache-size"), ("--memory-cache-size", "--cache-size")],
+)
+def test_one_tenants_flood_leaves_the_others_their_entries(start, folder, tier, other):
+    tokens = write_tokens(folder / "tokens", "quiet publish", "loud publish")
+    flags = ["--token-file", tokens, "--workers", 1, tier, "1M", other, 0]
+    compiler = start(*flags)
+    quiet, data = Caller(folder, compiler.daemon.address, "quiet"), os.urandom(30_000)
+    assert not quiet.compile().cached and publish(compiler.api(), data, "quiet") == "OK"
+    if tier == "--cache-size":
+        compiler.daemon.stop()
+        compiler = start(*flags)
+    api, keys = compiler.api(), [f"{number + 1:064x}" for number in range(100)]
+    assert all(publish(api, os.urandom(30_000), "loud", key) == "OK" for key in keys)
+    wait_for(lambda: published(api, "loud", keys[0]) is None)
+    # It has nearly all the space that the other does not need.
+    assert all(published(api, "loud", key) for key in keys[-25:])
+    assert quiet.compile().cached and published(api, "quiet") == data
 
 
 def flip_a_bit(path, _):
@@ -276,6 +300,30 @@ def test_clear_and_evict(start):
     assert [compiler(numbered(n), "gfx942").cached for n in (1, 2)] == [False, True]
     assert run("cache", "clear").returncode == 0
     assert not entries(compiler) and not compiler(numbered(2), "gfx942").cached
+
+
+def test_a_job_that_runs_during_a_clear_is_answered_and_not_stored(start):
+    compiler = start("--workers", 1)
+    compiler.pause_workers()
+    running = compiler.begin(AMD_SAXPY, "gfx942")
+    compiler.wait_until(workers_busy=1)
+    assert compiler.daemon.run("cache", "clear").returncode == 0
+    compiler.resume_workers()
+    assert compiler.finish(running).status == 0
+    assert [compiler(AMD_SAXPY, "gfx942").cached for _ in range(2)] == [False, True]
+
+
+def test_a_request_after_a_clear_joins_no_job_from_before(start):
+    compiler = start("--workers", 1)
+    compiler.pause_workers()
+    before = compiler.begin(AMD_SAXPY, "gfx942")
+    compiler.wait_until(workers_busy=1)
+    assert compiler.daemon.run("cache", "clear").returncode == 0
+    after = compiler.begin(AMD_SAXPY, "gfx942")
+    compiler.wait_until(queued=1)
+    compiler.resume_workers()
+    assert [compiler.finish(each).cached for each in (before, after)] == [False, False]
+    assert compiler(AMD_SAXPY, "gfx942").cached
 
 
 def plant(compiler, key, other):

@@ -9,22 +9,22 @@ import socket
 import subprocess
 import threading
 
-import grpc
 import pytest
 
-from harness.api import Api, build_pb, pb
+from harness.api import Api, pb
 from harness.callers import Caller
 from harness.daemon import children_of, wait_for
-from harness.fleet import Redis, free_port, token_of, write_tokens
+from harness.fleet import Redis, free_port, write_tokens
 from harness.modules import kernel
 from harness.places import LLVM, PROGRAMS
 from harness.prometheus import fetch
+from harness.publishing import publish, published
 from harness.requirements import require, require_cuda
 from harness.tools import CLANG_ROOT, HIP, clang_call, launch, places_of, run_tool
+from harness.wiretap import Wiretap
 
 pytestmark = pytest.mark.daemon
 
-KEY = "ab" * 32
 LOOPBACK = ["--listen", "127.0.0.1:0"]
 
 
@@ -49,26 +49,6 @@ def private_caller(folder, user):
 def private_pid(folder):
     lines = next((folder / "passmill").glob("*.log")).read_text().splitlines()
     return [json.loads(line)["pid"] for line in lines if '"listening"' in line][-1]
-
-
-def as_tenant(name):
-    return {"metadata": [("authorization", f"Bearer {token_of(name)}")]} if name else {}
-
-
-def publish(api, data, tenant=None, key=KEY):
-    start = build_pb.PublishRequest(start={"key": key, "size": len(data)})
-    try:
-        list(api.publish(iter([start, build_pb.PublishRequest(chunk=data)]), **as_tenant(tenant)))
-    except grpc.RpcError as error:
-        return error.code().name
-    return "OK"
-
-
-def published(api, tenant=None, key=KEY):
-    request = build_pb.GetPublishedRequest(keys=["00" * 32, key])
-    pieces = [p for p in api.get_published(request, **as_tenant(tenant)) if p.HasField("chunk")]
-    assert all(piece.key == 1 for piece in pieces)
-    return b"".join(piece.chunk for piece in pieces) if pieces else None
 
 
 def test_only_a_publisher_writes_and_only_its_namespace_reads(start, folder):
@@ -149,6 +129,16 @@ def test_a_step_finds_the_one_replica_that_has_its_tool(start, folder):
     for server in (bare[0], ",".join(bare), ",".join(bare)):
         step = back_end(Caller(folder, server), flags=["--no-cache"])
         assert step["where"] == "here" and "--toolchain" in json.dumps(step)
+
+
+def test_a_missing_tool_is_asked_of_each_replica_once(start, folder):
+    with contextlib.ExitStack() as stack:
+        daemons = [start(*LOOPBACK, "--workers", 1, name=name).daemon for name in "abc"]
+        taps = [stack.enter_context(Wiretap(int(d.address.rpartition(":")[2]))) for d in daemons]
+        caller = Caller(folder, ",".join(tap.address for tap in taps))
+        assert back_end(caller, flags=["--no-cache"])["where"] == "here"
+        # The question holds the tool's digest.
+        assert [tap.sent.count(b"\x05clang\x12\x40") for tap in taps] == [1] * 3
 
 
 def test_a_required_toolchain_is_honoured(start, folder):
