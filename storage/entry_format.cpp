@@ -29,6 +29,8 @@ std::string encodeEntry(const Digest& key, std::string_view payload) {
       ZSTD_compressCCtx(context.get(), &entry[kHeaderBytes], entry.size() - kHeaderBytes,
                         payload.data(), payload.size(), kCompressionLevel);
   entry.resize(kHeaderBytes + (ZSTD_isError(size) != 0 ? 0 : size));
+  // It may wait in a queue, which counts only its size.
+  entry.shrink_to_fit();
   headerFor(key, std::string_view(entry).substr(kHeaderBytes)).copy(entry.data(), kHeaderBytes);
   return entry;
 }
@@ -39,10 +41,14 @@ size_t payloadSize(std::string_view entry) {
   return size > kMaxEntryBytes ? 0 : size;
 }
 
+bool isIntact(const Digest& key, std::string_view entry) {
+  return entry.size() >= kHeaderBytes &&
+         entry.starts_with(headerFor(key, entry.substr(kHeaderBytes)));
+}
+
 std::optional<std::string> decodeEntry(const Digest& key, std::string_view entry) {
-  if (entry.size() < kHeaderBytes) return std::nullopt;
+  if (!isIntact(key, entry)) return std::nullopt;
   const std::string_view frame = entry.substr(kHeaderBytes);
-  if (!entry.starts_with(headerFor(key, frame))) return std::nullopt;
   // The two error values are larger than this, too.
   const unsigned long long size = ZSTD_getFrameContentSize(frame.data(), frame.size());
   if (size > kMaxEntryBytes) return std::nullopt;

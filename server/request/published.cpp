@@ -34,7 +34,8 @@ absl::Status Published::put(const v1::PublishRequest::Start& start, const Upload
   absl::StatusOr<std::string> bytes = upload(start.size());
   if (!bytes.ok()) return bytes.status();
   const Product product{.entry = {}, .output = storage::share(*std::move(bytes))};
-  if (absl::Status stored = cache_.store(*key, product, pass->account); !stored.ok()) return stored;
+  if (absl::Status stored = cache_.replace(*key, product, pass->account); !stored.ok())
+    return stored;
   metrics_.countPublished("stored");
   return absl::OkStatus();
 }

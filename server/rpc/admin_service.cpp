@@ -27,7 +27,7 @@ absl::StatusOr<v1::ClearCacheResponse> AdminService::clearCache(
   // The shell that asked a sibling may know nothing of this daemon's shared cache.
   const bool passed_on = Siblings::sent(call.context());
   absl::Status status =
-      cache_.clear(passed_on ? Cache::Reach::kThisMachine : Cache::Reach::kAllTiers);
+      cache_.clear(passed_on ? Cache::Reach::kThisMachine : Cache::Reach::kAllReplicas);
   if (!passed_on) status.Update(siblings_.clearCache());
   if (!status.ok()) return status;
   return v1::ClearCacheResponse();
@@ -40,7 +40,7 @@ absl::StatusOr<v1::EvictCacheResponse> AdminService::evictCache(
     return absl::InvalidArgumentError("a key is 64 hexadecimal digits, as --json prints it");
   const bool passed_on = Siblings::sent(call.context());
   const auto own =
-      cache_.evict(*key, passed_on ? Cache::Reach::kThisMachine : Cache::Reach::kAllTiers);
+      cache_.evict(*key, passed_on ? Cache::Reach::kThisMachine : Cache::Reach::kAllReplicas);
   if (!own.ok()) return own.status();
   const absl::StatusOr<bool> elsewhere = passed_on ? false : siblings_.evict(own->keys);
   if (!elsewhere.ok()) return elsewhere.status();

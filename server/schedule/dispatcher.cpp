@@ -68,6 +68,7 @@ std::vector<Claim> Dispatcher::submit(std::vector<Task> tasks) {
     const storage::Digest key =
         jobKey(task.tenant.space, task.toolchain, task.job, task.input_hash);
     const bool verify = task.use_cache && task.verifiable && verifier_.choose();
+    task.cache_epoch = cache_.epoch();
     batch.push_back({.task = std::move(task), .key = key, .verify = verify});
   }
   // Merging with a flight that is reading the disk would hide a hit from verification.
@@ -112,7 +113,7 @@ Claim Dispatcher::claimFor(Submission& submission) {
   if (task.use_cache && !submission.hit)
     submission.hit = cache_.findInMemory(submission.key, task.account);
   if (!task.use_cache || submission.hit) return exclusiveClaim(submission.key);
-  Claim claim = flights_.join(submission.key, task.depth);
+  Claim claim = flights_.join(submission.key, task.depth, task.cache_epoch);
   if (claim.source == Source::kMerged && task.interactive) claim.flight->promote();
   return claim;
 }
@@ -209,7 +210,7 @@ void Dispatcher::storeAndFinish(Flight& flight, const Origin& origin, Flight::Va
     // A trace says what ran for one request.
     auto& jobs = *value->entry.mutable_result()->mutable_jobs();
     auto traces = std::move(jobs);
-    cache_.store(flight.key(), *value, origin.account).IgnoreError();
+    cache_.store(flight.key(), *value, origin.cache_epoch, origin.account).IgnoreError();
     jobs = std::move(traces);
   }
   flights_.remove(flight, origin.depth);

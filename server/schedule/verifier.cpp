@@ -26,7 +26,7 @@ bool Verifier::refutes(const storage::Digest& key, const Product& hit, const Pro
   }
   metrics_.verify_mismatches.Increment();
   logWarning("cache mismatch", {{"key", storage::toHex(key)}});
-  cache_.evict(key).IgnoreError();
+  cache_.discard(key);
   return true;
 }
 

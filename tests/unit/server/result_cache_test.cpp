@@ -23,9 +23,9 @@ class Tiers : public storage::WithRedis {
         : cache(settings, SharedCache::open(settings, metrics).value(), metrics) {}
 
     void store(const char* name) {
-      cache::Entry entry;
-      entry.set_passes(name);
-      cache.store(key(name), entry);
+      Product product;
+      product.entry.set_passes(name);
+      EXPECT_TRUE(cache.store(key(name), product, cache.epoch()).ok());
     }
 
     // Where each came from.
@@ -34,7 +34,7 @@ class Tiers : public storage::WithRedis {
       for (size_t i = 0; i < names.size(); ++i) keys[i] = key(names[i]);
       std::vector<std::optional<Source>> sources;
       for (const std::optional<Cache::Hit>& hit : cache.find(keys)) {
-        EXPECT_TRUE(!hit || hit->entry.passes() == names.at(sources.size()));
+        EXPECT_TRUE(!hit || hit->product->entry.passes() == names.at(sources.size()));
         sources.push_back(hit ? std::optional(hit->source) : std::nullopt);
       }
       return sources;
