@@ -16,6 +16,7 @@
 #include "server/access/listening_socket.h"
 #include "server/rpc/acceptor.h"
 #include "support/files.h"
+#include "support/repeating.h"
 
 namespace passmill::server {
 namespace {
@@ -98,7 +99,7 @@ absl::Status Listener::checkSettings(const Settings& settings) {
 absl::StatusOr<std::unique_ptr<Listener>> Listener::start(
     const Settings& settings, std::shared_ptr<grpc::ServerCredentials> credentials,
     std::initializer_list<grpc::Service*> services, Connections& connections, Watchdog& watchdog) {
-  std::unique_ptr<Listener> listener(new Listener);
+  std::unique_ptr<Listener> listener(new Listener(connections));
   listener->address_ = settings.listen;
   listener->socket_ = unixSocketOf(settings.listen);
   const bool local = !listener->socket_.empty();
@@ -183,6 +184,10 @@ void Listener::withdraw() {
 
 void Listener::shutDown() {
   acceptors_.clear();
+  // gRPC would wait for ever on a socket that is full.
+  const std::jthread closer = repeatEvery(kShutdownGrace + std::chrono::milliseconds(100), [this] {
+    for (const std::shared_ptr<Connection>& connection : connections_.open()) connection->end();
+  });
   server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
 }
 

@@ -38,10 +38,12 @@ class Listener {
   void shutDown();
 
  private:
-  Listener() = default;
+  explicit Listener(Connections& connections) : connections_(connections) {}
+
   absl::StatusOr<std::vector<UniqueFd>> openSocket();
   absl::StatusOr<std::vector<UniqueFd>> openPort();
 
+  Connections& connections_;
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> tcp_;
   std::vector<std::jthread> acceptors_;

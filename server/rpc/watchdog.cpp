@@ -94,24 +94,32 @@ bool Watchdog::makeRoomForConnection() {
       if (!call->idleSince()) at_work.insert(call->connection());
     }
   });
-  Candidates<Connection> strangers;
-  Candidates<Connection> idle;
-  size_t staying = 0;
-  size_t all_strangers = 0;
+  std::vector<std::pair<Connection*, std::optional<std::string>>> staying;
+  absl::flat_hash_map<std::string, size_t> by_tenant;
+  size_t of_tenants = 0;
   for (const std::shared_ptr<Connection>& each : open) {
     if (each->wasEnded()) continue;
-    ++staying;
+    if (const auto& tenant = staying.emplace_back(each.get(), each->tenant()).second) {
+      ++by_tenant[*tenant];
+      ++of_tenants;
+    }
+  }
+  Candidates<Connection> strangers;
+  Candidates<Connection> idle;
+  for (const auto& [each, tenant] : staying) {
     const Clock::time_point used = each->lastUsed();
-    if (const std::optional<std::string> tenant = each->tenant()) {
-      if (now - used > 1s && !at_work.contains(each.get())) idle.add(*tenant, used, each.get());
-    } else {
-      ++all_strangers;
-      if (now - used > kTimeToCall) strangers.add(each->host(), used, each.get());
+    if (!tenant) {
+      if (now - used > kTimeToCall) strangers.add(each->host(), used, each);
+    } else if (by_tenant[*tenant] >= of_tenants / by_tenant.size() && now - used > 1s &&
+               !at_work.contains(each)) {
+      idle.add(*tenant, used, each);
     }
   }
   // Many at once, since looking at them all takes a while.
-  const size_t wanted = staying - std::min(staying, max_connections_ - (max_connections_ / 16) - 1);
-  const bool from_strangers = all_strangers >= max_connections_ / 4 || idle.size() == 0;
+  const size_t enough = max_connections_ - (max_connections_ / 16) - 1;
+  const size_t wanted = staying.size() - std::min(staying.size(), enough);
+  const bool from_strangers =
+      staying.size() - of_tenants >= max_connections_ / 4 || idle.size() == 0;
   const std::vector<Connection*> chosen = (from_strangers ? strangers : idle).choose(wanted);
   for (Connection* each : chosen) each->end();
   count(Shortage::kConnections, chosen.size());

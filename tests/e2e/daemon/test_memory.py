@@ -87,17 +87,30 @@ def test_the_targets_share_one_copy_of_a_library(start):
     assert compiler.api().compile(request).results[0].outcome == pb.OUTCOME_ERROR
 
 
-def test_replies_that_nobody_reads_make_way(start, folder):
-    compiler, module = start(*SMALL), large_output(12)
-    request = pb.CompileRequest(module=module, targets=["gfx942"])
-    compiler.api().compile(request)
-    with bounded(compiler.daemon, 96):
-        frozen = BareClient(compiler.daemon.address)
-        for _ in range(30):
+@pytest.mark.parametrize("listen", [[], ["--listen", "127.0.0.1:0"]])
+def test_replies_that_nobody_reads_make_way(start, listen):
+    compiler, module = start(*SMALL, *listen), large_output(12)
+    daemon, request = compiler.daemon, pb.CompileRequest(module=module, targets=["gfx942"])
+    frozen = BareClient(daemon.address)
+    with bounded(daemon, 96), frozen.socket:
+        for sent in range(1, 10):
             frozen.send(frozen.open(COMPILE), request, last=True)
-        wait_for(lambda: metric(compiler.daemon, "requests_total", outcome="overloaded"))
+            wait_for(lambda sent=sent: len(daemon.events("request")) == sent)
+            if metric(daemon, "requests_total", outcome="overloaded"):
+                break
         assert len(compiler(module.decode(), "gfx942").bytes) > 12e6
-    assert metric(compiler.daemon, "clients_cut_off_total", shortage="requests") > 0
+    assert metric(daemon, "clients_cut_off_total", shortage="requests") > 0
+
+
+def test_a_reply_that_nobody_reads_does_not_hold_the_stop(start):
+    daemon = start().daemon
+    frozen = BareClient(daemon.address)
+    request = pb.CompileRequest(module=large_output(4), targets=["gfx942"])
+    with frozen.socket:
+        frozen.send(frozen.open(COMPILE), request, last=True)
+        wait_for(lambda: daemon.events("request"))
+        daemon.process.terminate()
+        assert daemon.process.wait(60) == 0
 
 
 def test_a_stalled_upload_keeps_its_place_until_that_is_needed(start, folder):

@@ -277,6 +277,7 @@ def test_a_daemon_compiles_and_runs_tools_in_gvisor(folder):
         passmill cc --report /dev/stdout {CLANG_ROOT}/bin/clang++ {" ".join(HIP)} -c k.hip &&
         passmill stop && wait $!"""
     gvisor = ["runsc", "--network=none", "--ignore-cgroups", f"--root={folder}/state", "do"]
-    said = output(*gvisor, "sh", "-c", script, stderr=subprocess.STDOUT, timeout=120)
+    # runsc changes the owner of its standard streams, so they must all be pipes of this test's.
+    said = output(*gvisor, "sh", "-c", script, input="", stderr=subprocess.STDOUT, timeout=120)
     assert "strict: 1" in said and re.search("ok +sandbox +container", said)
     assert '"where":"service"' in said.replace(" ", ""), said
