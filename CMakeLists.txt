@@ -35,6 +35,7 @@ endif()
 include(cmake/Sources.cmake)
 include(cmake/Grpc.cmake)
 include(cmake/StaticLibraries.cmake)
+include(cmake/OldGlibc.cmake)
 include(cmake/Protos.cmake)
 
 add_subdirectory(support)

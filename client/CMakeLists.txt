@@ -59,5 +59,6 @@ if(PASSMILL_SANITIZE)
 else()
   target_link_libraries(passmill PRIVATE passmill_grpc_static)
 endif()
+passmill_link_old_glibc(passmill)
 add_custom_command(TARGET passmill POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E create_symlink passmill $<TARGET_FILE_DIR:passmill>/passmill-cc)

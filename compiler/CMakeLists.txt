@@ -94,6 +94,7 @@ if(NOT PASSMILL_SANITIZE)
 endif()
 target_link_libraries(passmill-worker PRIVATE
   passmill_static_compiler passmill_sandbox CLI11::CLI11)
+passmill_link_old_glibc(passmill-worker CARRIES_LIBRARIES)
 passmill_precompile(passmill-worker <filesystem> <llvm/IR/Module.h> <llvm/Target/TargetMachine.h>
   <worker/worker.pb.h>)
 if(NOT PASSMILL_SANITIZE)

@@ -23,3 +23,4 @@ add_executable(passmilld main.cpp)
 # gRPC serves health checks without this, but reflection needs the descriptor.
 passmill_add_proto(passmilld ${GRPC_PROTO_ROOT} grpc/health/v1/health.proto)
 target_link_libraries(passmilld PRIVATE passmill_server gRPC::grpc++_reflection)
+passmill_link_old_glibc(passmilld CARRIES_LIBRARIES)
