@@ -48,7 +48,9 @@ bool leadsToOtherCache(const fs::path& program) {
 
 bool isPassmill(const fs::path& program) {
   std::error_code error;
-  return targetOf(program).filename() == "passmill" ||
+  // In a Python wheel, passmill-cc is a copy.
+  const fs::path name = targetOf(program).filename();
+  return name == "passmill" || name == "passmill-cc" ||
          fs::equivalent(program, "/proc/self/exe", error);
 }
 
