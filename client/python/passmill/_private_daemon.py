@@ -50,7 +50,7 @@ class PrivateDaemon:
         """It is another than before if this process's limits have changed."""
         if program := self._installed_program():
             return self._ask(program, start)[0]
-        # Only a daemon that is on the PATH is started. One that the command line started will do.
+        # Only a daemon that is installed is started. One that the command line started will do.
         for program in dict.fromkeys(self._programs_of_running_daemons()):
             with contextlib.suppress(ServiceError):
                 address, is_running = self._ask(program, start=False)
@@ -62,6 +62,8 @@ class PrivateDaemon:
         )
 
     def _installed_program(self) -> Path | None:
+        if program := _program_of_wheel():
+            return program
         path = os.fsdecode(dict(self.variables).get(b"PATH", b""))
         program = shutil.which("passmill", path=path)
         if not program and (daemon := shutil.which("passmilld", path=path)):
@@ -120,6 +122,17 @@ def is_own(folder: Path | str) -> bool:
         return False
     mode = status.st_mode
     return stat.S_ISDIR(mode) and status.st_uid == os.geteuid() and not mode & 0o077
+
+
+def _program_of_wheel() -> Path | None:
+    """The one that was installed with this package, which need not be on the PATH."""
+    packages = Path(__file__).parent.parent
+    # After `pip install --target`, or else above lib/pythonX.Y/site-packages.
+    for prefix in (packages, packages.parent.parent.parent):
+        program = prefix / "bin/passmill"
+        if os.access(prefix / "libexec/passmill", os.F_OK) and os.access(program, os.X_OK):
+            return program
+    return None
 
 
 def _limits() -> tuple[object, ...]:
