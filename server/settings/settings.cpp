@@ -117,6 +117,12 @@ void fillDefaults(Settings& settings, const LimitFlags& flags) {
         std::clamp<uint64_t>(settings.memory_budget / kMemoryForOneWorker, 1, machine.cpus));
   }
   if (settings.cache_dir.empty()) settings.cache_dir = defaultCacheFolder();
+  // Those that were installed with the daemon, as in the container image.
+  std::error_code none;
+  for (const auto& root :
+       std::filesystem::directory_iterator(resolve::ownFolder("toolchains"), none)) {
+    if (root.is_directory(none)) settings.toolchains.push_back(root);
+  }
   if (settings.is_private) {
     // Its user's shell may have the variables of a fleet, but only that user can reach it.
     settings.metrics_listen.clear();
