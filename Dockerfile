@@ -14,7 +14,10 @@ COPY --from=micromamba /bin/micromamba /usr/local/bin/
 COPY deploy/container/fetch-vendor-files /usr/local/bin/
 # NVIDIA lets you install ptxas, but not pass it on. So it is left out unless you accept the licence.
 ARG ACCEPT_CUDA_EULA=no
-RUN fetch-vendor-files /vendors "${ACCEPT_CUDA_EULA}"
+# Such as "13.0 12.9". Each is a toolchain for builds, and the first one's ptxas assembles the rest.
+# None means 13.0.
+ARG CUDA_VERSIONS=
+RUN fetch-vendor-files /vendors "${ACCEPT_CUDA_EULA}" "${CUDA_VERSIONS}"
 
 FROM ${BASE} AS build
 WORKDIR /source

@@ -23,6 +23,7 @@ pytestmark = pytest.mark.full
 
 STORE = BUILD / "container"
 BUILDAH = ["buildah", f"--root={STORE}/images", f"--runroot={STORE}/run", "--storage-driver=vfs"]
+WITH_CUDA = ["--build-arg=ACCEPT_CUDA_EULA=yes", "--build-arg=CUDA_VERSIONS=12.6 13.0"]
 ELF, SPIRV = b"\x7fELF", b"\x03\x02\x23\x07"
 
 
@@ -82,7 +83,7 @@ def descendants(pid):
 
 
 def test_the_compose_files_daemon_compiles_for_every_vendor(build, work, folder):
-    container, config = build("passmill", "--build-arg=ACCEPT_CUDA_EULA=yes")
+    container, config = build("passmill", *WITH_CUDA)
     services = compose_services()
     mounts = {name: mounts_of(service, folder / "volumes") for name, service in services.items()}
     # Docker gives a new volume the owner of the image's folder.
@@ -136,6 +137,22 @@ def test_the_compose_files_daemon_compiles_for_every_vendor(build, work, folder)
         password = (mounts["passmill"]["/etc/passmill"] / "redis-password").read_text().strip()
         assert int(output(*container.network, "redis-cli", "-a", password, "dbsize")) >= 3
     assert any(mounts["passmill"]["/var/cache/passmill"].iterdir())
+
+
+def test_each_cuda_version_is_a_toolchain_and_the_first_makes_cubins(build, work):
+    container, _ = build("passmill", *WITH_CUDA)
+    script = """
+        passmilld --listen=unix:/tmp/socket --metrics-listen '' 2>/work/daemon.log &
+        until [ -e /tmp/socket ] || ! kill -0 $!; do sleep 0.1; done
+        export PASSMILL_SERVER=unix:/tmp/socket
+        passmill compile /work/cuda_math.sm_80.bc -o /work/out -v && passmill stop && wait
+    """
+    printed = output(*container.command("sh", "-c", script, mounts={"/work": work}))
+    assert "needs driver 525" in printed
+    log = (work / "daemon.log").read_text()
+    for version in ("12.6", "13.0"):
+        assert f"cuda-{version}/bin/ptxas" in log and f"cuda-{version}/nvvm/bin/cicc" in log
+    assert "tool left out" not in log
 
 
 def test_without_nvidias_licence_ptxas_comes_from_a_mount(build, work):
