@@ -7,6 +7,7 @@ x-build: &build
   context: ../..
   args:
     ACCEPT_CUDA_EULA: ${ACCEPT_CUDA_EULA:-no}
+    CUDA_VERSIONS: ${CUDA_VERSIONS:-}
     TOOLCHAIN_PACKAGES: ${TOOLCHAIN_PACKAGES:-}
 
 x-confined: &confined
