@@ -7,10 +7,11 @@ import subprocess
 
 import pytest
 
+from e2e.clients.pythons import conda_python
 from harness.binaries import sections
 from harness.commands import output
-from harness.daemon import wait_for
-from harness.guides import code_blocks, run_shell
+from harness.daemon import clean_environment, wait_for
+from harness.guides import code_blocks, code_under, run_shell
 from harness.modules import AMD_SAXPY, EXAMPLES
 from harness.places import BUILD, LLVM, ROOT
 from harness.requirements import require_rocm
@@ -149,6 +150,27 @@ def source(folder):
     return source
 
 
+def test_the_python_client_installs_from_a_git_url(source, compiler, folder):
+    venv = folder / "venv"
+    # It sees conda's setuptools, grpcio and protobuf, since the tests have no index.
+    output(conda_python(), "-m", "venv", "--system-site-packages", "--without-pip", venv)
+    environment = clean_environment() | {
+        "PATH": f"{venv}/bin:{os.environ['PATH']}",
+        "PASSMILL_GIT_URL": source.as_uri(),
+        "PIP_NO_INDEX": "1",
+        # pip reads this one inverted.
+        "PIP_NO_BUILD_ISOLATION": "0",
+    }
+    run_shell(code_under("installing.md", "The Python client alone"), folder, environment)
+    shutil.rmtree(source)
+    program = (
+        f"import passmill; print(passmill.compile(open('{AMD_SAXPY}').read(), 'gfx942')[0].output)"
+    )
+    server = {"PASSMILL_SERVER": compiler.daemon.address}
+    assert "ELF" in output(venv / "bin/python", "-c", program, cwd=folder, env=server)
+    assert not (venv / "bin/passmill").exists()
+
+
 def plain_build_environment(compiler):
     """The machine's own C++ compiler, not optimizing, which is quicker."""
     cache = {
@@ -173,7 +195,7 @@ def test_a_project_fetches_the_library_and_needs_no_llvm(source, compiler):
 
 def test_the_client_builds_and_installs_alone(source, compiler):
     environment = plain_build_environment(compiler)
-    run_shell(code_blocks("installing.md", "sh")[1], source, environment)
+    run_shell(code_under("installing.md", "The client alone"), source, environment)
     assert "LLVM_DIR" not in (source / "client-build/CMakeCache.txt").read_text()
     prefix = compiler.folder / "prefix"
     output("cmake", "--install", source / "client-build", "--prefix", prefix)
