@@ -62,8 +62,8 @@ class PrivateDaemon:
         )
 
     def _installed_program(self) -> Path | None:
-        if program := _program_of_wheel():
-            return program
+        if own := _program_of_wheel():
+            return own
         path = os.fsdecode(dict(self.variables).get(b"PATH", b""))
         program = shutil.which("passmill", path=path)
         if not program and (daemon := shutil.which("passmilld", path=path)):
