@@ -1,6 +1,7 @@
 """The relocatable archive and the wheel, on a machine that has only glibc 2.28."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -82,6 +83,10 @@ def check_old_kernel(host):
     with old_kernel(host.home) as calls:
         options = host.options(CUDA_PATH="/cuda") | {"pass_fds": [calls.fileno()]}
         output(*host.command("--seccomp", calls.fileno(), *command), **options)
+        calls.seek(0)
+        doctor = host.command("--seccomp", calls.fileno(), "/bin/passmill", "doctor")
+        found = subprocess.run(doctor, capture_output=True, text=True, **options).stdout
+    assert re.search(r"(?i)ok +sandbox +.*namespaces", found), found
     assert (host.home / "old.cubin").read_bytes().startswith(ELF)
 
 
