@@ -11,6 +11,8 @@ LAVAPIPE = {
     "VK_ICD_FILENAMES": ":".join(map(str, Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"))),
     "MESA_SHADER_CACHE_DISABLE": "true",
 }
+# Lavapipe rounds doubles wrongly unless a subgroup's fit in one register. Eight need AVX-512.
+FOUR_LANES = ("LP_NATIVE_VECTOR_WIDTH", "128")
 
 
 @functools.cache

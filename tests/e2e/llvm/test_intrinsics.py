@@ -11,6 +11,7 @@ import pytest
 from e2e.llvm.intrinsics import BLOCK, STRICT, IntrinsicSweep
 from harness.binaries import tool
 from harness.devices import EMULATED, Program
+from harness.hosts import FOUR_LANES
 from harness.modules import CONVENTIONS, kernel
 from harness.places import LLVM
 from harness.readers import run_on_pocl
@@ -126,7 +127,9 @@ def test_operations_give_the_right_values_on_opencl(compiler, folder, kind, lane
 
 
 @pytest.mark.parametrize(("kind", "lanes", "level"), SPIRV_SWEEPS + SHADER_SWEEPS)
-def test_operations_give_the_right_values_on_vulkan(compiler, kind, lanes, level):
+def test_operations_give_the_right_values_on_vulkan(compiler, monkeypatch, kind, lanes, level):
+    if kind == "f64":
+        monkeypatch.setenv(*FOUR_LANES)
     sweep = sweep_of(kind, lanes, NOT_IN_VULKAN)
     size = [array.size for array in sweep.arguments()]
     copy = f"%v = memref.load %X[%n] : memref<{size[0]}xi64>\nmemref.store %v, %Y[%n] : memref<{size[1]}xi64>"

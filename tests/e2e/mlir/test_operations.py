@@ -7,6 +7,7 @@ import pytest
 
 from e2e.mlir.vector_operations import RESTATED, VectorSweep
 from harness.devices import EVERYWHERE, Program, Sequential
+from harness.hosts import FOUR_LANES
 from harness.operations import FLOATS, INTEGERS, Sweep
 from harness.places import LLVM
 
@@ -56,7 +57,9 @@ def test_the_definitions_agree_with_mlir_on_the_cpu(folder, kind):
 @pytest.mark.parametrize(
     ("kind", "shape"), [*((kind, ()) for kind in [*INTEGERS, *FLOATS]), *SHAPED], ids=str
 )
-def test_elementwise_operations(compiler, device, kind, shape):
+def test_elementwise_operations(compiler, monkeypatch, device, kind, shape):
+    if kind == "f64":
+        monkeypatch.setenv(*FOUR_LANES)
     vulkan = device == "lavapipe"
     sweep = sweep_of(kind, shape, 32 if vulkan else 64)
     faults = sweep.faults(Program(compiler, sweep.module(), device), flushes=vulkan)
