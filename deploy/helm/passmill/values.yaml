@@ -8,7 +8,7 @@ image:
 # Unless autoscaling is on.
 replicas: 2
 
-# The daemon takes one worker for each CPU of the limit, and gives jobs 3/4 of the memory.
+# The daemon takes one worker for each CPU of the limit, and divides the memory so that its worst case fits.
 resources:
   requests: {cpu: "4", memory: 8Gi, ephemeral-storage: 12Gi}
   limits: {cpu: "4", memory: 8Gi, ephemeral-storage: 16Gi}
@@ -17,8 +17,6 @@ resources:
 settings:
   # The disk cache lives as long as its pod. Keep it below the ephemeral storage.
   cache-size: 10G
-  # Inputs and the memory cache must fit in the other quarter of the memory.
-  max-queue-bytes: 1G
   # Time for DNS to forget a pod that is stopping. CoreDNS keeps an answer for up to 30 s.
   drain-delay: 35
   # A stopping pod is given the drain delay, this long, and another 30 s.
