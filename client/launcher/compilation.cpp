@@ -4,6 +4,7 @@
 
 #include "client/launcher/cache/keys.h"
 #include "client/launcher/cache/outputs.h"
+#include "client/launcher/cache/published_answer.h"
 #include "client/launcher/drivers/question.h"
 #include "client/launcher/local_runs.h"
 #include "client/launcher/neighbours.h"
@@ -38,39 +39,73 @@ class Compilation {
         report_(report),
         places_(likelySource(command)),
         inspector_(places_, Shelf(cache)),
-        memo_(inspector_, Shelf(cache)) {}
+        memo_(inspector_, Shelf(cache)),
+        published_(inspector_, service, cache != nullptr) {}
 
   absl::StatusOr<Served> run() {
     report_.source = likelySource(command_);
     if (absl::Status may = checkMayCompile(command_); !may.ok()) return may;
     const Digest typed = keyOfTyped(command_, places_);
-    const absl::StatusOr<Remembered> known = memo_.find(typed);
+    absl::StatusOr<Remembered> known = memo_.find(typed);
     if (known.ok()) {
       if (auto served = follow(known->product.verdict())) return *std::move(served);
     }
 
+    // Before any thread starts.
     const Interruption interruption;
-    const TemporaryFolder folder("passmill-cc-", parentOfWorkFolder());
+    if (std::optional<Remembered> answer = known.ok() ? std::nullopt : findPublishedAnswer()) {
+      memo_.store(typed, *answer);
+      known = *std::move(answer);
+      if (auto served = follow(known->product.verdict())) return *std::move(served);
+    }
+    if (known.ok()) {
+      if (auto served = followPublished(known->product.verdict())) return *std::move(served);
+    }
+    return ask(typed, known.ok() ? &known->product.verdict() : nullptr, interruption.token());
+  }
+
+ private:
+  // `expected` is the verdict that has led to no result, if there was one.
+  absl::StatusOr<Served> ask(const Digest& typed, const cache::Verdict* expected,
+                             const std::stop_token& stop) {
+    const TemporaryFolder folder(kWorkFolderPrefix, parentOfWorkFolder());
     if (folder.path().empty()) return runLocally(kSystem, "cannot make a folder in $TMPDIR");
     Questioning asked = makePlan(command_, forChildren(command_, ownEnvironment(), folder.path()),
-                                 folder.path(), inspector_, interruption.token());
+                                 folder.path(), inspector_, stop);
     const cache::Verdict verdict = judge(asked);
-    if (!known.ok() || known->product.verdict().key() != verdict.key()) {
-      remember(typed, verdict, asked);
+    const bool is_news = expected == nullptr || expected->key() != verdict.key();
+    if (is_news) {
+      if (const auto answer = answerOf(verdict, asked)) memo_.store(typed, *answer);
       if (auto served = follow(verdict)) return *std::move(served);
     }
     if (!asked.plan.ok()) return asked.plan.status();
 
     service_.wake();
-    const Digest key = makeKey("command", words_);
-    if (const auto found = memo_.findPublished(key, published()); found.ok()) return hit(*found);
+    publishAnswer(verdict, asked);
+    if (auto served = is_news ? followPublished(verdict) : std::nullopt) return *std::move(served);
     const std::string new_key = explainNewKey(words_, *asked.plan, places_, memo_.own());
     if (report_.reason.empty()) report_.reason = memo_.own() ? new_key : "the cache is off";
-    return build(*std::move(asked.plan), key, folder.path(), interruption.token());
+    return build(*std::move(asked.plan), makeKey("command", words_), folder.path(), stop);
   }
 
- private:
-  Shelf published() { return Shelf(memo_.own() ? service_.published() : nullptr); }
+  // Plain C++ must not wait for the service.
+  [[nodiscard]] bool sharesAnswer() const {
+    return namesDeviceCode(command_) && !has(command_, "-E");
+  }
+
+  std::optional<Remembered> findPublishedAnswer() {
+    return sharesAnswer() ? published_.find(keyOfTypedAnywhere(command_, places_)) : std::nullopt;
+  }
+
+  void publishAnswer(const cache::Verdict& verdict, const Questioning& asked) {
+    if (!asked.plan.ok() || !sharesAnswer() || !published_.isWritable()) return;
+    std::optional<Remembered> answer = answerOf(verdict, asked);
+    const absl::StatusOr<Facts> more = factsForOtherMachines(*asked.plan, asked.trace, inspector_);
+    if (!answer || !more.ok()) return;
+    answer->facts.MergeFrom(*more);
+    tidy(answer->facts);
+    published_.store(keyOfTypedAnywhere(command_, places_), *answer);
+  }
 
   cache::Verdict judge(Questioning& asked) {
     if (asked.plan.ok()) {
@@ -96,15 +131,18 @@ class Compilation {
     return verdict;
   }
 
-  void remember(const Digest& typed, const cache::Verdict& verdict, const Questioning& asked) {
+  // Nothing, if it must not be stored.
+  std::optional<Remembered> answerOf(const cache::Verdict& verdict, const Questioning& asked) {
     const Trace& trace = asked.trace;
-    if (!memo_.own() || trace.started.empty() || verdict.reason() == kSystem.name) return;
-    absl::StatusOr<Facts> facts = settle(trace, inspector_);
+    if (!memo_.own() || trace.started.empty() || verdict.reason() == kSystem.name) {
+      return std::nullopt;
+    }
     const bool wrapped = asked.plan.ok() && asked.plan->wrapped;
-    if (!facts.ok() || !tieAnswerToPlace(*facts, wrapped, inspector_).ok()) return;
+    absl::StatusOr<Facts> facts = factsOfAnswer(command_, trace, wrapped, inspector_);
+    if (!facts.ok()) return std::nullopt;
     Remembered answer{.facts = *std::move(facts), .product = {}};
     *answer.product.mutable_verdict() = verdict;
-    memo_.store(typed, answer);
+    return answer;
   }
 
   // Nothing, if the command has to be compiled.
@@ -122,11 +160,22 @@ class Compilation {
     return std::nullopt;
   }
 
+  std::optional<absl::StatusOr<Served>> followPublished(const cache::Verdict& verdict) {
+    const std::optional<Digest> key = storage::digestFromHex(verdict.key());
+    const std::optional<Remembered> found = key ? published_.find(*key) : std::nullopt;
+    if (!key || !found) return std::nullopt;
+    memo_.store(*key, *found);
+    absl::StatusOr<Served> served = hit(*found);
+    report_.from_fleet = served.ok();
+    return served;
+  }
+
   absl::StatusOr<Served> hit(const Remembered& found) {
     absl::StatusOr<Messages> messages = replay(found.product, places_);
     if (!messages.ok()) return messages.status();
     report_.outcome = Outcome::kHit;
     report_.reason = "";
+    report_.saved_seconds.insert(found.product.seconds().begin(), found.product.seconds().end());
     return Served{.messages = *std::move(messages)};
   }
 
@@ -158,11 +207,14 @@ class Compilation {
     report_.outcome = Outcome::kCompiled;
     report_.status = execution->status;
     report_.why_whole = plan.why_whole;
-    report_.steps = std::move(execution->steps);
+    report_.steps = execution->steps;
     if (execution->status == 0 && memo_.own()) {
       const absl::StatusOr<Remembered> result =
           gatherResult(plan, *std::move(execution), inspector_);
-      if (result.ok()) memo_.store(key, *result, published());
+      if (result.ok()) {
+        memo_.store(key, *result);
+        published_.store(key, *result);
+      }
       report_.why_not_stored = std::string(result.status().message());
     }
     return served;
@@ -175,6 +227,7 @@ class Compilation {
   const Places places_;
   Inspector inspector_;
   const Memo memo_;
+  const PublishedMemo published_;
   // Of the command's key, once the driver has answered.
   std::vector<std::string> words_;
 };

@@ -76,8 +76,11 @@ int launch(const Settings& settings, const std::vector<std::string>& command) {
     print(stdout, served->messages.standard_output);
     print(stderr, served->messages.standard_error);
     countServed(report.outcome == Outcome::kHit);
-    // A hit does not wait for a connection.
-    if (report.outcome != Outcome::kHit) service.count(nameOf(report.outcome), "", "");
+    if (report.outcome == Outcome::kHit && !report.from_fleet) {
+      service.countLater(countsOf(report));
+    } else {
+      service.count(countsOf(report));
+    }
     tell(settings, report);
     return report.status;
   }
@@ -86,6 +89,7 @@ int launch(const Settings& settings, const std::vector<std::string>& command) {
   report.outcome = Outcome::kLocal;
   report.reason = std::string(served.status().message());
   report.kind = reason.name;
+  report.flag = flagOf(served.status());
   if (reason.is_fallback && settings.no_fallback) {
     complain(absl::FailedPreconditionError(report.reason + " [" + std::string(reason.name) +
                                            "]; --no-fallback forbids running it here"));
@@ -97,8 +101,7 @@ int launch(const Settings& settings, const std::vector<std::string>& command) {
     return 0;
   }
   countLocal(served.status());
-  if (&reason != &kNoDeviceCode)
-    service.count(nameOf(report.outcome), reason.name, flagOf(served.status()));
+  if (&reason != &kNoDeviceCode) service.count(countsOf(report));
   tell(settings, report);
   return runUnchanged(of_gpu ? invocation.compiler : invocation.typed, of_gpu);
 }

@@ -110,6 +110,8 @@ bool isSccachesServer(const fs::path& process) {
   return absl::StrContains(readFile(process / "environ").value_or(""), "SCCACHE_START_SERVER=1");
 }
 
+}  // namespace
+
 bool namesDeviceCode(const Command& command) {
   constexpr auto kFlags = std::to_array<std::string_view>(
       {"--offload", "--cuda-gpu-arch", "-fopenmp-targets", "-xcu", "-xhip"});
@@ -118,8 +120,6 @@ bool namesDeviceCode(const Command& command) {
          has(command, "cuda") || has(command, "hip") || programOf(command).starts_with("hipcc") ||
          !wordStarting(command, kFlags).empty();
 }
-
-}  // namespace
 
 Invocation findCompiler(const Command& command) {
   auto first = command.begin();

@@ -21,6 +21,9 @@ struct Invocation {
 // Each starts with a path, unless no such program is on the PATH.
 Invocation findCompiler(const Command& command);
 
+// Whether its words alone show that it is about a GPU file.
+bool namesDeviceCode(const Command& command);
+
 // Whether the command starts with the launcher once more, as when two settings each name it.
 bool startsLauncher(const Command& command);
 

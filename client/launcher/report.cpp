@@ -48,6 +48,7 @@ absl::Status appendReport(const std::filesystem::path& file, const Report& repor
     addIfAny(one, "why_here", step.why_here);
     addIfAny(one, "precompiled_headers", step.preamble);
   }
+  if (report.outcome == Outcome::kHit) json["cache"] = report.from_fleet ? "fleet" : "own";
   addIfAny(json, "kind", report.kind);
   addIfAny(json, "why_whole", report.why_whole);
   addIfAny(json, "why_not_stored", report.why_not_stored);
@@ -67,7 +68,7 @@ std::string inWords(const Report& report) {
   std::string text =
       absl::StrCat("passmill: ", report.source, ": ", std::string(nameOf(report.outcome)), " in ",
                    formatSeconds(report.seconds), report.reason.empty() ? "" : ", because ",
-                   report.reason, "\n");
+                   report.reason, report.from_fleet ? ", from the fleet" : "", "\n");
   if (!report.why_whole.empty()) absl::StrAppend(&text, "  in one step: ", report.why_whole, "\n");
   if (!report.why_not_stored.empty()) {
     absl::StrAppend(&text, "  not stored: ", report.why_not_stored, "\n");
@@ -80,6 +81,23 @@ std::string inWords(const Report& report) {
          step.preamble.empty() ? step.why_here : "precompiled headers " + step.preamble});
   }
   return printable(text + formatTable("lllrl", rows));
+}
+
+v1::CountCommandRequest countsOf(const Report& report) {
+  v1::CountCommandRequest counts;
+  if (report.outcome == Outcome::kHit && !report.from_fleet) {
+    counts.set_own_hits(1);
+  } else {
+    counts.set_outcome(std::string(nameOf(report.outcome)));
+  }
+  counts.set_reason(std::string(report.kind));
+  counts.set_flag(validUtf8(report.flag));
+  auto& saved = *counts.mutable_saved_seconds();
+  saved.insert(report.saved_seconds.begin(), report.saved_seconds.end());
+  for (const StepReport& step : report.steps) {
+    if (step.where == Where::kCache) saved[step.name] += step.cost_seconds;
+  }
+  return counts;
 }
 
 }  // namespace passmill::launcher

@@ -1,4 +1,5 @@
-// What became of a command: as a line of JSON for --report, and in words for --verbose.
+// What became of a command: as a line of JSON for --report, in words for --verbose, and as counts
+// for the fleet's metrics.
 #pragma once
 
 #include "client/launcher/run/executor.h"
@@ -14,8 +15,12 @@ struct Report {
   Outcome outcome = Outcome::kLocal;
   // Why it was no hit, or why it ran locally.
   std::string reason;
-  // For a local run: the word for its kind of reason.
+  // For a local run: the word for its kind of reason, and the flag that is to blame, if one is.
   std::string_view kind;
+  std::string flag;
+  // For a hit: whether a publisher made it, and how long each of its steps took then.
+  bool from_fleet = false;
+  std::map<std::string, double> saved_seconds;
   // Why it ran as one step.
   std::string why_whole;
   // Why the result was not stored.
@@ -29,5 +34,7 @@ struct Report {
 absl::Status appendReport(const std::filesystem::path& file, const Report& report);
 
 std::string inWords(const Report& report);
+
+v1::CountCommandRequest countsOf(const Report& report);
 
 }  // namespace passmill::launcher

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "client/launcher/service_link.h"
+#include "client/launcher/unsent_counts.h"
 #include "support/chunks.h"
 #include "support/environment.h"
 #include "support/text.h"
@@ -90,7 +91,8 @@ absl::StatusOr<ToolRun> runOf(const v1::Result& result, size_t outputs) {
                  .standard_error = std::move(*output.mutable_standard_error()),
                  .outputs = {std::make_move_iterator(output.mutable_files()->begin()),
                              std::make_move_iterator(output.mutable_files()->end())},
-                 .cached = result.cached()};
+                 .cached = result.cached(),
+                 .seconds = result.seconds()};
 }
 
 }  // namespace
@@ -106,9 +108,12 @@ class Service::State final : public storage::Store {
     if (greeting_.valid()) greeting_.wait();
   }
 
-  [[nodiscard]] bool isPrivate() const {
-    return options_.server.empty() && settingVariable("PASSMILL_SERVER").empty();
+  // Empty for the private daemon.
+  [[nodiscard]] std::string address() const {
+    return options_.server.empty() ? settingVariable("PASSMILL_SERVER") : options_.server;
   }
+
+  [[nodiscard]] bool isPrivate() const { return address().empty(); }
 
   std::shared_future<Greeting> wake() {
     const std::shared_ptr<ServiceLink> shared = link();
@@ -174,26 +179,47 @@ class Service::State final : public storage::Store {
     return runOf(*result, call.outputs.size());
   }
 
-  void count(const v1::CountCommandRequest& request) {
-    // A private daemon has no metrics.
-    if (isPrivate()) return;
+  void noteMissing(v1::Tool tool, const std::string& version) {
+    const std::scoped_lock lock(mutex_);
+    v1::CountCommandRequest::MissingTool& missing = *missing_.Add();
+    *missing.mutable_tool() = std::move(tool);
+    missing.set_version(version);
+  }
+
+  // After the command's steps have ended.
+  void count(v1::CountCommandRequest request) {
+    if (hasWoken() && !link()->connection().requiredToolchain().empty() &&
+        absl::IsFailedPrecondition(wake().get().status())) {
+      v1::Tool required;
+      required.set_kind("passmill");
+      required.set_digest(validUtf8(link()->connection().requiredToolchain()));
+      noteMissing(required, "");
+    }
+    *request.mutable_missing_tools() = missing_;
+    const v1::CountCommandRequest earlier = takeUnsentCounts(address());
+    addCounts(request, earlier);
     const auto rpc = [request](const Attempt& attempt) {
       v1::CountCommandResponse response;
       return attempt.stub.CountCommand(&attempt.context, request, &response);
     };
-    link()->call(rpc, Stage::kFarewell).IgnoreError();
+    if (!link()->call(rpc, Stage::kFarewell).ok() && earlier.own_hits() > 0) {
+      keepUnsentCounts(address(), earlier);
+    }
   }
 
   // The published entries.
 
   std::vector<storage::Lookup> get(std::span<const storage::Digest> keys) override {
     constexpr size_t kMaxKeys = 4096;
-    const absl::Status greeted = wake().get().status();
+    // A hit needs no greeting.
+    const bool greets = hasWoken();
+    const absl::Status greeted = greets ? wake().get().status() : absl::OkStatus();
+    const Stage stage = greets ? Stage::kLater : Stage::kFirstCall;
     std::vector<storage::Lookup> lookups;
     while (lookups.size() < keys.size()) {
       const auto batch =
           keys.subspan(lookups.size(), std::min(kMaxKeys, keys.size() - lookups.size()));
-      absl::StatusOr<Entries> entries = greeted.ok() ? fetch(batch) : greeted;
+      absl::StatusOr<Entries> entries = greeted.ok() ? fetch(batch, stage) : greeted;
       if (!entries.ok()) return std::vector<storage::Lookup>(keys.size(), entries.status());
       for (std::optional<std::string>& entry : *entries) {
         lookups.emplace_back(entry ? storage::share(*std::move(entry)) : nullptr);
@@ -203,8 +229,6 @@ class Service::State final : public storage::Store {
   }
 
   absl::Status put(const storage::Digest& key, storage::Bytes bytes) override {
-    const Greeting answer = wake().get();
-    if (!answer.ok() || !answer->may_publish()) return answer.status();
     std::vector<v1::PublishRequest> messages(1);
     messages.front().mutable_start()->set_key(storage::toHex(key));
     messages.front().mutable_start()->set_size(bytes->size());
@@ -230,7 +254,12 @@ class Service::State final : public storage::Store {
     return link_;
   }
 
-  absl::StatusOr<Entries> fetch(std::span<const storage::Digest> keys) {
+  bool hasWoken() {
+    const std::scoped_lock lock(mutex_);
+    return greeting_.valid();
+  }
+
+  absl::StatusOr<Entries> fetch(std::span<const storage::Digest> keys, Stage stage) {
     v1::GetPublishedRequest request;
     for (const storage::Digest& key : keys) request.add_keys(storage::toHex(key));
     const auto entries = std::make_shared<Entries>();
@@ -245,7 +274,7 @@ class Service::State final : public storage::Store {
           }
           return stream->Finish();
         },
-        Stage::kLater);
+        stage);
     if (!status.ok()) return status;
     return std::move(*entries);
   }
@@ -256,6 +285,7 @@ class Service::State final : public storage::Store {
   std::mutex mutex_;
   std::shared_ptr<ServiceLink> link_;
   std::shared_future<Greeting> greeting_;
+  google::protobuf::RepeatedPtrField<v1::CountCommandRequest::MissingTool> missing_;
 
   std::mutex search_mutex_;
   // By the tool's digest.
@@ -273,6 +303,10 @@ bool Service::isPrivate() const { return state_->isPrivate(); }
 
 absl::Status Service::offers(const toolchain::Tool& tool) { return state_->offers(tool); }
 
+bool Service::lacks(const toolchain::Tool& tool) {
+  return state_->wake().get().ok() && absl::IsFailedPrecondition(offers(tool));
+}
+
 absl::StatusOr<ToolRun> Service::run(const toolchain::Tool& tool, const toolchain::ToolCall& call,
                                      const std::string& target, bool use_cache,
                                      const std::stop_token& stop) {
@@ -281,12 +315,21 @@ absl::StatusOr<ToolRun> Service::run(const toolchain::Tool& tool, const toolchai
 
 storage::Store* Service::published() { return isPrivate() ? nullptr : state_.get(); }
 
-void Service::count(std::string_view outcome, std::string_view reason, std::string_view flag) {
-  v1::CountCommandRequest request;
-  request.set_outcome(validUtf8(outcome));
-  request.set_reason(validUtf8(reason));
-  request.set_flag(validUtf8(flag));
-  state_->count(request);
+bool Service::mayPublish() {
+  const Greeting answer = state_->wake().get();
+  return answer.ok() && answer->may_publish();
+}
+
+void Service::count(v1::CountCommandRequest counts) {
+  if (!isPrivate()) state_->count(std::move(counts));
+}
+
+void Service::countLater(const v1::CountCommandRequest& counts) {
+  if (!isPrivate()) keepUnsentCounts(state_->address(), counts);
+}
+
+void Service::noteMissing(const toolchain::Tool& tool, const std::string& version) {
+  state_->noteMissing(nameFor(tool), version);
 }
 
 }  // namespace passmill::launcher

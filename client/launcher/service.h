@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "passmill/client.h"
+#include "passmill/v1/build.pb.h"
 #include "storage/store.h"
 #include "toolchain/tool.h"
 
@@ -22,6 +23,8 @@ struct ToolRun {
   std::vector<std::string> outputs;
   // The service had the result, or was already working on it.
   bool cached = false;
+  // How long the tool ran, when it did.
+  double seconds = 0;
 };
 
 // Making one touches no file and no socket. Many threads may call it at once.
@@ -38,6 +41,8 @@ class Service {
 
   // OK if it answers and has the tool. A private daemon is given the tool. Otherwise it says why.
   absl::Status offers(const toolchain::Tool& tool);
+  // Whether it answers, and no replica has the tool.
+  bool lacks(const toolchain::Tool& tool);
 
   // A status is about the service, or a crash or a limit there. `target` is for its logs and
   // metrics.
@@ -45,13 +50,18 @@ class Service {
                               const std::string& target, bool use_cache,
                               const std::stop_token& stop);
 
-  // What clients of this namespace have published. A put does nothing unless this caller may
-  // publish. Null for a private daemon, since the user's own folder holds the same.
+  // What clients of this namespace have published. Null for a private daemon, since the user's
+  // own folder holds the same.
   storage::Store* published();
+  bool mayPublish();
 
-  // For the fleet's metrics: how a command ended, and for "local" the reason and the flag, if any.
-  // It does not start a private daemon.
-  void count(std::string_view outcome, std::string_view reason, std::string_view flag);
+  // These are for the fleet's metrics, and do nothing with a private daemon.
+
+  // Sends how the command ended, with all that the next two have kept.
+  void count(v1::CountCommandRequest counts);
+  // It makes no call. The counts wait in the cache folder for another command's.
+  void countLater(const v1::CountCommandRequest& counts);
+  void noteMissing(const toolchain::Tool& tool, const std::string& version);
 
  private:
   class State;

@@ -6,7 +6,14 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <ctime>
+#include <thread>
+
+#include "client/launcher/cache/quick_hash.h"
+#include "client/launcher/cache/variables.h"
+#include "client/launcher/drivers/plan.h"
+#include "support/files.h"
 
 namespace passmill::launcher {
 namespace {
@@ -17,6 +24,7 @@ namespace fs = std::filesystem;
 constexpr time_t kYoungSeconds = 2;
 // A smaller file is read sooner than its digest is looked up.
 constexpr off_t kLargeBytes = 256 << 10;
+constexpr unsigned kMaxReaders = 4;
 constexpr std::string_view kMissing = "missing";
 constexpr std::string_view kSpecial = "special";
 constexpr std::string_view kUnreadable = "unreadable";
@@ -40,11 +48,14 @@ std::string stampOf(const struct stat& status) {
 }
 
 // Unreadable, too, if the file no longer has that stamp afterwards.
-std::string readDigest(const std::string& path, const std::string& stamp) {
-  const std::optional<Digest> digest = storage::hashFile(path);
+std::string readDigest(const std::string& path, const std::string& stamp, bool quick) {
+  std::optional<std::string> bytes = quick ? quickHashOfProgram(path) : std::nullopt;
+  if (const std::optional<Digest> digest = bytes ? std::nullopt : storage::hashFile(path)) {
+    bytes = storage::bytesOf(*digest);
+  }
   struct stat status{};
-  return digest && stat(path.c_str(), &status) == 0 && stampOf(status) == stamp
-             ? std::string(storage::bytesOf(*digest))
+  return bytes && stat(path.c_str(), &status) == 0 && stampOf(status) == stamp
+             ? *std::move(bytes)
              : std::string(kUnreadable);
 }
 
@@ -65,11 +76,26 @@ std::string digestOfVariable(const Environment& environment, const std::string& 
   return found == environment.end() ? "" : digestOfBytes(places.hide(*found));
 }
 
+std::string digestOfArguments(const std::string& file, const Places& places) {
+  std::error_code missing;
+  const std::optional<std::string> text =
+      fs::is_regular_file(file, missing) ? readFile(file) : std::nullopt;
+  if (!text) return std::string(kMissing);
+  // The words too, since one checkout's path may have a space.
+  Command fields = splitWords(*text);
+  fields.push_back(*text);
+  for (std::string& field : fields) field = places.hide(field);
+  // In another checkout, a path that has no marker would still lead here.
+  if (places.areMentionedIn(fields.back())) fields.push_back(places.identity());
+  return std::string(storage::bytesOf(makeKey("arguments", fields)));
+}
+
 }  // namespace
 
 Inspector::Inspector(const Places& places, Shelf digests) : places_(places), digests_(digests) {}
 
-Inspector::Sight Inspector::look(Fact::Question question, const std::string& subject, bool read) {
+Inspector::Sight Inspector::look(Fact::Question question, const std::string& subject,
+                                 Wanted wanted) {
   std::error_code no_link;
   switch (question) {
     case Fact::QUESTION_NAMES:
@@ -80,6 +106,14 @@ Inspector::Sight Inspector::look(Fact::Question question, const std::string& sub
       return {.answer = places_.hide(fs::canonical(subject, no_link).native()), .stamp = {}};
     case Fact::QUESTION_VARIABLE:
       return {.answer = digestOfVariable(environment_, subject, places_), .stamp = {}};
+    case Fact::QUESTION_PROGRAM: {
+      const std::vector<fs::path> found = programsNamed(subject, environment_);
+      return {.answer = found.empty() ? "" : places_.hide(found.front().native()), .stamp = {}};
+    }
+    case Fact::QUESTION_ARGUMENTS:
+      return {.answer = digestOfArguments(subject, places_), .stamp = {}};
+    case Fact::QUESTION_CPU:
+      return {.answer = cpuIdentity(), .stamp = {}};
     case Fact::QUESTION_PLACE:
       return {.answer = places_.identity(), .stamp = {}};
     case Fact::QUESTION_TERMINAL:
@@ -97,39 +131,46 @@ Inspector::Sight Inspector::look(Fact::Question question, const std::string& sub
   Sight sight{.answer = {},
               .stamp = stampOf(status),
               .young = status.st_ctime + kYoungSeconds >= std::time(nullptr)};
+  // What is in a checkout is anyone's choice.
+  const bool quick = wanted != Wanted::kSha256 && status.st_size >= kLargeBytes &&
+                     subject.starts_with('/') && !places_.contain(subject);
   if (sight.young) {
-    sight.answer = readDigest(subject, sight.stamp);
-  } else if (read) {
-    sight.answer = digestOfOldFile(subject, sight.stamp, status.st_size);
+    sight.answer = readDigest(subject, sight.stamp, quick);
+  } else if (wanted != Wanted::kStamp) {
+    sight.answer = digestOfOldFile(subject, sight.stamp, status.st_size, quick);
   }
   return sight;
 }
 
 std::string Inspector::digestOfOldFile(const std::string& path, const std::string& stamp,
-                                       off_t size) {
-  const std::scoped_lock lock(digests_mutex_);
-  std::string& digest = digests_by_stamp_[stamp];
-  if (!digest.empty()) return digest;
-  if (size < kLargeBytes) return digest = readDigest(path, stamp);
-  const Digest key = makeKey("file", {&stamp, 1});
-  Fact known;
-  if (!digests_.get(key, known)) {
-    known.set_answer(readDigest(path, stamp));
-    if (known.answer() != kUnreadable) digests_.put(key, known);
-  }
-  return digest = known.answer();
+                                       off_t size, bool quick) {
+  const auto recallOrRead = [&] {
+    if (size < kLargeBytes) return readDigest(path, stamp, quick);
+    const Digest key = makeKey(quick ? "program" : "file", {&stamp, 1});
+    Fact kept;
+    if (!digests_.get(key, kept)) {
+      kept.set_answer(readDigest(path, stamp, quick));
+      if (kept.answer() != kUnreadable) digests_.put(key, kept);
+    }
+    return kept.answer();
+  };
+  std::unique_lock lock(digests_mutex_);
+  KnownDigest& known = digests_by_stamp_[{stamp, quick}];
+  lock.unlock();
+  std::call_once(known.read, [&] { known.bytes = recallOrRead(); });
+  return known.bytes;
 }
 
 bool Inspector::notice(Fact::Question question, const std::string& path) {
   const std::scoped_lock lock(sights_mutex_);
   const auto [sight, first] =
       first_sights_.try_emplace(std::pair<int, std::string>(question, path));
-  if (first) sight->second = look(question, path, /*read=*/false);
+  if (first) sight->second = look(question, path, Wanted::kStamp);
   return question != Fact::QUESTION_CONTENTS || sight->second.answer != kSpecial;
 }
 
 absl::StatusOr<Fact> Inspector::settle(Fact::Question question, const std::string& subject) {
-  Sight now = look(question, subject, /*read=*/true);
+  Sight now = look(question, subject, Wanted::kAnswer);
   Fact fact;
   fact.set_question(question);
   fact.set_subject(places_.hide(subject));
@@ -152,20 +193,38 @@ bool Inspector::confirm(Fact& fact) {
                             stampOf(status) == fact.stamp()) {
     return true;
   }
-  Sight now = look(fact.question(), subject, /*read=*/true);
+  Sight now = look(fact.question(), subject, Wanted::kAnswer);
   if (now.answer != fact.answer()) return false;
   fact.set_stamp(now.young ? "" : std::move(now.stamp));
   return true;
 }
 
+void Inspector::answerAll(std::span<Fact* const> facts) {
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t index = next++; index < facts.size(); index = next++) {
+      Fact& fact = *facts[index];
+      Sight now = look(fact.question(), places_.reveal(fact.subject()), Wanted::kAnswer);
+      fact.set_answer(std::move(now.answer));
+      fact.set_stamp(now.young ? "" : std::move(now.stamp));
+    }
+  };
+  const size_t readers =
+      std::min<size_t>({kMaxReaders, std::thread::hardware_concurrency(), facts.size()});
+  std::vector<std::jthread> helpers;
+  while (helpers.size() + 1 < readers) helpers.emplace_back(work);
+  work();
+}
+
 absl::StatusOr<Digest> Inspector::digestOf(const fs::path& file) {
-  const absl::StatusOr<Fact> fact = settle(Fact::QUESTION_CONTENTS, file);
-  if (!fact.ok()) return fact.status();
-  Digest digest{};
-  if (fact->answer().size() != digest.size()) {
-    return absl::NotFoundError(file.native() + " is not a file");
+  notice(Fact::QUESTION_CONTENTS, file);
+  const std::string bytes = look(Fact::QUESTION_CONTENTS, file, Wanted::kSha256).answer;
+  if (const auto unchanged = settle(Fact::QUESTION_CONTENTS, file); !unchanged.ok()) {
+    return unchanged.status();
   }
-  fact->answer().copy(digest.data(), digest.size());
+  Digest digest{};
+  if (bytes.size() != digest.size()) return absl::NotFoundError(file.native() + " is not a file");
+  bytes.copy(digest.data(), digest.size());
   return digest;
 }
 

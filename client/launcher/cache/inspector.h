@@ -4,6 +4,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/status/statusor.h>
 
+#include <map>
 #include <mutex>
 #include <optional>
 
@@ -34,6 +35,10 @@ class Inspector {
   // Whether it still holds. If so, its stamp is brought up to date.
   bool confirm(Fact& fact);
 
+  // Gives each its answer and its stamp, whatever it had. A few threads share the reading.
+  void answerAll(std::span<Fact* const> facts);
+
+  // Its SHA-256, by which the service knows a tool.
   absl::StatusOr<Digest> digestOf(const std::filesystem::path& file);
 
   [[nodiscard]] const Places& places() const { return places_; }
@@ -45,9 +50,23 @@ class Inspector {
     bool young = false;
   };
 
-  // Without `read`, the answer about a file that is not young is left to its stamp.
-  Sight look(Fact::Question question, const std::string& subject, bool read);
-  std::string digestOfOldFile(const std::string& path, const std::string& stamp, off_t size);
+  // What is wanted of a file's contents.
+  enum class Wanted : uint8_t {
+    // The answer about a file that is not young is left to its stamp.
+    kStamp,
+    kAnswer,
+    kSha256,
+  };
+
+  struct KnownDigest {
+    // So that two steps do not both read a compiler.
+    std::once_flag read;
+    std::string bytes;
+  };
+
+  Sight look(Fact::Question question, const std::string& subject, Wanted wanted);
+  std::string digestOfOldFile(const std::string& path, const std::string& stamp, off_t size,
+                              bool quick);
 
   const Places& places_;
   const Shelf digests_;
@@ -55,9 +74,9 @@ class Inspector {
 
   std::mutex sights_mutex_;
   absl::flat_hash_map<std::pair<int, std::string>, Sight> first_sights_;
-  // Held while a file is read, so that two steps do not both read a compiler.
   std::mutex digests_mutex_;
-  absl::flat_hash_map<std::string, std::string> digests_by_stamp_;
+  // By the stamp, and by whether the quick hash will do.
+  std::map<std::pair<std::string, bool>, KnownDigest> digests_by_stamp_;
 };
 
 // Such as "common.cuh changed", of a fact that no longer holds.

@@ -1,5 +1,6 @@
 #include "client/launcher/cache/keys.h"
 
+#include <absl/strings/escaping.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,19 +16,28 @@ constexpr char kIs = '\0';
 
 std::string named(const std::string& what, const std::string& value) { return what + kIs + value; }
 
+Digest keyOfWords(const char* kind, Command fields, const Environment& environment,
+                  const Places& places) {
+  // Clang's driver gives its jobs the colours of the terminal.
+  fields.insert(fields.end(),
+                {named("folder", places.workingFolder()), std::to_string(isatty(STDERR_FILENO)),
+                 mayPrecompile() ? "" : "plain"});
+  fields.insert(fields.end(), environment.begin(), environment.end());
+  for (std::string& field : fields) field = places.hide(field);
+  return makeKey(kind, fields);
+}
+
 }  // namespace
 
 Digest keyOfTyped(const Command& command, const Places& places) {
-  std::vector<std::string> fields = command;
-  // Clang's driver gives its jobs the colours of the terminal, and this CPU for -march=native.
-  fields.insert(fields.end(),
-                {named("folder", places.workingFolder()), cpuIdentity(),
-                 std::to_string(isatty(STDERR_FILENO)), mayPrecompile() ? "" : "plain"});
-  for (std::string& assignment : allThatMayMatter(ownEnvironment())) {
-    fields.push_back(std::move(assignment));
-  }
-  for (std::string& field : fields) field = places.hide(field);
-  return makeKey("typed", fields);
+  Environment surroundings = allThatMayMatter(ownEnvironment());
+  // For -march=native.
+  surroundings.push_back(cpuIdentity());
+  return keyOfWords("typed", command, surroundings, places);
+}
+
+Digest keyOfTypedAnywhere(const Command& command, const Places& places) {
+  return keyOfWords("typed anywhere", command, readByDrivers(ownEnvironment()), places);
 }
 
 std::vector<std::string> contextOf(const Plan& plan) {
@@ -53,9 +63,10 @@ absl::StatusOr<std::vector<std::string>> wordsOfPlan(const Plan& plan, const Tra
   std::set<std::filesystem::path> programs;
   for (const Started& started : question.started) programs.insert(started.program);
   for (const std::filesystem::path& program : programs) {
-    const absl::StatusOr<Digest> digest = inspector.digestOf(program);
-    if (!digest.ok()) return digest.status();
-    words.push_back(named(program, storage::toHex(*digest)));
+    const absl::StatusOr<Fact> fact = inspector.settle(Fact::QUESTION_CONTENTS, program);
+    if (!fact.ok()) return fact.status();
+    if (isMissing(*fact)) return absl::NotFoundError(program.native() + " is gone");
+    words.push_back(named(program, absl::BytesToHexString(fact->answer())));
   }
   if (!mayPrecompile()) words.push_back(named("$PASSMILL_PRECOMPILE", "0"));
   // Colours matter only to a result with messages, which has a fact about the terminal.

@@ -9,6 +9,8 @@
 namespace passmill::launcher {
 
 Digest keyOfTyped(const Command& command, const Places& places);
+// The first key as it is published, without what differs between machines. See published_answer.h.
+Digest keyOfTypedAnywhere(const Command& command, const Places& places);
 
 // What a step that sees this machine depends on, beside its words and the files that it reads.
 std::vector<std::string> contextOf(const Plan& plan);

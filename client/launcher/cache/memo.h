@@ -4,7 +4,7 @@
 //   key ──▶ Variants ──▶ Facts     "a.cu has this digest", "there is no inc/vector", ...
 //                   └──▶ Product   files and messages
 //
-// The user's own folder is asked first, and then what others have published on the service.
+// This is the user's own folder. published_memo.h has the same for the fleet.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -20,6 +20,9 @@ struct Remembered {
   Product product;
 };
 
+// Of the questions and their answers, without the stamps.
+Digest keyOfFacts(const Facts& facts);
+
 class Memo {
  public:
   Memo(Inspector& inspector, Shelf own) : inspector_(inspector), own_(own) {}
@@ -28,14 +31,9 @@ class Memo {
 
   // NOT_FOUND if the key is new. Otherwise the error says which input changed.
   absl::StatusOr<Remembered> find(const Digest& key) const;
-  // What it finds there is copied to the user's folder.
-  absl::StatusOr<Remembered> findPublished(const Digest& key, Shelf published) const;
-
-  void store(const Digest& key, const Remembered& result, Shelf published = Shelf(nullptr)) const;
+  void store(const Digest& key, const Remembered& result) const;
 
  private:
-  absl::StatusOr<Remembered> findOn(Shelf shelf, const Digest& key, bool refresh) const;
-
   Inspector& inspector_;
   Shelf own_;
 };

@@ -130,6 +130,9 @@ absl::StatusOr<Remembered> gatherResult(const Plan& plan, Execution execution,
     file.set_contents(file.rules() ? places.forMake().hide(*contents) : *std::move(contents));
     tied = tied || places.areMentionedIn(file.contents());
   }
+  for (const StepReport& step : execution.steps) {
+    (*result.product.mutable_seconds())[step.name] += step.cost_seconds;
+  }
   // Standard output may be the compiled code itself.
   tied = tied || places.areMentionedIn(execution.messages.standard_output);
   result.product.set_standard_output(execution.messages.standard_output);
@@ -145,10 +148,34 @@ absl::StatusOr<Remembered> gatherResult(const Plan& plan, Execution execution,
   return result;
 }
 
-absl::Status tieAnswerToPlace(Facts& facts, bool wrapped, Inspector& inspector) {
-  return wrapped || readInputs(facts, inspector.places()).names_place
-             ? addFact(facts, Fact::QUESTION_PLACE, inspector)
-             : absl::OkStatus();
+absl::StatusOr<Facts> factsOfAnswer(const Command& command, const Trace& question, bool wrapped,
+                                    Inspector& inspector) {
+  const Places& places = inspector.places();
+  const auto inFull = [&](const std::string& path) {
+    return (fs::path(places.workingFolder()) / path).lexically_normal();
+  };
+  // These first: the trace's facts then show that the files are still what the driver read.
+  Facts facts;
+  std::set<fs::path> response_files;
+  for (const std::string& file : wrapped ? Command() : responseFilesIn(command)) {
+    absl::StatusOr<Fact> fact = inspector.settle(Fact::QUESTION_ARGUMENTS, file);
+    if (!fact.ok()) return fact.status();
+    *facts.add_facts() = *std::move(fact);
+    response_files.insert(inFull(file));
+  }
+  const absl::StatusOr<Facts> traced = settle(question, inspector);
+  if (!traced.ok()) return traced.status();
+  for (const Fact& fact : traced->facts()) {
+    if (fact.question() != Fact::QUESTION_CONTENTS ||
+        !response_files.contains(inFull(places.reveal(fact.subject())))) {
+      *facts.add_facts() = fact;
+    }
+  }
+  if (wrapped || readInputs(facts, places).names_place) {
+    if (absl::Status tied = addFact(facts, Fact::QUESTION_PLACE, inspector); !tied.ok())
+      return tied;
+  }
+  return facts;
 }
 
 absl::StatusOr<Messages> replay(const Product& product, const Places& places) {

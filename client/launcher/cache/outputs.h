@@ -10,9 +10,11 @@ namespace passmill::launcher {
 absl::StatusOr<Remembered> gatherResult(const Plan& plan, Execution execution,
                                         Inspector& inspector);
 
-// Ties the facts of a driver's answer to this checkout if it came through a wrapper, or if one of
-// the files that were read names the checkout: in another, such a file would still lead here.
-absl::Status tieAnswerToPlace(Facts& facts, bool wrapped, Inspector& inspector);
+// The facts of the driver's answer to the command. They tie it to this checkout if it came through
+// a wrapper, or if a file that was read names the checkout: in another, such a file would still
+// lead here. The command's response files do not, since they count with markers, as its words do.
+absl::StatusOr<Facts> factsOfAnswer(const Command& command, const Trace& question, bool wrapped,
+                                    Inspector& inspector);
 
 // Writes the files, and returns the messages.
 absl::StatusOr<Messages> replay(const Product& product, const Places& places);

@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <cpuid.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -27,13 +28,27 @@ constexpr auto kOfOneSession = std::to_array<std::string_view>(
 constexpr auto kOfCompilers = std::to_array<std::string_view>(
     {// GCC, Clang and the C library.
      "CPATH=", "C_INCLUDE_PATH=", "CPLUS_INCLUDE_PATH=", "COMPILER_PATH=", "LIBRARY_PATH=", "GCC_",
-     "DEPENDENCIES_OUTPUT=", "SUNPRO_DEPENDENCIES=", "SOURCE_DATE_EPOCH=", "CC_", "CCC_", "CLANG_",
-     "LLVM_", "LLD_", "OFFLOAD_", "COMPRESSED_BUNDLE_", "LD_", "LANG", "LC_",
+     "DEPENDENCIES_OUTPUT=", "SUNPRO_DEPENDENCIES=", "SOURCE_DATE_EPOCH=", "CC_PRINT_", "CC_LOG_",
+     "CCC_", "CLANG_", "LLVM_", "LLD_", "OFFLOAD_", "COMPRESSED_BUNDLE_", "LD_",
+     "LANG=", "LANGUAGE=", "LC_",
      // NVIDIA and AMD.
      "NV", "LIBNVVM", "CUDA", "CICC", "PTXAS", "OCG_", "EDG_", "HIP", "ROCM", "HCC_", "AMD_",
      "DEVICE_LIB_PATH=",
      // Wrappers that are no scripts.
      "OMPI_", "MPICH_", "I_MPI_", "CRAY", "PE_"});
+// These start like a compiler's, but are Node's, an editor's, a scanner's or the GPU driver's.
+constexpr auto kLookAlikes = std::to_array<std::string_view>(
+    {"NVM_", "NVIM", "NVD_", "NVIDIA_", "CUDA_CACHE_", "CUDA_MPS_"});
+constexpr auto kOfDrivers = std::to_array<std::string_view>(
+    {"OBJC_INCLUDE_PATH=", "OBJCPLUS_INCLUDE_PATH=", "AS_SECURE_LOG_FILE=", "RC_DEBUG_",
+     "CL=", "_CL_=", "SDKROOT=", "FORCE_CLANG_", "BINUTILS_ROOT=", "G++_ROOT=", "INCLUDES=",
+     "SYSTEM_INCLUDES=", "LIBRARIES=", "LLVMC_FLAGS=", "LLVMDIS_FLAGS=", "compiler-bindir="});
+constexpr auto kOfTerminals = std::to_array<std::string_view>({"TERM=", "NO_COLOR=", "COLUMNS="});
+
+bool isReadByCompilers(const std::string& assignment) {
+  return startsWithAny(assignment, kOfCompilers) && !startsWithAny(assignment, kLookAlikes) &&
+         assignment.find("_VISIBLE_DEVICES=") == std::string::npos;
+}
 
 }  // namespace
 
@@ -46,9 +61,16 @@ Environment allThatMayMatter(Environment environment) {
 }
 
 Environment readByCompilers(Environment environment) {
-  std::erase_if(environment, [](const std::string& assignment) {
-    return !startsWithAny(assignment, kOfCompilers) ||
-           assignment.find("_VISIBLE_DEVICES=") != std::string::npos;
+  std::erase_if(environment, [](const auto& assignment) { return !isReadByCompilers(assignment); });
+  std::ranges::sort(environment);
+  return environment;
+}
+
+Environment readByDrivers(Environment environment) {
+  const bool terminal = isatty(STDERR_FILENO) != 0;
+  std::erase_if(environment, [&](const std::string& assignment) {
+    return !isReadByCompilers(assignment) && !startsWithAny(assignment, kOfDrivers) &&
+           !(terminal && startsWithAny(assignment, kOfTerminals));
   });
   std::ranges::sort(environment);
   return environment;

@@ -16,6 +16,10 @@ Environment allThatMayMatter(Environment environment);
 // For the steps that the answer names: those that compilers are known to read. Sorted.
 Environment readByCompilers(Environment environment);
 
+// For the answer of a driver that no wrapper stands before: those, and all that Clang's driver and
+// nvcc are known to read, but the PATH. Sorted.
+Environment readByDrivers(Environment environment);
+
 // All that a script may read, going by its text.
 std::set<std::string> variablesNamedIn(std::string_view script);
 

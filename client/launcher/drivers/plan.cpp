@@ -48,6 +48,11 @@ bool repeatsQuestion(const Answer& answer) {
   return all.find(answer.words.back()) != std::string::npos;
 }
 
+bool isShell(const Started& started) {
+  const fs::path name = started.program.filename();
+  return name == "sh" || name == "dash" || name == "bash";
+}
+
 // Clang's or nvcc's.
 bool endsWithJob(std::string_view printed) {
   if (printed.ends_with('\n')) printed.remove_suffix(1);
@@ -79,6 +84,14 @@ Command splitWords(std::string_view text) {
   return words;
 }
 
+std::vector<std::string> responseFilesIn(const Command& command) {
+  std::vector<std::string> files;
+  for (size_t at = 1; at < command.size(); ++at) {
+    std::ranges::move(responseFilesOf(command[at - 1], command[at]), std::back_inserter(files));
+  }
+  return files;
+}
+
 Command withResponseFiles(const Command& command) {
   Command words;
   addWords(command, 0, words);
@@ -98,6 +111,7 @@ std::string adoptDriver(const fs::path& program, const Answer& answer, Command& 
   });
   if (driver == started.rend()) return "the compiler's jobs are another program's";
   plan.wrapped = &*driver != &started.front();
+  plan.only_shells_before_driver = std::all_of(driver + 1, started.rend(), isShell);
   words = withResponseFiles(driver->arguments);
   plan.environment = driver->environment;
   const bool waits = !driver->ancestors.empty();

@@ -37,6 +37,8 @@ struct Plan {
   // Whether another program may stand before the driver. It can make anything of the working
   // folder.
   bool wrapped = true;
+  // Whether nothing but shell scripts stands there, if anything does.
+  bool only_shells_before_driver = false;
   // What the driver itself prints, before any step.
   Messages messages;
 
@@ -62,6 +64,8 @@ struct Answer {
 std::string adoptDriver(const std::filesystem::path& program, const Answer& answer, Command& words,
                         Plan& plan);
 
+// Those that its own words name.
+std::vector<std::string> responseFilesIn(const Command& command);
 // With the words of each response file after its name. A file that is not plain is left closed.
 Command withResponseFiles(const Command& command);
 

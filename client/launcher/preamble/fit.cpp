@@ -165,8 +165,12 @@ std::vector<std::string> filesAfter(const cache::Preamble& preamble, const Trace
 }
 
 void forgetPrefixFile(Trace& trace) {
-  absl::erase_if(trace.questions,
-                 [](const auto& question) { return question.second.ends_with(kPrefixFileName); });
+  absl::erase_if(trace.questions, [](const auto& question) {
+    const auto& [kind, path] = question;
+    return path.ends_with(kPrefixFileName) ||
+           (kind == Fact::QUESTION_KIND &&
+            path.find('/' + std::string(kWorkFolderPrefix)) != std::string::npos);
+  });
 }
 
 }  // namespace passmill::launcher

@@ -17,7 +17,8 @@ std::string whyUntrusted(const Ready& ready, const Command& front_end, const Ste
 // The files that the compile read as text.
 std::vector<std::string> filesAfter(const cache::Preamble& preamble, const Trace& trace);
 
-// Clang looks for the file that held the prefix. No result depends on it.
+// Clang looks for the file that held the prefix, and for the work folder of the command that
+// precompiled it. No result depends on them.
 void forgetPrefixFile(Trace& trace);
 
 }  // namespace passmill::launcher

@@ -71,6 +71,7 @@ class Child {
   std::optional<absl::StatusOr<Ended>> run(const std::stop_token& stop) {
     if (!nothing_ || !output_.ours || !error_.ours || !news_) return failure(errno);
     Ended ended;
+    const auto start = std::chrono::steady_clock::now();
     if (timespec now{};
         spec_.links == Links::kResolvedForHeaders && clock_gettime(CLOCK_REALTIME, &now) == 0) {
       ended.trace.resolves_headers_since.emplace(now.tv_sec, now.tv_nsec);
@@ -86,6 +87,7 @@ class Child {
     if (!process_) return failure(start_error_);
     if (stop.stop_requested()) return absl::CancelledError();
     ended.status = process_.wait().code;
+    ended.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     return ended;
   }
 

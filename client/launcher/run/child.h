@@ -38,6 +38,7 @@ struct Ended {
   int status = -1;
   Messages messages;
   Trace trace;
+  double seconds = 0;
 };
 
 // It fails, with a reason to run locally, if the command cannot be started or traced. A stop ends

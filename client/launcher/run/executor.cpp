@@ -169,12 +169,14 @@ class Executor {
       if (all.facts.ok() && !result.facts.ok()) all.facts = result.facts.status();
       if (all.facts.ok()) all.facts->MergeFrom(*result.facts);
       all.trace.merge(std::move(result.trace));
-      all.steps.push_back({.name = node.step.name,
-                           .target = node.step.target,
-                           .where = result.where,
-                           .seconds = node.seconds,
-                           .why_here = result.where == Where::kHere ? result.why_here : "",
-                           .preamble = result.preamble});
+      all.steps.push_back(
+          {.name = node.step.name,
+           .target = node.step.target,
+           .where = result.where,
+           .seconds = node.seconds,
+           .cost_seconds = result.cost_seconds > 0 ? result.cost_seconds : node.seconds,
+           .why_here = result.where == Where::kHere ? result.why_here : "",
+           .preamble = result.preamble});
     }
     for (const auto& [rank, messages] : by_rank) all.messages += messages;
     return all;

@@ -10,6 +10,8 @@ struct StepReport {
   std::string target;
   Where where = Where::kHere;
   double seconds = 0;
+  // How long its result took to make, which for one from a cache is the time saved.
+  double cost_seconds = 0;
   std::string why_here;
   std::string preamble;
 };

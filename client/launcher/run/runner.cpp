@@ -7,6 +7,8 @@
 
 #include <algorithm>
 
+#include "client/launcher/run/tool_version.h"
+
 namespace passmill::launcher {
 namespace {
 
@@ -20,8 +22,10 @@ Digest keyOf(const toolchain::Tool& tool, const toolchain::ToolCall& call) {
   return makeKey("tool", fields);
 }
 
-Product productOf(const Messages& messages, std::vector<std::string> outputs) {
+Product productOf(const Step& step, const Messages& messages, std::vector<std::string> outputs,
+                  double seconds) {
   Product product;
+  (*product.mutable_seconds())[step.name] = seconds;
   product.set_standard_output(messages.standard_output);
   product.set_standard_error(messages.standard_error);
   for (std::string& output : outputs) product.add_files()->set_contents(std::move(output));
@@ -29,14 +33,14 @@ Product productOf(const Messages& messages, std::vector<std::string> outputs) {
 }
 
 // Nothing if an output is missing.
-std::optional<Product> collect(const Step& step, const Messages& messages) {
+std::optional<Product> collect(const Step& step, const StepResult& result) {
   std::vector<std::string> outputs;
   for (const std::string& file : step.outputs) {
     absl::StatusOr<std::string> contents = readWorkFile(file);
     if (!contents.ok()) return std::nullopt;
     outputs.push_back(*std::move(contents));
   }
-  return productOf(messages, std::move(outputs));
+  return productOf(step, result.messages, std::move(outputs), result.cost_seconds);
 }
 
 absl::StatusOr<StepResult> restore(const Step& step, const Product& product, StepResult result) {
@@ -49,6 +53,7 @@ absl::StatusOr<StepResult> restore(const Step& step, const Product& product, Ste
     }
   }
   result.messages = {product.standard_output(), product.standard_error()};
+  for (const auto& [name, seconds] : product.seconds()) result.cost_seconds += seconds;
   return result;
 }
 
@@ -134,14 +139,14 @@ absl::StatusOr<StepResult> Runner::runPortable(const Step& step, const Portable&
 
   absl::StatusOr<ToolRun> remote = runOnService(step, portable, cpu, stop);
   if (remote.ok()) {
-    const Product product =
-        productOf({remote->standard_output, remote->standard_error}, std::move(remote->outputs));
+    const Product product = productOf(step, {remote->standard_output, remote->standard_error},
+                                      std::move(remote->outputs), remote->seconds);
     memo_.own().put(key, product);
     result.where = remote->cached ? Where::kCache : Where::kService;
     return restore(step, product, std::move(result));
   }
   result.why_here = std::string(remote.status().message());
-  if (Product product; published().get(key, product)) {
+  if (Product product; published_.get(key, product)) {
     memo_.own().put(key, product);
     result.where = Where::kCache;
     return restore(step, product, std::move(result));
@@ -156,12 +161,13 @@ absl::StatusOr<StepResult> Runner::runPortable(const Step& step, const Portable&
   if (!ended.ok()) return ended.status();
   result.status = ended->status;
   result.messages = std::move(ended->messages);
+  result.cost_seconds = ended->seconds;
   // The tool may have been replaced meanwhile.
   result.facts = factsAbout(programs, inspector_);
-  if (const std::optional<Product> product = collect(step, result.messages);
+  if (const std::optional<Product> product = collect(step, result);
       product && result.status == 0 && result.facts.ok()) {
     memo_.own().put(key, *product);
-    published().put(key, *product);
+    published_.put(key, *product);
   }
   return result;
 }
@@ -170,13 +176,24 @@ absl::StatusOr<ToolRun> Runner::runOnService(const Step& step, const Portable& p
                                              Cpus::Claim& cpu, const std::stop_token& stop) {
   // Other steps can use the CPU while this one waits, unless the daemon needs it.
   if (!service_.isPrivate()) cpu.release();
-  if (absl::Status offered = service_.offers(portable.tool); !offered.ok()) return offered;
+  if (absl::Status offered = service_.offers(portable.tool); !offered.ok()) {
+    if (service_.lacks(portable.tool)) noteMissing(portable.tool);
+    return offered;
+  }
   if (service_.isPrivate() && !cpu.take(stop)) return absl::CancelledError();
   absl::StatusOr<ToolRun> run =
       service_.run(portable.tool, portable.call, step.target, use_cache_, stop);
   // Only a run here shows that the sandbox is not to blame.
   if (run.ok() && run->status != 0) return absl::AbortedError("it failed on the service");
   return run;
+}
+
+void Runner::noteMissing(const toolchain::Tool& tool) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (!missing_.insert(tool.digest).second) return;
+  }
+  service_.noteMissing(tool, versionOf(tool, workshop_.environment, workshop_.folder, memo_.own()));
 }
 
 absl::StatusOr<std::vector<Digest>> Runner::keysOf(const Step& step) const {
@@ -209,7 +226,10 @@ absl::StatusOr<StepResult> Runner::runTraced(const Step& step, Cpus::Claim& cpu,
   StepResult result;
   for (const Digest& key : *keys) {
     absl::StatusOr<Remembered> found = memo_.find(key);
-    if (!found.ok()) found = memo_.findPublished(key, published());
+    if (std::optional<Remembered> shared = found.ok() ? std::nullopt : published_.find(key)) {
+      memo_.store(key, *shared);
+      found = *std::move(shared);
+    }
     if (!found.ok()) continue;
     result.where = Where::kCache;
     result.facts = std::move(found->facts);
@@ -227,13 +247,16 @@ absl::StatusOr<StepResult> Runner::runTraced(const Step& step, Cpus::Claim& cpu,
   if (!ended->messages.empty()) ended->trace.questions.emplace(Fact::QUESTION_TERMINAL, "stderr");
   result.status = ended->status;
   result.messages = std::move(ended->messages);
+  result.cost_seconds = ended->seconds;
   result.trace = std::move(ended->trace);
   if (keys->empty() || result.status != 0 || !result.trace.changed.empty()) return result;
   result.facts = settle(std::exchange(result.trace, {}), inspector_);
   if (!result.facts.ok()) return result;
-  if (std::optional<Product> product = collect(step, result.messages)) {
+  if (std::optional<Product> product = collect(step, result)) {
     const Digest key = isBare(step, *product) ? keys->front() : keys->back();
-    memo_.store(key, {.facts = *result.facts, .product = *std::move(product)}, published());
+    const Remembered made{.facts = *result.facts, .product = *std::move(product)};
+    memo_.store(key, made);
+    published_.store(key, made);
   }
   return result;
 }

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "client/launcher/cache/memo.h"
+#include "client/launcher/cache/published_memo.h"
 #include "client/launcher/run/child.h"
 #include "client/launcher/run/cpus.h"
 #include "client/launcher/run/step.h"
@@ -18,6 +18,8 @@ struct StepResult {
   int status = 0;
   Messages messages;
   Where where = Where::kHere;
+  // How long it took to make, here or elsewhere, now or earlier. 0 if that is the step's own time.
+  double cost_seconds = 0;
   // Why a step that the service could have run did not run there.
   std::string why_here;
   // What became of precompiled headers.
@@ -58,6 +60,7 @@ class Runner {
         inspector_(inspector),
         memo_(memo),
         service_(service),
+        published_(inspector, service, use_cache),
         use_cache_(use_cache) {}
 
   absl::StatusOr<StepResult> run(const Step& step, Cpus::Claim& cpu, const std::stop_token& stop);
@@ -79,16 +82,18 @@ class Runner {
                                        const std::stop_token& stop);
   // The one for a bare essence comes first.
   absl::StatusOr<std::vector<Digest>> keysOf(const Step& step) const;
-  Shelf published() { return Shelf(use_cache_ ? service_.published() : nullptr); }
+  void noteMissing(const toolchain::Tool& tool);
 
   const Workshop& workshop_;
   Inspector& inspector_;
   const Memo& memo_;
   Service& service_;
+  const PublishedMemo published_;
   const bool use_cache_;
 
   std::mutex mutex_;
   std::map<std::string, absl::StatusOr<toolchain::Tool>> tools_;
+  std::set<Digest> missing_;
 };
 
 }  // namespace passmill::launcher

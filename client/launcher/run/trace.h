@@ -13,6 +13,9 @@
 
 namespace passmill::launcher {
 
+// What the name of a command's work folder starts with.
+inline constexpr const char* kWorkFolderPrefix = "passmill-cc-";
+
 // How a command's use of symbolic links is found out. Tracing it is the costly way.
 enum class Links : uint8_t {
   kTraced,

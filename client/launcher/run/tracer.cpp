@@ -239,7 +239,8 @@ void Tracer::note(const seccomp_notif& call) {
       break;
     case Act::kLook:
       trace_.last_to_ask = id;
-      ask(Fact::QUESTION_KIND, path);
+      // The folders above the work folder are there, and another machine has others.
+      if (!work_folder_.starts_with(path + '/')) ask(Fact::QUESTION_KIND, path);
       break;
     case Act::kReadLink:
       ask(Fact::QUESTION_LINK, path);

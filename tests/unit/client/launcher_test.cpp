@@ -9,6 +9,7 @@
 #include "client/launcher/drivers/nvcc.h"
 #include "client/launcher/drivers/nvcc_host.h"
 #include "client/launcher/run/interruption.h"
+#include "client/launcher/run/tool_version.h"
 #include "support/temporary_folder.h"
 
 namespace passmill::launcher {
@@ -70,6 +71,15 @@ TEST(Places, AreHiddenOnlyWhereAPathStartsWithThem) {
 TEST(Scripts, NameTheVariablesThatTheyMayRead) {
   EXPECT_THAT(variablesNamedIn("cd $PWD; exec cc $flags ${more} \"$@\" environ['EXTRA'] $1"),
               ElementsAre("EXTRA", "PATH", "flags", "more"));
+}
+
+TEST(Tools, HaveTheVersionThatAnOperatorInstalls) {
+  EXPECT_EQ(versionIn("AMD clang version 19.0.0git (llvm-project roc-6.4.1 25184 c87081df)"),
+            "ROCm 6.4.1");
+  EXPECT_EQ(versionIn("AMD clang version 20.0.0git\n"), "AMD 20.0.0");
+  EXPECT_EQ(versionIn("clang version 18.1.8 (/home/ada/llvm)"), "LLVM 18.1.8");
+  EXPECT_EQ(versionIn("Cuda compilation tools, release 12.6, V12.6.85\n"), "CUDA 12.6.85");
+  EXPECT_EQ(versionIn("clang version unknown"), "");
 }
 
 // SIGHUP is ignored, as under nohup, so only the second signal may end the program.

@@ -7,14 +7,34 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class CountCommandRequest(_message.Message):
-    __slots__ = ["flag", "outcome", "reason"]
+    __slots__ = ["flag", "missing_tools", "outcome", "own_hits", "reason", "saved_seconds"]
+    class MissingTool(_message.Message):
+        __slots__ = ["tool", "version"]
+        TOOL_FIELD_NUMBER: _ClassVar[int]
+        VERSION_FIELD_NUMBER: _ClassVar[int]
+        tool: Tool
+        version: str
+        def __init__(self, tool: _Optional[_Union[Tool, _Mapping]] = ..., version: _Optional[str] = ...) -> None: ...
+    class SavedSecondsEntry(_message.Message):
+        __slots__ = ["key", "value"]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
     FLAG_FIELD_NUMBER: _ClassVar[int]
+    MISSING_TOOLS_FIELD_NUMBER: _ClassVar[int]
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    OWN_HITS_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
+    SAVED_SECONDS_FIELD_NUMBER: _ClassVar[int]
     flag: str
+    missing_tools: _containers.RepeatedCompositeFieldContainer[CountCommandRequest.MissingTool]
     outcome: str
+    own_hits: int
     reason: str
-    def __init__(self, outcome: _Optional[str] = ..., reason: _Optional[str] = ..., flag: _Optional[str] = ...) -> None: ...
+    saved_seconds: _containers.ScalarMap[str, float]
+    def __init__(self, outcome: _Optional[str] = ..., reason: _Optional[str] = ..., flag: _Optional[str] = ..., own_hits: _Optional[int] = ..., saved_seconds: _Optional[_Mapping[str, float]] = ..., missing_tools: _Optional[_Iterable[_Union[CountCommandRequest.MissingTool, _Mapping]]] = ...) -> None: ...
 
 class CountCommandResponse(_message.Message):
     __slots__ = []
