@@ -66,7 +66,8 @@ int portOf(const UniqueFd& socket) {
 MetricsServer::Page MetricsServer::pageFor(std::string_view method, std::string_view path) const {
   if (method != "GET" && method != "HEAD") return {405, "read-only\n"};
   if (path == "/" || path == "/status")
-    return {200, statusPage(metrics_.stats(), is_ready_()), "text/html; charset=utf-8"};
+    return {200, statusPage(metrics_.stats(), metrics_.registry().Collect(), is_ready_()),
+            "text/html; charset=utf-8"};
   if (path == "/metrics") return {200, metrics_.expose()};
   if (path == "/healthz") return {200, "ok\n"};
   if (path != "/readyz") return {404, "not found\n"};

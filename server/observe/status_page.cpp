@@ -4,6 +4,9 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
 
+#include <algorithm>
+
+#include "server/observe/build_metrics.h"
 #include "support/formatting.h"
 #include "support/text.h"
 
@@ -79,9 +82,93 @@ std::string passes(const v1::GetStatsResponse& stats) {
                                                      : "<table id=passes>\n" + rows + "</table>\n");
 }
 
+using Families = std::span<const prometheus::MetricFamily>;
+
+struct CountedRow {
+  std::string name;
+  std::string note;
+  double value = 0;
+};
+
+std::string labelOf(const prometheus::ClientMetric& series, const char* name) {
+  const auto found = std::ranges::find(series.label, name, &prometheus::ClientMetric::Label::name);
+  return found == series.label.end() ? "" : found->value;
+}
+
+std::span<const prometheus::ClientMetric> seriesOf(Families metrics, const char* name) {
+  const auto found = std::ranges::find(metrics, name, &prometheus::MetricFamily::name);
+  if (found == metrics.end()) return {};
+  return found->metric;
+}
+
+double sumOf(Families metrics, const char* name, const char* label, const char* value) {
+  double sum = 0;
+  for (const prometheus::ClientMetric& series : seriesOf(metrics, name)) {
+    if (labelOf(series, label) == value) sum += series.counter.value;
+  }
+  return sum;
+}
+
+// A row for each series that has the label `title` and has counted something, the largest first.
+std::vector<CountedRow> rowsOf(Families metrics, const char* name, const char* title,
+                               std::initializer_list<const char*> notes = {}) {
+  std::vector<CountedRow> rows;
+  for (const prometheus::ClientMetric& series : seriesOf(metrics, name)) {
+    CountedRow row{.name = labelOf(series, title), .note = {}, .value = series.counter.value};
+    for (const char* label : notes) {
+      const std::string note = labelOf(series, label);
+      absl::StrAppend(&row.note, row.note.empty() || note.empty() ? "" : " · ", note);
+    }
+    if (row.value > 0 && !row.name.empty()) rows.push_back(std::move(row));
+  }
+  std::ranges::sort(rows, [](const CountedRow& a, const CountedRow& b) {
+    return std::tie(b.value, a.name, a.note) < std::tie(a.value, b.name, b.note);
+  });
+  return rows;
+}
+
+std::string formatCount(double count) { return absl::StrFormat("%.0f", count); }
+
+// Nothing, without rows.
+std::string section(const char* id, const char* title, std::span<const CountedRow> rows,
+                    std::string (*format)(double), const char* remark = "") {
+  constexpr size_t kMaxRows = 12;
+  if (rows.empty()) return "";
+  const double largest = std::ranges::max(rows, {}, &CountedRow::value).value;
+  std::string html = absl::StrCat("<h2>", title, "</h2><table id=", id, ">\n");
+  for (const CountedRow& row : rows.first(std::min(rows.size(), kMaxRows))) {
+    html += barRow(row.name, row.note, format(row.value), row.value, largest);
+  }
+  html += "</table>\n";
+  if (rows.size() > kMaxRows) {
+    absl::StrAppend(&html, "<p>The metrics have ", rows.size() - kMaxRows, " more.</p>\n");
+  }
+  return html + remark;
+}
+
+// Nothing, until a launcher has reported a command.
+std::string builds(Families metrics) {
+  const std::vector<CountedRow> commands = {
+      {"Hit", "in the fleet's cache", sumOf(metrics, kHitsMetric, "cache", "fleet")},
+      {"Hit", "in the client's folder", sumOf(metrics, kHitsMetric, "cache", "own")},
+      {"Compiled", "in steps", sumOf(metrics, kCommandsMetric, "outcome", "compiled")},
+      {"Local", "run unchanged", sumOf(metrics, kCommandsMetric, "outcome", "local")}};
+  if (std::ranges::all_of(commands, [](const CountedRow& row) { return row.value == 0; }))
+    return "";
+  return absl::StrCat(
+      section("commands", "Commands of builds", commands, formatCount),
+      section("missing", "Toolchains that clients wanted and the fleet lacks",
+              rowsOf(metrics, kMissingToolsMetric, "tool", {"version", "digest"}), formatCount,
+              "<p>The counts are commands that ran the tool themselves. Install it where "
+              "<code>--toolchain</code> points.</p>\n"),
+      section("steps", "Time saved by step", rowsOf(metrics, kSavedMetric, "step"), formatSeconds),
+      section("reasons", "Reasons for local runs",
+              rowsOf(metrics, kCommandsMetric, "reason", {"flag"}), formatCount));
+}
+
 }  // namespace
 
-std::string statusPage(const v1::GetStatsResponse& stats, bool ready) {
+std::string statusPage(const v1::GetStatsResponse& stats, Families metrics, bool ready) {
   return absl::StrCat(
       kHead, "<h1>passmill</h1><p id=state>", ready ? "Ready" : "Not ready",
       " · version " PASSMILL_VERSION " · up for ", formatSeconds(stats.uptime_seconds()),
@@ -91,9 +178,9 @@ std::string statusPage(const v1::GetStatsResponse& stats, bool ready) {
            absl::StrCat(stats.worker_restarts(), " replaced")),
       card("hit-rate", "Hit rate", formatHitRate(stats),
            absl::StrCat(stats.requests(), " requests, ", stats.failures(), " failed")),
-      card("saved", "Time saved", formatSeconds(stats.seconds_saved()),
+      card("saved", "Worker time saved", formatSeconds(stats.seconds_saved()),
            formatSeconds(stats.seconds_compiling()) + " compiling"),
-      "</dl>\n", sources(stats), passes(stats));
+      "</dl>\n", builds(metrics), sources(stats), passes(stats));
 }
 
 }  // namespace passmill::server

@@ -133,8 +133,7 @@ absl::StatusOr<v1::Result> ToolHandler::answer(const Start& start, uint64_t inpu
   result.MergeFromString(entry->passes());
   result.set_cached(claim.source != Source::kCompiled && result.outcome() == v1::OUTCOME_OK);
   if (!start.no_cache()) result.set_key(storage::toHex(claim.flight->key()));
-  metrics_.countStep(caller.tenant.space, start.tool().kind(), start.target(), result,
-                     claim.source);
+  metrics_.countStep(caller.tenant, start.tool(), start.target(), result, claim.source);
   return result;
 }
 

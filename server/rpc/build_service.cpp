@@ -151,7 +151,7 @@ grpc::Status BuildService::CountCommand(grpc::ServerContext* context,
                                         const v1::CountCommandRequest* request,
                                         v1::CountCommandResponse* /*response*/) {
   const absl::StatusOr<Tenant> tenant = gate_.admit(*context);
-  if (tenant.ok()) metrics_.countCommand(request->outcome(), request->reason(), request->flag());
+  if (tenant.ok()) metrics_.countCommand(*tenant, *request);
   return toGrpc(tenant.status());
 }
 

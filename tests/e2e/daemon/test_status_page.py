@@ -9,6 +9,7 @@ import pytest
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 
+from harness.api import Api, build_pb
 from harness.modules import AMD_SAXPY, kernel
 from harness.places import ROOT
 from harness.requirements import require
@@ -18,6 +19,8 @@ const text = id => document.getElementById(id).innerText.replace(/\\s+/g, ' ');
 const rows = id => [...document.querySelectorAll(`#${id} tr`)].map(row =>
     [row.cells[0].firstChild.data.trim(), row.cells[1].innerText, row.querySelector('.bar').offsetWidth]);
 return {queue: text('queue'), workers: text('workers'), rate: text('hit-rate'), state: text('state'),
+        builds: ['commands', 'missing', 'steps', 'reasons'].map(id =>
+            [...document.querySelectorAll(`#${id} tr`)].map(row => row.innerText.replace(/\\s+/g, ' ').trim())),
         sources: rows('sources'), passes: rows('passes'),
         controls: document.querySelectorAll('script, form, button, input').length,
         overflows: document.documentElement.scrollWidth > document.documentElement.clientWidth};
@@ -40,6 +43,24 @@ def browser(folder):
         yield driver
 
 
+def report_commands(api):
+    """As the launchers of a small build would."""
+    saved = {"cicc": 2.5, "host compile": 1.5, "ptxas": 0.5}
+    missing = {
+        "tool": {"kind": "cicc", "digest": "3f9a1c07be52" + "0" * 52},
+        "version": "CUDA 12.8.93",
+    }
+    for times, counts in [
+        (9, {"outcome": "hit", "saved_seconds": saved}),
+        (1, {"outcome": "compiled", "own_hits": 5}),
+        (3, {"outcome": "compiled", "missing_tools": [missing]}),
+        (2, {"outcome": "local", "reason": "link"}),
+        (1, {"outcome": "local", "reason": "flag", "flag": "--time=/private/times.csv"}),
+    ]:
+        for _ in range(times):
+            api.count_command(build_pb.CountCommandRequest(**counts))
+
+
 def test_the_page_shows_the_daemon_and_nothing_of_its_users(start, browser, inputs):
     compiler = start("--metrics-listen", "127.0.0.1:0")
     address = f"http://127.0.0.1:{compiler.daemon.started['metrics_port']}/"
@@ -48,7 +69,9 @@ def test_the_page_shows_the_daemon_and_nothing_of_its_users(start, browser, inpu
         browser.get(address)
         return browser.execute_script(READ_PAGE)
 
-    assert look()["passes"] == []
+    page = look()
+    assert page["passes"] == [] and page["builds"] == [[]] * 4
+    report_commands(Api(compiler.daemon.address))
     for module, copies in [
         (inputs / "hip_matmul.gfx942.bc", 6),
         (AMD_SAXPY, 3),
@@ -68,6 +91,17 @@ def test_the_page_shows_the_daemon_and_nothing_of_its_users(start, browser, inpu
     assert page["rate"] == "Hit rate 76.5% 17 requests, 1 failed"
     assert page["state"].startswith("Ready")
     assert [count for _, count, _ in page["sources"]] == ["13", "0", "0", "0", "4"]
+    assert page["builds"] == [
+        [
+            "Hit in the fleet's cache 9",
+            "Hit in the client's folder 5",
+            "Compiled in steps 4",
+            "Local run unchanged 3",
+        ],
+        ["cicc CUDA 12.8.93 · 3f9a1c07be52 3"],
+        ["cicc 22.50 s", "host compile 13.50 s", "ptxas 4.50 s"],
+        ["link 2", "flag --time 1"],
+    ]
     costliest = compiler.stats()["costliest_passes"]
     assert [name for name, _, _ in page["passes"]] == [row["name"] for row in costliest]
     scale = page["passes"][0][2] / costliest[0]["seconds"]
@@ -83,7 +117,7 @@ def test_the_page_shows_the_daemon_and_nothing_of_its_users(start, browser, inpu
     if os.environ.get("UPDATE_DOCS"):
         browser.execute_cdp_cmd(
             "Emulation.setDeviceMetricsOverride",
-            {"width": 980, "height": 760, "deviceScaleFactor": 1, "mobile": False},
+            {"width": 980, "height": 1250, "deviceScaleFactor": 1, "mobile": False},
         )
         browser.save_screenshot(str(ROOT / "docs/status.png"))
     browser.execute_cdp_cmd(

@@ -275,7 +275,7 @@ def test_the_labels_of_commands_are_few_and_hold_no_values(serve):
     subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
     assert "secret" not in text
     assert 'commands_total{flag="-fplugin",outcome="local",reason="flag"} 1' in text
-    assert 'commands_total{flag="other",outcome="local",reason="other"} 48' in text
+    assert 'commands_total{flag="other",outcome="local",reason="flag"} 240' in text
 
 
 @pytest.mark.parametrize("through", ["a message", "a file"])
