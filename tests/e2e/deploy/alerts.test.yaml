@@ -191,6 +191,23 @@ tests:
             exp_annotations:
               summary: A certificate or the token file is broken. The old certificate stays in use, and only the good lines of the token file work.
 
+  # One build of 400 files in ten minutes, and someone who compiles a file each minute.
+  - interval: 1m
+    input_series:
+      - series: passmill_launcher_missing_tools_total{job="passmill", instance="a", tool="cicc", version="CUDA 12.8.93", digest="0123456789ab"}
+        values: 1+40x10 401x80
+      - series: passmill_launcher_missing_tools_total{job="passmill", instance="a", tool="clang", version="LLVM 23.0.0", digest="ba9876543210"}
+        values: 1+1x90
+    alert_rule_test:
+      - {alertname: PassmillToolchainMissing, eval_time: 15m}
+      - alertname: PassmillToolchainMissing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {tool: cicc, version: CUDA 12.8.93, digest: 0123456789ab, severity: warning}
+            exp_annotations:
+              summary: Clients run cicc CUDA 12.8.93 themselves, since no daemon has it. Add it with --toolchain.
+      - {alertname: PassmillToolchainMissing, eval_time: 80m}
+
   # Replicas agree for 70 minutes, then one differs for longer than a rollout takes.
   - interval: 1m
     input_series:

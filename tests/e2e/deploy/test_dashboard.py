@@ -32,6 +32,11 @@ def load(first, second, turn):
     api = Api(first.daemon.address)
     assert run_tool(api, clang_call(module)).result.outcome == pb.OUTCOME_OK
     api.count_command(build_pb.CountCommandRequest(outcome="local", reason="flag", flag="-E"))
+    api.count_command(build_pb.CountCommandRequest(outcome="hit", saved_seconds={"cicc": 2}))
+    missing = {"tool": {"kind": "ptxas", "digest": "ab" * 32}, "version": "CUDA 12.8.93"}
+    api.count_command(
+        build_pb.CountCommandRequest(outcome="compiled", own_hits=3, missing_tools=[missing])
+    )
     first.pause_workers()
     waiting = [first.begin(module, target) for target in ("gfx942", "gfx942", "gfx90a", "gfx1100")]
     first.wait_until(queued=1)
@@ -93,7 +98,16 @@ def check_dashboard(prometheus, start, end):
     assert drawn["Hit rate by tier"] == {"memory", "disk", "shared", "merged"}
     assert drawn["Traffic"] == {"gfx942", "gfx90a", "gfx1100"}
     assert drawn["Errors"] == {"error"}
-    assert drawn["Tool steps"] == {"clang"} and drawn["Local runs"] == {"flag -E"}
+    assert drawn["Tool steps"] == {"clang"} and drawn["Reasons for local runs"] == {"flag -E"}
+    assert drawn["Commands by outcome"] == {
+        "hit, fleet cache",
+        "hit, own cache",
+        "compiled",
+        "local",
+    }
+    assert drawn["Time saved by step"] == {"cicc"}
+    # Also the first command, with which the series began.
+    assert peaks["Toolchains that the fleet lacks"] == {"ptxas CUDA 12.8.93 abababababab": 2}
     assert len(drawn["Costliest passes"]) == 10
     assert peaks["Workers"]["all"] == 4
     assert peaks["Daemons"] == {"Daemons": 2} and peaks["Toolchains"] == {"Toolchains": 1}

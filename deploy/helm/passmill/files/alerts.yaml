@@ -84,6 +84,15 @@ groups:
         annotations:
           summary: A certificate or the token file is broken. The old certificate stays in use, and only the good lines of the token file work.
 
+      # One developer's own compiler does not raise it, and a build of some size does.
+      - alert: PassmillToolchainMissing
+        expr: |
+          sum by (namespace, tool, version, digest) (increase(passmill_launcher_missing_tools_total{job="passmill"}[1h])) > 100
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Clients run {{ $labels.tool }} {{ $labels.version }} themselves, since no daemon has it. Add it with --toolchain.
+
       - alert: PassmillToolchainsDiffer
         expr: count by (namespace) (count by (namespace, toolchain) (passmill_toolchain_info{job="passmill"} == 1)) > 1
         for: 1h
