@@ -11,6 +11,7 @@ import headers
 import interfaces
 import jit
 import launcher
+import machines
 import mlir
 import project
 import soak
@@ -28,6 +29,7 @@ BENCHMARKS = {
     "interfaces": interfaces.run,
     "jit": jit.run,
     "launcher": launcher.run,
+    "machines": machines.run,
     "headers": headers.run,
     "triton": triton_stages.run,
     "soak": soak.run,

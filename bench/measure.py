@@ -63,10 +63,12 @@ def cpu_seconds_of_tree(pid: int) -> float:
     """What a process and its descendants have used so far, with those that have ended."""
     try:
         fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        # What clock_getcpuclockid gives. The fields count in steps of 10 ms.
+        own = time.clock_gettime(~pid << 3 | 2)
     except OSError:
         return 0
-    own_and_ended = sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
-    return own_and_ended + sum(map(cpu_seconds_of_tree, children_of(pid)))
+    ended = sum(map(int, fields[13:15])) / os.sysconf("SC_CLK_TCK")
+    return own + ended + sum(map(cpu_seconds_of_tree, children_of(pid)))
 
 
 def milliseconds(seconds: float) -> str:

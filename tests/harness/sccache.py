@@ -11,7 +11,8 @@ from harness.projects import SCCACHE
 
 
 class Sccache:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, **settings: str) -> None:
+        """`settings` are more variables for the server."""
         folder.mkdir(parents=True)
         socket = folder / "socket"
         # For its clients.
@@ -25,7 +26,7 @@ class Sccache:
         foreground = {"SCCACHE_START_SERVER": "1", "SCCACHE_NO_DAEMON": "1"}
         self.process = subprocess.Popen(
             [SCCACHE],
-            env=self._own | foreground | {"SCCACHE_IDLE_TIMEOUT": "0"},
+            env=self._own | settings | foreground | {"SCCACHE_IDLE_TIMEOUT": "0"},
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
@@ -40,5 +41,11 @@ class Sccache:
         self.process.wait()
 
     def hits(self) -> int:
+        return self._count("cache_hits")
+
+    def misses(self) -> int:
+        return self._count("cache_misses")
+
+    def _count(self, name: str) -> int:
         stats = json.loads(output(SCCACHE, "--show-stats", "--stats-format=json", env=self._own))
-        return sum(stats["stats"]["cache_hits"]["counts"].values())
+        return sum(stats["stats"][name]["counts"].values())
