@@ -138,8 +138,8 @@ absl::Status BuildService::getPublished(Call& call) {
 }
 
 absl::StatusOr<v1::CountCommandResponse> BuildService::countCommand(
-    Call& /*call*/, const v1::CountCommandRequest& request) {
-  metrics_.countCommand(request.outcome(), request.reason(), request.flag());
+    Call& call, const v1::CountCommandRequest& request) {
+  metrics_.countCommand(call.tenant(), request);
   return v1::CountCommandResponse();
 }
 
