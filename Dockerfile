@@ -44,9 +44,10 @@ RUN apt-get update -q && \
 # Buildah's cache does not look into a mount. This file tells it when the packages have changed.
 COPY --from=packages /packages/SHA256SUMS /usr/share/doc/passmill-server/
 # The packages name the libraries that they need. The compose file makes its secrets with openssl.
+# The CAs are for TLS to the shared cache.
 RUN --mount=type=bind,from=packages,source=/packages,target=/packages \
     apt-get update -q && \
-    apt-get install -qy --no-install-recommends /packages/*.deb openssl tini && \
+    apt-get install -qy --no-install-recommends /packages/*.deb ca-certificates openssl tini && \
     apt-get clean && rm -rf /var/lib/apt/lists/*
 COPY --from=vendors /vendors /usr/share/passmill
 COPY deploy/container/passmill-ready /usr/local/bin/

@@ -48,15 +48,21 @@ std::vector<Flag> serviceFlags(Settings& settings) {
       pathFlag("tls-ca", settings.tls_ca, "Whoever has a certificate from this CA is a tenant"),
 
       textFlag("shared-cache", settings.shared_cache,
-               "redis://[USER[:PASSWORD]@]HOST[:PORT][/DB] (none)"),
+               "redis[s]://[USER[:PASSWORD]@]HOST[:PORT][/DB], s3://BUCKET[/PREFIX], or one of "
+               "each with a comma between (none)"),
       pathFlag("shared-cache-password-file", settings.shared_cache_password_file,
                "The password for Redis"),
       pathFlag("shared-cache-secret-file", settings.shared_cache_secret_file,
                "The fleet's secret, which seals the entries"),
+      pathFlag("shared-cache-ca-file", settings.shared_cache_ca_file,
+               "Who signs Redis's certificate, as PEM (the system's CAs)"),
+      pathFlag("shared-cache-cert-file", settings.shared_cache_cert_file,
+               "A certificate chain to show to Redis, as PEM"),
+      pathFlag("shared-cache-key-file", settings.shared_cache_key_file, "Its private key, as PEM"),
       wholeSecondsFlag("shared-cache-ttl", settings.shared_cache_ttl_seconds, 1, INT_MAX,
                        "Seconds after its last use that an entry expires (7 days)"),
       secondsFlag("shared-cache-timeout", settings.shared_cache_timeout_seconds, 0.001, 60,
-                  "Seconds to wait for Redis, for each MiB of an entry (0.25)"),
+                  "Seconds to wait for each MiB of an entry (0.25 for Redis, 2 for S3)"),
 
       pathFlag("cache-dir", settings.cache_dir, "The disk cache (~/.cache/passmill)"),
       sizeFlag("cache-size", settings.cache_size, 0, UINT64_MAX,

@@ -35,8 +35,12 @@ struct Settings {
   std::string shared_cache;
   std::filesystem::path shared_cache_password_file;
   std::filesystem::path shared_cache_secret_file;
+  std::filesystem::path shared_cache_ca_file;
+  std::filesystem::path shared_cache_cert_file;
+  std::filesystem::path shared_cache_key_file;
   double shared_cache_ttl_seconds = 7 * 24 * 3600;
-  double shared_cache_timeout_seconds = 0.25;
+  // 0 for what suits the server.
+  double shared_cache_timeout_seconds = 0;
 
   resolve::GivenFolders vendor_folders;
   std::vector<std::filesystem::path> toolchains;
