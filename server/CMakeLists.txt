@@ -10,7 +10,7 @@ passmill_sources(sources access lifecycle observe request rpc schedule settings 
 add_library(passmill_server STATIC ${sources})
 passmill_add_proto(passmill_server ${PASSMILL_PROTO_ROOT} cache/entry.proto)
 target_link_libraries(passmill_server
-  PUBLIC passmill_services passmill_storage_redis passmill_resolve passmill_toolchain passmill_grpc
+  PUBLIC passmill_services passmill_storage_servers passmill_resolve passmill_toolchain passmill_grpc
          prometheus-cpp::core absl::flat_hash_map absl::statusor absl::str_format absl::strings
   PRIVATE passmill_sandbox CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog
           OpenSSL::SSL PkgConfig::MICROHTTPD PkgConfig::ZSTD)

@@ -12,6 +12,8 @@ namespace passmill::storage {
 namespace {
 
 constexpr size_t kNonceBytes = 12;
+constexpr size_t kRandomBytes = 8;
+constexpr size_t kMarkBytes = kNonceBytes - kRandomBytes;
 constexpr size_t kTagBytes = 16;
 
 unsigned char* raw(char* bytes) { return reinterpret_cast<unsigned char*>(bytes); }
@@ -41,8 +43,8 @@ bool gcm(bool encrypt, const Digest& cipher_key, const char* nonce, std::span<co
 
 }  // namespace
 
-Digest Seal::derive(const char* purpose, const Digest& key) const {
-  const std::string message = std::string(purpose).append(bytesOf(key));
+Digest Seal::derive(const char* purpose, std::string_view bytes) const {
+  const std::string message = std::string(purpose).append(bytes);
   Digest derived{};
   // A key of zeros would seal nothing.
   if (HMAC(EVP_sha256(), secret_.data(), static_cast<int>(secret_.size()), raw(message.data()),
@@ -56,11 +58,18 @@ std::string Seal::close(const Digest& key, std::string_view bytes) const {
   std::string sealed(kNonceBytes + bytes.size() + kTagBytes, '\0');
   char* nonce = sealed.data();
   char* text = nonce + kNonceBytes;
-  if (RAND_bytes(raw(nonce), kNonceBytes) != 1 ||
-      !gcm(/*encrypt=*/true, derive("seal", key), nonce, bytes, text, text + bytes.size())) {
+  if (RAND_bytes(raw(nonce), kRandomBytes) != 1) return "";
+  bytesOf(derive("mark", {nonce, kRandomBytes})).copy(nonce + kRandomBytes, kMarkBytes);
+  if (!gcm(/*encrypt=*/true, derive("seal", bytesOf(key)), nonce, bytes, text,
+           text + bytes.size())) {
     sealed.clear();
   }
   return sealed;
+}
+
+bool Seal::isMarked(std::string_view start) const {
+  return start.size() >= kNonceBytes && bytesOf(derive("mark", start.substr(0, kRandomBytes)))
+                                            .starts_with(start.substr(kRandomBytes, kMarkBytes));
 }
 
 std::optional<std::string> Seal::open(const Digest& key, std::string_view sealed) const {
@@ -69,7 +78,8 @@ std::optional<std::string> Seal::open(const Digest& key, std::string_view sealed
   const char* nonce = &sealed.front();
   const std::string_view text = sealed.substr(kNonceBytes, bytes.size());
   std::string tag(sealed.substr(kNonceBytes + bytes.size()));
-  if (!gcm(/*encrypt=*/false, derive("seal", key), nonce, text, bytes.data(), tag.data())) {
+  if (!gcm(/*encrypt=*/false, derive("seal", bytesOf(key)), nonce, text, bytes.data(),
+           tag.data())) {
     return std::nullopt;
   }
   return bytes;

@@ -15,7 +15,7 @@ class SealedStore final : public Store {
   std::vector<Lookup> get(std::span<const Digest> keys) override;
   absl::Status put(const Digest& key, Bytes bytes) override;
   absl::Status remove(std::span<const Digest> keys) override;
-  // Removes what was sealed with other secrets, too.
+  // The store that it wraps must tell these entries from others, by Seal's mark or fleet name.
   absl::Status clear() override { return inner_->clear(); }
 
  private:

@@ -3,7 +3,8 @@
 //
 //   MemoryStore
 //   DiskStore
-//   SealedStore ▸ RemoteStore ▸ RedisStore
+//   SealedStore ▸ RemoteStore ▸ RedisStore or S3Store
+//   SealedStore ▸ TieredStore ▸ two of those RemoteStores
 //
 // Bytes that leave the process can come back damaged. So the owner packs them (entry_format.h),
 // once for all the stores that get them.

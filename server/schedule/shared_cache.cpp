@@ -4,26 +4,11 @@
 
 #include "server/access/secret_file.h"
 #include "server/observe/log.h"
-#include "storage/redis/redis_store.h"
-#include "storage/remote_store.h"
 #include "storage/sealed_store.h"
+#include "storage/tiered_store.h"
 
 namespace passmill::server {
 namespace {
-
-absl::StatusOr<storage::RedisAddress> addressOf(const Settings& settings) {
-  absl::StatusOr<storage::RedisAddress> address =
-      storage::RedisAddress::parse(settings.shared_cache);
-  if (!address.ok()) {
-    return absl::InvalidArgumentError(absl::StrCat("--shared-cache ", address.status().message()));
-  }
-  if (!settings.shared_cache_password_file.empty()) {
-    auto password = readSecret(settings.shared_cache_password_file, "--shared-cache-password-file");
-    if (!password.ok()) return password.status();
-    address->password = *std::move(password);
-  }
-  return address;
-}
 
 absl::StatusOr<std::string> secretOf(const Settings& settings) {
   constexpr size_t kMinSecretBytes = 16;
@@ -44,60 +29,86 @@ std::string causeOf(const absl::Status& fault) {
                       absl::IsDeadlineExceeded(fault) ? " (--shared-cache-timeout)" : "");
 }
 
+const char* kindOfSharedFault(const absl::Status& fault) {
+  if (storage::isOutage(fault)) return "unreachable";
+  if (absl::IsResourceExhausted(fault)) return "dropped";
+  return absl::IsDataLoss(fault) ? "corrupt" : "refused";
+}
+
+prometheus::Gauge& sharedGauge(Metrics& metrics, const char* name, const char* help) {
+  return prometheus::BuildGauge().Name(name).Help(help).Register(metrics.registry()).Add({});
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<SharedCache>> SharedCache::open(const Settings& settings,
                                                                Metrics& metrics) {
   if (settings.shared_cache.empty()) return nullptr;
-  const absl::StatusOr<storage::RedisAddress> address = addressOf(settings);
-  if (!address.ok()) return address.status();
   absl::StatusOr<std::string> secret = secretOf(settings);
+  // A mistake in the URL is the first to be told.
+  const auto servers = sharedServersOf(settings, storage::Seal(secret.value_or("")));
+  if (!servers.ok()) return servers.status();
   if (!secret.ok()) return secret.status();
-  const std::chrono::seconds ttl(static_cast<int64_t>(settings.shared_cache_ttl_seconds));
-  const std::chrono::microseconds timeout(
-      static_cast<int64_t>(settings.shared_cache_timeout_seconds * 1e6));
-  const auto connect = [address = *address, ttl, timeout](storage::KeepGoing keep_going) {
-    return std::make_unique<storage::RedisStore>(address, ttl, timeout, std::move(keep_going));
-  };
-  return std::unique_ptr<SharedCache>(
-      new SharedCache(connect, timeout, *std::move(secret), metrics));
+  return std::unique_ptr<SharedCache>(new SharedCache(*servers, *std::move(secret), metrics));
 }
 
-SharedCache::SharedCache(const storage::Connect& connect, std::chrono::microseconds timeout,
-                         std::string secret, Metrics& metrics)
-    : up_(prometheus::BuildGauge()
-              .Name("passmill_shared_cache_up")
-              .Help("Whether Redis answers in time.")
-              .Register(metrics.registry())
-              .Add({})),
+SharedCache::SharedCache(const std::vector<SharedServer>& servers, std::string secret,
+                         Metrics& metrics)
+    : up_(sharedGauge(metrics, "passmill_shared_cache_up",
+                      "Whether the shared cache answers in time, and takes writes.")),
+      readable_(sharedGauge(metrics, "passmill_shared_cache_readable",
+                            "Whether the shared cache answers in time.")),
+      unwritten_bytes_(sharedGauge(metrics, "passmill_shared_cache_unwritten_bytes",
+                                   "What the writes that wait for the shared cache hold.")),
       errors_(prometheus::BuildCounter()
                   .Name("passmill_shared_cache_errors_total")
-                  .Help("Commands that failed, and entries that did not open.")
+                  .Help("Calls that failed or were dropped, and entries that did not open.")
                   .Register(metrics.registry())),
       cache_faults_(metrics.cache_faults) {
-  for (const char* kind : {"unreachable", "refused", "corrupt"}) errors_.Add({{"kind", kind}});
-  const auto on_fault = [this](const absl::Status& fault) { countFault(fault); };
-  const auto on_ping = [this](bool ends_outage) {
-    up_.Set(1);
-    if (ends_outage) logInfo("shared cache is back");
-  };
-  const storage::RemoteStore::Observer observer{.on_fault = on_fault, .on_ping = on_ping};
-  store_ = std::make_unique<storage::SealedStore>(
-      std::make_unique<storage::RemoteStore>(connect, timeout, observer), std::move(secret));
+  for (const char* kind : {"unreachable", "refused", "corrupt", "dropped"}) {
+    errors_.Add({{"kind", kind}});
+  }
+  up_.Set(1);
+  readable_.Set(1);
+  std::unique_ptr<storage::Store> remote = connectTo(servers.front());
+  if (servers.size() > 1) {
+    remote = std::make_unique<storage::TieredStore>(std::move(remote), connectTo(servers.back()));
+  }
+  store_ = std::make_unique<storage::SealedStore>(std::move(remote), std::move(secret));
 }
 
-void SharedCache::countFault(const absl::Status& fault) {
-  const char* kind = absl::IsDataLoss(fault) ? "corrupt" : "refused";
-  if (storage::isOutage(fault)) {
-    kind = "unreachable";
-    up_.Set(0);
-  } else {
-    cache_faults_.Increment();
-  }
+std::unique_ptr<storage::Store> SharedCache::connectTo(const SharedServer& server) {
+  const auto on_backlog = [this, shown = 0.0](uint64_t bytes) mutable {
+    const auto now = static_cast<double>(bytes);
+    unwritten_bytes_.Increment(now - std::exchange(shown, now));
+  };
+  return std::make_unique<storage::RemoteStore>(
+      server.connect, server.options,
+      storage::RemoteStore::Observer{
+          .on_fault = std::bind_front(&SharedCache::countFaultOf, this, server.name),
+          .on_health = std::bind_front(&SharedCache::showHealth, this, server.name),
+          .on_backlog = on_backlog});
+}
+
+void SharedCache::showHealth(const std::string& server, Health health) {
+  const std::scoped_lock lock(mutex_);
+  health_[server] = health;
+  Health worst = Health::kUp;
+  for (const auto& [name, each] : health_) worst = std::min(worst, each);
+  up_.Set(worst == Health::kUp ? 1 : 0);
+  readable_.Set(worst == Health::kDown ? 0 : 1);
+  if (health == Health::kUp) logInfo("shared cache is back", {{"server", server}});
+}
+
+void SharedCache::countFaultOf(const std::string& server, const absl::Status& fault) {
+  const std::string kind = kindOfSharedFault(fault);
+  if (kind == "refused" || kind == "corrupt") cache_faults_.Increment();
   errors_.Add({{"kind", kind}}).Increment();
-  if (Clock::now() < next_warning_.load()) return;
-  next_warning_ = Clock::now() + std::chrono::minutes(1);
-  logWarning("shared cache fault", {{"kind", kind}, {"cause", causeOf(fault)}});
+  const std::scoped_lock lock(mutex_);
+  Clock::time_point& due = next_warning_[{server, kind}];
+  if (Clock::now() < due) return;
+  due = Clock::now() + std::chrono::minutes(1);
+  logWarning("shared cache fault", {{"kind", kind}, {"server", server}, {"cause", causeOf(fault)}});
 }
 
 absl::Status SharedCache::explainRemoval(const absl::Status& status) {

@@ -23,24 +23,23 @@ std::string percentDecoded(const std::string& text) {
 }  // namespace
 
 absl::StatusOr<RedisAddress> RedisAddress::parse(const std::string& url) {
-  if (url.starts_with("rediss://") || url.starts_with("valkeys://")) {
-    return absl::InvalidArgumentError(
-        "does not speak TLS; put stunnel between, as docs/fleet.md shows");
-  }
   constexpr size_t kMaxBytes = 2048;
   const std::regex form(
-      R"((?:redis|valkey)://(?:([^:@]*)(?::(.*))?@)?(?:\[([\w:.]+)\]|([\w.-]+))(?::(\d+))?(?:/(\d*))?)");
+      R"((?:redis|valkey)s?://(?:([^:@]*)(?::(.*))?@)?(?:\[([\w:.]+)\]|([\w.-]+))(?::(\d+))?(?:/(\d*))?)");
   std::smatch parts;
   RedisAddress address;
   if (url.size() > kMaxBytes || !std::regex_match(url, parts, form) ||
       (parts[5].matched && !absl::SimpleAtoi(parts.str(5), &address.port)) ||
       address.port > UINT16_MAX) {
-    return absl::InvalidArgumentError("takes redis://[USER[:PASSWORD]@]HOST[:PORT][/DB]");
+    return absl::InvalidArgumentError(
+        "takes redis://[USER[:PASSWORD]@]HOST[:PORT][/DB], the same with rediss://, or "
+        "s3://BUCKET[/PREFIX]");
   }
   address.user = percentDecoded(parts[1]);
   address.password = percentDecoded(parts[2]);
   address.host = parts.str(3) + parts.str(4);
   address.database = parts[6];
+  address.tls = url.starts_with("rediss:") || url.starts_with("valkeys:");
   return address;
 }
 

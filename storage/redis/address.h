@@ -12,6 +12,7 @@ struct RedisAddress {
   std::string user;
   std::string password;
   std::string database;
+  bool tls = false;
 
   // An error is worded to follow the name of the setting, and quotes nothing of the URL.
   static absl::StatusOr<RedisAddress> parse(const std::string& url);

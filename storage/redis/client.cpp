@@ -1,10 +1,13 @@
 #include "storage/redis/client.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 #include <hiredis/hiredis.h>
 
 #include <algorithm>
+#include <array>
 
 namespace passmill::storage {
 namespace {
@@ -15,36 +18,37 @@ void collect(const redisReply& reply, std::vector<std::string>& strings) {
     collect(*element, strings);
 }
 
-bool isFromReplica(const RedisClient::Reply& reply) {
+}  // namespace
+
+RedisClient::RedisClient(std::shared_ptr<RedisServer> server, KeepGoing keep_going)
+    : server_(std::move(server)),
+      keep_going_(std::move(keep_going)),
+      reader_(nullptr, redisReaderFree) {}
+
+bool RedisClient::isFromReplica(const Reply& reply) {
   return absl::StartsWith(reply.status().message(), "READONLY");
 }
 
-}  // namespace
-
-RedisClient::RedisClient(RedisAddress address, std::chrono::microseconds timeout,
-                         KeepGoing keep_going)
-    : address_(std::move(address)),
-      timeout_(timeout),
-      keep_going_(std::move(keep_going)),
-      context_(nullptr, redisFree) {}
-
 absl::StatusOr<std::vector<RedisClient::Reply>> RedisClient::pipeline(
     std::span<const Command> commands) {
-  if (context_) {
+  bool met_replica = false;
+  if (socket_ && failovers_ == server_->failovers) {
     // Redis may have closed a connection that was idle. After a failover, an open one leads to what
     // is now a replica, and the address to the new primary. Both get a second try.
     auto replies = exchange(commands);
-    if (replies.ok() ? std::ranges::none_of(*replies, isFromReplica)
-                     : !absl::IsUnavailable(replies.status())) {
-      return replies;
-    }
+    met_replica = replies.ok() && std::ranges::any_of(*replies, isFromReplica);
+    if (!met_replica && !absl::IsUnavailable(replies.status())) return replies;
   }
   if (const absl::Status status = connect(); !status.ok()) {
-    context_.reset();
+    socket_.reset();
     return absl::UnavailableError(status.message());
   }
   if (!keep_going_()) return absl::CancelledError();
-  return exchange(commands);
+  auto replies = exchange(commands);
+  if (met_replica && replies.ok() && std::ranges::none_of(*replies, isFromReplica)) {
+    failovers_ = ++server_->failovers;
+  }
+  return replies;
 }
 
 RedisClient::Reply RedisClient::run(const Command& command) {
@@ -56,61 +60,94 @@ RedisClient::Reply RedisClient::run(const Command& command) {
 // It takes several round trips, so it tells the caller of each answer. It does not stop for one who
 // has left, or a server that is slow to reach would never be reached.
 absl::Status RedisClient::connect() {
-  const timeval limit{.tv_sec = timeout_.count() / 1'000'000,
-                      .tv_usec = timeout_.count() % 1'000'000};
-  context_.reset(redisConnectWithTimeout(address_.host.c_str(), address_.port, limit));
-  if (!context_ || context_->err != 0 || redisSetTimeout(context_.get(), limit) != REDIS_OK) {
-    return absl::UnavailableError(context_ ? context_->errstr : "out of memory");
-  }
+  const RedisAddress& address = server_->address;
+  failovers_ = server_->failovers;
+  socket_.reset();
+  absl::StatusOr<RedisSocket> socket = RedisSocket::connect(address, server_->timeout);
+  if (!socket.ok()) return socket.status();
   keep_going_();
-  if (!address_.password.empty()) {
-    enqueue(address_.user.empty() ? Command{"AUTH", address_.password}
-                                  : Command{"AUTH", address_.user, address_.password});
-    // An error may repeat the command.
-    if (const Reply reply = receive(); !reply.ok()) {
-      return absl::UnavailableError(
-          absl::StrReplaceAll(reply.status().message(), {{address_.password, "..."}}));
+  if (server_->tls) {
+    if (absl::Status status = socket->startTls(*server_->tls, address.host); !status.ok()) {
+      return status;
     }
     keep_going_();
   }
-  enqueue(address_.database.empty() ? Command{"PING"} : Command{"SELECT", address_.database});
-  return receive().status();
+  socket_ = std::make_unique<RedisSocket>(*std::move(socket));
+  reader_.reset(redisReaderCreate());
+  if (absl::Status status = logIn(); !status.ok()) return status;
+  return greet(address.database.empty() ? Command{"PING"} : Command{"SELECT", address.database})
+      .status();
+}
+
+absl::Status RedisClient::logIn() {
+  const std::string& user = server_->address.user;
+  std::string password = server_->address.password;
+  if (server_->password_file) {
+    const absl::StatusOr<std::string> text = server_->password_file->read();
+    if (!text.ok()) return text.status();
+    password = std::string(absl::StripAsciiWhitespace(*text));
+  }
+  if (password.empty()) return absl::OkStatus();
+  const Reply reply =
+      greet(user.empty() ? Command{"AUTH", password} : Command{"AUTH", user, password});
+  // An error may repeat the command.
+  if (!reply.ok()) {
+    return absl::UnavailableError(
+        absl::StrReplaceAll(reply.status().message(), {{password, "..."}}));
+  }
+  keep_going_();
+  return absl::OkStatus();
+}
+
+RedisClient::Reply RedisClient::greet(const Command& command) {
+  if (absl::Status status = send({&command, 1}); !status.ok()) return status;
+  return receive();
 }
 
 absl::StatusOr<std::vector<RedisClient::Reply>> RedisClient::exchange(
     std::span<const Command> commands) {
-  for (const Command& command : commands) enqueue(command);
+  if (absl::Status status = send(commands); !status.ok()) return status;
   std::vector<Reply> replies;
   while (replies.size() < commands.size()) {
     replies.push_back(receive());
-    if (!context_) return replies.back().status();
+    if (!socket_) return replies.back().status();
     if (!keep_going_()) {
       // The replies that are on their way would be taken for those of the next commands.
-      if (replies.size() < commands.size()) context_.reset();
+      if (replies.size() < commands.size()) socket_.reset();
       return absl::CancelledError();
     }
   }
   return replies;
 }
 
-void RedisClient::enqueue(const Command& command) {
-  std::vector<const char*> words;
-  std::vector<size_t> sizes;
-  for (const std::string_view word : command) {
-    words.push_back(word.data());  // NOLINT(bugprone-suspicious-stringview-data-usage): with sizes.
-    sizes.push_back(word.size());
+absl::Status RedisClient::send(std::span<const Command> commands) {
+  std::string bytes;
+  for (const Command& command : commands) {
+    absl::StrAppend(&bytes, "*", command.size(), "\r\n");
+    for (const std::string_view word : command) {
+      absl::StrAppend(&bytes, "$", word.size(), "\r\n");
+      bytes.append(word).append("\r\n");
+    }
   }
-  // A failure stays in the context, where receive finds it.
-  redisAppendCommandArgv(context_.get(), static_cast<int>(words.size()), words.data(),
-                         sizes.data());
+  absl::Status status = socket_->send(bytes);
+  if (!status.ok()) socket_.reset();
+  return status;
 }
 
 RedisClient::Reply RedisClient::receive() {
   void* received = nullptr;
-  if (context_->err != 0 || redisGetReply(context_.get(), &received) != REDIS_OK) {
-    absl::Status lost = absl::UnavailableError(context_->errstr);
-    context_.reset();
-    return lost;
+  std::array<char, size_t{64} << 10> buffer;
+  while (redisReaderGetReply(reader_.get(), &received) == REDIS_OK && received == nullptr) {
+    const absl::StatusOr<size_t> count = socket_->receive(buffer);
+    if (!count.ok()) {
+      socket_.reset();
+      return count.status();
+    }
+    redisReaderFeed(reader_.get(), buffer.data(), *count);
+  }
+  if (received == nullptr) {
+    socket_.reset();
+    return absl::UnavailableError(reader_->errstr);
   }
   const std::unique_ptr<redisReply, void (*)(void*)> reply(static_cast<redisReply*>(received),
                                                            freeReplyObject);

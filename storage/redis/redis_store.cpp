@@ -1,7 +1,9 @@
 #include "storage/redis/redis_store.h"
 
 #include <absl/strings/escaping.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
 #include <endian.h>
 
 #include <algorithm>
@@ -24,6 +26,13 @@ std::string pieceName(const std::string& name, const std::string& entry, size_t 
   return absl::StrCat(name, ":", absl::BytesToHexString(entry.substr(0, kStartBytes)), ":", index);
 }
 
+// Nothing for the name of a first piece.
+std::optional<std::string> startInPieceName(const std::string& name) {
+  const std::vector<std::string> fields = absl::StrSplit(name, ':');
+  if (fields.size() != 5) return std::nullopt;
+  return absl::HexStringToBytes(fields[3]);
+}
+
 std::vector<std::string> namesOf(std::span<const Digest> keys) {
   std::vector<std::string> names;
   names.reserve(keys.size());
@@ -36,6 +45,7 @@ std::vector<std::string> namesOf(std::span<const Digest> keys) {
 std::vector<Lookup> RedisStore::get(std::span<const Digest> keys) {
   std::vector<Lookup> found;
   found.reserve(keys.size());
+  to_renew_.clear();
   absl::Status lost;
   while (found.size() < keys.size() && lost.ok()) {
     const std::vector<std::string> names = namesOf(
@@ -95,12 +105,15 @@ Lookup RedisStore::assemble(const std::string& name, Value first) {
     entry += *piece;
   }
   if (entry.size() > pieces * kPieceBytes) return damagedEntry();
+  to_renew_.push_back(name);
+  for (size_t index = 1; index < pieces; ++index)
+    to_renew_.push_back(pieceName(name, entry, index));
   return share(std::move(entry));
 }
 
 absl::Status RedisStore::put(const Digest& key, Bytes bytes) {
   const size_t pieces = piecesOf(*bytes);
-  if (pieces > kMaxPieces) return absl::OkStatus();
+  if (pieces > kMaxPieces) return remove({&key, 1});
   const auto set = [&](const std::string& name, std::string_view value) {
     return redis_.run({"SET", name, value, "EX", ttl_}).status();
   };
@@ -117,19 +130,20 @@ absl::Status RedisStore::put(const Digest& key, Bytes bytes) {
              std::string(reinterpret_cast<const char*>(&count), sizeof count).append(piece(0)));
 }
 
-absl::Status RedisStore::touch(std::span<const Entry> entries) {
-  std::vector<std::string> names;
-  for (const auto& [key, bytes] : entries) {
-    const std::string name = nameOf(key);
-    names.push_back(name);
-    for (size_t index = 1; index < piecesOf(*bytes); ++index) {
-      names.push_back(pieceName(name, *bytes, index));
-    }
-  }
+// A user who may not run EXPIRE can still write, so only a replica's refusal counts.
+absl::Status RedisStore::renew(std::span<const std::string> names) {
   std::vector<RedisClient::Command> commands;
   commands.reserve(names.size());
   for (const std::string& name : names) commands.push_back({"EXPIRE", name, ttl_});
-  return redis_.pipeline(commands).status();
+  const auto replies = redis_.pipeline(commands);
+  if (!replies.ok()) return replies.status();
+  const auto refusal = std::ranges::find_if(*replies, RedisClient::isFromReplica);
+  return refusal == replies->end() ? absl::OkStatus() : refusal->status();
+}
+
+// With XX, it sets nothing that does not exist.
+absl::Status RedisStore::tryWriting() {
+  return redis_.run({"SET", absl::StrCat(kPrefix, "probe"), "-", "EX", ttl_, "XX"}).status();
 }
 
 absl::Status RedisStore::unlink(std::span<const std::string> names) {
@@ -142,6 +156,27 @@ absl::Status RedisStore::unlink(std::span<const std::string> names) {
 // The other pieces are of no use without the first, and expire.
 absl::Status RedisStore::remove(std::span<const Digest> keys) { return unlink(namesOf(keys)); }
 
+absl::Status RedisStore::unlinkOurs(std::span<const std::string> names) {
+  const std::string first_byte = std::to_string(sizeof(uint32_t));
+  const std::string last_byte = std::to_string(sizeof(uint32_t) + kStartBytes - 1);
+  std::vector<std::string> ours;
+  std::vector<RedisClient::Command> commands;
+  for (const std::string& name : names) {
+    const std::optional<std::string> start = startInPieceName(name);
+    if (!start) commands.push_back({"GETRANGE", name, first_byte, last_byte});
+    if (start && is_ours_(*start)) ours.push_back(name);
+  }
+  const auto replies = redis_.pipeline(commands);
+  if (!replies.ok()) return replies.status();
+  for (size_t i = 0; i < commands.size(); ++i) {
+    const RedisClient::Reply& start = (*replies)[i];
+    if (absl::StartsWith(start.status().message(), "WRONGTYPE")) continue;
+    if (!start.ok()) return start.status();
+    if (!start->empty() && is_ours_(start->front())) ours.emplace_back(commands[i][1]);
+  }
+  return unlink(ours);
+}
+
 absl::Status RedisStore::clear() {
   const std::string pattern = absl::StrCat(kPrefix, "*");
   std::string cursor = "0";
@@ -151,7 +186,7 @@ absl::Status RedisStore::clear() {
     if (!found.ok()) return found.status();
     if (found->empty()) return absl::FailedPreconditionError("SCAN gave no cursor");
     cursor = found->front();
-    if (absl::Status status = unlink(std::span(*found).subspan(1)); !status.ok()) return status;
+    if (absl::Status status = unlinkOurs(std::span(*found).subspan(1)); !status.ok()) return status;
   } while (cursor != "0");
   return absl::OkStatus();
 }

@@ -20,6 +20,8 @@
 #include "server/access/token_file.h"
 #include "server/settings/config_file.h"
 #include "storage/redis/address.h"
+#include "storage/s3/address.h"
+#include "storage/s3/aws_file.h"
 #include "support/quantities.h"
 #include "support/text.h"
 #include "tests/fuzz/fuzzer.h"
@@ -94,6 +96,8 @@ void fuzz(std::string_view input) {
   checkConfig(text);
   checkQuantities(text);
   passmill::storage::RedisAddress::parse("redis://" + text).IgnoreError();
+  passmill::storage::S3Address::parse("s3://" + text).IgnoreError();
+  passmill::storage::parseAwsFile(text);
 
   std::string printed = text;
   (void)launcher::takeClangJobs(printed);

@@ -23,6 +23,14 @@ int freePort() {
 
 bool always() { return true; }
 
+std::shared_ptr<RedisServer> serverAt(const RedisAddress& address,
+                                      std::chrono::microseconds timeout) {
+  auto server = std::make_shared<RedisServer>();
+  server->address = address;
+  server->timeout = timeout;
+  return server;
+}
+
 }  // namespace
 
 void WithRedis::startRedis() {
@@ -51,15 +59,17 @@ void WithRedis::killRedis() { server_ = Process(); }
 void WithRedis::freezeRedis() const { server_.kill(SIGSTOP); }
 
 Connect WithRedis::connector(std::chrono::microseconds timeout) const {
-  return [address = address_, timeout](KeepGoing keep_going) {
-    return std::make_unique<RedisStore>(address, kTtl, timeout, std::move(keep_going));
+  return [server = serverAt(address_, timeout)](KeepGoing keep_going) {
+    return std::make_unique<RedisStore>(
+        server, kTtl, [](std::string_view start) { return !start.starts_with("foreign"); },
+        std::move(keep_going));
   };
 }
 
 std::unique_ptr<Connection> WithRedis::connect() const { return connector()(always); }
 
 std::vector<std::string> WithRedis::ask(const RedisClient::Command& command) const {
-  return RedisClient(address_, kPatience, always).run(command).value();
+  return RedisClient(serverAt(address_, kPatience), always).run(command).value();
 }
 
 }  // namespace passmill::storage

@@ -23,6 +23,7 @@ class WithRedis : public testing::Test {
   void freezeRedis() const;
 
   [[nodiscard]] const RedisAddress& address() const { return address_; }
+  // To them, an entry that starts with "foreign" is another fleet's.
   [[nodiscard]] Connect connector(std::chrono::microseconds timeout = kPatience) const;
   [[nodiscard]] std::unique_ptr<Connection> connect() const;
   // The strings in the reply.

@@ -24,7 +24,9 @@ TEST(RedisAddress, ReadsAUrl) {
   EXPECT_THAT(fields("redis://:p@ss%2Fw:%@[::1]:7000/"),
               testing::FieldsAre("", "p@ss/w:%", "::1", 7000, ""));
   EXPECT_THAT(fields("valkey://me:pw@a.b:1/3"), testing::FieldsAre("me", "pw", "a.b", 1, "3"));
-  for (const char* url : {"cache:6379", "redis://", "redis://a:99999", "rediss://:SECRET@a"}) {
+  EXPECT_TRUE(RedisAddress::parse("rediss://a").value().tls);
+  EXPECT_FALSE(RedisAddress::parse("redis://a").value().tls);
+  for (const char* url : {"cache:6379", "redis://", "redis://a:99999", "http://:SECRET@a"}) {
     const absl::Status status = RedisAddress::parse(url).status();
     EXPECT_TRUE(absl::IsInvalidArgument(status)) << url;
     EXPECT_THAT(std::string(status.message()), testing::Not(testing::HasSubstr("SECRET")));
@@ -62,6 +64,13 @@ TEST_F(Redis, GivesHitsToAUserWhoMayOnlyRead) {
   EXPECT_TRUE(absl::IsFailedPrecondition(connect()->put(key("b"), share("b"))));
 }
 
+TEST_F(Redis, DoesNotGoOnServingWhatTooLargeAnEntryReplaces) {
+  const std::unique_ptr<Store> store = connect();
+  ASSERT_TRUE(keep(*store, key("a"), "old"));
+  EXPECT_TRUE(store->put(key("a"), share(std::string((256 * kPiece) + 1, 'x'))).ok());
+  EXPECT_EQ(find(*store, key("a")), std::nullopt);
+}
+
 TEST_F(Redis, MissesAnEntryThatHasLostAPiece) {
   const std::unique_ptr<Store> store = connect();
   ASSERT_TRUE(keep(*store, key("a"), noise((2 * kPiece) + 5)));
@@ -88,11 +97,15 @@ TEST_F(Redis, ReportsWhatIsNotAnEntryAndServesTheRestOfTheBatch) {
   }
 }
 
-TEST_F(Redis, ClearsManyEntriesAndNoOtherProgramsKeys) {
+TEST_F(Redis, ClearsManyEntriesAndNoOtherFleetsOrProgramsKeys) {
   tell({"EVAL", "for i = 1, 3000 do redis.call('SET', 'passmill:1:' .. i, i) end", "0"});
   tell({"SET", "another program's", "1"});
+  tell({"LPUSH", "passmill:1:a list", "1"});
+  ASSERT_TRUE(keep(*connect(), key("ours"), noise(2 * kPiece)));
+  ASSERT_TRUE(keep(*connect(), key("theirs"), "foreign" + noise(kPiece)));
   EXPECT_TRUE(connect()->clear().ok());
-  EXPECT_THAT(ask({"KEYS", "*"}), ElementsAre("another program's"));
+  EXPECT_EQ(find(*connect(), key("theirs")), "foreign" + noise(kPiece));
+  EXPECT_EQ(ask({"KEYS", "*"}).size(), 4);
 }
 
 TEST_F(Redis, ReopensAConnectionThatTheServerClosed) {
@@ -139,9 +152,11 @@ TEST_F(Redis, CountsEachRoundTripOfConnectingAsAnAnswer) {
 }
 
 TEST_F(Redis, IsUnavailableWithAWrongPasswordAndDoesNotQuoteIt) {
-  RedisAddress wrong = address();
-  wrong.password = "SECRET";
-  const absl::Status status = RedisStore(wrong, kTtl, kPatience, [] { return true; }).ping();
+  const auto wrong = std::make_shared<RedisServer>();
+  wrong->address = address();
+  wrong->address.password = "SECRET";
+  wrong->timeout = kPatience;
+  const absl::Status status = RedisClient(wrong, [] { return true; }).run({"PING"}).status();
   EXPECT_TRUE(absl::IsUnavailable(status));
   EXPECT_THAT(std::string(status.message()), testing::Not(testing::HasSubstr("SECRET")));
 }

@@ -2,8 +2,10 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
 #include <latch>
 
+#include "storage/requester.h"
 #include "tests/unit/storage/entries.h"
 #include "tests/unit/storage/redis_server.h"
 
@@ -16,10 +18,13 @@ class Remote : public WithRedis {
  protected:
   RemoteStore open(const Connect& connect, std::chrono::microseconds timeout) {
     return {connect,
-            timeout,
+            {.timeout = timeout},
             {.on_fault =
                  [this](const absl::Status& fault) { ++(isOutage(fault) ? outages : refusals); },
-             .on_ping = [this](bool ends_outage) { recoveries += ends_outage ? 1 : 0; }}};
+             .on_health =
+                 [this](RemoteStore::Health health) {
+                   recoveries += health == RemoteStore::Health::kUp ? 1 : 0;
+                 }}};
   }
 
   // Connections to the real Redis that call `hold` after each answer.
@@ -124,7 +129,9 @@ class StuckOnPuts final : public Connection {
   }
   absl::Status remove(std::span<const Digest> /*keys*/) override { return absl::OkStatus(); }
   absl::Status clear() override { return absl::OkStatus(); }
-  absl::Status touch(std::span<const Entry> /*entries*/) override { return absl::OkStatus(); }
+  std::vector<std::string> takeNamesToRenew() override { return {}; }
+  absl::Status renew(std::span<const std::string> /*names*/) override { return absl::OkStatus(); }
+  absl::Status tryWriting() override { return absl::OkStatus(); }
   absl::Status ping() override { return absl::OkStatus(); }
 
  private:
@@ -143,8 +150,49 @@ TEST_F(Remote, QueuesPutsUpToABoundServesGetsMeanwhileAndWritesThemBeforeItEnds)
     EXPECT_EQ(find(store, key("a")), "found");
     released.count_down();
   }
-  // The ninth takes the queue past 256 MiB.
-  EXPECT_EQ(puts, 9);
+  // Six fit in a tenant's three quarters of 256 MiB, and the seventh is the one entry more.
+  EXPECT_EQ(puts, 7);
+  EXPECT_EQ(refusals, 13);
+}
+
+TEST_F(Remote, DoesNotSendAWaitingWriteThatWasReplacedRemovedOrCleared) {
+  RemoteStore store = open(connector(), kPatience);
+  tell({"ACL", "SETUSER", "default", "-set"});
+  ASSERT_TRUE(store.put(key("cleared"), share("old")).ok());
+  ASSERT_TRUE(eventually([&] { return refusals > 0; }));
+  ASSERT_TRUE(store.clear().ok());
+  for (const char* name : {"removed", "replaced"})
+    ASSERT_TRUE(store.put(key(name), share("old")).ok());
+  ASSERT_TRUE(store.remove(std::vector(1, key("removed"))).ok());
+  ASSERT_TRUE(store.put(key("replaced"), share("new")).ok());
+  tell({"ACL", "SETUSER", "default", "+set"});
+  EXPECT_TRUE(eventually([&] { return find(store, key("replaced")) == "new"; }));
+  EXPECT_TRUE(keep(store, key("later"), "later"));
+  EXPECT_EQ(ask({"KEYS", "*"}).size(), 2);
+  EXPECT_EQ(find(store, key("replaced")), "new");
+}
+
+TEST(ConnectionPool, LetsTenantsTakeTurnsAndEachTenantsCallsToo) {
+  std::latch released(1);
+  std::atomic<int> puts = 0;
+  std::string order;
+  {
+    ConnectionPool pool(
+        [&](const KeepGoing&) { return std::make_unique<StuckOnPuts>(released, puts); }, 1);
+    const auto submit = [&](const char* tenant, char name, size_t parts) {
+      const Requester requester(tenant);
+      pool.submit({.parts = parts,
+                   .work = [&order, name](Connection&, size_t) { order += name; },
+                   .keep_going = [] { return true; }});
+    };
+    pool.submit(
+        {.work = [&](Connection&, size_t) { released.wait(); }, .keep_going = [] { return true; }});
+    submit("farm", 'a', 3);
+    submit("farm", 'b', 1);
+    submit("jit", 'x', 2);
+    released.count_down();
+  }
+  EXPECT_EQ(order, "axbxaa");
 }
 
 }  // namespace

@@ -28,6 +28,13 @@ RC_GTEST_PROP(Seal, OpensOnlyWholeAndUnderItsKeyAndSecret, (const std::string& p
   RC_ASSERT(!seal.open(key, sealed));
 }
 
+TEST(Seal, KnowsItsOwnEntriesByTheirStart) {
+  const std::string start = Seal(kSecret).close(key("a"), "a kernel").substr(0, 12);
+  EXPECT_TRUE(Seal(kSecret).isMarked(start));
+  EXPECT_FALSE(Seal(kSecret).isMarked(start.substr(0, 8)));
+  EXPECT_FALSE(Seal("another fleet's secret").isMarked(start));
+}
+
 TEST(Seal, OpensVersion1) {
   const std::string sealed = readFile(PASSMILL_TEST_INPUTS "/formats/sealed-entry-v1").value_or("");
   EXPECT_EQ(decodeEntry({}, Seal(kSecret).open({}, sealed).value_or("")), "a payload");

@@ -28,9 +28,8 @@ class AnyStore : public WithRedis, public testing::WithParamInterface<std::strin
       store = std::make_unique<DiskStore>(folder.path(), kCapacity, DiskStore::Trim::kInPut);
     } else if (kind.ends_with("RemoteRedis")) {
       store = std::make_unique<RemoteStore>(
-          connector(), kPatience,
-          RemoteStore::Observer{.on_fault = [](const auto& fault) { ADD_FAILURE() << fault; },
-                                .on_ping = [](bool) {}});
+          connector(), RemoteStore::Options{.timeout = kPatience},
+          RemoteStore::Observer{.on_fault = [](const auto& fault) { ADD_FAILURE() << fault; }});
     } else {
       store = connect();
     }
