@@ -5,24 +5,31 @@
 namespace passmill::server {
 
 void Courier::send(std::function<void()> errand) {
-  if (!thread_.joinable()) {
-    thread_ = std::jthread([this](const std::stop_token& stop) { runErrands(stop); });
-  }
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return !next_; });
+  taken_.wait(lock, [&] { return !next_; });
+  try {
+    if (busy_ == threads_.size() && busy_ < max_threads_) {
+      threads_.emplace_back([this](const std::stop_token& stop) { runErrands(stop); });
+    }
+  } catch (const std::system_error&) {
+    // At the system's limit of threads, the errand waits for one of those that there are.
+    if (threads_.empty()) throw;
+  }
   next_ = std::move(errand);
   lock.unlock();
-  changed_.notify_all();
+  sent_.notify_one();
 }
 
 void Courier::runErrands(const std::stop_token& stop) {
-  while (true) {
-    std::unique_lock lock(mutex_);
-    if (!changed_.wait(lock, stop, [&] { return next_ != nullptr; })) return;
-    const std::function<void()> errand = std::exchange(next_, nullptr);
+  std::unique_lock lock(mutex_);
+  while (sent_.wait(lock, stop, [&] { return next_ != nullptr; })) {
+    std::function<void()> errand = std::exchange(next_, nullptr);
+    ++busy_;
     lock.unlock();
-    changed_.notify_all();
-    errand();
+    taken_.notify_one();
+    std::exchange(errand, nullptr)();
+    lock.lock();
+    --busy_;
   }
 }
 

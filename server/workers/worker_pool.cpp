@@ -5,7 +5,6 @@
 #include <optional>
 
 #include "server/observe/log.h"
-#include "server/workers/courier.h"
 #include "server/workers/tool_process.h"
 #include "support/formatting.h"
 #include "support/results.h"
@@ -43,12 +42,13 @@ size_t maxIdleWorkers(const Settings& settings) {
 class Worker {
  public:
   Worker(unsigned index, const Settings& settings, JobQueue& queue, Nursery& nursery,
-         IdleWorkers& idle, Metrics& metrics)
+         IdleWorkers& idle, Courier& patient_courier, Metrics& metrics)
       : index_(index),
         settings_(settings),
         queue_(queue),
         nursery_(nursery),
         idle_(idle),
+        patient_courier_(patient_courier),
         metrics_(metrics) {}
 
   void serve(const std::stop_token& stop) {
@@ -70,11 +70,15 @@ class Worker {
   // Storing a result takes milliseconds, in which the process could be on its next job.
   void deliver(const std::shared_ptr<JobQueue::Entry>& entry,
                absl::StatusOr<worker::JobResult> reply) {
-    if (metrics_.queue_depth.Value() == 0) {
+    // These start further steps, which are looked up on the thread that delivers.
+    const bool may_wait = !settings_.shared_cache.empty() &&
+                          (entry->task.isStep() || (reply.ok() && reply->has_continuation()));
+    if (!may_wait && metrics_.queue_depth.Value() == 0) {
       entry->done(std::move(reply));
       return;
     }
-    courier_.send([entry, reply = std::move(reply)]() mutable { entry->done(std::move(reply)); });
+    Courier& courier = may_wait ? patient_courier_ : courier_;
+    courier.send([entry, reply = std::move(reply)]() mutable { entry->done(std::move(reply)); });
   }
 
   void discard(Restart reason) {
@@ -220,6 +224,7 @@ class Worker {
   JobQueue& queue_;
   Nursery& nursery_;
   IdleWorkers& idle_;
+  Courier& patient_courier_;
   Metrics& metrics_;
   std::unique_ptr<WorkerProcess> process_;
   // Whom it has served, if anyone.
@@ -235,7 +240,7 @@ WorkerPool::WorkerPool(const Settings& settings, JobQueue& queue, Nursery& nurse
   metrics.workers.Set(settings.workers);
   for (unsigned index = 0; index < settings.workers; ++index) {
     threads_.emplace_back([&, index](const std::stop_token& stop) {
-      Worker(index, settings, queue, nursery, idle_, metrics).serve(stop);
+      Worker(index, settings, queue, nursery, idle_, patient_courier_, metrics).serve(stop);
     });
   }
 }

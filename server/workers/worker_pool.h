@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "server/schedule/job_queue.h"
+#include "server/workers/courier.h"
 #include "server/workers/idle_workers.h"
 #include "server/workers/nursery.h"
 
@@ -17,6 +18,9 @@ class WorkerPool {
 
  private:
   IdleWorkers idle_;
+  // For results whose delivery may wait for the shared cache. At most one delivery for each
+  // continuation does so at a time.
+  Courier patient_courier_{1024};
   std::vector<std::jthread> threads_;
 };
 
