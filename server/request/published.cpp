@@ -1,6 +1,7 @@
 #include "server/request/published.h"
 
 #include "server/schedule/job_key.h"
+#include "storage/requester.h"
 #include "support/formatting.h"
 
 namespace passmill::server {
@@ -35,6 +36,7 @@ absl::Status Published::put(const v1::PublishRequest::Start& start, const Upload
   if (!bytes.ok()) return bytes.status();
   cache::Entry entry;
   entry.mutable_result()->set_output(*std::move(bytes));
+  const storage::Requester requester(tenant.name);
   cache_.store(*key, entry);
   metrics_.countPublished("stored");
   return absl::OkStatus();
@@ -52,6 +54,7 @@ absl::Status Published::get(const v1::GetPublishedRequest& request, const Delive
   }
   const auto pass = admission_.enter(tenant.name, 0);
   if (!pass.ok()) return pass.status();
+  const storage::Requester requester(tenant.name);
   // One at a time, since an entry can be as large as an output, and a slow reader holds it.
   for (uint32_t index = 0; index < keys.size(); ++index) {
     const std::optional<Cache::Hit> hit = cache_.findNewest(keys[index]);

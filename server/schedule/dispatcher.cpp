@@ -36,6 +36,7 @@
 #include "server/schedule/job_key.h"
 #include "server/schedule/mailbox.h"
 #include "server/schedule/step_graph.h"
+#include "storage/requester.h"
 
 namespace passmill::server {
 
@@ -103,6 +104,7 @@ void Dispatcher::lookUp(std::span<Submission> batch, bool (*wanted)(const Submis
     keys.push_back(each.key);
   }
   if (keys.empty()) return;
+  const storage::Requester requester(askers.front()->task.tenant.name);
   std::vector<std::optional<Cache::Hit>> hits = cache_.find(keys);
   for (size_t i = 0; i < askers.size(); ++i) askers[i]->hit = std::move(hits[i]);
 }
@@ -204,6 +206,7 @@ void Dispatcher::storeAndFinish(Flight& flight, const Origin& origin, Flight::Va
   if (origin.use_cache && value.ok() && value->result().outcome() == v1::OUTCOME_OK) {
     // A trace says what ran for one request.
     auto traces = std::move(*value->mutable_result()->mutable_jobs());
+    const storage::Requester requester(origin.tenant.name);
     cache_.store(flight.key(), *value);
     *value->mutable_result()->mutable_jobs() = std::move(traces);
   }
