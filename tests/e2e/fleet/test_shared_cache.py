@@ -3,25 +3,21 @@
 import random
 import re
 import signal
+import socket
 import subprocess
+import time
 
 import pytest
 
 from harness.callers import Caller
 from harness.daemon import wait_for
-from harness.fleet import PASSWORD, Authority, Redis, free_port, token_of, write_tokens
-from harness.guides import code_blocks
+from harness.fleet import PASSWORD, Redis, free_port, token_of, write_tokens
 from harness.modules import AMD_SAXPY, kernel
-from harness.prometheus import fetch
+from harness.relay import Relay
+from harness.shared_cache import BARE, PATIENT, causes, errors, metric, publish, published
 from harness.split_modules import EVERY_KERNEL, many
 
 pytestmark = pytest.mark.daemon
-
-
-@pytest.fixture
-def redis(folder):
-    with Redis(folder) as server:
-        yield server
 
 
 @pytest.fixture
@@ -30,21 +26,9 @@ def replica(start, redis):
     names = iter("abcdef")
 
     def start_replica(*flags, bare=False):
-        # A busy test machine must not pass for a slow Redis.
-        common = ["--metrics-listen", "127.0.0.1:0", "--shared-cache-timeout", 10]
-        common += ["--cache-size", 0, "--memory-cache-size", 0] * bare
-        return start(*redis.flags(), *common, *flags, name=next(names))
+        return start(*redis.flags(), *PATIENT, *BARE * bare, *flags, name=next(names))
 
     return start_replica
-
-
-def metric(compiler, name):
-    lines = fetch(compiler.daemon.started["metrics_port"], "/metrics")[1].splitlines()
-    return next(float(line.split()[-1]) for line in lines if line.startswith(f"passmill_{name}"))
-
-
-def errors(compiler, kind):
-    return metric(compiler, f'shared_cache_errors_total{{kind="{kind}"}}')
 
 
 def compile_and_share(compiler, redis, module):
@@ -212,6 +196,65 @@ def test_writes_resume_after_a_failover(replica, redis, folder):
         assert errors(compiler, "refused") == 0
 
 
+def connections(redis):
+    return int(re.search(rb"total_connections_received:(\d+)", redis.ask("INFO", "stats"))[1])
+
+
+def test_a_replica_gives_hits_is_not_up_and_gets_the_writes_once_promoted(replica, redis):
+    compiler = replica(bare=True)
+    compile_and_share(compiler, redis, AMD_SAXPY)
+    with socket.create_server(("127.0.0.1", 0)) as silent_primary:
+        assert redis.ask("REPLICAOF", *silent_primary.getsockname()) == b"OK"
+        assert compiler(kernel("gfx942"), "gfx942").status == 0
+        wait_for(lambda: errors(compiler, "refused") > 0)
+        assert metric(compiler, "shared_cache_up") == 0
+        assert metric(compiler, "shared_cache_readable") == 1
+        assert "READONLY" in causes(compiler)
+
+        api, before, started = compiler.api(), connections(redis), time.monotonic()
+        for number in range(50):
+            publish(api, number, b"entry")
+        # One a second, and the first of each writer.
+        assert connections(redis) - before < time.monotonic() - started + 12
+        assert compiler(AMD_SAXPY, "gfx942").cached
+        assert metric(compiler, "shared_cache_up") == 0
+
+        assert redis.ask("REPLICAOF", "NO", "ONE") == b"OK"
+    wait_for(lambda: metric(compiler, "shared_cache_up") == 1)
+    wait_for(lambda: len(redis.names()) == 52)
+    assert errors(compiler, "dropped") == 0
+
+
+def test_reads_and_writes_follow_a_proxy_that_moves_long_after_the_failover(replica, redis, folder):
+    (folder / "new").mkdir()
+    with (
+        Redis(folder / "new") as primary,
+        Relay(redis.port) as proxy,
+        socket.create_server(("127.0.0.1", 0)) as silent_primary,
+    ):
+        compiler = replica(*redis.flags(proxy.port), bare=True)
+        compile_and_share(compiler, redis, AMD_SAXPY)
+        redis.ask("REPLICAOF", *silent_primary.getsockname())
+        assert not compiler(kernel("gfx942"), "gfx942").cached
+        wait_for(lambda: metric(compiler, "shared_cache_up") == 0)
+        proxy.target = primary.port
+        wait_for(primary.names)
+        assert metric(compiler, "shared_cache_up") == 1
+        assert compiler(kernel("gfx942"), "gfx942").cached
+
+
+def test_a_changed_password_file_is_used_without_a_restart(replica, redis, folder):
+    compiler = replica(bare=True)
+    compile_and_share(compiler, redis, AMD_SAXPY)
+    commands = b"ACL SETUSER default resetpass >rotated\nCLIENT KILL TYPE normal\n"
+    command = ["redis-cli", "-p", str(redis.port), "-a", PASSWORD]
+    subprocess.run(command, input=commands, capture_output=True, check=True)
+    wait_for(lambda: "WRONGPASS" in causes(compiler))
+    (folder / "password").write_text("\ufeffrotated \r\n")
+    wait_for(lambda: metric(compiler, "shared_cache_up") == 1)
+    assert compiler(AMD_SAXPY, "gfx942").cached
+
+
 def test_a_daemon_starts_before_its_redis(replica, redis):
     redis.kill()
     compiler = replica(bare=True)
@@ -226,6 +269,7 @@ def test_a_full_redis_still_serves_what_it_has(replica, redis):
     redis.ask("CONFIG", "SET", "maxmemory", 1)
     assert compiler(kernel("gfx942"), "gfx942").status == 0
     wait_for(lambda: errors(compiler, "refused") == 1)
+    assert metric(compiler, "shared_cache_up") == 0
     assert compiler(AMD_SAXPY, "gfx942").cached
 
 
@@ -240,12 +284,34 @@ def test_evicting_and_clearing_reach_redis_and_only_our_entries(replica, redis):
     assert redis.ask("KEYS", "*") == b"another program's"
 
 
+def test_clearing_and_evicting_leave_another_fleets_entries(replica, redis, folder):
+    (folder / "other").write_text("the secret of another fleet")
+    ours, theirs = (
+        replica(bare=True),
+        replica("--shared-cache-secret-file", folder / "other", bare=True),
+    )
+    large = random.Random(1).randbytes(3 << 19)
+    made, _ = compile_and_share(theirs, redis, AMD_SAXPY)
+    publish(theirs.api(), 1, large)
+    their_names = set(wait_for(lambda: len(redis.names()) == 3 and redis.names()))
+    compile_and_share(ours, redis, AMD_SAXPY)
+    publish(ours.api(), 1, large)
+    our_names = set(wait_for(lambda: len(redis.names()) == 6 and redis.names())) - their_names
+
+    assert ours.daemon.run("cache", "evict", made.key).stdout == "evicted\n"
+    assert ours.daemon.run("cache", "clear").returncode == 0
+    assert their_names <= set(redis.names()) and not our_names & set(redis.names())
+    assert theirs(AMD_SAXPY, "gfx942").cached and published(theirs.api(), 1) == large
+
+
 def test_it_needs_a_secret_and_never_quotes_the_url(start, redis, folder):
     url = f"redis://:SECRET@127.0.0.1:{redis.port}"
     for flags, words in [
         ([url], "secret-file"),
         ([url + "/x"], "takes redis://"),
-        (["rediss" + url[5:]], "stunnel"),
+        ([f"{url},{url}"], "at most one Redis"),
+        ([url, "--shared-cache-ca-file", folder / "secret"], "are for rediss://"),
+        ([url, "--shared-cache-password-file", folder / "absent"], "cannot read .*absent"),
     ]:
         with pytest.raises(RuntimeError, match=words) as refused:
             start("--shared-cache", *flags)
@@ -255,36 +321,3 @@ def test_it_needs_a_secret_and_never_quotes_the_url(start, redis, folder):
         AMD_SAXPY, "gfx942"
     )
     wait_for(lambda: redis.ask("-n", 2, "DBSIZE") == b"1")
-
-
-def test_the_guide_reaches_a_redis_that_demands_tls(start, folder):
-    authority, secure, plain = Authority(folder), free_port(), free_port()
-    certificate, key = authority.issue("redis")
-    tls = [
-        "--tls-port",
-        secure,
-        "--tls-cert-file",
-        certificate,
-        "--tls-key-file",
-        key,
-        "--tls-auth-clients",
-        "no",
-    ]
-    settings = (
-        code_blocks("fleet.md", "ini")[0]
-        .replace(":6379", f":{plain}")
-        .replace(":6380", f":{secure}")
-    )
-    settings = settings.replace("redis.example.com", "localhost").replace(
-        "/etc/passmill/redis-ca.pem", str(authority.certificate)
-    )
-    (folder / "stunnel.conf").write_text(settings)
-    with (
-        Redis(folder, *tls) as redis,
-        subprocess.Popen(["stunnel4", folder / "stunnel.conf"]) as tunnel,
-    ):
-        try:
-            compiler = start(*redis.flags(plain), "--cache-size", 0, "--memory-cache-size", 0)
-            wait_for(lambda: compiler(AMD_SAXPY, "gfx942").cached)
-        finally:
-            tunnel.terminate()
