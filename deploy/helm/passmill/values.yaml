@@ -52,11 +52,20 @@ tls:
   # A Secret whose ca.crt signs the clients' certificates.
   clientCaSecret: ""
 
-# A Redis, through which the replicas share results.
+# A Redis, a bucket or both, through which the replicas share results.
 sharedCache:
-  url: "" # redis://[USER@]HOST[:PORT][/DB]
+  url: "" # redis[s]://[USER@]HOST[:PORT][/DB], s3://BUCKET[/PREFIX], or both with a comma between
   # A Secret with Redis's password under the key "password".
   passwordSecret: ""
+  # For rediss://, a Secret with the CA under the key "ca.crt". Without it, the public CAs are trusted.
+  caSecret: ""
+  s3:
+    # A Secret with an AWS credentials file under the key "credentials". A change needs no restart.
+    credentialsSecret: ""
+    region: ""
+    # For a server other than Amazon's, with a Secret as above if its CA is your own.
+    endpoint: ""
+    caSecret: ""
   # A Secret with the daemons' own secret under the key "secret". Without it, one is generated.
   existingSecret: ""
 
@@ -101,7 +110,7 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 
-# Containers that start before the daemon and stop after it, such as stunnel. Kubernetes 1.29 or newer.
+# Containers that start before the daemon and stop after it. Kubernetes 1.29 or newer.
 sidecars: []
 extraVolumes: []
 # For the daemon. It finds ptxas in a CUDA toolkit at /usr/local/cuda.

@@ -159,7 +159,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: passmill, instance: a, severity: warning}
             exp_annotations:
-              summary: This daemon cannot use Redis, and recompiles what others have.
+              summary: This daemon cannot read from the shared cache, or cannot write to it. Its log says why.
 
   # An unreachable Redis has its own alert.
   - interval: 1m
@@ -175,7 +175,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: passmill, instance: a, kind: corrupt, severity: warning}
             exp_annotations:
-              summary: Redis refuses commands or returns bad entries. Check its password, its memory and who writes to it.
+              summary: The shared cache refuses calls or returns bad entries. Check its permissions, its space and who writes to it.
 
   # The daemon counts a bad file once.
   - interval: 1m

@@ -14,7 +14,7 @@ EVERYTHING = {
     "alerts": {"enabled": True},
     "dashboard": {"enabled": True},
     "sharedCache": {"url": "redis://127.0.0.1:6379"},
-    "sidecars": [{"name": "stunnel", "image": "stunnel"}],
+    "sidecars": [{"name": "logs", "image": "logs"}],
     "tenants": {"ci": {"admin": True, "namespace": "team", "publish": True}},
     "toolchains": {"cuda": {"volume": {"persistentVolumeClaim": {"claimName": "cuda"}}}},
 }

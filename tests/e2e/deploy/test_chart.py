@@ -110,6 +110,31 @@ def test_secrets_of_the_users_own_replace_the_generated_ones():
     assert {source["secret"]["name"] for source in sources} == {"a", "b", "c"}
 
 
+def test_the_files_for_a_bucket_and_for_tls_to_redis_are_where_the_daemon_is_told():
+    s3 = {"credentialsSecret": "keys", "caSecret": "s3", "region": "r", "endpoint": "https://s3"}
+    pod = pod_in(
+        render({"sharedCache": {"url": "rediss://r,s3://b", "caSecret": "redis", "s3": s3}})
+    )
+    secret_at = {
+        f"/etc/passmill/{item['path']}": source["secret"]["name"]
+        for source in pod["volumes"][0]["projected"]["sources"]
+        for item in source["secret"]["items"]
+    }
+    (daemon,) = pod["containers"]
+    assert {
+        each["name"]: secret_at.get(each["value"], each["value"]) for each in daemon["env"]
+    } == {
+        "AWS_SHARED_CREDENTIALS_FILE": "keys",
+        "AWS_CA_BUNDLE": "s3",
+        "AWS_REGION": "r",
+        "AWS_ENDPOINT_URL_S3": "https://s3",
+    }
+    assert (
+        secret_at[dict(flag.split("=", 1) for flag in daemon["args"])["--shared-cache-ca-file"]]
+        == "redis"
+    )
+
+
 def test_a_stopping_pod_has_time_for_its_longest_job():
     pod = pod_in(render({"settings": {"drain-delay": 10, "max-job-seconds": 3000}}))
     assert pod["terminationGracePeriodSeconds"] > 3010
@@ -139,6 +164,7 @@ def test_monitoring_is_wired_to_this_release(folder):
     ("values", "complaint"),
     [
         ({"sharedCache": {"url": "redis://:open-sesame@redis"}}, "use sharedCache.passwordSecret"),
+        ({"sharedCache": {"url": "s3://builds"}}, "needs sharedCache.s3.credentialsSecret"),
         ({"tenants": {"ci": {"certificate": True}}}, "needs tls.clientCaSecret"),
         ({"tenants": {"ci admin": {}}}, "ci admin"),
         ({"autoscaling": {"enable": True}}, "enable"),

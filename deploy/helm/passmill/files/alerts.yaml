@@ -69,14 +69,14 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: This daemon cannot use Redis, and recompiles what others have.
+          summary: This daemon cannot read from the shared cache, or cannot write to it. Its log says why.
 
       - alert: PassmillSharedCacheRejects
         expr: rate(passmill_shared_cache_errors_total{job="passmill", kind=~"refused|corrupt"}[5m]) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Redis refuses commands or returns bad entries. Check its password, its memory and who writes to it.
+          summary: The shared cache refuses calls or returns bad entries. Check its permissions, its space and who writes to it.
 
       - alert: PassmillReloadFailed
         expr: increase(passmill_reload_failures_total{job="passmill"}[1h]) > 0

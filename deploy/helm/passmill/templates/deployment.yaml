@@ -1,7 +1,11 @@
 {{- $name := include "passmill.name" . -}}
 {{- $shared := .Values.sharedCache -}}
-{{- if regexMatch "^[a-z]+://[^@]*:[^@]*@" $shared.url }}
+{{- if regexMatch "(^|,) *[a-z]+://[^@]*:[^@]*@" $shared.url }}
 {{- fail "sharedCache.url would show its password to whoever can list pods: use sharedCache.passwordSecret" }}
+{{- end }}
+{{- $s3 := $shared.s3 | default dict }}
+{{- if and (contains "s3://" $shared.url) (not $s3.credentialsSecret) }}
+{{- fail "a bucket needs sharedCache.s3.credentialsSecret: the daemon asks no metadata address" }}
 {{- end -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -63,6 +67,9 @@ spec:
             {{- if $shared.passwordSecret }}
             - --shared-cache-password-file=/etc/passmill/redis-password
             {{- end }}
+            {{- if $shared.caSecret }}
+            - --shared-cache-ca-file=/etc/passmill/redis-ca.crt
+            {{- end }}
             {{- end }}
             {{- range $key, $toolchain := .Values.toolchains }}
             - {{ print "--toolchain=" (print "/toolchains/" $key "/" ($toolchain.root | default "") | clean) | quote }}
@@ -71,6 +78,15 @@ spec:
             {{- /* toJson, since a large number would otherwise get an exponent. */}}
             - {{ print "--" $flag "=" (kindIs "string" $value | ternary $value (toJson $value)) | quote }}
             {{- end }}
+          {{- if $s3.credentialsSecret }}
+          env:
+            - {name: AWS_SHARED_CREDENTIALS_FILE, value: /etc/passmill/aws-credentials}
+            - {name: AWS_REGION, value: {{ $s3.region | default "" | quote }}}
+            - {name: AWS_ENDPOINT_URL_S3, value: {{ $s3.endpoint | default "" | quote }}}
+            {{- if $s3.caSecret }}
+            - {name: AWS_CA_BUNDLE, value: /etc/passmill/s3-ca.crt}
+            {{- end }}
+          {{- end }}
           ports:
             - {name: grpc, containerPort: 7455}
             - {name: metrics, containerPort: 9455}
@@ -124,6 +140,21 @@ spec:
               - secret:
                   name: {{ . }}
                   items: [{key: password, path: redis-password}]
+              {{- end }}
+              {{- with $shared.caSecret }}
+              - secret:
+                  name: {{ . }}
+                  items: [{key: ca.crt, path: redis-ca.crt}]
+              {{- end }}
+              {{- with $s3.credentialsSecret }}
+              - secret:
+                  name: {{ . }}
+                  items: [{key: credentials, path: aws-credentials}]
+              {{- end }}
+              {{- with $s3.caSecret }}
+              - secret:
+                  name: {{ . }}
+                  items: [{key: ca.crt, path: s3-ca.crt}]
               {{- end }}
               {{- end }}
         - {name: cache, emptyDir: {}}
