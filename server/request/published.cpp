@@ -37,7 +37,7 @@ absl::Status Published::put(const v1::PublishRequest::Start& start, const Upload
   cache::Entry entry;
   entry.mutable_result()->set_output(*std::move(bytes));
   const storage::Requester requester(tenant.name);
-  cache_.store(*key, entry);
+  cache_.replace(*key, entry);
   metrics_.countPublished("stored");
   return absl::OkStatus();
 }

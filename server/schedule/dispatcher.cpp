@@ -69,6 +69,7 @@ std::vector<Claim> Dispatcher::submit(std::vector<Task> tasks) {
     const storage::Digest key =
         jobKey(task.tenant.space, task.toolchain, task.job, task.input_hash);
     const bool verify = task.use_cache && task.verifiable && verifier_.choose();
+    task.cache_epoch = cache_.epoch();
     batch.push_back({.task = std::move(task), .key = key, .verify = verify});
   }
   // Merging with a flight that is reading the disk would hide a hit from verification.
@@ -113,7 +114,7 @@ Claim Dispatcher::claimFor(Submission& submission) {
   const Task& task = submission.task;
   if (task.use_cache && !submission.hit) submission.hit = cache_.findInMemory(submission.key);
   if (!task.use_cache || submission.hit) return exclusiveClaim(submission.key);
-  Claim claim = flights_.join(submission.key, task.depth);
+  Claim claim = flights_.join(submission.key, task.depth, task.cache_epoch);
   if (claim.source == Source::kMerged && task.interactive) claim.flight->promote();
   return claim;
 }
@@ -207,7 +208,7 @@ void Dispatcher::storeAndFinish(Flight& flight, const Origin& origin, Flight::Va
     // A trace says what ran for one request.
     auto traces = std::move(*value->mutable_result()->mutable_jobs());
     const storage::Requester requester(origin.tenant.name);
-    cache_.store(flight.key(), *value);
+    cache_.store(flight.key(), *value, origin.cache_epoch);
     *value->mutable_result()->mutable_jobs() = std::move(traces);
   }
   flights_.remove(flight, origin.depth);
