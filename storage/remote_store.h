@@ -63,6 +63,9 @@ class RemoteStore final : public Store {
   absl::Status remove(std::span<const Digest> keys) override;
   absl::Status clear() override;
 
+  // The puts that have not been sent yet.
+  Backlog& backlog() { return backlog_; }
+
  private:
   using Clock = std::chrono::steady_clock;
 

@@ -227,6 +227,7 @@ void Cache::follow(Removals::Keys keys) {
   if (keys.size() == 1) doomed = withSources(keys.front(), findHere(keys.front()));
   if (doomed.size() > keys.size()) removeShared(doomed).IgnoreError();
   if (const absl::Status fault = removeHere(doomed); !fault.ok()) onDiskFault({}, fault);
+  shared_->cancelWrites(doomed);
   logInfo(keys.empty() ? "cache cleared by the fleet" : "cache entry evicted by the fleet");
 }
 

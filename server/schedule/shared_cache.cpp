@@ -64,7 +64,8 @@ SharedCache::SharedCache(const std::vector<SharedServer>& servers, std::string s
                   .Name("passmill_shared_cache_errors_total")
                   .Help("Calls that failed or were dropped, and entries that did not open.")
                   .Register(metrics.registry())),
-      cache_faults_(metrics.cache_faults) {
+      cache_faults_(metrics.cache_faults),
+      seal_(secret) {
   for (const char* kind : {"unreachable", "refused", "corrupt", "dropped"}) {
     errors_.Add({{"kind", kind}});
   }
@@ -82,12 +83,24 @@ std::unique_ptr<storage::Store> SharedCache::connectTo(const SharedServer& serve
     const auto now = static_cast<double>(bytes);
     unwritten_bytes_.Increment(now - std::exchange(shown, now));
   };
-  return std::make_unique<storage::RemoteStore>(
+  auto remote = std::make_unique<storage::RemoteStore>(
       server.connect, server.options,
       storage::RemoteStore::Observer{
           .on_fault = std::bind_front(&SharedCache::countFaultOf, this, server.name),
           .on_health = std::bind_front(&SharedCache::showHealth, this, server.name),
           .on_backlog = on_backlog});
+  backlogs_.push_back(&remote->backlog());
+  return remote;
+}
+
+void SharedCache::cancelWrites(std::span<const storage::Digest> keys) {
+  std::vector<storage::Digest> names;
+  names.reserve(keys.size());
+  for (const storage::Digest& key : keys) names.push_back(seal_.nameOf(key));
+  for (storage::Backlog* backlog : backlogs_) {
+    if (keys.empty()) backlog->outdateAll();
+    backlog->outdate(names);
+  }
 }
 
 void SharedCache::showHealth(const std::string& server, Health health) {

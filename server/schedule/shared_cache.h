@@ -19,6 +19,8 @@ class SharedCache {
   storage::Store& store() { return *store_; }
   // Counts a fault that the store returned. It reports its servers' faults by itself.
   void countFault(const absl::Status& fault) { countFaultOf("", fault); }
+  // For entries that another replica has removed. No keys stand for all.
+  void cancelWrites(std::span<const storage::Digest> keys);
   // What an operator is told when the store could not remove entries.
   static absl::Status explainRemoval(const absl::Status& status);
 
@@ -37,6 +39,9 @@ class SharedCache {
   prometheus::Gauge& unwritten_bytes_;
   prometheus::Family<prometheus::Counter>& errors_;
   prometheus::Counter& cache_faults_;
+  const storage::Seal seal_;
+  // Those inside the store.
+  std::vector<storage::Backlog*> backlogs_;
   std::mutex mutex_;
   // By the server's name, once it has changed.
   std::map<std::string, Health> health_;

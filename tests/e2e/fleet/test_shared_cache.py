@@ -244,6 +244,19 @@ def test_reads_and_writes_follow_a_proxy_that_moves_long_after_the_failover(repl
         assert compiler(kernel("gfx942"), "gfx942").cached
 
 
+def test_a_write_that_waits_on_another_replica_does_not_undo_a_clear(replica, redis):
+    redis.ask("ACL", "SETUSER", "paused", "on", f">{PASSWORD}", "~*", "+@all", "-set")
+    asked = replica()
+    paused = replica("--shared-cache", f"redis://paused@127.0.0.1:{redis.port}")
+    publish(paused.api(), 1, b"entry")
+    wait_for(lambda: metric(paused, "shared_cache_up") == 0)
+    assert asked.daemon.run("cache", "clear").returncode == 0
+    wait_for(lambda: paused.daemon.events("cache cleared by the fleet"))
+    redis.ask("ACL", "SETUSER", "paused", "+set")
+    wait_for(lambda: metric(paused, "shared_cache_unwritten_bytes") == 0)
+    assert published(asked.api(), 1) is None
+
+
 def test_a_changed_password_file_is_used_without_a_restart(replica, redis, folder):
     compiler = replica(bare=True)
     compile_and_share(compiler, redis, AMD_SAXPY)
