@@ -36,7 +36,7 @@ class S3:
         self.port, self.tls_port = ports["s3.port"], ports["s3.port.https"]
         # It has no flag for where these go.
         self._sockets = [
-            Path(f"/tmp/seaweedfs-{part}-grpc-{ports[f'{part}.port']}.sock")
+            Path(f"/tmp/seaweedfs-{part}-grpc-{ports[f'{part}.port.grpc']}.sock")
             for part in ("master", "volume", "filer", "s3")
         ]
         identities = [
