@@ -36,6 +36,7 @@
 #include "server/schedule/job_key.h"
 #include "server/schedule/mailbox.h"
 #include "server/schedule/step_graph.h"
+#include "storage/requester.h"
 
 namespace passmill::server {
 
@@ -104,6 +105,7 @@ void Dispatcher::lookUp(std::span<Submission> batch, bool (*wanted)(const Submis
     keys.push_back(each.key);
   }
   if (keys.empty()) return;
+  const storage::Requester requester(askers.front()->task.tenant.name);
   std::vector<std::optional<Cache::Hit>> hits = cache_.find(keys, askers.front()->task.account);
   for (size_t i = 0; i < askers.size(); ++i) askers[i]->hit = std::move(hits[i]);
 }
@@ -208,6 +210,7 @@ void Dispatcher::startSteps(Flight& flight, const std::shared_ptr<Continuation>&
 void Dispatcher::storeAndFinish(Flight& flight, const Origin& origin, Flight::Value value) {
   if (origin.use_cache && value.ok() && value->result().outcome() == v1::OUTCOME_OK) {
     // A trace says what ran for one request.
+    const storage::Requester requester(origin.tenant.name);
     auto& jobs = *value->entry.mutable_result()->mutable_jobs();
     auto traces = std::move(jobs);
     cache_.store(flight.key(), *value, origin.cache_epoch, origin.account).IgnoreError();
