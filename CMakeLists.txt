@@ -12,6 +12,7 @@ cmake_dependent_option(PASSMILL_BUILD_COMPILER "Build passmill-worker, which nee
 cmake_dependent_option(PASSMILL_BUILD_TESTS "Build the tests and benchmarks" ON
   "PASSMILL_BUILD_SERVER;PASSMILL_BUILD_CLI" OFF)
 option(PASSMILL_BUILD_FUZZERS "Build the libFuzzer targets" OFF)
+option(PASSMILL_BY_FOLDER "Compile each folder of the large libraries as one file" ON)
 option(PASSMILL_LINT "Configure for clang-tidy, and not to build" OFF)
 set(PASSMILL_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
 

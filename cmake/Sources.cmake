@@ -24,7 +24,7 @@ endfunction()
 # Compiles each folder's sources as one, so that the templates which they share are made once. A name
 # that is private to a file must then be unique in its folder.
 function(passmill_compile_by_folder target)
-  if(PASSMILL_LINT OR NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  if(NOT PASSMILL_BY_FOLDER OR NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
     return()
   endif()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
