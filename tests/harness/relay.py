@@ -1,4 +1,4 @@
-"""A TCP proxy on loopback, which can move to another server and hold requests up."""
+"""A TCP proxy on loopback, which keeps what is sent, and can move, be cut or hold requests up."""
 
 import contextlib
 import itertools
@@ -14,16 +14,21 @@ class Relay:
         self._holds = lambda _: False
         self._spared = None
         self.held = []
+        # To the target.
         self.sent = bytearray()
+        # While it is set, connections are closed.
+        self.is_cut = False
         self._released = threading.Event()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
+        self.address = f"127.0.0.1:{self.port}"
         threading.Thread(target=self._accept, daemon=True).start()
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
+        self.is_cut = True
         self.release()
         self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
@@ -53,7 +58,8 @@ class Relay:
                 threading.Thread(target=self._serve, args=[client], daemon=True).start()
 
     def _serve(self, client):
-        with client, socket.create_connection(("127.0.0.1", self.target)) as server:
+        target = ("127.0.0.1", self.target)
+        with contextlib.suppress(OSError), client, socket.create_connection(target) as server:
             back = threading.Thread(target=self._pass_on, args=[server, client, False], daemon=True)
             back.start()
             self._pass_on(client, server, True)
@@ -62,7 +68,7 @@ class Relay:
     def _pass_on(self, source, sink, is_request):
         with contextlib.suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while data := source.recv(1 << 16):
+            while (data := source.recv(1 << 16)) and not self.is_cut:
                 if is_request:
                     self.sent.extend(data)
                 if is_request and self._holds(data):

@@ -130,7 +130,7 @@ def test_one_tenants_flood_leaves_the_others_their_entries(start, folder, tier, 
     if tier == "--cache-size":
         compiler.daemon.stop()
         compiler = start(*flags)
-    api, keys = compiler.api(), [f"{number + 1:064x}" for number in range(100)]
+    api, keys = compiler.api(), range(100)
     assert all(publish(api, os.urandom(30_000), "loud", key) == "OK" for key in keys)
     wait_for(lambda: published(api, "loud", keys[0]) is None)
     # It has nearly all the space that the other does not need.

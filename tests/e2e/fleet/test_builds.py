@@ -19,9 +19,9 @@ from harness.modules import kernel
 from harness.places import LLVM, PROGRAMS
 from harness.prometheus import fetch
 from harness.publishing import publish, published
+from harness.relay import Relay
 from harness.requirements import require, require_cuda
 from harness.tools import CLANG_ROOT, HIP, clang_call, launch, places_of, run_tool
-from harness.wiretap import Wiretap
 
 pytestmark = pytest.mark.daemon
 
@@ -134,7 +134,7 @@ def test_a_step_finds_the_one_replica_that_has_its_tool(start, folder):
 def test_a_missing_tool_is_asked_of_each_replica_once(start, folder):
     with contextlib.ExitStack() as stack:
         daemons = [start(*LOOPBACK, "--workers", 1, name=name).daemon for name in "abc"]
-        taps = [stack.enter_context(Wiretap(int(d.address.rpartition(":")[2]))) for d in daemons]
+        taps = [stack.enter_context(Relay(int(d.address.rpartition(":")[2]))) for d in daemons]
         caller = Caller(folder, ",".join(tap.address for tap in taps))
         assert back_end(caller, flags=["--no-cache"])["where"] == "here"
         # The question holds the tool's digest.

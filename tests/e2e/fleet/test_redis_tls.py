@@ -7,7 +7,8 @@ import pytest
 from harness.daemon import wait_for
 from harness.fleet import Authority, Redis, free_port
 from harness.modules import AMD_SAXPY
-from harness.shared_cache import BARE, PATIENT, causes, metric, publish, published
+from harness.publishing import publish, published
+from harness.shared_cache import BARE, PATIENT, causes, metric
 
 pytestmark = pytest.mark.daemon
 
@@ -47,11 +48,11 @@ def test_entries_of_any_size_travel_by_the_named_ca_or_the_systems(
     first = replica("--shared-cache-ca-file", folder / "saved.pem")
     second = replica(host="127.0.0.1", environment={"SSL_CERT_FILE": str(authority.certificate)})
     made, large = first(AMD_SAXPY, "gfx942"), random.Random(1).randbytes(5 << 19)
-    publish(first.api(), 1, large)
+    assert publish(first.api(), large, key=1) == "OK"
     wait_for(lambda: len(redis.names()) == 4)
     hit = second(AMD_SAXPY, "gfx942")
     assert hit.cached and hit.bytes == made.bytes
-    assert published(second.api(), 1) == large
+    assert published(second.api(), key=1) == large
 
 
 def test_a_server_that_cannot_prove_its_name_gets_no_password(replica, redis, authority, folder):

@@ -12,9 +12,9 @@ from harness.fleet import Authority, Redis, free_port, write_tokens
 from harness.modules import AMD_SAXPY, kernel
 from harness.places import PROGRAMS
 from harness.publishing import publish, published
+from harness.relay import Relay
 from harness.requirements import unshared
 from harness.split_modules import EVERY_KERNEL, many
-from harness.wiretap import Wiretap
 
 pytestmark = pytest.mark.daemon
 
@@ -94,7 +94,7 @@ def test_clear_calls_every_address_of_a_name_and_a_replica_that_is_stopping(star
 
 
 def test_a_clear_on_one_replica_reaches_those_that_are_up_frozen_down_or_cut_off(replica, redis):
-    with Wiretap(redis.port) as line:
+    with Relay(redis.port) as line:
         asked, up, frozen, down = map(replica, ["asked", "up", "frozen", "down"])
         cut_off = replica("cut off", line.port)
         # Each has an entry of its own, since the others would share a recompile.

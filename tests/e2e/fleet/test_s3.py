@@ -10,9 +10,10 @@ import pytest
 from harness.daemon import wait_for
 from harness.fleet import Authority, free_port
 from harness.modules import AMD_SAXPY, kernel
+from harness.publishing import publish, published
 from harness.relay import Relay
 from harness.s3 import KEYS
-from harness.shared_cache import BARE, PATIENT, causes, errors, metric, publish, published
+from harness.shared_cache import BARE, PATIENT, causes, errors, metric
 from harness.split_modules import EVERY_KERNEL, many
 
 pytestmark = pytest.mark.daemon
@@ -60,11 +61,11 @@ def test_one_replicas_compile_is_anothers_hit_and_the_bucket_learns_nothing(repl
 
 def test_a_large_entry_travels_and_an_object_beyond_the_limit_is_not_read(replica, s3, bucket):
     large, first = random.Random(1).randbytes(66 << 20), replica()
-    publish(first.api(), 1, large)
+    assert publish(first.api(), large, key=1) == "OK"
     objects(s3, bucket, 1)
-    assert published(first.api(), 1) == large
+    assert published(first.api(), key=1) == large
     modest = replica("--max-output-size=1M")
-    assert published(modest.api(), 1) is None
+    assert published(modest.api(), key=1) is None
     assert (errors(modest, "corrupt"), metric(modest, "shared_cache_up")) == (1, 1)
 
 
@@ -89,7 +90,7 @@ def test_evicting_and_clearing_remove_only_this_fleets_objects(replica, s3, buck
     others = objects(s3, bucket, 2).keys()
     made = ours(AMD_SAXPY, "gfx942")
     assert not made.cached
-    publish(ours.api(), 1, b"entry")
+    assert publish(ours.api(), b"entry", key=1) == "OK"
     entries = objects(s3, bucket, 4).keys() - others
     assert ours.daemon.run("cache", "evict", made.key).stdout == "evicted\n"
     assert len(entries & s3.objects(bucket).keys()) == 1
@@ -103,7 +104,8 @@ def test_clearing_goes_through_every_page_of_the_listing(replica, s3, bucket):
     compiler = replica()
     api = compiler.api()
     with concurrent.futures.ThreadPoolExecutor(4) as threads:
-        list(threads.map(lambda number: publish(api, number, b"entry"), range(1100)))
+        codes = threads.map(lambda number: publish(api, b"entry", key=number), range(1100))
+        assert set(codes) == {"OK"}
     wait_for(lambda: metric(compiler, "shared_cache_unwritten_bytes") == 0)
     assert len(entries := objects(s3, bucket, 1000)) == 1000 and errors(compiler, "dropped") == 0
     assert compiler.daemon.run("cache", "clear").returncode == 0
@@ -113,14 +115,14 @@ def test_clearing_goes_through_every_page_of_the_listing(replica, s3, bucket):
 
 def test_an_entry_expires_unless_it_is_used(replica, s3, bucket):
     brief, lasting = (replica("--shared-cache-ttl", seconds).api() for seconds in (1, 20))
-    publish(lasting, 1, b"used")
+    assert publish(lasting, b"used", key=1) == "OK"
     ((used, written),) = objects(s3, bucket, 1).items()
-    publish(lasting, 2, b"unused")
+    assert publish(lasting, b"unused", key=2) == "OK"
     before = objects(s3, bucket, 2)
     # Its age passes a tenth of 20 s, and the other's 1 s.
-    wait_for(lambda: published(lasting, 1) == b"used" and s3.objects(bucket)[used] > written)
-    assert published(brief, 2) is None
-    assert published(lasting, 1) == b"used"
+    wait_for(lambda: published(lasting, key=1) == b"used" and s3.objects(bucket)[used] > written)
+    assert published(brief, key=2) is None
+    assert published(lasting, key=1) == b"used"
     assert sum(before[path] != time for path, time in s3.objects(bucket).items()) == 1
 
 

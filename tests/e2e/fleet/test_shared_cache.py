@@ -13,8 +13,9 @@ from harness.callers import Caller
 from harness.daemon import wait_for
 from harness.fleet import PASSWORD, Redis, free_port, token_of, write_tokens
 from harness.modules import AMD_SAXPY, kernel
+from harness.publishing import publish, published
 from harness.relay import Relay
-from harness.shared_cache import BARE, PATIENT, causes, errors, metric, publish, published
+from harness.shared_cache import BARE, PATIENT, causes, errors, metric
 from harness.split_modules import EVERY_KERNEL, many
 
 pytestmark = pytest.mark.daemon
@@ -214,7 +215,7 @@ def test_a_replica_gives_hits_is_not_up_and_gets_the_writes_once_promoted(replic
 
         api, before, started = compiler.api(), connections(redis), time.monotonic()
         for number in range(50):
-            publish(api, number, b"entry")
+            assert publish(api, b"entry", key=number) == "OK"
         # One a second, and the first of each writer.
         assert connections(redis) - before < time.monotonic() - started + 12
         assert compiler(AMD_SAXPY, "gfx942").cached
@@ -248,13 +249,13 @@ def test_a_write_that_waits_on_another_replica_does_not_undo_a_clear(replica, re
     redis.ask("ACL", "SETUSER", "paused", "on", f">{PASSWORD}", "~*", "+@all", "-set")
     asked = replica()
     paused = replica("--shared-cache", f"redis://paused@127.0.0.1:{redis.port}")
-    publish(paused.api(), 1, b"entry")
+    assert publish(paused.api(), b"entry", key=1) == "OK"
     wait_for(lambda: metric(paused, "shared_cache_up") == 0)
     assert asked.daemon.run("cache", "clear").returncode == 0
     wait_for(lambda: paused.daemon.events("cache cleared by the fleet"))
     redis.ask("ACL", "SETUSER", "paused", "+set")
     wait_for(lambda: metric(paused, "shared_cache_unwritten_bytes") == 0)
-    assert published(asked.api(), 1) is None
+    assert published(asked.api(), key=1) is None
 
 
 def test_a_changed_password_file_is_used_without_a_restart(replica, redis, folder):
@@ -307,16 +308,16 @@ def test_clearing_and_evicting_leave_another_fleets_entries(replica, redis, fold
     )
     large = random.Random(1).randbytes(3 << 19)
     made, _ = compile_and_share(theirs, redis, AMD_SAXPY)
-    publish(theirs.api(), 1, large)
+    assert publish(theirs.api(), large, key=1) == "OK"
     their_names = set(wait_for(lambda: len(redis.names()) == 3 and redis.names()))
     compile_and_share(ours, redis, AMD_SAXPY)
-    publish(ours.api(), 1, large)
+    assert publish(ours.api(), large, key=1) == "OK"
     our_names = set(wait_for(lambda: len(redis.names()) == 6 and redis.names())) - their_names
 
     assert ours.daemon.run("cache", "evict", made.key).stdout == "evicted\n"
     assert ours.daemon.run("cache", "clear").returncode == 0
     assert their_names <= set(redis.names()) and not our_names & set(redis.names())
-    assert theirs(AMD_SAXPY, "gfx942").cached and published(theirs.api(), 1) == large
+    assert theirs(AMD_SAXPY, "gfx942").cached and published(theirs.api(), key=1) == large
 
 
 def test_it_needs_a_secret_and_never_quotes_the_url(start, redis, folder):

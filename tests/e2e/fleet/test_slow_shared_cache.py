@@ -11,8 +11,9 @@ from harness.callers import Caller
 from harness.daemon import wait_for
 from harness.fleet import write_tokens
 from harness.modules import kernel
+from harness.publishing import publish, published
 from harness.relay import Relay
-from harness.shared_cache import BARE, PATIENT, errors, metric, publish, published
+from harness.shared_cache import BARE, PATIENT, errors, metric
 from harness.split_modules import EVERY_KERNEL, many
 
 pytestmark = pytest.mark.daemon
@@ -71,14 +72,14 @@ def test_one_tenants_many_lookups_leave_connections_for_another(slow):
     api = slow.compiler.api()
     slow.relay.hold(slow.read)
     for tenant in ("farm", "jit"):
-        publish(api, 1, tenant.encode(), tenant)
+        assert publish(api, tenant.encode(), tenant, key=1) == "OK"
     wait_for(lambda: metric(slow.compiler, "shared_cache_unwritten_bytes") == 0)
     with concurrent.futures.ThreadPoolExecutor(80) as threads:
-        waiting = [threads.submit(published, api, 1, "farm") for _ in range(80)]
+        waiting = [threads.submit(published, api, "farm", key=1) for _ in range(80)]
         try:
             wait_for(lambda: len(slow.relay.held) == slow.readers)
             slow.relay.hold_no_more()
-            assert published(api, 1, "jit") == b"jit"
+            assert published(api, "jit", key=1) == b"jit"
             assert not any(each.done() for each in waiting)
         finally:
             slow.relay.release()
@@ -90,14 +91,14 @@ def test_one_tenants_writes_are_bounded_and_leave_room_for_anothers(slow):
     api, large = slow.compiler.api(), random.Random(1).randbytes(1 << 20)
     slow.relay.hold(slow.write)
     for number in range(40):
-        publish(api, number, large, "farm")
+        assert publish(api, large, "farm", key=number) == "OK"
     assert errors(slow.compiler, "dropped") > 0
     # A sixteenth of the budget.
     assert 16 << 20 < metric(slow.compiler, "shared_cache_unwritten_bytes") < 32 << 20
     slow.relay.hold_no_more()
-    publish(api, 1, large, "jit")
-    assert wait_for(lambda: published(api, 1, "jit")) == large
-    assert published(api, 0, "farm") is None
+    assert publish(api, large, "jit", key=1) == "OK"
+    assert wait_for(lambda: published(api, "jit", key=1)) == large
+    assert published(api, "farm", key=0) is None
     slow.relay.release()
     wait_for(lambda: metric(slow.compiler, "shared_cache_unwritten_bytes") == 0)
-    assert published(api, 0, "farm") == large
+    assert published(api, "farm", key=0) == large

@@ -15,8 +15,8 @@ from harness.daemon import Daemon, wait_for
 from harness.fleet import free_port
 from harness.modules import kernel
 from harness.prometheus import fetch
+from harness.relay import Relay
 from harness.requirements import require_rocm
-from harness.wiretap import Wiretap
 
 pytestmark = pytest.mark.daemon
 
@@ -64,7 +64,7 @@ def wanted(daemons):
 def replicas(daemons):
     with contextlib.ExitStack() as stack:
         ports = [int(daemon.address.rpartition(":")[2]) for daemon in daemons]
-        yield list(map(Replica, daemons, [stack.enter_context(Wiretap(port)) for port in ports]))
+        yield list(map(Replica, daemons, [stack.enter_context(Relay(port)) for port in ports]))
 
 
 def listed(replicas):
