@@ -1,6 +1,7 @@
 #include "storage/backlog.h"
 
 #include "storage/requester.h"
+#include "storage/room.h"
 
 namespace passmill::storage {
 
@@ -20,11 +21,15 @@ std::shared_ptr<const Backlog::Place> Backlog::add(uint64_t bytes,
   if (write->bytes <= left && isWithinShare(held + write->bytes, left - write->bytes)) {
     held_[write->tenant] += write->bytes;
     total_ += write->bytes;
-  } else if (extra_ == 0) {
+  } else if (extra_ > 0) {
+    return nullptr;
+  } else {
+    if (const std::shared_ptr<Room>& room = Room::current()) {
+      write->callers_room = room->takeForWrite(write->bytes);
+      if (!write->callers_room) return nullptr;
+    }
     write->is_extra = true;
     extra_ = write->bytes;
-  } else {
-    return nullptr;
   }
   if (key) {
     if (Write* older = std::exchange(newest_[*key], write.get())) older->outdated = true;

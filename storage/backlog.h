@@ -10,7 +10,8 @@
 namespace passmill::storage {
 
 // Accounts for the writes that a server has yet to take. They hold at most `capacity` bytes, of
-// which no tenant gets all (requester.h), and one entry more: so an entry of any size has a chance.
+// which no tenant gets all (requester.h). One entry more may wait in its caller's Room, so an
+// entry of any size has a chance.
 class Backlog {
  public:
   // A write's room, which is free again when the last reference goes.
@@ -33,6 +34,7 @@ class Backlog {
     std::optional<Digest> key;
     uint64_t bytes = 0;
     bool is_extra = false;
+    std::shared_ptr<const void> callers_room;
   };
 
   void release(const Write& write);

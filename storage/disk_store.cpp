@@ -7,8 +7,10 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <utility>
 
 #include "storage/owner.h"
+#include "storage/room.h"
 #include "support/files.h"
 #include "support/unique_fd.h"
 
@@ -146,6 +148,10 @@ Lookup DiskStore::read(const Digest& key) const {
   const UniqueFd fd(open(pathOf(key).c_str(), O_RDONLY | kOpenFlags));
   if (!fd) return Bytes();
   const size_t limit = std::min<uint64_t>(capacity_, kMaxEntryBytes);
+  struct stat status{};
+  if (fstat(fd.get(), &status) != 0 || std::cmp_greater(status.st_size, limit))
+    return damagedEntry();
+  if (absl::Status room = askRoomToRead(status.st_size); !room.ok()) return room;
   std::string bytes;
   if (!readAll(fd.get(), bytes, limit + 1) || bytes.size() > limit) return damagedEntry();
   futimens(fd.get(), usedNow().data());

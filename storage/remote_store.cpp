@@ -3,6 +3,7 @@
 #include <future>
 #include <utility>
 
+#include "storage/room.h"
 #include "support/repeating.h"
 
 namespace passmill::storage {
@@ -184,13 +185,15 @@ std::vector<Lookup> RemoteStore::get(std::span<const Digest> keys) {
   const size_t each = options_.keys_per_get;
   const absl::Status fault =
       ask(readers_, options_.timeout, (keys.size() + each - 1) / each,
-          [this, findings, each](Connection& connection, size_t part) {
+          [this, findings, each, room = Room::current()](Connection& connection, size_t part) {
+            const Room::Scope callers_room(room);
             return reads_ ? findings->lookUp(connection, part * each, each) : absl::OkStatus();
           });
   if (!fault.ok()) reportRead(fault);
   auto [lookups, to_renew] = findings->take();
   for (Lookup& lookup : lookups) {
-    if (!lookup.ok()) reportRead(std::exchange(lookup, Bytes()).status());
+    if (!lookup.ok() && !roomWanted(lookup.status()))
+      reportRead(std::exchange(lookup, Bytes()).status());
   }
   queueRenewal(std::move(to_renew));
   return std::move(lookups);

@@ -32,7 +32,7 @@ inline Bytes share(std::string bytes) {
 // No entry is larger, packed or not. It bounds what a damaged one can make a reader allocate.
 inline constexpr size_t kMaxEntryBytes = (size_t{1} << 31) - 1;
 
-// The entry, null if there is none, or a fault.
+// The entry, null if there is none, a fault, or that the caller has no room for it (room.h).
 using Lookup = absl::StatusOr<Bytes>;
 
 // The fault when something is there, but not what was put.

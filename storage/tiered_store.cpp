@@ -1,5 +1,7 @@
 #include "storage/tiered_store.h"
 
+#include "storage/room.h"
+
 namespace passmill::storage {
 
 std::vector<Lookup> TieredStore::get(std::span<const Digest> keys) {
@@ -7,7 +9,7 @@ std::vector<Lookup> TieredStore::get(std::span<const Digest> keys) {
   std::vector<size_t> places;
   std::vector<Digest> missing;
   for (size_t i = 0; i < keys.size(); ++i) {
-    if (found[i].ok() && *found[i]) continue;
+    if ((found[i].ok() && *found[i]) || roomWanted(found[i].status())) continue;
     places.push_back(i);
     missing.push_back(keys[i]);
   }

@@ -50,6 +50,17 @@ absl::StatusOr<Charge> Account::take(uint64_t bytes, uint64_t scratch) const {
   return open(bytes, scratch, /*input=*/false);
 }
 
+std::optional<Charge> Account::takeIfFree(uint64_t bytes, uint64_t scratch) const {
+  std::optional<Charge> charge(std::in_place);
+  if (!state_) return charge;
+  std::unique_lock lock(state_->ledger->mutex_);
+  if (!state_->ledger->all_.allows(state_->tenant, bytes + scratch)) return std::nullopt;
+  charge->account_ = state_;
+  charge->book(bytes, scratch);
+  lock.unlock();
+  return charge;
+}
+
 absl::StatusOr<Charge> Account::open(uint64_t bytes, uint64_t scratch, bool input) const {
   Charge charge;
   if (!state_) return charge;
@@ -118,6 +129,13 @@ void Charge::settle(uint64_t bytes) {
   const std::scoped_lock lock(ledger.mutex_);
   book(bytes, 0);
   ledger.freed_.notify_all();
+}
+
+void Charge::absorb(Charge other) {
+  if (!other.account_) return;
+  account_ = std::move(other.account_);
+  bytes_ += other.bytes_;
+  scratch_ += other.scratch_;
 }
 
 storage::Bytes Charge::attachTo(std::string buffer) && {

@@ -24,6 +24,7 @@
 #include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "server/schedule/shares.h"
 #include "storage/store.h"
@@ -83,6 +84,9 @@ class Account {
   // It waits a little for room, unless this account has done so in vain before.
   [[nodiscard]] absl::StatusOr<Charge> take(uint64_t bytes, uint64_t scratch = 0) const;
 
+  // For one who can do without. It does not wait, and does not count as a refusal.
+  [[nodiscard]] std::optional<Charge> takeIfFree(uint64_t bytes, uint64_t scratch) const;
+
  private:
   friend Charge;
 
@@ -108,6 +112,8 @@ class Charge {
 
   // Gives the scratch back, and corrects the rest to what is really held.
   void settle(uint64_t bytes);
+  // Both are of one account, and neither is for an input.
+  void absorb(Charge other);
   // The charge lasts as long as the buffer does.
   storage::Bytes attachTo(std::string buffer) &&;
 

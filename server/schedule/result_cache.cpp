@@ -1,6 +1,7 @@
 #include "server/schedule/result_cache.h"
 
 #include "server/observe/log.h"
+#include "server/schedule/account_room.h"
 #include "storage/entry_format.h"
 #include "support/large_strings.h"
 
@@ -114,13 +115,36 @@ void Cache::findIn(size_t tier, std::span<const Digest> keys, std::span<std::opt
   }
   const Epoch begun = epoch();
   if (missing.empty() || (tiers_[tier].source == Source::kDisk && disk_clears_ > 0)) return;
-  std::vector<storage::Lookup> found = tiers_[tier].store->get(missing);
+  const auto room = std::make_shared<AccountRoom>(account);
+  std::vector<storage::Lookup> found = room->get(*tiers_[tier].store, missing);
+  std::vector<std::pair<size_t, uint64_t>> put_off;
   for (size_t i = 0, next = 0; i < keys.size(); ++i) {
-    // Each packed entry is let go as soon as it is unpacked.
-    if (!hits[i])
-      hits[i] =
-          unpack(tier, keys[i], std::exchange(found[next++], storage::Bytes()), begun, account);
+    if (hits[i]) continue;
+    storage::Lookup& packed = found[next++];
+    if (const std::optional<uint64_t> bytes = storage::roomWanted(packed.status())) {
+      put_off.emplace_back(i, *bytes);
+    } else {
+      hits[i] = unpack(tier, keys[i], packed, begun, account);
+      room->drop(packed);
+    }
   }
+  // The request waits here, where it holds no connection.
+  for (const auto& [i, bytes] : put_off)
+    hits[i] = findWhenItFits(tier, keys[i], bytes, begun, account);
+}
+
+std::optional<Cache::Hit> Cache::findWhenItFits(size_t tier, const Digest& key, uint64_t bytes,
+                                                Epoch begun, const Account& account) {
+  const auto room = std::make_shared<AccountRoom>(account);
+  const absl::Status refusal = room->awaitRoomFor(bytes);
+  // What is never read cannot be told from junk, which must not fail a compile.
+  if (absl::IsOutOfRange(refusal)) return std::nullopt;
+  if (!refusal.ok()) return Hit{.product = refusal, .source = tiers_[tier].source};
+  storage::Lookup packed = std::move(room->get(*tiers_[tier].store, {&key, 1}).front());
+  if (storage::roomWanted(packed.status())) return std::nullopt;
+  std::optional<Hit> hit = unpack(tier, key, packed, begun, account);
+  room->drop(packed);
+  return hit;
 }
 
 std::optional<Cache::Hit> Cache::unpack(size_t tier, const Digest& key,
@@ -128,7 +152,7 @@ std::optional<Cache::Hit> Cache::unpack(size_t tier, const Digest& key,
                                         const Account& account) {
   if (found.ok() && !*found) return std::nullopt;
   const uint64_t bytes = found.ok() ? storage::payloadSize(**found) : 0;
-  absl::StatusOr<Charge> charge = account.take(bytes, found.ok() ? bytes + (*found)->size() : 0);
+  absl::StatusOr<Charge> charge = account.take(bytes, bytes);
   // A damaged entry may claim any size, and is a miss.
   if (!charge.ok() && found.ok() && storage::isIntact(key, **found))
     return Hit{.product = charge.status(), .source = tiers_[tier].source};
@@ -153,6 +177,7 @@ absl::Status Cache::store(const Digest& key, const Product& product, Epoch begun
   std::string payload = product.serialized();
   const storage::Bytes packed =
       tiers_.empty() ? nullptr : storage::share(storage::encodeEntry(key, payload));
+  const storage::Room::Scope room(std::make_shared<AccountRoom>(account));
   fence_.storing(key, product.entry, begun,
                  [&] { fill(tiers_.size(), key, std::move(payload), packed); });
   return absl::OkStatus();
@@ -168,12 +193,13 @@ absl::Status Cache::replace(const Digest& key, const Product& product, const Acc
 
 void Cache::fill(size_t tiers, const Digest& key, std::string payload,
                  const storage::Bytes& packed) {
+  // First, so that the shared tier's sealed copy takes the payload's place in the ledger.
+  memory_.put(key, storage::share(std::move(payload))).IgnoreError();
   for (const Tier& tier : std::span(tiers_).first(tiers)) {
     if (const absl::Status fault = tier.store->put(key, packed); !fault.ok()) {
       tier.on_fault(key, fault);
     }
   }
-  memory_.put(key, storage::share(std::move(payload))).IgnoreError();
 }
 
 void Cache::onDiskFault(const Digest& key, const absl::Status& fault) {

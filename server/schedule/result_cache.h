@@ -76,6 +76,9 @@ class Cache {
   // Asks one tier for the keys that have no hit yet.
   void findIn(size_t tier, std::span<const storage::Digest> keys,
               std::span<std::optional<Hit>> hits, const Account& account);
+  // For an entry of that size, which had no room when it was first asked for.
+  std::optional<Hit> findWhenItFits(size_t tier, const storage::Digest& key, uint64_t bytes,
+                                    Epoch begun, const Account& account);
   std::optional<Hit> unpack(size_t tier, const storage::Digest& key, const storage::Lookup& found,
                             Epoch begun, const Account& account);
   // Stores in memory, and in the first `tiers` after it.

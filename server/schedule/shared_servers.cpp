@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "server/settings/memory_plan.h"
 #include "storage/redis/redis_store.h"
 #include "storage/s3/address.h"
 #include "storage/s3/s3_store.h"
@@ -44,11 +45,9 @@ absl::StatusOr<SharedUrls> sharedUrlsIn(std::string_view list) {
 }
 
 storage::RemoteStore::Options remoteOptionsOf(const Settings& settings, double usual_seconds) {
-  constexpr uint64_t kMiB = uint64_t{1} << 20;
   const double chosen = settings.shared_cache_timeout_seconds;
   return {.timeout = std::chrono::microseconds(
-              static_cast<int64_t>((chosen > 0 ? chosen : usual_seconds) * 1e6)),
-          .backlog_bytes = std::clamp(settings.memory_budget / 16, 16 * kMiB, 256 * kMiB)};
+              static_cast<int64_t>((chosen > 0 ? chosen : usual_seconds) * 1e6))};
 }
 
 std::chrono::seconds sharedTtlOf(const Settings& settings) {
@@ -150,6 +149,8 @@ absl::StatusOr<std::vector<SharedServer>> sharedServersOf(const Settings& settin
     if (!bucket.ok()) return bucket.status();
     servers.push_back(*std::move(bucket));
   }
+  for (SharedServer& server : servers)
+    server.options.backlog_bytes = backlogMemory(settings) / servers.size();
   return servers;
 }
 

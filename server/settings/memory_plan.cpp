@@ -9,6 +9,8 @@ constexpr uint64_t kDaemonAtRestBytes = uint64_t{64} << 20;
 constexpr uint64_t kLeastForOneJob = uint64_t{256} << 20;
 constexpr uint64_t kLeastForRequests = uint64_t{128} << 20;
 constexpr uint64_t kLeastForTransport = uint64_t{64} << 20;
+constexpr uint64_t kLeastForBacklog = uint64_t{16} << 20;
+constexpr uint64_t kMostForBacklog = uint64_t{256} << 20;
 
 uint64_t requestMemory(const Settings& settings) {
   return settings.request_memory > 0 ? settings.request_memory
@@ -45,9 +47,15 @@ uint64_t transportMemory(const Settings& settings) {
   return std::max(requestMemory(settings) / 4, kLeastForTransport);
 }
 
+uint64_t backlogMemory(const Settings& settings) {
+  if (settings.shared_cache.empty()) return 0;
+  return std::clamp(settings.memory_budget / 16, kLeastForBacklog, kMostForBacklog);
+}
+
 uint64_t worstCaseMemory(const Settings& settings) {
   return settings.memory_budget + requestMemory(settings) + transportMemory(settings) +
-         (settings.workers * kRestingWorkerBytes) + settings.memory_cache_size + kDaemonAtRestBytes;
+         backlogMemory(settings) + (settings.workers * kRestingWorkerBytes) +
+         settings.memory_cache_size + kDaemonAtRestBytes;
 }
 
 }  // namespace passmill::server

@@ -6,6 +6,8 @@
 //     512 MiB  workers without a job
 //     256 MiB  the memory cache --memory-cache-size
 //      64 MiB  the daemon at rest
+//
+// With a shared cache, its queue of writes takes 256 MiB out of the first three rows.
 #pragma once
 
 #include "server/settings/settings.h"
@@ -20,8 +22,11 @@ inline constexpr uint64_t kRestingWorkerBytes = uint64_t{128} << 20;
 // fits in the machine's memory.
 void planMemory(Settings& settings, const MachineSize& machine);
 
-// What the daemon may hold beside the ledger, the memory cache and what it started with.
+// For connections, threads and messages that are arriving.
 uint64_t transportMemory(const Settings& settings);
+
+// For the writes that wait for the shared cache, whether it has one server or two.
+uint64_t backlogMemory(const Settings& settings);
 
 // The sum of all the rows above.
 uint64_t worstCaseMemory(const Settings& settings);

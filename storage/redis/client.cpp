@@ -30,12 +30,12 @@ bool RedisClient::isFromReplica(const Reply& reply) {
 }
 
 absl::StatusOr<std::vector<RedisClient::Reply>> RedisClient::pipeline(
-    std::span<const Command> commands) {
+    std::span<const Command> commands, OnReply on_reply) {
   bool met_replica = false;
   if (socket_ && failovers_ == server_->failovers) {
     // Redis may have closed a connection that was idle. After a failover, an open one leads to what
     // is now a replica, and the address to the new primary. Both get a second try.
-    auto replies = exchange(commands);
+    auto replies = exchange(commands, on_reply);
     met_replica = replies.ok() && std::ranges::any_of(*replies, isFromReplica);
     if (!met_replica && !absl::IsUnavailable(replies.status())) return replies;
   }
@@ -44,7 +44,7 @@ absl::StatusOr<std::vector<RedisClient::Reply>> RedisClient::pipeline(
     return absl::UnavailableError(status.message());
   }
   if (!keep_going_()) return absl::CancelledError();
-  auto replies = exchange(commands);
+  auto replies = exchange(commands, on_reply);
   if (met_replica && replies.ok() && std::ranges::none_of(*replies, isFromReplica)) {
     failovers_ = ++server_->failovers;
   }
@@ -105,12 +105,13 @@ RedisClient::Reply RedisClient::greet(const Command& command) {
 }
 
 absl::StatusOr<std::vector<RedisClient::Reply>> RedisClient::exchange(
-    std::span<const Command> commands) {
+    std::span<const Command> commands, OnReply on_reply) {
   if (absl::Status status = send(commands); !status.ok()) return status;
   std::vector<Reply> replies;
   while (replies.size() < commands.size()) {
     replies.push_back(receive());
     if (!socket_) return replies.back().status();
+    if (on_reply != nullptr) on_reply(replies.back());
     if (!keep_going_()) {
       // The replies that are on their way would be taken for those of the next commands.
       if (replies.size() < commands.size()) socket_.reset();

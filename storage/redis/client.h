@@ -32,6 +32,8 @@ class RedisClient {
   using Command = std::vector<std::string_view>;
   // The strings in a reply, in order.
   using Reply = absl::StatusOr<std::vector<std::string>>;
+  // Sees each reply before the next is read, and may replace it.
+  using OnReply = void (*)(Reply&);
 
   RedisClient(std::shared_ptr<RedisServer> server, KeepGoing keep_going);
 
@@ -40,13 +42,14 @@ class RedisClient {
 
   // One round trip, with a reply for each command. Redis may refuse some and run the others. A
   // command may be sent twice.
-  absl::StatusOr<std::vector<Reply>> pipeline(std::span<const Command> commands);
+  absl::StatusOr<std::vector<Reply>> pipeline(std::span<const Command> commands,
+                                              OnReply on_reply = nullptr);
   Reply run(const Command& command);
 
  private:
   absl::Status connect();
   absl::Status logIn();
-  absl::StatusOr<std::vector<Reply>> exchange(std::span<const Command> commands);
+  absl::StatusOr<std::vector<Reply>> exchange(std::span<const Command> commands, OnReply on_reply);
   // These two close the socket if it fails.
   absl::Status send(std::span<const Command> commands);
   Reply receive();

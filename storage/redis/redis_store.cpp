@@ -9,6 +9,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "storage/room.h"
+#include "support/large_strings.h"
+
 namespace passmill::storage {
 namespace {
 
@@ -20,6 +23,26 @@ constexpr size_t kKeysPerRoundTrip = 512;
 
 size_t piecesOf(const std::string& entry) {
   return std::max<size_t>(1, (entry.size() + kPieceBytes - 1) / kPieceBytes);
+}
+
+// What the value of a first piece says. Zero if it is damaged.
+size_t piecesAnnouncedBy(std::string_view first) {
+  uint32_t pieces = 0;
+  if (first.size() < sizeof pieces) return 0;
+  std::memcpy(&pieces, first.data(), sizeof pieces);
+  pieces = le32toh(pieces);
+  const size_t bytes = first.size() - sizeof pieces;
+  return pieces <= kMaxPieces && (pieces == 1 ? bytes <= kPieceBytes : bytes == kPieceBytes)
+             ? pieces
+             : 0;
+}
+
+// A first piece is kept only if there is room for its whole entry.
+void keepIfThereIsRoom(RedisClient::Reply& reply) {
+  if (!reply.ok() || reply->empty() || reply->front().empty()) return;
+  const size_t pieces = piecesAnnouncedBy(reply->front());
+  const size_t bytes = pieces > 1 ? pieces * kPieceBytes : reply->front().size();
+  if (absl::Status room = askRoomToRead(bytes); !room.ok()) reply = std::move(room);
 }
 
 std::string pieceName(const std::string& name, const std::string& entry, size_t index) {
@@ -50,7 +73,7 @@ std::vector<Lookup> RedisStore::get(std::span<const Digest> keys) {
   while (found.size() < keys.size() && lost.ok()) {
     const std::vector<std::string> names = namesOf(
         keys.subspan(found.size(), std::min(kKeysPerRoundTrip, keys.size() - found.size())));
-    absl::StatusOr<std::vector<Value>> values = read(names);
+    absl::StatusOr<std::vector<Value>> values = read(names, keepIfThereIsRoom);
     lost = values.status();
     for (size_t i = 0; i < names.size() && lost.ok(); ++i) {
       const absl::Status& status =
@@ -62,14 +85,14 @@ std::vector<Lookup> RedisStore::get(std::span<const Digest> keys) {
   return found;
 }
 
-absl::StatusOr<std::vector<RedisStore::Value>> RedisStore::read(
-    std::span<const std::string> names) {
+absl::StatusOr<std::vector<RedisStore::Value>> RedisStore::read(std::span<const std::string> names,
+                                                                RedisClient::OnReply on_reply) {
   // GET and MGET would bring in whatever size someone has put there.
   const std::string last_byte = std::to_string(sizeof(uint32_t) + kPieceBytes);
   std::vector<RedisClient::Command> commands;
   commands.reserve(names.size());
   for (const std::string& name : names) commands.push_back({"GETRANGE", name, "0", last_byte});
-  auto replies = redis_.pipeline(commands);
+  auto replies = redis_.pipeline(commands, on_reply);
   if (!replies.ok()) return replies.status();
   std::vector<Value> values;
   for (RedisClient::Reply& reply : *replies) {
@@ -86,12 +109,10 @@ Lookup RedisStore::assemble(const std::string& name, Value first) {
   if (!first.ok()) return first.status();
   std::string entry = *std::move(first);
   if (entry.empty()) return Bytes();
-  uint32_t pieces = 0;
-  if (entry.size() < sizeof pieces) return damagedEntry();
-  std::memcpy(&pieces, entry.data(), sizeof pieces);
-  pieces = le32toh(pieces);
-  entry.erase(0, sizeof pieces);
-  if (pieces == 0 || pieces > kMaxPieces) return damagedEntry();
+  const size_t pieces = piecesAnnouncedBy(entry);
+  if (pieces == 0) return damagedEntry();
+  entry.erase(0, sizeof(uint32_t));
+  if (pieces > 1) reserveLarge(entry, pieces * kPieceBytes);
 
   for (size_t index = 1; index < pieces; ++index) {
     if (entry.size() != index * kPieceBytes) return damagedEntry();
@@ -102,9 +123,9 @@ Lookup RedisStore::assemble(const std::string& name, Value first) {
     if (!piece.ok()) return piece.status();
     // Redis evicts pieces one by one.
     if (piece->empty()) return Bytes();
+    if (piece->size() > kPieceBytes) return damagedEntry();
     entry += *piece;
   }
-  if (entry.size() > pieces * kPieceBytes) return damagedEntry();
   to_renew_.push_back(name);
   for (size_t index = 1; index < pieces; ++index)
     to_renew_.push_back(pieceName(name, entry, index));

@@ -47,7 +47,8 @@ class RedisStore final : public Connection {
   using Value = absl::StatusOr<std::string>;
 
   // One round trip.
-  absl::StatusOr<std::vector<Value>> read(std::span<const std::string> names);
+  absl::StatusOr<std::vector<Value>> read(std::span<const std::string> names,
+                                          RedisClient::OnReply on_reply = nullptr);
   Lookup assemble(const std::string& name, Value first);
   absl::Status unlink(std::span<const std::string> names);
   absl::Status unlinkOurs(std::span<const std::string> names);

@@ -13,6 +13,7 @@
 
 #include <pugixml.hpp>
 
+#include "storage/room.h"
 #include "support/large_strings.h"
 #include "support/text.h"
 
@@ -161,6 +162,10 @@ class Transfer {
   }
 
   bool receive(std::string_view bytes) {
+    if (constexpr size_t kMaxErrorBytes = size_t{64} << 10; httpStatus() / 100 != 2) {
+      body_ += bytes.substr(0, kMaxErrorBytes - body_.size());
+      return true;
+    }
     curl_off_t announced = -1;
     curl_easy_getinfo(curl_, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &announced);
     const size_t size =
@@ -169,7 +174,12 @@ class Transfer {
       fault_ = damagedEntry();
       return false;
     }
-    if (body_.empty()) reserveLarge(body_, size);
+    if (size > room_) {
+      room_ = announced < 0 ? 2 * size : size;
+      fault_.Update(askRoomToRead(room_));
+      if (!fault_.ok()) return false;
+      reserveLarge(body_, room_);
+    }
     body_ += bytes;
     return true;
   }
@@ -227,6 +237,8 @@ class Transfer {
   curl_slist* headers_ = nullptr;
   std::array<char, CURL_ERROR_SIZE> error_{};
   std::string body_;
+  // How large the body may grow before it asks again.
+  size_t room_ = 0;
   curl_off_t mebibytes_ = 0;
   // Connecting has a limit of its own.
   Clock::time_point due_ = Clock::time_point::max();

@@ -33,8 +33,8 @@ class S3Client {
   S3Client(std::shared_ptr<const S3Bucket> bucket, std::chrono::microseconds timeout,
            KeepGoing keep_going);
 
-  // NOT_FOUND if there is no such object. Other faults are those of a Connection. A request may be
-  // sent twice.
+  // NOT_FOUND if there is no such object, or a refusal of room (room.h). Other faults are those of
+  // a Connection. A request may be sent twice.
   absl::StatusOr<Reply> send(const Request& request);
   // How a request to copy it names an object.
   [[nodiscard]] std::string copySourceOf(const std::string& object) const;

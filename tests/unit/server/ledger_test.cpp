@@ -113,6 +113,18 @@ TEST(MemoryPlan, TheWorstCaseFitsInTheMachine) {
   }
 }
 
+TEST(MemoryPlan, TheSharedCachesQueueComesOutOfTheSameMemory) {
+  for (uint64_t mebibytes = 768; mebibytes < 4'000'000; mebibytes += mebibytes / 3) {
+    Settings settings;
+    settings.shared_cache = "redis://cache";
+    planMemory(settings, {.cpus = 4, .memory_bytes = mebibytes * kMiB});
+    const uint64_t queue = backlogMemory(settings);
+    settings.shared_cache.clear();
+    EXPECT_GE(queue, 16 * kMiB);
+    EXPECT_LE(worstCaseMemory(settings) + queue, mebibytes * kMiB) << mebibytes << " MiB";
+  }
+}
+
 TEST(MemoryPlan, TheChartsPodHasAWorkerForEachCpuAndTakesTheLargestInput) {
   Settings settings;
   planMemory(settings, {.cpus = 4, .memory_bytes = 8192 * kMiB});
