@@ -26,7 +26,8 @@ RedisClient::RedisClient(std::shared_ptr<RedisServer> server, KeepGoing keep_goi
       reader_(nullptr, redisReaderFree) {}
 
 bool RedisClient::isFromReplica(const Reply& reply) {
-  return absl::StartsWith(reply.status().message(), "READONLY");
+  const absl::string_view error = reply.status().message();
+  return absl::StartsWith(error, "READONLY") || absl::StartsWith(error, "MASTERDOWN");
 }
 
 absl::StatusOr<std::vector<RedisClient::Reply>> RedisClient::pipeline(
@@ -90,10 +91,11 @@ absl::Status RedisClient::logIn() {
   if (password.empty()) return absl::OkStatus();
   const Reply reply =
       greet(user.empty() ? Command{"AUTH", password} : Command{"AUTH", user, password});
-  // An error may repeat the command.
+  // An error may repeat the command. For one that Redis does not know, it cuts the password short.
   if (!reply.ok()) {
+    const absl::string_view error = reply.status().message();
     return absl::UnavailableError(
-        absl::StrReplaceAll(reply.status().message(), {{password, "..."}}));
+        absl::StrReplaceAll(error.substr(0, error.find(", with args")), {{password, "..."}}));
   }
   keep_going_();
   return absl::OkStatus();

@@ -37,7 +37,7 @@ class RedisClient {
 
   RedisClient(std::shared_ptr<RedisServer> server, KeepGoing keep_going);
 
-  // Whether it refuses a write because the server is a replica.
+  // Whether it is a replica's refusal: of a write, or of anything while its primary is gone.
   static bool isFromReplica(const Reply& reply);
 
   // One round trip, with a reply for each command. Redis may refuse some and run the others. A

@@ -70,6 +70,12 @@ class Transfer {
   absl::StatusOr<S3Client::Reply> run() {
     const CURLcode code = curl_easy_perform(curl_);
     if (!fault_.ok()) return fault_;
+    // libcurl would quote the whole URL, with its password.
+    if (std::string_view(error_.data()).starts_with("Unsupported proxy")) {
+      return absl::UnavailableError(
+          "https_proxy, http_proxy or all_proxy is not like http://[USER:PASSWORD@]HOST[:PORT], "
+          "with percent escapes in the password");
+    }
     if (code != CURLE_OK) {
       return absl::UnavailableError(error_[0] != '\0' ? error_.data() : curl_easy_strerror(code));
     }

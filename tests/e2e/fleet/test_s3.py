@@ -166,6 +166,18 @@ def test_what_is_wrong_is_in_the_log_and_the_metrics_while_compiles_go_on(replic
     assert "shared cache" in compiler.daemon.run("cache", "clear").stderr
 
 
+def test_the_password_of_a_mistyped_proxy_is_not_logged(start, s3, bucket, folder):
+    # libcurl takes this name for loopback, but the daemon does not, and so uses the proxy.
+    environment = s3.environment() | {
+        "AWS_ENDPOINT_URL": f"http://s3.localhost:{s3.port}",
+        "http_proxy": f"http://user:pr0xy/s3cret@127.0.0.1:{s3.port}",
+    }
+    flags = ["--shared-cache", f"s3://{bucket}", "--shared-cache-secret-file", folder / "secret"]
+    compiler = start(*flags, *PATIENT, environment=environment)
+    assert "proxy" in wait_for(lambda: causes(compiler))
+    assert "s3cret" not in compiler.daemon.log_file.read_text()
+
+
 def test_a_key_that_may_only_read_gets_hits_and_is_not_up(replica, s3, bucket):
     replica()(AMD_SAXPY, "gfx942")
     objects(s3, bucket, 1)

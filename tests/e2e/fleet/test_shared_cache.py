@@ -227,6 +227,22 @@ def test_a_replica_gives_hits_is_not_up_and_gets_the_writes_once_promoted(replic
     assert errors(compiler, "dropped") == 0
 
 
+def test_a_replica_that_refuses_even_reads_is_left_for_the_new_primary(replica, redis, folder):
+    (folder / "new").mkdir()
+    with (
+        Redis(folder / "new") as primary,
+        Relay(redis.port) as proxy,
+        socket.create_server(("127.0.0.1", 0)) as silent_primary,
+    ):
+        compiler = replica(*redis.flags(proxy.port), bare=True)
+        redis.ask("CONFIG", "SET", "replica-serve-stale-data", "no")
+        redis.ask("REPLICAOF", *silent_primary.getsockname())
+        wait_for(lambda: metric(compiler, "shared_cache_readable") == 0)
+        proxy.target = primary.port
+        wait_for(lambda: metric(compiler, "shared_cache_up") == 1)
+        compile_and_share(compiler, primary, AMD_SAXPY)
+
+
 def test_reads_and_writes_follow_a_proxy_that_moves_long_after_the_failover(replica, redis, folder):
     (folder / "new").mkdir()
     with (
@@ -268,6 +284,14 @@ def test_a_changed_password_file_is_used_without_a_restart(replica, redis, folde
     (folder / "password").write_text("\ufeffrotated \r\n")
     wait_for(lambda: metric(compiler, "shared_cache_up") == 1)
     assert compiler(AMD_SAXPY, "gfx942").cached
+
+
+def test_a_long_password_that_redis_repeats_in_part_is_not_logged(start, folder):
+    with Redis(folder, "--rename-command", "AUTH", "other") as redis:
+        (folder / "password").write_text("s3cret" * 40)
+        compiler = start(*redis.flags(), *PATIENT)
+        assert "unknown command" in wait_for(lambda: causes(compiler))
+    assert "s3cret" not in compiler.daemon.log_file.read_text()
 
 
 def test_a_daemon_starts_before_its_redis(replica, redis):
