@@ -8,8 +8,9 @@ from programs import run
 # Debian's packages whose archives or headers become part of the programs.
 _COMPILED_IN = """
     libabsl-dev libc-ares-dev libc6-dev libcli11-dev libfmt-dev libgrpc++-dev liblld-22-dev
-    libmlir-22-dev libprotobuf-dev libre2-dev libspdlog-dev libssl-dev libstdc++-12-dev libzstd-dev
-    llvm-22-dev nlohmann-json3-dev spirv-headers spirv-tools zlib1g-dev
+    libmlir-22-dev libpolly-22-dev libprotobuf-dev libre2-dev libspdlog-dev libssl-dev
+    libstdc++-12-dev libxxhash-dev libzstd-dev llvm-22-dev nlohmann-json3-dev spirv-headers
+    spirv-tools zlib1g-dev
 """.split()  # noqa: SIM905
 
 _INTRODUCTION = """\

@@ -14,10 +14,12 @@ from e2e.clients.pythons import conda_python
 from harness.binaries import sections
 from harness.commands import output
 from harness.daemon import clean_environment, wait_for
+from harness.fleet import Redis, free_port
 from harness.modules import AMD_SAXPY, EXAMPLES, NVIDIA_SAXPY, OPENCL_SAXPY
 from harness.old_host import OldHost, newest_glibc_of, old_kernel, old_sysroot
 from harness.places import BUILD, LLVM, ROOT
 from harness.requirements import require, require_cuda, require_rocm
+from harness.s3 import KEYS, S3, WEED
 from harness.tools import HIP
 
 ELF, SPIRV, PTX = b"\x7fELF", b"\x03\x02\x23\x07", b"//"
@@ -36,7 +38,11 @@ def check_contents(tree):
     assert newest_glibc_of(*tree.glob("bin/*"), *tree.glob("libexec/passmill/*")) <= (2, 28)
     assert ".bolt.org.text" in sections(tree / "bin/passmill-worker")
     licences = tree / "share/doc/passmill-licenses"
-    for name in ("llvm-22-dev", "libseccomp2", "libgcc-s1", "common-licenses/LGPL-2.1"):
+    compiled_in, carried = (
+        ("llvm-22-dev", "libxxhash-dev"),
+        ("libseccomp2", "libgcc-s1", "libcurl4"),
+    )
+    for name in (*compiled_in, *carried, "common-licenses/LGPL-2.1"):
         assert (licences / name).read_text()
     assert "libseccomp2 libseccomp=" in (licences / "README").read_text()
     assert any((tree / "share/passmill/rocm/licenses").iterdir())
@@ -90,10 +96,10 @@ def check_old_kernel(host):
     assert (host.home / "old.cubin").read_bytes().startswith(ELF)
 
 
-def check_explicit_daemon(host):
+def check_explicit_daemon(host, *flags, **variables):
     address, log = f"unix:{host.home}/socket", host.home / "log"
-    command = host.command(PLACE / "bin/passmilld", "--listen", address, "--log-file", log)
-    with subprocess.Popen(command, **host.options()) as daemon:
+    command = host.command(PLACE / "bin/passmilld", "--listen", address, "--log-file", log, *flags)
+    with subprocess.Popen(command, **host.options(**variables)) as daemon:
         try:
             wait_for(lambda: (host.home / "socket").exists() or daemon.poll() is not None)
             assert compiled(host, AMD_SAXPY, "gfx1100", "--server", address).startswith(ELF)
@@ -101,6 +107,33 @@ def check_explicit_daemon(host):
             assert daemon.wait(60) == 0
         finally:
             daemon.kill()
+
+
+def check_shared_cache(host, folder):
+    """Both servers by name and with TLS, trusted by the CAs where RHEL keeps them."""
+    require(WEED.exists(), "SeaweedFS")
+    folder.mkdir()
+    with S3(folder) as s3:
+        s3.ask("PUT", "builds")
+        port, (certificate, key) = free_port(), s3.authority.issue("redis")
+        tls = ["--tls-port", port, "--tls-cert-file", certificate, "--tls-key-file", key]
+        (host.root / "etc/pki/tls/certs").mkdir(parents=True)
+        shutil.copy(s3.authority.certificate, host.root / "etc/pki/tls/certs/ca-bundle.crt")
+        (host.root / "etc/hosts").write_text("127.0.0.1 localhost\n")
+        (host.root / "etc/nsswitch.conf").write_text("hosts: files\n")
+        (host.home / ".aws").mkdir()
+        (host.home / ".aws/credentials").write_text(
+            f"[default]\naws_access_key_id = writer\naws_secret_access_key = {KEYS['writer']}\n"
+        )
+        with Redis(folder, *tls, "--tls-auth-clients", "no") as redis:
+            flags = ["--shared-cache", f"rediss://localhost:{port},s3://builds"]
+            for name in ("password", "secret"):
+                flags += [f"--shared-cache-{name}-file", shutil.copy(folder / name, host.home)]
+            flags += ["--shared-cache-timeout=10", "--cache-size=0"]
+            endpoint = f"https://localhost:{s3.tls_port}"
+            check_explicit_daemon(host, *flags, AWS_ENDPOINT_URL=endpoint)
+            assert "shared cache fault" not in (host.home / "log").read_text()
+            assert len(redis.names()) == len(s3.objects("builds")) == 1
 
 
 def check_archive(archive, folder, inputs):
@@ -116,6 +149,7 @@ def check_archive(archive, folder, inputs):
     check_main_job(host, inputs)
     check_the_library_path_is_ignored(host)
     check_explicit_daemon(host)
+    check_shared_cache(host, folder / "servers")
     check_cubins(host)
     check_old_kernel(host)
 
