@@ -48,7 +48,8 @@ void Backlog::release(const Write& write) {
     extra_ = 0;
   } else {
     total_ -= write.bytes;
-    if ((held_[write.tenant] -= write.bytes) == 0) held_.erase(write.tenant);
+    held_[write.tenant] -= write.bytes;
+    if (held_[write.tenant] == 0) held_.erase(write.tenant);
   }
   if (write.key) {
     const auto newest = newest_.find(*write.key);

@@ -27,7 +27,7 @@ bool fitsInHostName(const std::string& bucket) {
 absl::StatusOr<std::shared_ptr<const S3Bucket>> S3Bucket::locate(const std::string& name) {
   auto profile = AwsProfile::open();
   if (!profile.ok()) return profile.status();
-  const auto bucket = std::make_shared<S3Bucket>();
+  auto bucket = std::make_shared<S3Bucket>();
   bucket->name = name;
   bucket->profile = *std::move(profile);
 

@@ -175,7 +175,7 @@ class Transfer {
     curl_off_t announced = -1;
     curl_easy_getinfo(curl_, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &announced);
     const size_t size =
-        std::max<size_t>(body_.size() + bytes.size(), std::max<curl_off_t>(announced, 0));
+        std::max<size_t>(body_.size() + bytes.size(), announced < 0 ? 0 : announced);
     if (size > request_.max_reply_bytes) {
       fault_ = damagedEntry();
       return false;
