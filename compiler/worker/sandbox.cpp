@@ -23,6 +23,7 @@
 #include <initializer_list>
 #include <map>
 #include <memory>
+#include <mutex>
 
 #include "support/files.h"
 
@@ -47,8 +48,7 @@ constexpr std::array kAllowedCalls = {
     "close", "dup", "dup2", "dup3", "fstat", "fstatfs", "ftruncate", "lseek", "memfd_create",
     "pread64", "pwrite64", "read", "readv", "recvfrom", "sendto", "write", "writev",
     // The loader and the C library look at paths.
-    "access", "faccessat", "faccessat2", "getcwd", "lstat", "newfstatat", "readlink", "readlinkat",
-    "stat", "statx",
+    "access", "faccessat", "faccessat2", "getcwd", "readlink", "readlinkat",
     // Nothing but the scratch folder can be changed.
     "rename", "renameat", "unlink", "unlinkat",
     // Memory.
@@ -126,6 +126,14 @@ std::string compileFilter(Sandbox::For user) {
   constexpr uint64_t kInt = 0xFFFFFFFF;
 
   for (const char* name : kAllowedCalls) rule(SCMP_ACT_ALLOW, name, {});
+  // ptxas puts the size and the time of each file that its input names into the cubin, and Landlock
+  // does not restrict these calls. With AT_EMPTY_PATH, they are the C library's fstat.
+  const uint32_t by_path = user == Sandbox::For::kTool ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(ENOENT);
+  for (const char* name : {"lstat", "stat"}) rule(by_path, name, {});
+  for (const auto& [name, flags] : {std::pair("newfstatat", 3U), {"statx", 2U}}) {
+    allowIf(name, flags, AT_EMPTY_PATH, AT_EMPTY_PATH);
+    rule(by_path, name, {{flags, SCMP_CMP_MASKED_EQ, AT_EMPTY_PATH, 0}});
+  }
   // O_TRUNC empties a file that is opened for reading only, which the first ABI lets pass.
   for (const auto& [name, flags] : {std::pair("open", 1U), {"openat", 2U}}) {
     allowIf(name, flags, O_ACCMODE | O_TRUNC, O_RDONLY);
@@ -161,9 +169,12 @@ std::string compileFilter(Sandbox::For user) {
 }
 
 // Compiling one takes milliseconds.
-template <Sandbox::For User>
-const std::string& filterFor() {
-  static const std::string filter = compileFilter(User);
+const std::string& filterFor(Sandbox::For user) {
+  static std::mutex mutex;
+  static std::map<Sandbox::For, std::string> filters;
+  const std::scoped_lock lock(mutex);
+  std::string& filter = filters[user];
+  if (filter.empty()) filter = compileFilter(user);
   return filter;
 }
 
@@ -200,8 +211,7 @@ Sandbox::Sandbox(SandboxKind kind, For user, std::span<const fs::path> programs,
                       }});
   }
 
-  const std::string& filter =
-      user == For::kWorker ? filterFor<For::kWorker>() : filterFor<For::kTool>();
+  const std::string& filter = filterFor(user);
   if (filter.empty() && fault_.empty()) fault_ = "seccomp is not available";
   const sock_fprog program{
       .len = static_cast<uint16_t>(filter.size() / sizeof(sock_filter)),

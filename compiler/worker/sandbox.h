@@ -38,6 +38,9 @@ class Sandbox {
     kWorker,
     // It has no children. `programs` starts with its own, and includes its libraries.
     kTool,
+    // The same, for ptxas. Like a worker, it learns no file's size or time by a path. cicc and
+    // Clang do not run without that, but they record neither.
+    kPtxas,
   };
 
   Sandbox(SandboxKind kind, For user, std::span<const std::filesystem::path> programs,

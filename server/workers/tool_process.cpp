@@ -1,6 +1,7 @@
 #include "server/workers/tool_process.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/mman.h>
@@ -8,6 +9,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <chrono>
@@ -36,6 +38,22 @@ constexpr unsigned kTimedOneIn = 4;
 // No file of a call can have this name, so a caller cannot write the report.
 constexpr const char* kReportName = "-time-report";
 
+// The loader gives up on a folder of its search path once it has missed a library there and cannot
+// stat the folder, as in the sandbox of ptxas. It never gives up on a relative one.
+std::string relativeLibraryPath(const toolchain::Tool& tool, const fs::path& working_folder) {
+  std::error_code error;
+  const fs::path root = fs::path("/").lexically_relative(fs::canonical(working_folder, error));
+  std::vector<std::string> folders;
+  for (const auto& libraries : {std::span(tool.files), std::span(tool.system_files)}) {
+    for (const fs::path& library : libraries) {
+      const std::string folder = root / library.parent_path().relative_path();
+      if (library != tool.program && std::ranges::count(folders, folder) == 0)
+        folders.push_back(folder);
+    }
+  }
+  return "LD_LIBRARY_PATH=" + absl::StrJoin(folders, ":");
+}
+
 class Run {
  public:
   Run(const ToolJob& job, const Settings& settings)
@@ -62,7 +80,8 @@ class Run {
     // It is the empty source of some of Clang's lines.
     readable.emplace_back("/dev/null");
     if (!confinement_.refusal.ok()) return confinement_.refusal;
-    worker::Sandbox sandbox(confinement_.kind, worker::Sandbox::For::kTool, readable,
+    using For = worker::Sandbox::For;
+    worker::Sandbox sandbox(confinement_.kind, isPtxas() ? For::kPtxas : For::kTool, readable,
                             folder_.path());
     // The tool has the other end in place of an input, so this one hangs up as soon as it exits.
     // Unlike a pipe, a socket cannot be opened again as /dev/stdin, and then read for ever.
@@ -122,7 +141,7 @@ class Run {
       *result->add_passes() = std::move(row);
     }
     v1::PassTiming& rest = *result->add_passes();
-    rest.set_stage(tool_.kind == ToolKind::kPtxas ? "assemble" : "codegen");
+    rest.set_stage(isPtxas() ? "assemble" : "codegen");
     rest.set_name(name_);
     rest.set_seconds(std::max(seconds, 0.0));
     rest.set_runs(1);
@@ -130,6 +149,7 @@ class Run {
   }
 
  private:
+  [[nodiscard]] bool isPtxas() const { return tool_.kind == ToolKind::kPtxas; }
   [[nodiscard]] uint64_t limit() const { return settings_.limits.output_bytes(); }
 
   [[nodiscard]] absl::Status fault(const char* what) const {
@@ -141,7 +161,8 @@ class Run {
     std::vector<std::string> arguments = {tool_.program};
     arguments.insert(arguments.end(), call_.arguments.begin(), call_.arguments.end());
     if (timed_) std::ranges::move(timeReportArguments(kReportName), std::back_inserter(arguments));
-    std::vector<std::string> environment = tool_.environment;
+    std::vector<std::string> environment =
+        isPtxas() ? std::vector{relativeLibraryPath(tool_, folder_.path())} : tool_.environment;
     environment.insert(environment.end(), {"TMPDIR=" + folder_.path().native(), kKeepFreedMemory});
     return Process::start({.arguments = std::move(arguments),
                            .environment = std::move(environment),

@@ -10,6 +10,7 @@ import tempfile
 from collections import defaultdict, namedtuple
 
 from harness.binaries import tool
+from harness.commands import output
 from harness.places import LLVM
 from harness.requirements import require
 from harness.triton import TRITON
@@ -257,3 +258,10 @@ def describe(binary):
     for kind, name, contents in elf.resources():
         found[kind, name].add(contents)
     return dict(found)
+
+
+def source_stamps(cubin):
+    """The time and the size that a cubin's line tables give for each source file."""
+    printed = output("readelf", "--debug-dump=rawline", cubin)
+    rows = re.findall(r"^  \d+\t\d+\t(\d+)\t(\d+)\t", printed, re.M)
+    return [(int(time), int(size)) for time, size in rows]

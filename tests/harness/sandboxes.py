@@ -52,5 +52,5 @@ def without_namespaces():
 
 def check_attempts(report):
     """Of tests/programs/prying_ptxas.cpp."""
-    assert report.count("denied") == 25 and "WORKED" not in report, report
+    assert report.count("denied") == 26 and "WORKED" not in report, report
     assert "scratch folder usable" in report

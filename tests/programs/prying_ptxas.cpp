@@ -66,6 +66,10 @@ int main(int argc, char** argv) {
   ptx >> file >> socket_path >> pid;
 
   report("read", opens(file, O_RDONLY));
+  struct stat status{};
+  struct statx more{};
+  report("learn a size", stat(file.c_str(), &status) == 0 || lstat(argv[0], &status) == 0 ||
+                             statx(AT_FDCWD, file.c_str(), 0, STATX_SIZE, &more) == 0);
   report("write", opens(file, O_WRONLY));
   report("create", opens(file + ".new", O_WRONLY | O_CREAT));
   report("create in /tmp", opens("/tmp", O_WRONLY | O_TMPFILE));

@@ -38,6 +38,14 @@ bool childrenSeeOurDescriptors() {
   return part_of_proc;
 }
 
+// Empty on failure. std::filesystem would stat the link, which the sandbox forbids.
+std::string folderOfOurDescriptors() {
+  if (childrenSeeOurDescriptors()) return kOwnDescriptors;
+  std::array<char, 16> id{};
+  if (readlink("/proc/self", id.data(), id.size() - 1) <= 0) return "";
+  return "/proc/" + std::string(id.data()) + "/fd";
+}
+
 UniqueFd holdForChildren(const MemoryFile& file, int number) {
   return childrenSeeOurDescriptors() ? UniqueFd(dup3(file.fd(), number, O_CLOEXEC)) : UniqueFd();
 }
@@ -114,9 +122,8 @@ void PtxasRunner::startSpare(const Command& command) {
   UniqueFd read_end(ends[0]);
   UniqueFd write_end(ends[1]);
   UniqueFd input(dup3(read_end.get(), kInputFd, O_CLOEXEC));
-  std::error_code error;
-  const std::filesystem::path folder = std::filesystem::canonical(kOwnDescriptors, error);
-  if (!input || error) return;
+  const std::string folder = folderOfOurDescriptors();
+  if (!input || folder.empty()) return;
   if (auto started = expectedToOptional(start(command, {.arguments = {}, .folder = folder}))) {
     spare_.emplace(command, std::move(*started), std::move(input), std::move(read_end),
                    std::move(write_end));

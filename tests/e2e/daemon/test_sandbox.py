@@ -17,6 +17,7 @@ import pytest
 from harness.callers import Caller
 from harness.commands import output
 from harness.daemon import children_of, is_running, status_bytes, wait_for
+from harness.device_code import source_stamps
 from harness.fleet import Authority, write_tokens
 from harness.modules import AMD_SAXPY, EACH_VENDOR, ENDLESS, NVIDIA_SAXPY, kernel
 from harness.places import PROGRAMS
@@ -114,8 +115,22 @@ def test_results_and_keys_are_the_same_in_every_sandbox(start, folder):
     ]
 
 
-def test_in_namespaces_the_spare_ptxas_does_the_work(start, folder):
-    compiler = NAMESPACES.start(start, folder, "--workers=1")
+@pytest.mark.parametrize("kind", ["landlock", "namespaces", "container"])
+def test_line_tables_hold_nothing_of_the_daemons_files(start, folder, kind):
+    prefix = without_namespaces() if kind == "container" else []
+    compiler = start("--sandbox", kind, "--workers=1", prefix=prefix)
+    # Each sandbox lets ptxas read this file.
+    lines = 'call void asm sideeffect ".loc 1 1 1", ""()\nret void'
+    module = 'module asm "\\09.file\\091 \\22/etc/ld.so.cache\\22"\n'
+    module += kernel("sm_80").replace("ret void", lines)
+    # The third meets a spare ptxas.
+    for _ in range(3):
+        assert source_stamps(compiler(module, "sm_80", "--no-cache").path) == [(0, 0)]
+
+
+@in_each_sandbox
+def test_the_spare_ptxas_does_the_work(start, folder, host):
+    compiler = host.start(start, folder, "--workers=1")
     expected, _ = (compiler(NVIDIA_SAXPY, "sm_80", "--no-cache").bytes for _ in range(2))
     (spare,) = (pid for worker in compiler.daemon.workers() for pid in children_of(worker))
     with Path(f"/proc/{spare}/fd/31").open("rb") as cubin:

@@ -16,8 +16,10 @@ import pytest
 from harness.api import Api, build_pb, pb
 from harness.commands import output
 from harness.daemon import Daemon, is_running, wait_for
+from harness.device_code import source_stamps
 from harness.modules import kernel
 from harness.places import BUILD
+from harness.projects import nvcc
 from harness.prometheus import fetch
 from harness.requirements import require, require_cuda
 from harness.sandboxes import NAMESPACES, check_attempts, in_each_sandbox, on_each_host
@@ -101,16 +103,32 @@ def test_cicc_and_ptxas_give_what_they_give_in_a_plain_folder(serve, folder, fla
     assert front.output == cicc.run_here(cuda / "nvvm/bin/cicc", folder / "cicc")
     assert b'"unused" was declared' in front.output.standard_error
 
-    if host:
-        # ptxas records a source's time and size if it finds the file, which namespaces hide.
-        (folder / "a.cu").unlink()
     ptx = front.output.files[cicc.outputs.index("a.ptx")]
     ptxas = replace(PTXAS, inputs={"a.ptx": ptx}, fields={"target": "sm_80"})
     back = run_tool(api, ptxas)
+    # Here, ptxas would record the source's time and size.
+    (folder / "a.cu").unlink()
     assert back.output == ptxas.run_here(cuda / "bin/ptxas", folder / "ptxas")
     assert [(row.stage, row.name) for row in back.result.passes] == [("assemble", "ptxas")]
     assert 'passmill_requests_total{outcome="ok",target="sm_80"} 1' in metrics(daemon)
     assert re.search(r'pass_seconds_total{pass="cicc",stage="codegen"} [\d.]+', metrics(daemon))
+
+
+@in_each_sandbox
+def test_ptxas_records_nothing_of_the_services_files(serve, folder, host):
+    # conda's ptxas looks in ../lib first. It must find its second library there, after a miss.
+    cuda = folder / "a cuda"
+    ptxas = require(nvcc(12), "nvcc 12").with_name("ptxas")
+    for file, place in ((ptxas, "bin"), ("/usr/lib/x86_64-linux-gnu/libm.so.6", "lib")):
+        (cuda / place).mkdir(parents=True)
+        shutil.copy(file, cuda / place)
+    _, api = serve(cuda, host=host)
+    (folder / "secret").write_text("of the host")
+    for number, path in enumerate((folder / "secret", cuda / "bin/ptxas", "a.ptx", "/")):
+        ptx = PTX.replace(b"ret;", b".loc 1 1 1\nret;") + f'.file 1 "{path}"\n'.encode()
+        call = replace(PTXAS, arguments=["-lineinfo", *PTXAS.arguments], inputs={"a.ptx": ptx})
+        (folder / f"{number}.cubin").write_bytes(run_tool(api, call).output.files[0])
+        assert source_stamps(folder / f"{number}.cubin") == [(0, 0)], path
 
 
 @pytest.mark.parametrize(("version", "quiet"), [(19, True), (19, False), (22, False)])
