@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "client/launcher/run/source_stamps.h"
 #include "client/launcher/run/tool_version.h"
 
 namespace passmill::launcher {
@@ -104,6 +105,13 @@ absl::StatusOr<Runner::Portable> Runner::asPortable(const Step& step, toolchain:
   for (const std::string& input : step.inputs) {
     absl::StatusOr<std::string> contents = readWorkFile(input);
     if (!contents.ok()) return contents.status();
+    if (kind == toolchain::ToolKind::kPtxas) {
+      StampedPtx stamped = stampSources(*contents);
+      if (!stamped.portable) {
+        return absl::FailedPreconditionError("its line tables have a relative path or no time");
+      }
+      *contents = std::move(stamped.text);
+    }
     call.inputs.push_back({.name = nameOf(input), .contents = *std::move(contents)});
   }
   if (absl::Status allowed = toolchain::checkCall(kind, call); !allowed.ok()) return allowed;
@@ -212,7 +220,8 @@ absl::StatusOr<std::vector<Digest>> Runner::keysOf(const Step& step) const {
   for (const std::string& input : step.essence.empty() ? step.inputs : Command()) {
     const absl::StatusOr<std::string> contents = readWorkFile(input);
     if (!contents.ok()) return contents.status();
-    fields.push_back(digestOfBytes(*contents));
+    fields.push_back(
+        digestOfBytes(step.name == "ptxas" ? stampSources(*contents).text : *contents));
   }
   keys.push_back(makeKey("step", fields));
   return keys;
