@@ -76,6 +76,19 @@ std::string digestOfVariable(const Environment& environment, const std::string& 
   return found == environment.end() ? "" : digestOfBytes(places.hide(*found));
 }
 
+// The rest of the cache differs between machines that compile alike, such as by a GPU's driver.
+// Each of its formats has the paths as C strings.
+std::string librariesNamed(const std::string& name, const std::string& loader_cache) {
+  const std::string ending = '/' + name + '\0';
+  std::vector<std::string> paths;
+  for (size_t at = 0; (at = loader_cache.find(ending, at)) != std::string::npos; ++at) {
+    const size_t start = loader_cache.rfind('\0', at) + 1;
+    paths.push_back(loader_cache.substr(start, at - start));
+  }
+  std::ranges::sort(paths);
+  return absl::StrJoin(paths, "\n");
+}
+
 std::string digestOfArguments(const std::string& file, const Places& places) {
   std::error_code missing;
   const std::optional<std::string> text =
@@ -112,6 +125,10 @@ Inspector::Sight Inspector::look(Fact::Question question, const std::string& sub
     }
     case Fact::QUESTION_ARGUMENTS:
       return {.answer = digestOfArguments(subject, places_), .stamp = {}};
+    case Fact::QUESTION_LIBRARY:
+      std::call_once(loader_cache_.read,
+                     [&] { loader_cache_.bytes = readFile("/etc/ld.so.cache").value_or(""); });
+      return {.answer = librariesNamed(subject, loader_cache_.bytes), .stamp = {}};
     case Fact::QUESTION_CPU:
       return {.answer = cpuIdentity(), .stamp = {}};
     case Fact::QUESTION_PLACE:
@@ -155,7 +172,7 @@ std::string Inspector::digestOfOldFile(const std::string& path, const std::strin
     return kept.answer();
   };
   std::unique_lock lock(digests_mutex_);
-  KnownDigest& known = digests_by_stamp_[{stamp, quick}];
+  ReadOnce& known = digests_by_stamp_[{stamp, quick}];
   lock.unlock();
   std::call_once(known.read, [&] { known.bytes = recallOrRead(); });
   return known.bytes;
@@ -235,6 +252,8 @@ std::string describeChange(const Fact& fact, const Places& places) {
   switch (fact.question()) {
     case Fact::QUESTION_VARIABLE:
       return "$" + subject + " changed";
+    case Fact::QUESTION_LIBRARY:
+      return "the loader's cache has another " + subject;
     case Fact::QUESTION_PLACE:
       return "the result holds the path of another checkout";
     case Fact::QUESTION_TERMINAL:

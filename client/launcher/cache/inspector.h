@@ -58,7 +58,7 @@ class Inspector {
     kSha256,
   };
 
-  struct KnownDigest {
+  struct ReadOnce {
     // So that two steps do not both read a compiler.
     std::once_flag read;
     std::string bytes;
@@ -76,7 +76,8 @@ class Inspector {
   absl::flat_hash_map<std::pair<int, std::string>, Sight> first_sights_;
   std::mutex digests_mutex_;
   // By the stamp, and by whether the quick hash will do.
-  std::map<std::pair<std::string, bool>, KnownDigest> digests_by_stamp_;
+  std::map<std::pair<std::string, bool>, ReadOnce> digests_by_stamp_;
+  ReadOnce loader_cache_;
 };
 
 // Such as "common.cuh changed", of a fact that no longer holds.

@@ -16,15 +16,39 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Whether a shell script can get at a variable that its text does not name.
-bool readsUnnamedVariables(const std::string& script) {
-  constexpr std::array kWays = {"${!",     "eval",      "compgen", "declare",
-                                "typeset", "export -p", "(set"};
+// Empty for a program or a library.
+std::string textIn(const std::string& file) {
   constexpr size_t kHeadBytes = 64;
-  // One of the shell's libraries.
-  if (readFile(script, kHeadBytes).value_or("").find('\0') != std::string::npos) return false;
-  const std::string text = readFile(script).value_or("");
+  if (absl::StrContains(readFile(file, kHeadBytes).value_or(""), '\0')) return "";
+  return readFile(file).value_or("");
+}
+
+// Whether a shell script can get at a variable that its text does not name, or at what the shell
+// and the kernel know of the machine.
+bool seesMoreThanFacts(const std::string& script) {
+  constexpr std::array kWays = {"${!",     "${#",     "((",        "eval", "compgen",
+                                "declare", "typeset", "export -p", "(set", "HOSTNAME",
+                                "UID",     "/proc/",  "/sys/"};
+  const std::string text = textIn(script);
   return std::ranges::any_of(kWays, [&](const char* way) { return absl::StrContains(text, way); });
+}
+
+// With `sh -c`, the script is an argument.
+bool startsWithScriptFile(const Trace& question) {
+  return !question.started.empty() &&
+         std::ranges::any_of(question.started.front().arguments,
+                             [&](const auto& word) { return question.scripts.contains(word); });
+}
+
+// Clang's answer has the CPU's name in place of the word, which may be in a configuration file.
+bool asksForThisCpu(const Plan& plan, const Trace& question) {
+  const auto isNative = [](const std::string& word) { return absl::StrContains(word, "native"); };
+  return std::ranges::any_of(plan.essence, isNative) ||
+         std::ranges::any_of(contextOf(plan), isNative) ||
+         std::ranges::any_of(question.questions, [](const auto& asked) {
+           return asked.first == Fact::QUESTION_CONTENTS &&
+                  absl::StrContains(textIn(asked.second), "=native");
+         });
 }
 
 // The folder as the PATH or a program may spell it, in one spelling.
@@ -83,8 +107,8 @@ class Surroundings {
 
 absl::StatusOr<Facts> factsForOtherMachines(const Plan& plan, const Trace& question,
                                             Inspector& inspector) {
-  if (!plan.only_shells_before_driver ||
-      std::ranges::any_of(question.scripts, readsUnnamedVariables)) {
+  if (!plan.only_shells_before_driver || (plan.wrapped && !startsWithScriptFile(question)) ||
+      std::ranges::any_of(question.scripts, seesMoreThanFacts)) {
     return absl::FailedPreconditionError("a wrapper may read any variable");
   }
   Surroundings surroundings;
@@ -96,10 +120,9 @@ absl::StatusOr<Facts> factsForOtherMachines(const Plan& plan, const Trace& quest
   // These are in the key of the result: see contextOf.
   surroundings.questions.emplace(Fact::QUESTION_PROGRAM, "as");
   if (plan.steps.empty()) surroundings.addVariable("PATH");
-  const auto isNative = [](const std::string& word) { return absl::StrContains(word, "native"); };
-  if (std::ranges::any_of(plan.essence, isNative) ||
-      std::ranges::any_of(contextOf(plan), isNative)) {
-    surroundings.questions.emplace(Fact::QUESTION_CPU, "");
+  if (asksForThisCpu(plan, question)) surroundings.questions.emplace(Fact::QUESTION_CPU, "");
+  for (const std::string& script : question.scripts) {
+    if (absl::StrContains(textIn(script), '~')) surroundings.addVariable("HOME");
   }
   // A script that the shell runs first.
   if (!question.scripts.empty()) surroundings.addVariable("BASH_ENV");

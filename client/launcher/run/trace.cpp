@@ -42,6 +42,19 @@ std::set<std::string> variablesOfScripts(const Trace& trace) {
   return names;
 }
 
+// The loader's cache may lead to another file of such a name, while the one that was read stays.
+void addLibraries(Trace& trace) {
+  std::set<std::string> names;
+  for (const auto& [question, path] : trace.questions) {
+    const std::string_view name = std::string_view(path).substr(path.rfind('/') + 1);
+    if (question == Fact::QUESTION_CONTENTS && name.starts_with("lib") &&
+        name.find(".so") != std::string_view::npos) {
+      names.emplace(name);
+    }
+  }
+  for (const std::string& name : names) trace.questions.emplace(Fact::QUESTION_LIBRARY, name);
+}
+
 }  // namespace
 
 void Trace::merge(Trace other) {
@@ -57,6 +70,7 @@ void Trace::merge(Trace other) {
 
 absl::StatusOr<Facts> settle(Trace trace, Inspector& inspector) {
   addLinkedHeaders(trace);
+  addLibraries(trace);
   if (!trace.doubt.empty()) return absl::FailedPreconditionError(trace.doubt);
   Facts facts;
   MissingFolders missing_folders;

@@ -162,7 +162,7 @@ constexpr auto kServers = std::to_array<std::string_view>({"sccache", "distcc", 
 constexpr auto kGpus = std::to_array<std::string_view>(
     {"/dev/kfd", "/dev/nvidia", "/dev/dri", "/sys/class/kfd", "/sys/devices/virtual/kfd",
      "/sys/bus/pci", "/proc/driver/nvidia"});
-// The loader's cache only leads to the libraries, which are facts themselves.
+// Of the loader's cache, only the entries for the libraries that were looked for become facts.
 constexpr auto kNotInputs = std::to_array<std::string_view>(
     {"/proc/", "/sys/", "/dev/null", "/dev/tty", "/dev/pts/", "/dev/stdout", "/dev/stderr",
      "/dev/urandom", "/dev/random", "/dev/zero", "/etc/ld.so.cache", "/etc/passwd",

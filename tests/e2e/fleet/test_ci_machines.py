@@ -18,6 +18,7 @@ from harness.fleet import Redis, token_of, write_tokens
 from harness.modules import kernel
 from harness.places import PROGRAMS
 from harness.prometheus import fetch
+from harness.requirements import unshared
 from harness.tools import CLANG_ROOT, clang_call, digest_of, run_tool
 
 pytestmark = pytest.mark.daemon
@@ -210,6 +211,42 @@ def test_a_wrappers_variables_count_on_another_machine(fleet, reads):
     assert main.report["cache"] == "fleet"
     as_new_machine(MORE="-O0")
     assert code(main.folder / "a.o") != made
+
+
+@pytest.mark.parametrize("way", ["home", "argument"])
+def test_a_wrapper_may_reach_a_variable_that_no_file_names(fleet, way):
+    job = fleet.job("main")
+    if way == "home":
+        text = f'more=; [ -f ~/flags ] && read -r more <~/flags; exec {job.compiler} "$@" $more'
+        wrapper = [job.script("../wrapper", text)]
+    else:
+        wrapper = ["sh", "-c", f'exec {job.compiler} "$@" $MORE', "sh"]
+
+    def as_new_machine():
+        shutil.rmtree(job.folder / "client", ignore_errors=True)
+        assert job.launch("--no-fallback", *wrapper, *job.flags()).returncode == 0
+        return code(job.folder / "a.o")
+
+    made = as_new_machine()
+    assert as_new_machine() == made and job.report["cache"] == "fleet"
+    job.write("../another home/flags", "-O0\n")
+    job.environment |= {"HOME": str(job.folder.parent / "another home"), "MORE": "-O0"}
+    assert as_new_machine() != made
+
+
+def test_the_loaders_cache_counts_only_by_the_compilers_libraries(fleet):
+    fleet.publish(fleet.job("main"))
+    system = Path("/usr/lib/x86_64-linux-gnu")
+    for library, outcome in (("libBrokenLocale.so.1", "hit"), ("libm.so.6", "compiled")):
+        pull = fleet.job("pull")
+        (pull.folder.parent / "lib").mkdir()
+        shutil.copy(system / library, pull.folder.parent / "lib")
+        pull.write("../ld.so.conf", f"{pull.folder.parent}/lib\ninclude /etc/ld.so.conf\n")
+        script = """mount -t tmpfs none /var/cache && /sbin/ldconfig -X -f ../ld.so.conf -C ../cache &&
+            mount --bind ../cache /etc/ld.so.cache && exec "$@" """
+        machine = [*unshared("--map-root-user", "--mount"), "sh", "-c", script, "sh"]
+        done = pull.run(*machine, PROGRAMS / "passmill", "cc", pull.compiler, *pull.flags())
+        assert (done.returncode, pull.report["outcome"]) == (0, outcome), done.stderr
 
 
 @pytest.mark.parametrize("branches", [2, pytest.param(52, marks=pytest.mark.full)])

@@ -4,12 +4,14 @@
 #include <csignal>
 
 #include "client/launcher/cache/outputs.h"
+#include "client/launcher/cache/published_answer.h"
 #include "client/launcher/cache/variables.h"
 #include "client/launcher/drivers/clang.h"
 #include "client/launcher/drivers/nvcc.h"
 #include "client/launcher/drivers/nvcc_host.h"
 #include "client/launcher/run/interruption.h"
 #include "client/launcher/run/tool_version.h"
+#include "support/files.h"
 #include "support/temporary_folder.h"
 
 namespace passmill::launcher {
@@ -80,6 +82,25 @@ TEST(Tools, HaveTheVersionThatAnOperatorInstalls) {
   EXPECT_EQ(versionIn("clang version 18.1.8 (/home/ada/llvm)"), "LLVM 18.1.8");
   EXPECT_EQ(versionIn("Cuda compilation tools, release 12.6, V12.6.85\n"), "CUDA 12.6.85");
   EXPECT_EQ(versionIn("clang version unknown"), "");
+}
+
+TEST(PublishedAnswer, IsTiedToTheCpuIfAConfigurationFileAsksForIt) {
+  const TemporaryFolder folder;
+  const Places places(folder.path(), {});
+  const auto isTied = [&](const char* flag) {
+    const std::string file = folder.path() / "clang.cfg";
+    EXPECT_TRUE(replaceFile(file, flag, 0600));
+    Trace question;
+    question.questions.emplace(Fact::QUESTION_CONTENTS, file);
+    Plan plan;
+    plan.wrapped = false;
+    plan.only_shells_before_driver = true;
+    Inspector inspector(places, Shelf(nullptr));
+    const Facts facts = factsForOtherMachines(plan, question, inspector).value();
+    return std::ranges::count(facts.facts(), Fact::QUESTION_CPU, &Fact::question) > 0;
+  };
+  EXPECT_TRUE(isTied("-march=native"));
+  EXPECT_FALSE(isTied("-march=x86-64-v2"));
 }
 
 // SIGHUP is ignored, as under nohup, so only the second signal may end the program.
