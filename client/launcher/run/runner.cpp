@@ -107,9 +107,8 @@ absl::StatusOr<Runner::Portable> Runner::asPortable(const Step& step, toolchain:
     if (!contents.ok()) return contents.status();
     if (kind == toolchain::ToolKind::kPtxas) {
       StampedPtx stamped = stampSources(*contents);
-      if (!stamped.portable) {
-        return absl::FailedPreconditionError("its line tables have a relative path or no time");
-      }
+      if (!stamped.usable) return absl::FailedPreconditionError("a source file has no time");
+      portable.needs_users_folder |= stamped.has_relative_path;
       *contents = std::move(stamped.text);
     }
     call.inputs.push_back({.name = nameOf(input), .contents = *std::move(contents)});
@@ -154,6 +153,11 @@ absl::StatusOr<StepResult> Runner::runPortable(const Step& step, const Portable&
     return restore(step, product, std::move(result));
   }
   result.why_here = std::string(remote.status().message());
+  if (portable.needs_users_folder) {
+    absl::StatusOr<StepResult> here = runTraced(step, cpu, stop);
+    if (here.ok()) here->why_here = result.why_here;
+    return here;
+  }
   if (Product product; published_.get(key, product)) {
     memo_.own().put(key, product);
     result.where = Where::kCache;

@@ -71,6 +71,8 @@ class Runner {
     toolchain::ToolCall call;
     // Holds its inputs and its outputs.
     std::filesystem::path folder;
+    // To run here: see source_stamps.h.
+    bool needs_users_folder = false;
   };
 
   absl::StatusOr<Portable> asPortable(const Step& step, toolchain::ToolKind kind);

@@ -20,7 +20,8 @@ StampedPtx stampSources(std::string_view ptx) {
     if (stat(path.c_str(), &status) != 0) continue;
     const std::string_view rest = ptx.substr(close + 1);
     // It takes a time of 0 for none.
-    stamped.portable &= path.starts_with('/') && status.st_mtime > 0 && rest.starts_with('\n');
+    stamped.usable &= status.st_mtime > 0 && rest.starts_with('\n');
+    stamped.has_relative_path |= !path.starts_with('/');
     stamped.text.append(ptx.substr(copied, close + 1 - copied));
     absl::StrAppend(&stamped.text, ", ", status.st_mtime, ", ", status.st_size);
     at = close;

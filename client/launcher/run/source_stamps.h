@@ -13,8 +13,10 @@ namespace passmill::launcher {
 
 struct StampedPtx {
   std::string text;
-  // Whether it gives that cubin in any folder, and on the service.
-  bool portable = true;
+  // If not, only the PTX as it was gives that cubin.
+  bool usable = true;
+  // Then the PTX as it was gives it only in the user's folder.
+  bool has_relative_path = false;
 };
 
 StampedPtx stampSources(std::string_view ptx);

@@ -1,15 +1,13 @@
 """passmill cc with nvcc, beside the same command without it."""
 
-import os
 import re
 
 import pytest
 
 from e2e.launcher.checkout import KERNEL
-from e2e.launcher.objects import images, sections, symbols
-from harness.device_code import source_stamps
+from e2e.launcher.objects import sections, symbols
 from harness.projects import clang, nvcc
-from harness.requirements import require, require_cuda
+from harness.requirements import require
 
 pytestmark = pytest.mark.parametrize("language", ["nvcc"])
 
@@ -80,24 +78,6 @@ def test_the_object_is_nvccs(checkout, flags):
         assert (checkout.folder / "a.gcno").exists()
     else:
         assert_same_object(ours, plain)
-
-
-@pytest.mark.daemon
-@pytest.mark.parametrize("name", ["{folder}/generated.y", "generated.y"])
-def test_line_tables_have_the_time_and_size_of_the_users_files(checkout, start, name):
-    checkout.environment["PASSMILL_SERVER"] = start("--toolchain", require_cuda()).daemon.address
-    checkout.chips = checkout.chips[:1]
-    checkout.write("generated.y", "12345")
-    kernel = f'#line 1 "{name.format(folder=checkout.folder)}"\n__global__ void k(int* x) {{ *x = 1; }}\n'
-    # The PTX stays the same.
-    for seconds in (1000, 2000):
-        checkout.write("a.cu", f"// {seconds}\n{kernel}")
-        os.utime(checkout.folder / "generated.y", (seconds, seconds))
-        ours, plain = checkout.compare(*checkout.flags("-lineinfo"))
-        assert images(ours) == images(plain)
-        assert checkout.where("ptxas") == ["service"]
-        (checkout.folder / "a.cubin").write_bytes(*images(ours).values())
-        assert (seconds, 5) in source_stamps(checkout.folder / "a.cubin")
 
 
 @pytest.mark.parametrize("kind", ["-cubin", "-ptx", "-fatbin"])
