@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import select
 import signal
 import socket
@@ -137,8 +138,9 @@ def test_a_missing_tool_is_asked_of_each_replica_once(start, folder):
         taps = [stack.enter_context(Wiretap(int(d.address.rpartition(":")[2]))) for d in daemons]
         caller = Caller(folder, ",".join(tap.address for tap in taps))
         assert back_end(caller, flags=["--no-cache"])["where"] == "here"
-        # The question holds the tool's digest.
-        assert [tap.sent.count(b"\x05clang\x12\x40") for tap in taps] == [1] * 3
+        # The question holds the tool's digest. So does the count of missing tools, with a version.
+        question = re.compile(rb"\x05clang\x12\x40\w{64}(?!\x12)")
+        assert [len(question.findall(tap.sent)) for tap in taps] == [1] * 3
 
 
 def test_a_required_toolchain_is_honoured(start, folder):
