@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "client/launcher/run/source_stamps.h"
 #include "client/launcher/run/tool_version.h"
 
 namespace passmill::launcher {
@@ -104,6 +105,12 @@ absl::StatusOr<Runner::Portable> Runner::asPortable(const Step& step, toolchain:
   for (const std::string& input : step.inputs) {
     absl::StatusOr<std::string> contents = readWorkFile(input);
     if (!contents.ok()) return contents.status();
+    if (kind == toolchain::ToolKind::kPtxas) {
+      StampedPtx stamped = stampSources(*contents);
+      if (!stamped.usable) return absl::FailedPreconditionError("a source file has no time");
+      portable.needs_users_folder |= stamped.has_relative_path;
+      *contents = std::move(stamped.text);
+    }
     call.inputs.push_back({.name = nameOf(input), .contents = *std::move(contents)});
   }
   if (absl::Status allowed = toolchain::checkCall(kind, call); !allowed.ok()) return allowed;
@@ -146,6 +153,11 @@ absl::StatusOr<StepResult> Runner::runPortable(const Step& step, const Portable&
     return restore(step, product, std::move(result));
   }
   result.why_here = std::string(remote.status().message());
+  if (portable.needs_users_folder) {
+    absl::StatusOr<StepResult> here = runTraced(step, cpu, stop);
+    if (here.ok()) here->why_here = result.why_here;
+    return here;
+  }
   if (Product product; published_.get(key, product)) {
     memo_.own().put(key, product);
     result.where = Where::kCache;
@@ -212,7 +224,8 @@ absl::StatusOr<std::vector<Digest>> Runner::keysOf(const Step& step) const {
   for (const std::string& input : step.essence.empty() ? step.inputs : Command()) {
     const absl::StatusOr<std::string> contents = readWorkFile(input);
     if (!contents.ok()) return contents.status();
-    fields.push_back(digestOfBytes(*contents));
+    fields.push_back(
+        digestOfBytes(step.name == "ptxas" ? stampSources(*contents).text : *contents));
   }
   keys.push_back(makeKey("step", fields));
   return keys;
