@@ -1,6 +1,7 @@
 #include "client/connection.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 
@@ -21,6 +22,9 @@ using Clock = std::chrono::system_clock;
 using std::chrono::milliseconds;
 
 constexpr milliseconds kMaxBackoff(5000);
+// A call that the daemon ends in the middle of a message can have no trailer with a time to wait.
+constexpr const char* kOverloaded = "the daemon is overloaded";
+constexpr milliseconds kDelayAfterCut(1000);
 
 // For up to half as long again as `least`, so that clients do not come back together.
 absl::Status pause(milliseconds least, const CallOptions& options) {
@@ -162,7 +166,8 @@ absl::Status Connection::callReplica(const Endpoint::Replica& replica, const Rpc
 absl::Status Connection::withRetries(const CallOptions& options, const Try& once) {
   if (!endpoint_.ok()) return endpoint_.status();
   milliseconds backoff = options_.backoff;
-  const Clock::time_point patience_ends = Clock::now() + options_.overload_patience;
+  // A request can meet overload after a long compile, so the patience starts only then.
+  Clock::time_point first_overload = Clock::time_point::max();
   // Finding that the private daemon is not running is no failure.
   int failures = private_ ? -1 : 0;
   while (true) {
@@ -175,9 +180,14 @@ absl::Status Connection::withRetries(const CallOptions& options, const Try& once
         continue;
       }
       delay = std::exchange(backoff, std::min(2 * backoff, kMaxBackoff));
-    } else if (!absl::IsResourceExhausted(status) || delay.count() == 0 ||
-               Clock::now() + delay > patience_ends) {
-      return status;
+    } else {
+      if (!absl::IsResourceExhausted(status)) return status;
+      if (delay.count() == 0 && absl::StartsWith(status.message(), kOverloaded))
+        delay = kDelayAfterCut;
+      const Clock::time_point now = Clock::now();
+      first_overload = std::min(first_overload, now);
+      if (delay.count() == 0 || now + delay > first_overload + options_.overload_patience)
+        return status;
     }
     if (const absl::Status ended = pause(delay, options); !ended.ok()) {
       return {ended.code(), std::string(ended.message()) + "; " + std::string(status.message())};

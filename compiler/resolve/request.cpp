@@ -11,19 +11,6 @@ namespace {
 
 constexpr int kMaxTargets = 64;
 
-absl::Status check(const v1::CompileRequest& request, const v1::DescribeResponse& known) {
-  if (request.targets_size() > kMaxTargets) {
-    return absl::InvalidArgumentError(absl::StrCat("a request can have ", kMaxTargets, " targets"));
-  }
-  if (!(request.timeout_seconds() >= 0)) {
-    return absl::InvalidArgumentError("the timeout must be 0 or more");
-  }
-  if (!v1::Priority_IsValid(request.priority())) {
-    return absl::InvalidArgumentError("the priority is unknown");
-  }
-  return checkToolchain(request.require_toolchain(), known);
-}
-
 absl::Status addTarget(const std::string& spelling, const v1::Options& requested,
                        const v1::DescribeResponse& known, std::vector<TargetJob>& targets) {
   auto resolved = resolveTarget(spelling, known);
@@ -47,9 +34,22 @@ absl::Status checkToolchain(const std::string& required, const v1::DescribeRespo
                                        ", and the request requires '" + excerpt(required) + "'");
 }
 
+absl::Status checkRequest(const v1::CompileRequest& request, const v1::DescribeResponse& known) {
+  if (request.targets_size() > kMaxTargets) {
+    return absl::InvalidArgumentError(absl::StrCat("a request can have ", kMaxTargets, " targets"));
+  }
+  if (!(request.timeout_seconds() >= 0)) {
+    return absl::InvalidArgumentError("the timeout must be 0 or more");
+  }
+  if (!v1::Priority_IsValid(request.priority())) {
+    return absl::InvalidArgumentError("the priority is unknown");
+  }
+  return checkToolchain(request.require_toolchain(), known);
+}
+
 absl::StatusOr<std::vector<TargetJob>> resolveRequest(const v1::CompileRequest& request,
                                                       const v1::DescribeResponse& known) {
-  absl::Status status = check(request, known);
+  absl::Status status = checkRequest(request, known);
   std::vector<TargetJob> targets;
   for (const std::string& spelling : request.targets()) {
     if (status.ok()) status = addTarget(spelling, request.options(), known, targets);

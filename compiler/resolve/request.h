@@ -24,6 +24,10 @@ struct TargetJob {
 // FAILED_PRECONDITION if a fingerprint is required, and is not the daemon's.
 absl::Status checkToolchain(const std::string& required, const v1::DescribeResponse& known);
 
+// Checks what is quick to check: the number of targets, the timeout, the priority and the
+// toolchain.
+absl::Status checkRequest(const v1::CompileRequest& request, const v1::DescribeResponse& known);
+
 // Checks all of the request but its module. There are no targets if it leaves them to the module.
 absl::StatusOr<std::vector<TargetJob>> resolveRequest(const v1::CompileRequest& request,
                                                       const v1::DescribeResponse& known);

@@ -97,7 +97,10 @@ absl::StatusOr<Reply> RequestHandler::answer(const Arrival& arrival,
   if (!toolchain.ok()) return toolchain.status();
   const v1::DescribeResponse& known = (*toolchain)->description;
   Reply reply(known.toolchain(), request.trace());
-  if (!admitted.ok()) return std::move(reply).failed(request, overLimit(admitted));
+  if (!admitted.ok()) {
+    if (absl::Status valid = resolve::checkRequest(request, known); !valid.ok()) return valid;
+    return std::move(reply).failed(request, overLimit(admitted));
+  }
   absl::StatusOr<std::vector<resolve::TargetJob>> targets = resolve::resolveRequest(request, known);
   if (!targets.ok()) return targets.status();
   if (arrival.too_large) {
@@ -124,18 +127,20 @@ absl::StatusOr<Reply> RequestHandler::answer(const Arrival& arrival,
   std::vector<Claim> claims = dispatcher_.submit(compileTasks(common, *targets));
 
   // 4. Reply.
-  absl::Status status;
+  absl::Status limit;
   for (size_t i = 0; i < claims.size(); ++i) {
-    // After a limit, the other targets are not waited for.
-    if (status.ok()) {
+    // After a limit, the other targets are not waited for. Those that are ready hold the room.
+    Flight& flight = *claims[i].flight;
+    if (limit.ok() || (flight.waitUntil(Clock::now()) && flight.value().ok())) {
       Flight::Value product = waiter.wait(claims[i], claims);
-      status = product.ok()
-                   ? reply.add((*targets)[i], claims[i], *std::move(product), common.account)
-                   : product.status();
+      const absl::Status status =
+          product.ok() ? reply.add((*targets)[i], claims[i], *std::move(product), common.account)
+                       : product.status();
+      if (status.ok()) continue;
+      if (!absl::IsOutOfRange(status)) return status;
+      limit = status;
     }
-    if (status.ok()) continue;
-    if (!absl::IsOutOfRange(status)) return status;
-    reply.add((*targets)[i], claims[i], overLimit(status), common.account).IgnoreError();
+    reply.add((*targets)[i], claims[i], overLimit(limit), common.account).IgnoreError();
   }
   return reply;
 }
@@ -150,9 +155,10 @@ RequestHandler::Arrival RequestHandler::arrive(const Tenant& tenant,
   // Each target gets a copy of the other options, which are several times as large when parsed.
   const uint64_t options = 8 * (request.options().ByteSizeLong() - library_bytes) *
                            (2 + static_cast<uint64_t>(request.targets_size()));
+  const uint64_t rest = request.ByteSizeLong() - request.module().size() - library_bytes;
   return {.time = Clock::now(),
           .input_bytes = bytes,
-          .pass = admission_.enter(tenant.name, bytes > limit ? 0 : bytes, options),
+          .pass = admission_.enter(tenant.name, bytes > limit ? 0 : bytes, options + rest),
           .too_large = bytes > limit};
 }
 
@@ -212,7 +218,8 @@ absl::StatusOr<storage::Bytes> RequestHandler::bundle(v1::BundleRequest& request
   for (const v1::BundleRequest::Entry& entry : request.entries()) bytes += entry.binary().size();
   // gRPC takes a message that is a little over the limit, and the queue may hold no more than that.
   const auto pass =
-      admission_.enter(caller.tenant.name, std::min(bytes, settings_.limits.input_bytes()));
+      admission_.enter(caller.tenant.name, std::min(bytes, settings_.limits.input_bytes()),
+                       request.ByteSizeLong() - bytes);
   if (!pass.ok()) return pass.status();
 
   Task task;

@@ -30,7 +30,7 @@ absl::Status Published::put(const v1::PublishRequest::Start& start, const Upload
     return absl::OutOfRangeError("the entry is too large: the daemon's limit is " +
                                  formatBytes(limit) + " (--max-input-size and --max-output-size)");
   }
-  const auto pass = admission_.enter(tenant.name, start.size());
+  const auto pass = admission_.enter(tenant.name, start.size(), start.ByteSizeLong());
   if (!pass.ok()) return pass.status();
   absl::StatusOr<std::string> bytes = upload(start.size());
   if (!bytes.ok()) return bytes.status();
@@ -52,7 +52,7 @@ absl::Status Published::get(const v1::GetPublishedRequest& request, const Delive
     if (!key.ok()) return key.status();
     keys.push_back(*key);
   }
-  const auto pass = admission_.enter(tenant.name, 0);
+  const auto pass = admission_.enter(tenant.name, 0, request.ByteSizeLong());
   if (!pass.ok()) return pass.status();
   const storage::Requester requester(tenant.name);
   // One at a time, since an entry can be as large as an output, and a slow reader holds it.

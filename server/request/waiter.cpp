@@ -47,11 +47,7 @@ Flight::Value Waiter::waitForFlight(const Claim& claim, std::span<const Claim> a
       caller_.on_progress(progress);
     }
   }
-  // It was too much for the request that started the job, which says nothing of this one.
-  if (claim.source == Source::kMerged && absl::IsOutOfRange(claim.flight->value().status())) {
-    return absl::ResourceExhaustedError(
-        "the daemon is overloaded: it had no memory for the result (--request-memory)");
-  }
+  if (absl::Status status = claim.status(); !status.ok()) return status;
   if (claim.exclusive) return std::move(claim.flight->value());
   return claim.flight->value();
 }

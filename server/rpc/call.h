@@ -58,6 +58,7 @@ class Call {
   // Since when it has had nothing to do but wait for its client.
   [[nodiscard]] std::optional<Clock::time_point> idleSince() const;
   [[nodiscard]] std::optional<Clock::time_point> readingSince() const { return reading_; }
+  [[nodiscard]] bool isWriting() const { return writing_.has_value(); }
   // How far its client is behind with sending what it owes, or with reading.
   [[nodiscard]] Clock::duration lateness(Clock::time_point now) const;
   [[nodiscard]] std::optional<Clock::time_point> cutAt() const { return cut_; }

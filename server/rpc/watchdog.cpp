@@ -139,7 +139,7 @@ void Watchdog::look() {
     if (is_short) endLateCalls(calls);
     // gRPC does not let go of a call while it is writing to a socket that is full.
     for (const Call* call : calls) {
-      if (call->connection() != nullptr && call->idleSince() &&
+      if (call->connection() != nullptr && (call->idleSince() || call->isWriting()) &&
           now - call->cutAt().value_or(now) > 2s) {
         call->connection()->end();
       }

@@ -4,6 +4,14 @@
 
 namespace passmill::server {
 
+absl::Status Claim::status() const {
+  const absl::Status& own = flight->value().status();
+  if (source != Source::kMerged || !absl::IsOutOfRange(own)) return own;
+  // It was too much for the request that started the job, which says nothing of this one.
+  return absl::ResourceExhaustedError(
+      "the daemon is overloaded: it had no memory for the result (--request-memory)");
+}
+
 Flight::~Flight() {
   if (job_) queue_.cancel(job_);
 }

@@ -27,6 +27,9 @@ struct Claim {
   bool exclusive = false;
   // A hit that is being verified, which `source` is about. `flight` is then its recompile.
   std::shared_ptr<Flight> unverified = {};
+
+  // That of the finished flight's value, as it holds for this claim's request.
+  [[nodiscard]] absl::Status status() const;
 };
 
 // Lives for as long as anyone has a claim on it. Any thread may call it.

@@ -126,4 +126,10 @@ storage::Bytes Charge::attachTo(std::string buffer) && {
   return {both, &both->second};
 }
 
+storage::Bytes Charge::attachTo(storage::Bytes buffer) && {
+  const auto both = std::make_shared<const std::pair<Charge, storage::Bytes>>(std::move(*this),
+                                                                              std::move(buffer));
+  return {both, both->second.get()};
+}
+
 }  // namespace passmill::server

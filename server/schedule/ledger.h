@@ -110,6 +110,7 @@ class Charge {
   void settle(uint64_t bytes);
   // The charge lasts as long as the buffer does.
   storage::Bytes attachTo(std::string buffer) &&;
+  storage::Bytes attachTo(storage::Bytes buffer) &&;
 
  private:
   friend Account;

@@ -2,6 +2,7 @@
 
 #include "server/observe/log.h"
 #include "storage/entry_format.h"
+#include "support/files.h"
 #include "support/large_strings.h"
 
 namespace passmill::server {
@@ -101,8 +102,33 @@ std::optional<Cache::Hit> Cache::findNewest(const Digest& key, const Account& ac
 std::optional<Cache::Hit> Cache::findHere(const Digest& key, const Account& account) {
   std::optional<Hit> hit = readMemory(key, account);
   for (size_t tier = 0; tier < tiers_.size(); ++tier) {
-    if (tiers_[tier].source == Source::kDisk) findIn(tier, {&key, 1}, {&hit, 1}, account);
+    if (!hit && tiers_[tier].source == Source::kDisk) hit = readDisk(tier, key, account);
   }
+  return hit;
+}
+
+std::optional<Cache::Hit> Cache::readDisk(size_t tier, const Digest& key, const Account& account) {
+  constexpr uint64_t kSmallFileBytes = uint64_t{64} << 10;
+  constexpr size_t kHeadBytes = 128;
+  const std::string path = disk_.pathOf(key);
+  std::error_code absent;
+  const uint64_t file_bytes = std::filesystem::file_size(path, absent);
+  std::optional<Hit> hit;
+  if (absent || file_bytes <= kSmallFileBytes) {
+    findIn(tier, {&key, 1}, {&hit, 1}, account);
+    return hit;
+  }
+  // All at once and before the read. Readers that held a part each could keep each other waiting.
+  const uint64_t bytes = storage::payloadSize(readFile(path, kHeadBytes).value_or(""));
+  absl::StatusOr<Charge> charge = account.take(bytes, bytes + file_bytes);
+  // It may be damaged, or from a larger daemon, and a compile needs less room.
+  if (absl::IsOutOfRange(charge.status())) return std::nullopt;
+  if (!charge.ok()) return Hit{.product = charge.status(), .source = Source::kDisk};
+  findIn(tier, {&key, 1}, {&hit, 1}, Account());
+  if (!hit || !hit->product.ok()) return hit;
+  Product& product = *hit->product;
+  charge->settle(product.output->size() + product.bytesOfCopy());
+  product.output = std::move(*charge).attachTo(std::move(product.output));
   return hit;
 }
 

@@ -71,6 +71,7 @@ class Cache {
   };
 
   std::optional<Hit> readMemory(const storage::Digest& key, const Account& account);
+  std::optional<Hit> readDisk(size_t tier, const storage::Digest& key, const Account& account);
   // In memory and on the disk.
   std::optional<Hit> findHere(const storage::Digest& key, const Account& account);
   // Asks one tier for the keys that have no hit yet.

@@ -155,7 +155,7 @@ Flight::Value StepGraph::takeResult() {
   for (const Node& node : nodes_) {
     if (!node.claim.flight) continue;
     const Flight::Value& value = node.claim.flight->value();
-    if (!value.ok()) return value.status();
+    if (!value.ok()) return node.claim.status();
     sum.addTimes(value->entry);
     if (own_.outcome() == v1::OUTCOME_OK) {
       own_.set_outcome(value->result().outcome());

@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -24,7 +25,7 @@ from harness.places import PROGRAMS, ROOT
 from passmill import pb
 from passmill._client import _shared_connection
 from passmill._request import build_request
-from passmill._retries import Retries
+from passmill._retries import AttemptError, Retries
 
 Status = grpc.StatusCode
 
@@ -258,6 +259,15 @@ def test_a_call_is_retried_until_the_daemon_is_there(compile_, start, folder, mo
     monkeypatch.setattr(Retries, "delay_after", start_late)
     assert compile_(AMD_SAXPY, "gfx942", server=f"unix:{folder}/daemon/socket")[0].output
     assert len(delays) == 3 and 0 < delays[0] < delays[2]
+
+
+def test_the_patience_with_overload_starts_at_the_first_refusal(monkeypatch):
+    retries, refusal = Retries(is_private=False), AttemptError(Status.RESOURCE_EXHAUSTED, "", 1)
+    later = time.monotonic() + 600
+    monkeypatch.setattr(time, "monotonic", lambda: later)
+    assert retries.delay_after(refusal)
+    later += 60
+    assert retries.delay_after(refusal) is None
 
 
 def test_retries_end(compile_, folder):

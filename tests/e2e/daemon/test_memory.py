@@ -1,15 +1,17 @@
 """What the daemon holds for requests stays within --request-memory."""
 
 import contextlib
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
 
-from harness.api import Api, pb
+from harness.api import Api, build_pb, pb
 from harness.callers import Caller
 from harness.crowds import (
     COMPILE,
+    COMPILE_STREAM,
     HEALTH,
     BareClient,
     large_output,
@@ -20,6 +22,8 @@ from harness.fleet import write_tokens
 from harness.modules import AMD_SAXPY
 from harness.places import BUILD, PROGRAMS
 from harness.prometheus import metric
+from harness.publishing import KEY, publish
+from passmill._retries import AttemptError, Retries
 
 pytestmark = pytest.mark.daemon
 
@@ -63,6 +67,61 @@ def test_many_large_outputs_of_one_request_meet_a_limit(start, cached):
     assert "--request-memory" in results[-1].diagnostics[0].message
 
 
+def test_targets_that_are_ready_are_returned_after_one_that_met_the_limit(start):
+    api, module = start(*SMALL).api(), large_output(12)
+    for chip in CHIPS[1:4]:
+        api.compile(pb.CompileRequest(module=module, targets=[chip]))
+    first, *cached = api.compile(pb.CompileRequest(module=module, targets=CHIPS[:4])).results
+    assert first.outcome == pb.OUTCOME_LIMIT
+    assert [len(result.output) > 12e6 for result in cached] == [True] * 3
+
+
+def test_large_files_of_the_disk_cache_are_read_only_when_there_is_room(start):
+    compiler = start(*SMALL)
+    api, entry = compiler.api(), random.Random(1).randbytes(12 * MIB)
+    assert publish(api, entry) == "OK"
+
+    def read(_):
+        replies = api.get_published(build_pb.GetPublishedRequest(keys=[KEY]))
+        with contextlib.suppress(grpc.RpcError):
+            return sum(len(reply.chunk) for reply in replies)
+        return replies.code()
+
+    with bounded(compiler.daemon, 96), ThreadPoolExecutor(40) as pool:
+        assert set(pool.map(read, range(40))) - {grpc.StatusCode.RESOURCE_EXHAUSTED} == {len(entry)}
+
+
+@pytest.mark.parametrize("compression", [None, grpc.Compression.Gzip])
+@pytest.mark.parametrize("shape", ["targets", "libraries", "group"])
+def test_millions_of_empty_fields_are_refused_before_they_are_parsed(start, shape, compression):
+    compiler = start(*SMALL)
+    options = pb.CompileRequest.OPTIONS_FIELD_NUMBER << 3 | 2
+    message = {
+        "targets": b"\x12\0" * 4 * MIB,
+        "libraries": bytes([options]) + b"\x80\x80\x80\x04" + b"\x32\0" * 4 * MIB,
+        "group": b"\x7b" + b"\x12\0" * 4 * MIB + b"\x7c",
+    }[shape]
+    with bounded(compiler.daemon, 48):
+        call = compiler.api().channel.unary_unary(COMPILE).future(message, compression=compression)
+        assert "65536 fields" in call.details()
+
+
+def test_too_many_targets_do_not_each_get_a_limit(start):
+    request = pb.CompileRequest(targets=[""] * 60_000, options={"passes": "x" * 1000})
+    assert "64 targets" in start(*SMALL).api().compile.future(request).details()
+
+
+def test_fields_that_the_daemon_does_not_know_are_charged(start):
+    compiler = start(*SMALL)
+    compiler.pause_workers()
+    unknown = b"\xfa\x7f\x80\x80\x80\x04" + bytes(8 * MIB)
+    call = compiler.api().channel.unary_unary(COMPILE).future(SAXPY.SerializeToString() + unknown)
+    wait_for(lambda: metric(compiler.daemon, "workers_busy"))
+    wait_for(lambda: metric(compiler.daemon, "request_memory_bytes") > 8 * MIB)
+    compiler.resume_workers()
+    assert call.code() == grpc.StatusCode.OK
+
+
 def test_merged_requests_share_one_output(start):
     compiler = start(*SMALL)
     api, request = compiler.api(), pb.CompileRequest(module=large_output(12), targets=["gfx942"])
@@ -100,6 +159,18 @@ def test_replies_that_nobody_reads_make_way(start, listen):
                 break
         assert len(compiler(module.decode(), "gfx942").bytes) > 12e6
     assert metric(daemon, "clients_cut_off_total", shortage="requests") > 0
+
+
+def test_a_stream_that_nobody_reads_makes_way(start):
+    compiler = start(*SMALL)
+    request = pb.CompileRequest(module=large_output(20), targets=["gfx942"])
+    frozen = BareClient(compiler.daemon.address)
+    with frozen.socket:
+        message = pb.CompileStreamRequest(start={"request": request})
+        frozen.send(frozen.open(COMPILE_STREAM), message, last=True)
+        wait_for(lambda: compiler.daemon.events("request"))
+        assert len(compiler(large_output(21).decode(), "gfx942").bytes) > 21e6
+        wait_for(lambda: metric(compiler.daemon, "request_memory_bytes") == 0)
 
 
 def test_a_reply_that_nobody_reads_does_not_hold_the_stop(start):
@@ -142,6 +213,13 @@ def test_many_large_messages_at_once_are_refused_or_served(start, listen):
         grpc.StatusCode.RESOURCE_EXHAUSTED,
     }
     assert send(0) == grpc.StatusCode.INVALID_ARGUMENT
+
+
+@by_size
+def test_the_client_would_try_again_when_its_message_finds_no_memory(start):
+    call = start(*SMALL).api().channel.unary_unary(COMPILE).future(bytes(600 * MIB))
+    assert "no memory for the messages" in call.details()
+    assert Retries(is_private=False).delay_after(AttemptError.of(call))
 
 
 @by_size

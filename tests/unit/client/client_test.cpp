@@ -9,6 +9,7 @@
 #include <future>
 #include <thread>
 
+#include "client/connection.h"
 #include "support/addresses.h"
 #include "support/temporary_folder.h"
 #include "support/unique_fd.h"
@@ -196,6 +197,36 @@ TEST_F(ClientTest, ADeadlineEndsTheWaitForAnotherClientThatStartsTheDaemon) {
     EXPECT_TRUE(absl::IsDeadlineExceeded(client.describe({.deadline = deadline}).status()));
   }
   EXPECT_TRUE(client.describe().ok());
+}
+
+// The status of a call whose first attempt ends as `first` says, and whose second succeeds.
+absl::Status afterFirstAttempt(milliseconds patience, const Connection::Rpc& first) {
+  Connection connection({.server = Client().address(), .overload_patience = patience});
+  int attempts = 0;
+  return connection.call(
+      [&](Connection::Attempt& attempt) {
+        return ++attempts == 1 ? first(attempt) : grpc::Status();
+      },
+      {});
+}
+
+TEST_F(ClientTest, ThePatienceWithOverloadStartsAtTheFirstRefusal) {
+  const auto refuseLate = [](Connection::Attempt& attempt) {
+    std::this_thread::sleep_for(milliseconds(20));
+    attempt.retry_after = milliseconds(1);
+    return grpc::Status(grpc::RESOURCE_EXHAUSTED, "no room for the result");
+  };
+  EXPECT_TRUE(afterFirstAttempt(milliseconds(10), refuseLate).ok());
+}
+
+TEST_F(ClientTest, OverloadWithoutATimeToWaitIsRetriedAndATooLargeMessageIsNot) {
+  const auto after = [](const char* message) {
+    return afterFirstAttempt(std::chrono::minutes(1), [&](Connection::Attempt&) {
+      return grpc::Status(grpc::RESOURCE_EXHAUSTED, message);
+    });
+  };
+  EXPECT_TRUE(after("the daemon is overloaded: it has no memory").ok());
+  EXPECT_TRUE(absl::IsResourceExhausted(after("Received message larger than max")));
 }
 
 TEST_F(ClientTest, ADeadlineBoundsTheRetries) {

@@ -242,6 +242,15 @@ TEST_F(DispatcherTest, AFullQueueRefusesRequestsButNoSteps) {
 
 // Graphs.
 
+TEST_F(DispatcherTest, AStepThatIsTooMuchForOneRequestIsOnlyOverloadForAnotherThatSharesIt) {
+  answers["large"] = answers["small"] = continueWith({step("shared"), step("join", {0})});
+  answers["shared"] = absl::OutOfRangeError("the request is too large");
+  const auto claims = dispatcher.submit({task("large"), task("small")});
+  EXPECT_THAT(work(), ElementsAre("large", "small", "shared"));
+  EXPECT_TRUE(absl::IsOutOfRange(claims[0].status()));
+  EXPECT_TRUE(absl::IsResourceExhausted(claims[1].status()));
+}
+
 TEST_F(DispatcherTest, ADiamondRunsEachStepOnceAndAfterItsNeeds) {
   answers["module"] =
       continueWith({step("top"), step("left", {0}), step("right", {0}), step("join", {1, 2})});
