@@ -82,6 +82,10 @@ void Connection::end() {
   // The number may be another file's at any moment, but not that of this copy.
   const UniqueFd copy(fcntl(fd_, F_DUPFD_CLOEXEC, 0));
   if (!copy || !isAt(copy.get())) return;
+  // Closing it then resets it. Otherwise a client that has filled its window would wait minutes for
+  // that to open, and gRPC does not end a call that is writing even at its deadline.
+  const linger reset{.l_onoff = 1, .l_linger = 0};
+  setsockopt(copy.get(), SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
   shutdown(copy.get(), SHUT_RDWR);
   ended_ = true;
 }

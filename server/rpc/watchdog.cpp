@@ -198,6 +198,7 @@ bool Watchdog::isOverItsMemory() const {
 void Watchdog::freeMemory(unsigned round) {
   // More than a stream can send without being read.
   constexpr uint64_t kManyBytes = uint64_t{16} << 20;
+  constexpr unsigned kRoundsToCutCalls = 6;
   const Clock::time_point now = Clock::now();
   const std::vector<std::shared_ptr<Connection>> open = connections_.open();
   absl::flat_hash_map<const Connection*, uint64_t> pending;
@@ -205,7 +206,9 @@ void Watchdog::freeMemory(unsigned round) {
   for (const std::shared_ptr<Connection>& each : open) {
     if (each->wasEnded()) continue;
     const uint64_t bytes = pending[each.get()] = each->pendingBytes();
-    if (each->tenant() || (bytes < kSomeBytes && now - each->lastUsed() < kTimeToCall)) continue;
+    // A Unix socket does not show what is pending, and carries hundreds of MiB in the usual time.
+    const auto grace = each->host().empty() && round >= kRoundsToCutCalls ? kLook : kTimeToCall;
+    if (each->tenant() || (bytes < kSomeBytes && now - each->lastUsed() < grace)) continue;
     each->end();
     ++ended;
   }

@@ -2,6 +2,7 @@
 
 import contextlib
 import resource
+import select
 
 import grpc
 import pytest
@@ -59,6 +60,14 @@ def test_silent_connections_give_way_to_a_client(start, folder, sockets, tokens,
     assert fetch(daemon.started["metrics_port"], "/readyz")[0] == 200
     assert not is_closed(silent[-1])
     assert daemon.events("clients cut off")[0]["shortage"] == "connections"
+
+
+def test_a_connection_that_is_ended_is_reset_so_that_no_sender_waits_on_it(start, sockets):
+    daemon = start(*TCP, prefix=FEW_DESCRIPTORS).daemon
+    silent = [sockets.enter_context(connect(daemon.address)) for _ in range(200)]
+    hangups = select.poll()
+    hangups.register(silent[0], select.POLLHUP)
+    wait_for(lambda: hangups.poll(0))
 
 
 def test_unfinished_handshakes_give_way_to_a_client(start, folder, sockets, tokens):
