@@ -50,6 +50,13 @@ absl::StatusOr<Charge> Account::take(uint64_t bytes, uint64_t scratch) const {
   return open(bytes, scratch, /*input=*/false);
 }
 
+bool Account::isCrowded() const {
+  if (!state_) return false;
+  Ledger& ledger = *state_->ledger;
+  const std::scoped_lock lock(ledger.mutex_);
+  return ledger.all_.held.total() - ledger.inputs_.held.total() > ledger.all_.limit / 8;
+}
+
 absl::StatusOr<Charge> Account::open(uint64_t bytes, uint64_t scratch, bool input) const {
   Charge charge;
   if (!state_) return charge;

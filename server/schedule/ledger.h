@@ -83,6 +83,9 @@ class Account {
   // It waits a little for room, unless this account has done so in vain before.
   [[nodiscard]] absl::StatusOr<Charge> take(uint64_t bytes, uint64_t scratch = 0) const;
 
+  // Whether the parts and results of all requests fill an eighth of its ledger.
+  [[nodiscard]] bool isCrowded() const;
+
  private:
   friend Charge;
 

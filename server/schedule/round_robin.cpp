@@ -3,6 +3,25 @@
 #include <algorithm>
 
 namespace passmill::server {
+namespace {
+
+bool mayBecomeManyParts(const Task& task) {
+  // That of 50 KiB of text.
+  constexpr uint64_t kLargeJobBytes = uint64_t{1} << 20;
+  return !task.isStep() && !task.tool &&
+         task.memory_per_input_byte * task.input->size() > kLargeJobBytes;
+}
+
+}  // namespace
+
+RoundRobin::Lanes::const_iterator RoundRobin::Account::nextLane() const {
+  const Lanes& lanes = interactive.empty() ? batch : interactive;
+  const Task& first = lanes.front().jobs.front()->task;
+  if (!mayBecomeManyParts(first) || !first.account.isCrowded()) return lanes.begin();
+  const auto other = std::ranges::find_if(
+      lanes, [](const Lane& lane) { return !mayBecomeManyParts(lane.jobs.front()->task); });
+  return other == lanes.end() ? lanes.begin() : other;
+}
 
 void RoundRobin::add(const std::shared_ptr<Job>& job, bool first) {
   const auto [found, arrived] = accounts_.try_emplace(job->task.tenant.name);
@@ -66,11 +85,12 @@ const RoundRobin::Account* RoundRobin::chosen() const {
 
 const RoundRobin::Job* RoundRobin::next() const {
   const Account* account = chosen();
-  return account != nullptr ? account->front().get() : nullptr;
+  return account != nullptr ? account->nextLane()->jobs.front().get() : nullptr;
 }
 
 std::shared_ptr<RoundRobin::Job> RoundRobin::start() {
-  std::shared_ptr<Job> job = chosen()->front();
+  const auto lane = chosen()->nextLane();
+  std::shared_ptr<Job> job = lane->jobs.front();
   Account& account = accounts_.at(job->task.tenant.name);
   for (auto& [tenant, other] : accounts_) {
     const bool overtaken =
@@ -81,9 +101,9 @@ std::shared_ptr<RoundRobin::Job> RoundRobin::start() {
   account.last_turn = ++clock_;
   account.yields_left = kMaxYields;
   Lanes& lanes = account.lanesOf(*job);
-  const bool lane_stays = lanes.front().jobs.size() > 1;
+  const bool lane_stays = lane->jobs.size() > 1;
   remove(job);
-  if (lane_stays) lanes.splice(lanes.end(), lanes, lanes.begin());
+  if (lane_stays) lanes.splice(lanes.end(), lanes, lane);
   return job;
 }
 

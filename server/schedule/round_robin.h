@@ -11,6 +11,9 @@
 // A tenant with only batch jobs yields its turn to an equal with an interactive one. It does not if
 // it has just arrived, nor more than a few times in a row, so calling everything interactive
 // starves nobody.
+//
+// While the ledger is crowded, a large module lets its tenant's other jobs go first. Otherwise all
+// the modules in the queue would be split before any is linked, and none would have room to finish.
 #pragma once
 
 #include <array>
@@ -70,9 +73,7 @@ class RoundRobin {
 
     Lanes& lanesOf(const Job& job) { return job.interactive_ ? interactive : batch; }
     [[nodiscard]] bool waits() const { return !interactive.empty() || !batch.empty(); }
-    [[nodiscard]] const std::shared_ptr<Job>& front() const {
-      return (interactive.empty() ? batch : interactive).front().jobs.front();
-    }
+    [[nodiscard]] Lanes::const_iterator nextLane() const;
   };
 
   // Of those that wait, the first in line. With `insisting`, of those that do not yield.

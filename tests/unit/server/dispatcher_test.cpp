@@ -242,6 +242,26 @@ TEST_F(DispatcherTest, AFullQueueRefusesRequestsButNoSteps) {
 
 // Graphs.
 
+TEST_F(DispatcherTest, WhileTheLedgerIsCrowdedAModuleIsFinishedBeforeALargeOneIsStarted) {
+  const auto ledger = std::make_shared<Ledger>(uint64_t{4} << 20);
+  answers["first"] = continueWith({step("a"), step("b"), step("link", {0, 1})});
+  answers["large"] = answer("");
+  const auto order = [&](uint64_t held) {
+    const Charge results = Account(*ledger, "").take(held).value();
+    std::vector tasks = {task("first"), task("large"), task("small")};
+    tasks[1].input = storage::share(std::string(100'000, ';'));
+    for (Task& each : tasks) {
+      each.account = Account(*ledger, "");
+      each.lane = newLane();
+      each.use_cache = false;
+    }
+    const auto claims = dispatcher.submit(tasks);
+    return work();
+  };
+  EXPECT_THAT(order(0), ElementsAre("first", "large", "small", "a", "b", "link"));
+  EXPECT_THAT(order(2 << 20), ElementsAre("first", "small", "a", "b", "link", "large"));
+}
+
 TEST_F(DispatcherTest, AStepThatIsTooMuchForOneRequestIsOnlyOverloadForAnotherThatSharesIt) {
   answers["large"] = answers["small"] = continueWith({step("shared"), step("join", {0})});
   answers["shared"] = absl::OutOfRangeError("the request is too large");
