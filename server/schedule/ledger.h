@@ -87,6 +87,9 @@ class Account {
   // For one who can do without. It does not wait, and does not count as a refusal.
   [[nodiscard]] std::optional<Charge> takeIfFree(uint64_t bytes, uint64_t scratch) const;
 
+  // Whether the parts and results of all requests fill an eighth of its ledger.
+  [[nodiscard]] bool isCrowded() const;
+
  private:
   friend Charge;
 

@@ -226,7 +226,7 @@ void Inspector::answerAll(std::span<Fact* const> facts) {
       fact.set_stamp(now.young ? "" : std::move(now.stamp));
     }
   };
-  const size_t readers =
+  const auto readers =
       std::min<size_t>({kMaxReaders, std::thread::hardware_concurrency(), facts.size()});
   std::vector<std::jthread> helpers;
   while (helpers.size() + 1 < readers) helpers.emplace_back(work);

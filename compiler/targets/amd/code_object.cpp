@@ -4,6 +4,7 @@
 #include <llvm/ADT/StringSet.h>
 #include <llvm/BinaryFormat/MsgPackDocument.h>
 #include <llvm/Object/ELFObjectFile.h>
+#include <llvm/Plugins/PassPlugin.h>
 
 #include "compiler/driver/context/diagnostics.h"
 #include "compiler/tools/memory_file.h"
@@ -14,6 +15,11 @@ LLD_HAS_DRIVER(elf)
 
 // lld calls this where it would initialize a back end. See vendor.cmake.
 extern "C" void passmillSkipBackEnd() {}
+
+// lld's link-time optimizer, which no job runs, asks for this. LLVM's own would link all of Polly.
+llvm::PassPluginLibraryInfo getPollyPluginInfo() {  // NOLINT(misc-use-internal-linkage)
+  return {LLVM_PLUGIN_API_VERSION, "Polly", "", [](llvm::PassBuilder&) {}};
+}
 
 namespace passmill::compiler::amd {
 namespace {
