@@ -75,7 +75,7 @@ class Worker {
     }
     Courier& courier = may_wait ? patient_courier_ : courier_;
     courier.send([entry, reply = std::move(reply),
-                   charge = std::make_shared<Charge>(std::move(charge))]() mutable {
+                  charge = std::make_shared<Charge>(std::move(charge))]() mutable {
       entry->done(std::move(reply), std::move(*charge));
     });
   }
