@@ -101,7 +101,7 @@ absl::Status Connection::callWhoeverHas(const Replicas::Need& need, const Rpc& r
 }
 
 absl::Status Connection::askInTurn(Replicas::Search& search, const Rpc& rpc,
-                                   const CallOptions& options, milliseconds& retry_after) {
+                                   const CallOptions& options, milliseconds& retry_after) const {
   search.beginRound();
   while (!search.endsRound()) {
     const absl::StatusOr<Channel> next = search.next();

@@ -55,7 +55,7 @@ class Connection {
 
   absl::Status withRetries(const CallOptions& options, const Try& once);
   absl::Status askInTurn(Replicas::Search& search, const Rpc& rpc, const CallOptions& options,
-                         std::chrono::milliseconds& retry_after);
+                         std::chrono::milliseconds& retry_after) const;
   absl::Status callReplica(const Endpoint::Replica& replica, const Rpc& rpc,
                            const CallOptions& options);
   absl::StatusOr<Channel> channel();

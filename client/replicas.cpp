@@ -105,7 +105,7 @@ absl::StatusOr<Replicas::Channel> Replicas::Search::next() {
     return std::pair(state == GRPC_CHANNEL_READY ? 0 : failed, member->last_turn);
   };
   const std::shared_ptr<Member> best = std::ranges::min(members, {}, order);
-  const Channel channel = best->channel;
+  Channel channel = best->channel;
   const grpc_connectivity_state state = stateOf(channel);
   if (state == GRPC_CHANNEL_READY || state == GRPC_CHANNEL_TRANSIENT_FAILURE) {
     best->last_turn = ++replicas_.turns_;

@@ -65,6 +65,28 @@ Product overLimit(const absl::Status& refusal) {
   return productOf(failedResult(v1::OUTCOME_LIMIT, std::string(refusal.message())));
 }
 
+// Waits for each target's claim, and adds its result.
+absl::StatusOr<Reply> completeReply(Reply reply, const std::vector<resolve::TargetJob>& targets,
+                                    std::vector<Claim>& claims, const Waiter& waiter,
+                                    const Account& account) {
+  absl::Status limit;
+  for (size_t i = 0; i < claims.size(); ++i) {
+    // After a limit, the other targets are not waited for. Those that are ready hold the room.
+    Flight& flight = *claims[i].flight;
+    if (limit.ok() || (flight.waitUntil(Clock::now()) && flight.value().ok())) {
+      Flight::Value product = waiter.wait(claims[i], claims);
+      absl::Status status = product.ok()
+                                ? reply.add(targets[i], claims[i], *std::move(product), account)
+                                : product.status();
+      if (status.ok()) continue;
+      if (!absl::IsOutOfRange(status)) return status;
+      limit = status;
+    }
+    reply.add(targets[i], claims[i], overLimit(limit), account).IgnoreError();
+  }
+  return reply;
+}
+
 // The Bundle RPC has no outcomes, only statuses.
 absl::StatusOr<storage::Bytes> bundleOf(const Product& product) {
   const v1::Result& result = product.result();
@@ -127,22 +149,7 @@ absl::StatusOr<Reply> RequestHandler::answer(const Arrival& arrival,
   std::vector<Claim> claims = dispatcher_.submit(compileTasks(common, *targets));
 
   // 4. Reply.
-  absl::Status limit;
-  for (size_t i = 0; i < claims.size(); ++i) {
-    // After a limit, the other targets are not waited for. Those that are ready hold the room.
-    Flight& flight = *claims[i].flight;
-    if (limit.ok() || (flight.waitUntil(Clock::now()) && flight.value().ok())) {
-      Flight::Value product = waiter.wait(claims[i], claims);
-      const absl::Status status =
-          product.ok() ? reply.add((*targets)[i], claims[i], *std::move(product), common.account)
-                       : product.status();
-      if (status.ok()) continue;
-      if (!absl::IsOutOfRange(status)) return status;
-      limit = status;
-    }
-    reply.add((*targets)[i], claims[i], overLimit(limit), common.account).IgnoreError();
-  }
-  return reply;
+  return completeReply(std::move(reply), *targets, claims, waiter, common.account);
 }
 
 RequestHandler::Arrival RequestHandler::arrive(const Tenant& tenant,

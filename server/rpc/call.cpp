@@ -106,8 +106,8 @@ absl::StatusOr<bool> Call::read(google::protobuf::Message& message, Owed owed) {
   lock.unlock();
   if (!arrived) return false;
   if (connection_) connection_->noteMessage(bytes.Length());
-  const absl::Status parsed = parseMessage(bytes, message, calls_.max_message_bytes_,
-                                           Account(calls_.ledger_, tenant_.name));
+  absl::Status parsed = parseMessage(bytes, message, calls_.max_message_bytes_,
+                                     Account(calls_.ledger_, tenant_.name));
   if (!parsed.ok()) return parsed;
   return true;
 }

@@ -131,7 +131,10 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::start(
     listener->acceptors_.push_back(acceptConnections(
         std::move(socket), watchdog, [self = listener.get(), &connections](int connection) {
           connections.add(connection);
-          if (!self->tcp_) return grpc::AddInsecureChannelFromFd(self->server_.get(), connection);
+          if (!self->tcp_) {
+            grpc::AddInsecureChannelFromFd(self->server_.get(), connection);
+            return;
+          }
           grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters accepted;
           accepted.fd = connection;
           self->tcp_->HandleNewConnection(&accepted);

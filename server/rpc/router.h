@@ -33,7 +33,8 @@ absl::Status readRequest(Call& call, google::protobuf::Message& request);
 // `Generated` is a service's class from protoc, and `Self` derives from this.
 template <class Generated, class Self>
 class Router : public Generated::Service {
- protected:
+  friend Self;
+
   explicit Router(const Doorway& doorway, bool needs_admin = false)
       : doorway_(doorway), needs_admin_(needs_admin) {}
 
@@ -54,7 +55,6 @@ class Router : public Generated::Service {
     });
   }
 
- private:
   void routeTo(const char* rpc, std::function<absl::Status(Call&)> serve) {
     const int index = google::protobuf::DescriptorPool::generated_pool()
                           ->FindServiceByName(Generated::service_full_name())

@@ -36,6 +36,16 @@ size_t maxConnections(const Settings& settings) {
                                                   settings.maxRequests() + 1024));
 }
 
+// Whether that round of freeing memory ends the connection, for being a stranger's.
+bool isUnwelcome(const Connection& connection, uint64_t pending_bytes, Call::Clock::time_point now,
+                 unsigned round) {
+  constexpr unsigned kRoundsToCutCalls = 6;
+  // A Unix socket does not show what is pending, and carries hundreds of MiB in the usual time.
+  const auto grace = connection.host().empty() && round >= kRoundsToCutCalls ? kLook : kTimeToCall;
+  return !connection.tenant() &&
+         (pending_bytes >= kSomeBytes || now - connection.lastUsed() >= grace);
+}
+
 // Things that could be ended, by whose they are.
 template <class Item>
 class Candidates {
@@ -198,7 +208,6 @@ bool Watchdog::isOverItsMemory() const {
 void Watchdog::freeMemory(unsigned round) {
   // More than a stream can send without being read.
   constexpr uint64_t kManyBytes = uint64_t{16} << 20;
-  constexpr unsigned kRoundsToCutCalls = 6;
   const Clock::time_point now = Clock::now();
   const std::vector<std::shared_ptr<Connection>> open = connections_.open();
   absl::flat_hash_map<const Connection*, uint64_t> pending;
@@ -206,13 +215,14 @@ void Watchdog::freeMemory(unsigned round) {
   for (const std::shared_ptr<Connection>& each : open) {
     if (each->wasEnded()) continue;
     const uint64_t bytes = pending[each.get()] = each->pendingBytes();
-    // A Unix socket does not show what is pending, and carries hundreds of MiB in the usual time.
-    const auto grace = each->host().empty() && round >= kRoundsToCutCalls ? kLook : kTimeToCall;
-    if (each->tenant() || (bytes < kSomeBytes && now - each->lastUsed() < grace)) continue;
+    if (!isUnwelcome(*each, bytes, now, round)) continue;
     each->end();
     ++ended;
   }
-  if (round == 0 && ended > 0) return count(Shortage::kMemory, ended);
+  if (round == 0 && ended > 0) {
+    count(Shortage::kMemory, ended);
+    return;
+  }
 
   calls_.inspect([&](const AllCalls& calls) {
     // The most pending first, and then the newest, so that the oldest upload can finish.
