@@ -1,5 +1,7 @@
 #include "client/cli/json.h"
 
+#include <absl/strings/escaping.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -44,8 +46,10 @@ Json valueOf(const Message& message, const FieldDescriptor* field, int index) {
       return get(&Reflection::GetBool, &Reflection::GetRepeatedBool);
     case FieldDescriptor::CPPTYPE_ENUM:
       return enumWord(get(&Reflection::GetEnum, &Reflection::GetRepeatedEnum)->name());
-    case FieldDescriptor::CPPTYPE_STRING:
-      return get(&Reflection::GetString, &Reflection::GetRepeatedString);
+    case FieldDescriptor::CPPTYPE_STRING: {
+      std::string text = get(&Reflection::GetString, &Reflection::GetRepeatedString);
+      return field->type() == FieldDescriptor::TYPE_BYTES ? absl::BytesToHexString(text) : text;
+    }
     case FieldDescriptor::CPPTYPE_MESSAGE:
       break;
   }
@@ -61,7 +65,8 @@ Json toJson(const Message& message) {
   Json json = Json::object();
   for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
     const FieldDescriptor* field = message.GetDescriptor()->field(i);
-    if (field->type() == FieldDescriptor::TYPE_BYTES) continue;
+    // Such as the output, which is in a file.
+    if (field->type() == FieldDescriptor::TYPE_BYTES && !field->is_repeated()) continue;
     if (field->is_repeated()) {
       Json& items = json[field->name()] = Json::array();
       for (int index = 0; index < message.GetReflection()->FieldSize(message, field); ++index) {

@@ -114,6 +114,11 @@ std::string formatLaunches(const v1::Result& result) {
     });
   };
   std::string text;
+  for (const v1::Function& function : result.functions()) {
+    for (const v1::Function::Assertion& assertion : function.assertions())
+      absl::StrAppend(&text, "  ", function.name(), " refuses a call where: ", assertion.message(),
+                      "\n");
+  }
   for (const v1::Launch& launch : result.launches()) {
     const std::string values =
         absl::StrJoin(launch.arguments(), ", ",

@@ -30,4 +30,29 @@ unsigned bytesOf(Type type, unsigned index_bits) {
   return llvm::PowerOf2Ceil(llvm::divideCeil(type.getIntOrFloatBitWidth(), 8));
 }
 
+std::optional<std::string> contentsOf(Attribute array, unsigned index_bits) {
+  if (!isa_and_present<DenseIntOrFPElementsAttr, DenseResourceElementsAttr>(array))
+    return std::nullopt;
+  const Type element = cast<ElementsAttr>(array).getElementType();
+  if (!element.isIntOrIndexOrFloat()) return std::nullopt;
+  const unsigned each = bytesOf(element, index_bits);
+  const size_t size = each * cast<ElementsAttr>(array).getNumElements();
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(array)) {
+    if (resource.getData().size() != size) return std::nullopt;
+    return std::string(resource.getData().data(), size);
+  }
+  std::string bytes;
+  bytes.reserve(size);
+  const auto append = [&](const APInt& bits) {
+    bytes.append(reinterpret_cast<const char*>(bits.zextOrTrunc(8 * each).getRawData()), each);
+  };
+  const auto dense = cast<DenseElementsAttr>(array);
+  if (isa<FloatType>(element)) {
+    for (const APFloat& number : dense.getValues<APFloat>()) append(number.bitcastToAPInt());
+  } else {
+    llvm::for_each(dense.getValues<APInt>(), append);
+  }
+  return bytes;
+}
+
 }  // namespace passmill::compiler::portable

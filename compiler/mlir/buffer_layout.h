@@ -17,4 +17,7 @@ SmallVector<Unknown> unknownsOf(MemRefType type);
 // Of a number or a vector, in memory.
 unsigned bytesOf(Type type, unsigned index_bits);
 
+// A constant array of numbers, as it lies in memory. Nothing for any other attribute, or for null.
+std::optional<std::string> contentsOf(Attribute array, unsigned index_bits);
+
 }  // namespace passmill::compiler::portable

@@ -67,6 +67,10 @@ void inlineCalls(ModuleOp module) {
   inliner.eraseUnused();
 }
 
+std::string suffixOfKernel(unsigned number) {
+  return number == 0 ? "" : "_" + std::to_string(number + 1);
+}
+
 gpu::GPUFuncOp createKernel(func::FuncOp host, StringRef name, TypeRange arguments,
                             const BlockSize& block) {
   auto module = host->getParentOfType<ModuleOp>();

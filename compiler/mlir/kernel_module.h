@@ -10,6 +10,9 @@ namespace passmill::compiler::portable {
 // callers.
 void inlineCalls(ModuleOp module);
 
+// Nothing for the first of a function's kernels, then "_2" and so on.
+std::string suffixOfKernel(unsigned number);
+
 // A new kernel with an empty body, in a gpu.module of its own after `host`. It has the host's
 // settings.
 gpu::GPUFuncOp createKernel(func::FuncOp host, StringRef name, TypeRange arguments,

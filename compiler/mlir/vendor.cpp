@@ -6,6 +6,19 @@ bool goesThroughLlvm(const MlirVendor& vendor) { return vendor.actions.to_llvm !
 
 namespace portable {
 
+std::optional<LoopTarget> loopTargetNamed(StringRef name, Operation* where) {
+  if (name == "any") return LoopTarget{kPortableLaunch, 64, false};
+  std::string choices = "any";
+  for (const MlirVendor* vendor : mlirVendors()) {
+    const VendorFacts& facts = vendor->facts;
+    if (facts.name == name)
+      return LoopTarget{facts.launch_limits, facts.index_bits, facts.has_pointers};
+    choices += (vendor == mlirVendors().back() ? " or " : ", ") + facts.name.str();
+  }
+  where->emitError("vendor must be ") << choices;
+  return std::nullopt;
+}
+
 const VendorDialect* vendorDialectOf(Operation* op) {
   const StringRef name = op->getName().getDialectNamespace();
   for (const MlirVendor* vendor : mlirVendors()) {

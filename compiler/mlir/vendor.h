@@ -76,6 +76,16 @@ struct VendorActions {
                              KernelTable& table, std::string& binary) = nullptr;
 };
 
+// What a pass that makes kernels of loops needs to know of a vendor.
+struct LoopTarget {
+  LaunchLimits limits;
+  unsigned index_bits;
+  bool has_pointers;
+};
+
+// By a vendor's name, or "any" for what suits them all. For another name, an error at `where`.
+std::optional<LoopTarget> loopTargetNamed(StringRef name, Operation* where);
+
 // The vendor's dialect that the operation is in. Null if it is portable.
 const VendorDialect* vendorDialectOf(Operation* op);
 

@@ -6,6 +6,7 @@
 // A scalar argument is a number. A buffer is a file of raw elements, which is rewritten afterwards;
 // FILE:4x8 gives its dynamic sizes. The exit status is 77 if the machine has no such GPU.
 #include <CLI/CLI.hpp>
+#include <charconv>
 #include <chrono>
 #include <cstring>
 #include <fstream>
@@ -26,6 +27,13 @@ std::string readFile(const std::string& path) {
   std::ostringstream contents;
   contents << file.rdbuf();
   return std::move(contents).str();
+}
+
+std::string fromHex(const std::string& hex) {
+  std::string bytes(hex.size() / 2, 0);
+  for (size_t i = 0; i < bytes.size(); ++i)
+    std::from_chars(&hex[2 * i], &hex[(2 * i) + 2], reinterpret_cast<unsigned char&>(bytes[i]), 16);
+  return bytes;
 }
 
 const Json& named(const Json& list, const std::string& name) {
@@ -69,6 +77,11 @@ class Call {
                                ? uploadFile(words[i], parameters[i])
                                : Argument{words[i], {}, 0, bitsOf(parameters[i])});
     }
+    for (const Json& assertion : function_.at("assertions")) {
+      if (number(assertion.at("condition")) == 0) throw std::runtime_error(assertion.at("message"));
+    }
+    for (const Json& hex : function_.at("constants"))
+      constants_.push_back(device_->upload(fromHex(hex.get_ref<const std::string&>())));
     // Whatever is in a scratch buffer must not matter.
     for (const Json& bytes : function_.at("scratch"))
       scratch_.push_back(device_->upload(std::string(number(bytes), '\x5A')));
@@ -156,6 +169,7 @@ class Call {
         value.starts_with("arg") ? &arguments_.at(std::stoul(value.substr(3))) : nullptr;
     uint64_t buffer = given != nullptr ? given->buffer : 0;
     if (value.starts_with("scratch")) buffer = scratch_.at(std::stoul(value.substr(7)));
+    if (value.starts_with("constant")) buffer = constants_.at(std::stoul(value.substr(8)));
     if (argument.contains("binding")) {
       launch.bindings.push_back(buffer);
       return;
@@ -185,6 +199,7 @@ class Call {
   std::unique_ptr<Device> device_;
   std::vector<Argument> arguments_;
   std::vector<uint64_t> scratch_;
+  std::vector<uint64_t> constants_;
 };
 
 int run(int argc, char** argv) {

@@ -23,6 +23,19 @@ Term extremeUnsigned(const Term& a, const Term& b, bool least) {
   return a.low < 0 && b.low < 0 ? chosen : chosen.within(0, a.low >= 0 ? a.high : b.high);
 }
 
+// It starts where its source's memory does.
+bool isFlatView(Operation* op) {
+  auto view = dyn_cast<memref::ReinterpretCastOp>(op);
+  return view && view.getType().getRank() == 1 && view.getType().getLayout().isIdentity();
+}
+
+// After the base and the offset come the sizes, and then the strides.
+Unknown unknownAt(memref::ExtractStridedMetadataOp layout, unsigned result) {
+  const auto rank = static_cast<unsigned>(layout.getSizes().size());
+  if (result < 2) return {Unknown::Kind::kOffset, 0};
+  return {result - 2 < rank ? Unknown::Kind::kSize : Unknown::Kind::kStride, (result - 2) % rank};
+}
+
 }  // namespace
 
 std::string PlanExpressions::ofArgument(Value value) {
@@ -77,6 +90,8 @@ Term PlanExpressions::of(Value buffer, Unknown unknown) {
   }
   if (!size) return {};
   const unsigned index = type.getDynamicDimIndex(unknown.dimension);
+  if (auto view = buffer.getDefiningOp<memref::ReinterpretCastOp>())
+    return ofSize(view.getSizes()[index]).within(0, kMaxElements);
   if (auto view = buffer.getDefiningOp<memref::SubViewOp>())
     return signedValue(view.getSizes()[index]).within(0, kMaxElements);
   if (auto allocation = buffer.getDefiningOp<memref::AllocOp>())
@@ -115,8 +130,10 @@ Term PlanExpressions::compute(Value value) {
     return term.within(llvm::minIntN(width), llvm::maxIntN(width));
   }
   Operation* op = value.getDefiningOp();
-  if (isa<memref::CastOp>(op)) return bits(op->getOperand(0));
+  if (isa<memref::CastOp>(op) || isFlatView(op)) return bits(op->getOperand(0));
   if (width == 0) return {};
+  if (auto layout = dyn_cast<memref::ExtractStridedMetadataOp>(op))
+    return of(layout.getSource(), unknownAt(layout, cast<OpResult>(value).getResultNumber()));
   if (APInt integer; matchPattern(value, m_ConstantInt(&integer)))
     return Term::constant(integer.getSExtValue());
   if (auto size = dyn_cast<memref::DimOp>(op); size && size.getConstantIndex()) {

@@ -1,8 +1,10 @@
 #include "compiler/mlir/lowering/launch_plan.h"
 
 #include <llvm/ADT/StringSet.h>
+#include <mlir/Dialect/ControlFlow/IR/ControlFlowOps.h>
 
 #include "compiler/llvm/kernel_table.h"
+#include "compiler/mlir/analysis/aliases.h"
 #include "compiler/mlir/analysis/plan_expressions.h"
 #include "compiler/mlir/attributes.h"
 #include "compiler/mlir/kernel_module.h"
@@ -60,6 +62,8 @@ class Planner {
         if (!add(launch)) return launch;
       } else if (isa<memref::AllocOp, gpu::AllocOp>(op)) {
         if (!addScratch(op.getResult(0))) return &op;
+      } else if (auto assertion = dyn_cast<cf::AssertOp>(op)) {
+        if (!add(assertion)) return assertion;
       } else if (!isMemoryEffectFree(&op) &&
                  !isa<memref::DeallocOp, gpu::DeallocOp, gpu::WaitOp>(op)) {
         return &op;
@@ -108,7 +112,29 @@ class Planner {
       *launch.add_block() = size(extent);
     if (const Value bytes = op.getDynamicSharedMemorySize())
       *launch.mutable_shared_bytes() = size(bytes);
+    for (const Value operand : op.getKernelOperands()) addIfConstant(rootOf(operand));
     return addArguments(launch, op.getKernelOperands()) && expressed;
+  }
+
+  bool add(cf::AssertOp op) {
+    v1::Function::Assertion& assertion = *plan_.add_assertions();
+    assertion.set_condition(expressions_.ofArgument(op.getArg()));
+    assertion.set_message(validUtf8(op.getMsg()));
+    return !assertion.condition().empty();
+  }
+
+  void addIfConstant(Value buffer) {
+    auto use = buffer.getDefiningOp<memref::GetGlobalOp>();
+    if (!use) return;
+    auto [entry, added] = constants_.try_emplace(use.getNameAttr());
+    auto global = SymbolTable::lookupNearestSymbolFrom<memref::GlobalOp>(use, use.getNameAttr());
+    std::optional<std::string> bytes =
+        added ? contentsOf(global.getConstantInitValue(), index_bits_) : std::nullopt;
+    if (bytes) {
+      entry->second = "constant" + std::to_string(plan_.constants_size());
+      plan_.add_constants(*std::move(bytes));
+    }
+    expressions_.name(buffer, entry->second);
   }
 
   bool addArguments(v1::Launch& launch, ValueRange operands) {
@@ -143,6 +169,8 @@ class Planner {
   v1::Function plan_;
   std::vector<v1::Launch> launches_;
   PlanExpressions expressions_;
+  // By the global's name.
+  DenseMap<Attribute, std::string> constants_;
 };
 
 // Passes a buffer whose type leaves something open as a flat one, and rebuilds the view inside.

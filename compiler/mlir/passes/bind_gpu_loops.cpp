@@ -17,6 +17,7 @@
 //  5. Replace the loops by ids and guards (loops_to_ids.h).
 //  6. Move the barriers out of those guards, so that every thread reaches them (barriers.h).
 #include "compiler/mlir/analysis/accesses.h"
+#include "compiler/mlir/analysis/work.h"
 #include "compiler/mlir/kernel_module.h"
 #include "compiler/mlir/passes/passes.h"
 #include "compiler/mlir/rewrites/binding/barrier_placement.h"
@@ -33,11 +34,6 @@
 
 namespace passmill::compiler::portable {
 namespace {
-
-struct LaunchRules {
-  LaunchLimits limits;
-  unsigned index_bits;
-};
 
 LogicalResult checkLoop(Operation* op) {
   const std::optional<MappedLoop> loop = MappedLoop::match(op);
@@ -60,30 +56,16 @@ LogicalResult checkLoop(Operation* op) {
   return success();
 }
 
-std::optional<LaunchRules> rulesOf(StringRef name) {
-  if (name == "any") return LaunchRules{.limits = kPortableLaunch, .index_bits = 64};
-  for (const MlirVendor* vendor : mlirVendors()) {
-    const VendorFacts& facts = vendor->facts;
-    if (facts.name == name)
-      return LaunchRules{.limits = facts.launch_limits, .index_bits = facts.index_bits};
-  }
-  return std::nullopt;
-}
-
-std::string vendorChoices() {
-  std::string choices = "any";
-  for (const MlirVendor* vendor : mlirVendors())
-    choices += (vendor == mlirVendors().back() ? " or " : ", ") + vendor->facts.name.str();
-  return choices;
-}
-
-LogicalResult bindFunction(func::FuncOp host, const LaunchRules& rules) {
+LogicalResult bindFunction(func::FuncOp host, const LoopTarget& rules) {
   if (host.getNumResults() > 0 || !host.getBody().hasOneBlock()) {
     return host.emitOpError("has mapped loops, so it must be one block and return nothing");
   }
   bool valid = true;
   host.walk([&](Operation* op) { valid &= !hasMapping(op) || succeeded(checkLoop(op)); });
   if (!valid || failed(makeAffinePlain(host))) return failure();
+  for (Operation& op : host.front()) {
+    if (mappedLoopsIn(&op).empty()) warnIfLargeForOneThread(&op);
+  }
   host.walk([](memref::DeallocOp op) { op.erase(); });
   if (failed(makeAllocationsReusable(host))) return failure();
 
@@ -118,8 +100,8 @@ class BindGpuLoops : public ModulePass<BindGpuLoops, kBindGpuLoops> {
   BindGpuLoops(const BindGpuLoops& other) : ModulePass(other) {}
 
   LogicalResult transform(ModuleOp module) {
-    const std::optional<LaunchRules> rules = rulesOf(vendor_);
-    if (!rules) return module.emitError("vendor must be ") << vendorChoices();
+    const std::optional<LoopTarget> rules = loopTargetNamed(vendor_, module);
+    if (!rules) return failure();
     inlineCalls(module);
     SmallVector<func::FuncOp> functions;
     module.walk([&](func::FuncOp function) {

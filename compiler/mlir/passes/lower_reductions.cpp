@@ -2,6 +2,7 @@
 // what precedes the first becomes a kernel of one thread.
 #include "compiler/mlir/analysis/accesses.h"
 #include "compiler/mlir/analysis/combiner_laws.h"
+#include "compiler/mlir/analysis/work.h"
 #include "compiler/mlir/passes/passes.h"
 #include "compiler/mlir/rewrites/building.h"
 #include "compiler/mlir/rewrites/reductions/grid_reduction.h"
@@ -33,43 +34,74 @@ bool canReorder(scf::ParallelOp loop) {
   return false;
 }
 
+void warnIfLargeForOneBlock(scf::ParallelOp loop) {
+  double inner = 1;
+  for (Operation& op : *loop.getBody()) inner = std::max(inner, workOf(&op));
+  const double all = workOf(loop);
+  if (all >= kLargeForOneBlock && all / inner <= kIterationsOfOneBlock)
+    loop.emitWarning("this runs on one block, since only its outer loop is known to be parallel");
+}
+
+// A parallel loop or a launch, and what one thread does after it.
+struct Section {
+  // Null at the start of the function.
+  Operation* head = nullptr;
+  SmallVector<Operation*> serial = {};
+};
+
+FailureOr<SmallVector<Section>> sectionsOf(func::FuncOp host, const KernelSequence& stages) {
+  SmallVector<Section> sections(1);
+  for (Operation& op : host.front().without_terminator()) {
+    auto loop = dyn_cast<scf::ParallelOp>(op);
+    if (loop && canReorder(loop)) {
+      if (failed(checkBuffers(loop))) return failure();
+      warnIfLargeForOneBlock(loop);
+      sections.push_back({loop});
+    } else if (isa<gpu::LaunchFuncOp>(op)) {
+      sections.push_back({&op});
+    } else if (!stages.staysOnHost(&op)) {
+      if (!loop) warnIfLargeForOneThread(&op);
+      sections.back().serial.push_back(&op);
+    }
+  }
+  return sections;
+}
+
 LogicalResult lowerFunction(func::FuncOp host, unsigned index_bits) {
   if (host.getNumResults() > 0)
     return host.emitOpError(
         "has a parallel loop, so it must store its results, and return nothing");
+  const auto made = dyn_cast_or_null<IntegerAttr>(host->removeAttr(kKernelsAttribute));
+  unsigned kernels = made ? made.getValue().getLimitedValue(UINT16_MAX) : 0;
   KernelSequence stages(host, index_bits);
-  SmallVector<scf::ParallelOp> loops;
-  // Before the first loop, and after each.
-  SmallVector<SmallVector<Operation*>> serial(1);
-  for (Operation& op : host.front().without_terminator()) {
-    if (auto loop = dyn_cast<scf::ParallelOp>(op); loop && canReorder(loop)) {
-      if (failed(checkBuffers(loop))) return failure();
-      loops.push_back(loop);
-      serial.emplace_back();
-    } else if (!stages.staysOnHost(&op)) {
-      serial.back().push_back(&op);
+  const std::optional<SmallVector<Section>> sections = sectionsOf(host, stages);
+  if (!sections) return failure();
+  for (const auto& [head, serial] : *sections) {
+    if (auto loop = dyn_cast_if_present<scf::ParallelOp>(head)) {
+      if (failed(lowerToGrid(loop, serial, stages, suffixOfKernel(kernels++), index_bits)))
+        return failure();
+      continue;
     }
-  }
-  if (!serial.front().empty()) {
-    Builder& builder = stages.begin("_start", indexConstant(stages.launcher(), 1), 1);
-    stages.bringInputs(serial.front());
-    for (Operation* op : serial.front()) builder.clone(*op, stages.values());
-    if (failed(stages.saveOutputs(serial.front()))) return failure();
-  }
-  for (const auto [index, loop] : llvm::enumerate(loops)) {
-    const std::string suffix = index == 0 ? "" : "_" + std::to_string(index + 1);
-    if (failed(lowerToGrid(loop, serial[index + 1], stages, suffix, index_bits))) return failure();
+    if (head != nullptr) head->moveBefore(host.front().getTerminator());
+    if (serial.empty()) continue;
+    Builder& builder = stages.begin(suffixOfKernel(made ? kernels++ : 0) + "_start",
+                                    indexConstant(stages.launcher(), 1), 1);
+    stages.bringInputs(serial);
+    for (Operation* op : serial) builder.clone(*op, stages.values());
+    if (failed(stages.saveOutputs(serial))) return failure();
   }
   stages.finish();
   return success();
 }
 
 bool applies(func::FuncOp function) {
+  const bool begun = function->hasAttr(kKernelsAttribute);
   if (!function.isPublic() || !function.getBody().hasOneBlock() ||
-      function.getOps<scf::ParallelOp>().empty())
+      (!begun && function.getOps<scf::ParallelOp>().empty()))
     return false;
-  const WalkResult walked = function.walk([](Operation* op) {
-    return WalkResult(failure(hasMapping(op) || isa<gpu::LaunchFuncOp>(op)));
+  const WalkResult walked = function.walk([&](Operation* op) {
+    const bool in_order = begun && op->getParentOp() == function;
+    return WalkResult(failure(hasMapping(op) || (isa<gpu::LaunchFuncOp>(op) && !in_order)));
   });
   return !walked.wasInterrupted() &&
          SymbolTable::symbolKnownUseEmpty(function, function->getParentOp());

@@ -17,12 +17,18 @@ struct OwnPass {
 };
 
 extern const OwnPass kBindGpuLoops;
+extern const OwnPass kBufferizeTensors;
 extern const OwnPass kFuseKernels;
+extern const OwnPass kFuseLoops;
 extern const OwnPass kLowerGroupReduce;
 extern const OwnPass kLowerReductions;
 extern const OwnPass kResultsToOutParams;
 extern const OwnPass kShallowStore;
 extern const OwnPass kShrinkGpuBuffers;
+
+// The dialects that bufferize-tensors takes, and whether a module has work for it.
+void registerTensorDialects(DialectRegistry& registry);
+bool usesTensors(ModuleOp module);
 
 // A pass on modules that is described by `Info`. `Self` has `LogicalResult transform(ModuleOp)`.
 template <class Self, const OwnPass& Info>

@@ -67,16 +67,17 @@ class PassPrinter : public PassInstrumentation {
 }  // namespace
 
 std::string defaultPipeline(ModuleOp module, const MlirTarget& target, bool optimize) {
-  std::string pipeline;
+  std::string pipeline = usesTensors(module) ? "bufferize-tensors," : "";
   if (module.walk([](gpu::LaunchOp) { return WalkResult::interrupt(); }).wasInterrupted())
-    pipeline = "gpu-launch-sink-index-computations,gpu-kernel-outlining,";
+    pipeline += "gpu-launch-sink-index-computations,gpu-kernel-outlining,";
   const std::string index_bits = "index-bits=" + std::to_string(target.vendor->facts.index_bits);
+  const std::string vendor = "vendor=" + target.vendor->facts.name.str();
+  const std::string subgroup_size = "subgroup-size=" + std::to_string(target.subgroup_size);
   // Nothing may canonicalize before the loops are bound: that drops their mappings.
-  pipeline += "results-to-out-params,shallow-store,lower-reductions{" + index_bits +
-              "},bind-gpu-loops{vendor=" + target.vendor->facts.name.str() + "},";
+  pipeline += "results-to-out-params,shallow-store,fuse-loops{" + vendor + " " + subgroup_size +
+              "},lower-reductions{" + index_bits + "},bind-gpu-loops{" + vendor + "},";
   if (optimize) pipeline += "shrink-gpu-buffers,";
-  pipeline += "lower-group-reduce{subgroup-size=" + std::to_string(target.subgroup_size) + " " +
-              index_bits + "},";
+  pipeline += "lower-group-reduce{" + subgroup_size + " " + index_bits + "},";
   return pipeline + (optimize ? "fuse-kernels,canonicalize,cse" : "canonicalize,cse");
 }
 

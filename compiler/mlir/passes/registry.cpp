@@ -19,9 +19,9 @@
 namespace passmill::compiler::portable {
 namespace {
 
-const std::array kOwnPasses = {&kBindGpuLoops,    &kFuseKernels,        &kLowerGroupReduce,
-                               &kLowerReductions, &kResultsToOutParams, &kShallowStore,
-                               &kShrinkGpuBuffers};
+const std::array kOwnPasses = {&kBindGpuLoops,       &kBufferizeTensors, &kFuseKernels,
+                               &kFuseLoops,          &kLowerGroupReduce, &kLowerReductions,
+                               &kResultsToOutParams, &kShallowStore,     &kShrinkGpuBuffers};
 
 // A pass belongs here if it keeps the program's meaning, prints nothing, and no option of its names
 // a file, a tool or a pipeline. The target's lowering is not the request's to choose.
@@ -71,6 +71,7 @@ DialectRegistry knownDialects() {
       .insert<affine::AffineDialect, arith::ArithDialect, cf::ControlFlowDialect, func::FuncDialect,
               gpu::GPUDialect, index::IndexDialect, LLVM::LLVMDialect, math::MathDialect,
               memref::MemRefDialect, scf::SCFDialect, ub::UBDialect, vector::VectorDialect>();
+  registerTensorDialects(registry);
   for (const MlirVendor* vendor : mlirVendors()) vendor->actions.register_dialect(registry);
   return registry;
 }

@@ -53,6 +53,40 @@ llvm::Error fixBlock(FunctionOpInterface function, const v1::Specialization& fac
   return llvm::Error::success();
 }
 
+// A tensor result is one more buffer after the arguments, of which only the alignment can be given.
+size_t countParameters(FunctionOpInterface function, const v1::Specialization& fact) {
+  const bool results =
+      fact.has_alignment() && llvm::all_of(function.getResultTypes(), llvm::IsaPred<TensorType>);
+  return function.getArgumentTypes().size() + (results ? function.getResultTypes().size() : 0);
+}
+
+Type typeOf(FunctionOpInterface function, size_t position) {
+  const ArrayRef<Type> arguments = function.getArgumentTypes();
+  return position < arguments.size() ? arguments[position]
+                                     : function.getResultTypes()[position - arguments.size()];
+}
+
+// Notes it on a function that is yet to become kernels, which then get it too.
+bool keepAlignment(FunctionOpInterface function, const v1::Specialization& fact) {
+  if (!isa<func::FuncOp>(function) ||
+      function
+          .walk([](Operation* op) {
+            return WalkResult(failure(isa<gpu::LaunchFuncOp, gpu::LaunchOp>(op)));
+          })
+          .wasInterrupted()) {
+    return false;
+  }
+  const auto alignment = IntegerAttr::get(IntegerType::get(function.getContext(), 64),
+                                          static_cast<int64_t>(fact.alignment()));
+  const auto arguments = static_cast<unsigned>(function.getArgumentTypes().size());
+  if (fact.argument() < arguments) {
+    function.setArgAttr(fact.argument(), "llvm.align", alignment);
+  } else {
+    function.setResultAttr(fact.argument() - arguments, "llvm.align", alignment);
+  }
+  return true;
+}
+
 }  // namespace
 
 llvm::Expected<bool> specialize(ModuleOp module, const v1::Specialization& fact,
@@ -76,12 +110,12 @@ llvm::Expected<bool> specialize(ModuleOp module, const v1::Specialization& fact,
 
   FunctionOpInterface function = named.front();
   PASSMILL_TRY(fact.has_block() ? fixBlock(function, fact)
-                                : checkPosition(fact, function.getArgumentTypes().size()));
+                                : checkPosition(fact, countParameters(function, fact)));
   if (fact.has_value()) PASSMILL_TRY(foldValue(module, function, fact, target));
   if (!fact.has_alignment()) return true;
-  if (!isa<MemRefType>(function.getArgumentTypes()[fact.argument()]))
+  if (!isa<MemRefType, TensorType>(typeOf(function, fact.argument())))
     return cannotSpecialize(fact, "it is not a buffer, so it has no alignment");
-  return !through_llvm;
+  return keepAlignment(function, fact) || !through_llvm;
 }
 
 }  // namespace passmill::compiler::portable

@@ -19,7 +19,13 @@ TypedAttr knownIdentity(Region& region) {
       body.back().getOperand(0).getDefiningOp() != &op) {
     return {};
   }
-  const Type type = op.getResult(0).getType();
+  return identityOf(&op);
+}
+
+}  // namespace
+
+TypedAttr identityOf(Operation* op) {
+  const Type type = op->getResult(0).getType();
   // The narrower kinds may have no -0, infinity or NaN.
   if (isa<FloatType>(type) && type.getIntOrFloatBitWidth() < 16) return {};
   // Adding +0 would turn a sum of -0 into +0.
@@ -37,11 +43,9 @@ TypedAttr knownIdentity(Region& region) {
            arith::MinSIOp, arith::MinUIOp, arith::MaxSIOp, arith::MaxUIOp>(op)) {
     return {};
   }
-  return arith::getNeutralElement(&op).value_or(TypedAttr());
+  return arith::getNeutralElement(op).value_or(TypedAttr());
 }
 
-// A promise that there is no NaN, infinity or overflow is about the program's own values. It does
-// not cover an identity, nor the partial results of another order.
 void dropPromises(Operation* op) {
   if (auto flagged = dyn_cast<arith::ArithFastMathInterface>(op);
       flagged && flagged.getFastMathFlagsAttr()) {
@@ -57,8 +61,6 @@ void dropPromises(Operation* op) {
         arith::IntegerOverflowFlagsAttr::get(op->getContext(), arith::IntegerOverflowFlags::none));
   }
 }
-
-}  // namespace
 
 Combiner combinerOf(gpu::AllReduceOperation kind) {
   return [kind](Builder& builder, ValueRange a, ValueRange b) -> SmallVector<Value> {

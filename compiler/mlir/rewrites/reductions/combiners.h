@@ -25,6 +25,13 @@ Combiner combinerOf(scf::ReduceOp reduce);
 // For lists with one more value at the end, an i1 that says whether the others mean anything.
 Combiner ifPresent(Combiner combine);
 
+// Of an operation on two numbers that is associative and commutative. Null for any other.
+TypedAttr identityOf(Operation* op);
+
+// A promise that there is no NaN, infinity or overflow is about the program's own values. It does
+// not cover an identity, nor the partial results of another order.
+void dropPromises(Operation* op);
+
 // The identities of the loop's reductions, as given or as known for a single arithmetic operation.
 // Empty unless each has one.
 SmallVector<Value> identityOf(Builder& builder, scf::ParallelOp loop);

@@ -10,7 +10,7 @@ namespace {
 
 constexpr StringLiteral kReduceAttribute = "passmill.reduce";
 constexpr int64_t kThreads = 256;
-constexpr int64_t kLeastChunk = 4 * kThreads;
+constexpr int64_t kLeastChunk = kIterationsOfOneBlock;
 constexpr int64_t kMaxBlocks = 1024;
 // These bound the scratch memory of a reduction into an array.
 constexpr int64_t kMaxBins = 16384;

@@ -11,6 +11,9 @@
 
 namespace passmill::compiler::portable {
 
+// A loop with no more iterations than this gets one block.
+inline constexpr int64_t kIterationsOfOneBlock = 1024;
+
 // `after` are the operations from the loop to the next one. `suffix` goes into the kernels' names.
 LogicalResult lowerToGrid(scf::ParallelOp loop, ArrayRef<Operation*> after, KernelSequence& stages,
                           std::string suffix, unsigned index_bits);

@@ -1,6 +1,7 @@
 #include "compiler/mlir/rewrites/reductions/kernel_sequence.h"
 
 #include "compiler/mlir/analysis/plan_expressions.h"
+#include "compiler/mlir/attributes.h"
 #include "compiler/mlir/rewrites/building.h"
 
 namespace passmill::compiler::portable {
@@ -18,9 +19,13 @@ KernelSequence::KernelSequence(func::FuncOp host, unsigned index_bits)
   host.walk([](memref::DeallocOp op) { op.erase(); });
   for (Operation& op : llvm::make_early_inc_range(host.front().without_terminator())) {
     const bool known = op.getNumRegions() == 0 && llvm::all_of(op.getOperands(), isKnown);
-    if (known && isa<memref::AllocOp, memref::AllocaOp>(op) &&
-        !localSpaceOf(op.getResult(0).getType()) &&
-        llvm::all_of(op.getOperands(), [&](Value size) { return isPlannable(size); })) {
+    const bool launched = isa<memref::AllocOp>(op) && !op.use_empty() &&
+                          llvm::all_of(op.getUsers(), llvm::IsaPred<gpu::LaunchFuncOp>);
+    if (launched || isa<gpu::LaunchFuncOp>(op) || op.hasAttr(kOnHostAttribute)) {
+      on_host_.insert(&op);
+    } else if (known && isa<memref::AllocOp, memref::AllocaOp>(op) &&
+               !localSpaceOf(op.getResult(0).getType()) &&
+               llvm::all_of(op.getOperands(), [&](Value size) { return isPlannable(size); })) {
       const Value buffer = op.getResult(0);
       auto allocation = IRRewriter(&op).replaceOpWithNewOp<memref::AllocOp>(
           &op, cast<MemRefType>(buffer.getType()), op.getOperands(),

@@ -1,0 +1,271 @@
+#include <mlir/Dialect/Affine/IR/ValueBoundsOpInterfaceImpl.h>
+#include <mlir/Dialect/Arith/IR/ValueBoundsOpInterfaceImpl.h>
+#include <mlir/Dialect/Arith/Transforms/BufferizableOpInterfaceImpl.h>
+#include <mlir/Dialect/Bufferization/IR/Bufferization.h>
+#include <mlir/Dialect/Bufferization/Transforms/FuncBufferizableOpInterfaceImpl.h>
+#include <mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h>
+#include <mlir/Dialect/Bufferization/Transforms/OneShotModuleBufferize.h>
+#include <mlir/Dialect/ControlFlow/IR/ControlFlowOps.h>
+#include <mlir/Dialect/ControlFlow/Transforms/BufferizableOpInterfaceImpl.h>
+#include <mlir/Dialect/Linalg/IR/ValueBoundsOpInterfaceImpl.h>
+#include <mlir/Dialect/Linalg/Transforms/BufferizableOpInterfaceImpl.h>
+#include <mlir/Dialect/Linalg/Transforms/SubsetInsertionOpInterfaceImpl.h>
+#include <mlir/Dialect/Linalg/Transforms/Transforms.h>
+#include <mlir/Dialect/MLProgram/IR/MLProgram.h>
+#include <mlir/Dialect/MemRef/IR/ValueBoundsOpInterfaceImpl.h>
+#include <mlir/Dialect/SCF/IR/ValueBoundsOpInterfaceImpl.h>
+#include <mlir/Dialect/SCF/Transforms/BufferizableOpInterfaceImpl.h>
+#include <mlir/Dialect/Tensor/IR/TensorInferTypeOpInterfaceImpl.h>
+#include <mlir/Dialect/Tensor/IR/ValueBoundsOpInterfaceImpl.h>
+#include <mlir/Dialect/Tensor/Transforms/BufferizableOpInterfaceImpl.h>
+#include <mlir/Dialect/Tensor/Transforms/SubsetInsertionOpInterfaceImpl.h>
+#include <mlir/Dialect/Vector/Transforms/BufferizableOpInterfaceImpl.h>
+#include <mlir/Dialect/Vector/Transforms/SubsetOpInterfaceImpl.h>
+
+#include "compiler/mlir/arrays/loop_forms.h"
+#include "compiler/mlir/kernel_module.h"
+#include "compiler/mlir/passes/passes.h"
+
+namespace passmill::compiler::portable {
+namespace {
+
+bool hasTensors(FunctionType type) {
+  return llvm::any_of(type.getInputs(), llvm::IsaPred<TensorType>) ||
+         llvm::any_of(type.getResults(), llvm::IsaPred<TensorType>);
+}
+
+LogicalResult checkSignature(func::FuncOp function) {
+  if (function.isExternal())
+    return function.emitOpError("takes or returns tensors, and has no body");
+  if (!function.isPublic() || !function.getBody().hasOneBlock() ||
+      !SymbolTable::symbolKnownUseEmpty(function, function->getParentOp())) {
+    return function.emitOpError(
+        "takes or returns tensors, so it must be one block, and be private if another calls it");
+  }
+  const FunctionType type = function.getFunctionType();
+  for (const Type each : llvm::concat<const Type>(type.getInputs(), type.getResults())) {
+    const auto tensor = dyn_cast<TensorType>(each);
+    if (tensor && (!tensor.hasRank() || cast<RankedTensorType>(tensor).getEncoding() ||
+                   !tensor.getElementType().isSignlessIntOrIndexOrFloat())) {
+      return function.emitOpError(
+                 "needs ranked, dense tensors of floats or signless integers, not ")
+             << tensor;
+    }
+  }
+  if (llvm::all_of(type.getResults(), llvm::IsaPred<TensorType>)) return success();
+  return function.emitOpError("can return only tensors; put a number in a tensor of rank 0");
+}
+
+LogicalResult decomposeSoftmax(linalg::SoftmaxOp op, PatternRewriter& rewriter) {
+  Builder builder(op.getLoc(), rewriter);
+  if (op.hasPureBufferSemantics()) {
+    const Value input = bufferization::ToTensorOp::create(
+        builder, memref::getTensorTypeFromMemRefType(op.getInput().getType()), op.getInput(),
+        /*restrict=*/true);
+    const Value empty = tensor::EmptyOp::create(
+        builder, tensor::getMixedSizes(builder, op.getLoc(), input), getElementTypeOrSelf(input));
+    const Value result =
+        linalg::SoftmaxOp::create(builder, empty.getType(), input, empty, op.getDimension())
+            ->getResult(0);
+    bufferization::MaterializeInDestinationOp::create(builder, result, op.getOutput())
+        .setWritable(true);
+    rewriter.eraseOp(op);
+    return success();
+  }
+  const std::optional<SmallVector<Value>> results = op.decomposeOperation(rewriter);
+  if (results) rewriter.replaceOp(op, *results);
+  return success(results.has_value());
+}
+
+// Its buffer form would keep the new shape in memory, where no launch plan can read it.
+LogicalResult decomposeReshape(tensor::ReshapeOp op, PatternRewriter& rewriter) {
+  const auto from = dyn_cast<RankedTensorType>(op.getSource().getType());
+  const auto to = dyn_cast<RankedTensorType>(op.getType());
+  if (!from || !to || from.getRank() == 0 || to.getRank() == 0) return failure();
+  Builder builder(op.getLoc(), rewriter);
+  SmallVector<OpFoldResult> sizes = getAsIndexOpFoldResult(op.getContext(), to.getShape());
+  for (const int64_t dimension : llvm::seq(to.getRank())) {
+    if (!to.isDynamicDim(dimension)) continue;
+    const Value place = arith::ConstantIndexOp::create(builder, dimension);
+    sizes[dimension] =
+        getValueOrCreateCastToIndexLike(builder, op.getLoc(), builder.getIndexType(),
+                                        tensor::ExtractOp::create(builder, op.getShape(), place));
+  }
+  const auto all = [](RankedTensorType type) {
+    return ReassociationIndices(llvm::seq(type.getRank()).begin(), llvm::seq(type.getRank()).end());
+  };
+  Value flat = op.getSource();
+  if (from.getRank() > 1) flat = tensor::CollapseShapeOp::create(builder, flat, all(from));
+  flat = tensor::CastOp::create(
+      builder, to.clone(to.hasStaticShape() ? to.getNumElements() : ShapedType::kDynamic), flat);
+  if (to.getRank() > 1) flat = tensor::ExpandShapeOp::create(builder, to, flat, all(to), sizes);
+  rewriter.replaceOp(op, flat);
+  return success();
+}
+
+LogicalResult decomposePack(linalg::PackOp op, PatternRewriter& rewriter) {
+  return linalg::lowerPack(rewriter, op);
+}
+
+LogicalResult decomposeUnpack(linalg::UnPackOp op, PatternRewriter& rewriter) {
+  return linalg::lowerUnPack(rewriter, op);
+}
+
+// Each result becomes an argument. The code that made it in a new buffer makes it there instead.
+void returnThroughArguments(func::FuncOp function) {
+  Operation* exit = function.front().getTerminator();
+  const SmallVector<Type> results(function.getResultTypes());
+  for (const auto [position, type] : llvm::enumerate(results)) {
+    (void)function.insertArgument(function.getNumArguments(), type,
+                                  function.getResultAttrDict(position), function.getLoc());
+    const Value out = function.getArguments().back();
+    Value made = exit->getOperand(position);
+    while (auto cast = made.getDefiningOp<memref::CastOp>()) made = cast.getSource();
+    auto allocation = made.getDefiningOp<memref::AllocOp>();
+    Builder builder(exit->getLoc(), allocation ? allocation->getNextNode() : exit);
+    if (!allocation) made = exit->getOperand(position);
+    for (const int64_t dimension : llvm::seq(cast<MemRefType>(type).getRank())) {
+      requireSameSize(builder, {made, dimension}, {out, dimension},
+                      "result " + Twine(position) + " has another size in dimension " +
+                          Twine(dimension) + " than its buffer");
+    }
+    if (!allocation) {
+      memref::CopyOp::create(builder, made, out);
+      continue;
+    }
+    const Value same = builder.createOrFold<memref::CastOp>(made.getType(), out);
+    made.replaceUsesWithIf(same, [&](OpOperand& use) {
+      return !isa<memref::DimOp>(use.getOwner()) || use.getOwner()->getBlock() != exit->getBlock();
+    });
+  }
+  exit->setOperands({});
+  function.removeResAttrsAttr();
+  function.setType(FunctionType::get(function.getContext(), function.getArgumentTypes(), {}));
+  function->setAttr(kDisjointAttribute, UnitAttr::get(function.getContext()));
+  function->setAttr(kKernelsAttribute,
+                    IntegerAttr::get(IntegerType::get(function.getContext(), 64), 0));
+}
+
+class BufferizeTensors : public ModulePass<BufferizeTensors, kBufferizeTensors> {
+ public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(BufferizeTensors)
+
+  void getDependentDialects(DialectRegistry& registry) const override {
+    ModulePass::getDependentDialects(registry);
+    registry.insert<bufferization::BufferizationDialect, cf::ControlFlowDialect,
+                    linalg::LinalgDialect, tensor::TensorDialect>();
+    arith::registerBufferizableOpInterfaceExternalModels(registry);
+    bufferization::func_ext::registerBufferizableOpInterfaceExternalModels(registry);
+    cf::registerBufferizableOpInterfaceExternalModels(registry);
+    linalg::registerBufferizableOpInterfaceExternalModels(registry);
+    scf::registerBufferizableOpInterfaceExternalModels(registry);
+    tensor::registerBufferizableOpInterfaceExternalModels(registry);
+    vector::registerBufferizableOpInterfaceExternalModels(registry);
+    linalg::registerSubsetOpInterfaceExternalModels(registry);
+    vector::registerSubsetOpInterfaceExternalModels(registry);
+  }
+
+  static LogicalResult transform(ModuleOp module) {
+    inlineCalls(module);
+    // torch-mlir declares a seed for random numbers, whether anything uses it or not.
+    for (Operation& op : llvm::make_early_inc_range(*module.getBody())) {
+      auto function = dyn_cast<func::FuncOp>(op);
+      const bool helper =
+          function && !function.isPublic() && hasTensors(function.getFunctionType());
+      if ((helper || isa<ml_program::GlobalOp>(op)) &&
+          SymbolTable::symbolKnownUseEmpty(&op, module))
+        op.erase();
+    }
+    SmallVector<func::FuncOp> functions;
+    module.walk([&](func::FuncOp function) {
+      if (hasTensors(function.getFunctionType())) functions.push_back(function);
+    });
+    for (func::FuncOp function : functions) {
+      if (failed(checkSignature(function))) return failure();
+      for (const BlockArgument argument : function.getArguments()) {
+        if (!isa<TensorType>(argument.getType())) continue;
+        function.setArgAttr(argument.getArgNumber(),
+                            bufferization::BufferizationDialect::kWritableAttrName,
+                            BoolAttr::get(module.getContext(), false));
+        function.removeArgAttr(argument.getArgNumber(),
+                               bufferization::BufferizationDialect::kBufferLayoutAttrName);
+      }
+    }
+
+    RewritePatternSet patterns(module.getContext());
+    linalg::populateElementwiseToLinalgConversionPatterns(patterns);
+    patterns.add(decomposeSoftmax).add(decomposeReshape).add(decomposePack).add(decomposeUnpack);
+    (void)applyPatternsGreedily(module, std::move(patterns));
+
+    bufferization::OneShotBufferizationOptions options;
+    options.bufferizeFunctionBoundaries = true;
+    options.allowReturnAllocsFromLoops = true;
+    options.setFunctionBoundaryTypeConversion(bufferization::LayoutMapOption::IdentityLayoutMap);
+    bufferization::BufferizationState state;
+    if (failed(bufferization::runOneShotModuleBufferize(module, options, state))) return failure();
+    llvm::for_each(functions, returnThroughArguments);
+    return success();
+  }
+};
+
+}  // namespace
+
+void registerTensorDialects(DialectRegistry& registry) {
+  registry.insert<bufferization::BufferizationDialect, linalg::LinalgDialect,
+                  ml_program::MLProgramDialect, tensor::TensorDialect>();
+  // These dialects' own patterns rely on them.
+  tensor::registerInferTypeOpInterfaceExternalModels(registry);
+  tensor::registerSubsetOpInterfaceExternalModels(registry);
+  tensor::registerValueBoundsOpInterfaceExternalModels(registry);
+  linalg::registerValueBoundsOpInterfaceExternalModels(registry);
+  affine::registerValueBoundsOpInterfaceExternalModels(registry);
+  arith::registerValueBoundsOpInterfaceExternalModels(registry);
+  memref::registerValueBoundsOpInterfaceExternalModels(registry);
+  scf::registerValueBoundsOpInterfaceExternalModels(registry);
+}
+
+bool usesTensors(ModuleOp module) {
+  const WalkResult search = module.walk([](Operation* op) {
+    auto function = dyn_cast<func::FuncOp>(op);
+    return WalkResult(failure(llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>) ||
+                              isa<linalg::SoftmaxOp, ml_program::GlobalOp>(op) ||
+                              (function && hasTensors(function.getFunctionType()))));
+  });
+  return search.wasInterrupted();
+}
+
+const OwnPass kBufferizeTensors = {
+    .name = "bufferize-tensors",
+    .summary = "turn a function on tensors into one on buffers",
+    .documentation = R"(
+Applies to a module with tensors. Private functions are inlined. In a public one, each tensor
+argument becomes a buffer that is only read, and each result becomes one more buffer after the
+arguments. All of them are contiguous and in row-major order, and a result's must overlap no other.
+
+The buffers in between are chosen by MLIR's one-shot bufferization. Before it, arithmetic on whole
+tensors, linalg.softmax, linalg.pack, linalg.unpack and tensor.reshape become simpler operations.
+Where a result has a dynamic size, the function gets an assertion that its buffer has that size.
+
+It is an error if such a function returns anything but tensors, or if a tensor has no rank or has an
+encoding.
+
+before
+  func.func @double(%x: tensor<?xf32>) -> tensor<?xf32> {
+    %y = arith.addf %x, %x : tensor<?xf32>
+    return %y : tensor<?xf32>
+  }
+after
+  func.func @double(%arg0: memref<?xf32>, %arg1: memref<?xf32>)
+    cf.assert ... "result 0 has another size in dimension 0 than its buffer"
+    linalg.generic ... outs(%arg1 : memref<?xf32>)
+
+unchanged: a function on buffers.
+  func.func @fill(%x: f32, %out: memref<64xf32>) {
+    linalg.fill ins(%x : f32) outs(%out : memref<64xf32>)
+    return
+  }
+)",
+    .create = BufferizeTensors::create,
+};
+
+}  // namespace passmill::compiler::portable
