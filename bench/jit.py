@@ -25,7 +25,7 @@ ACCESSES = {
 }
 
 
-def _compile(daemon: Daemon, module: Path, target: str, *flags: str) -> dict[str, Any]:
+def compile_to_file(daemon: Daemon, module: Path, target: str, *flags: str) -> dict[str, Any]:
     output = daemon.folder / f"out{len(list(daemon.folder.iterdir()))}"
     done = daemon.run("compile", module, "-t", target, "--json", "-o", output, *flags)
     done.check_returncode()
@@ -35,7 +35,7 @@ def _compile(daemon: Daemon, module: Path, target: str, *flags: str) -> dict[str
 
 
 def _assembly(daemon: Daemon, module: Path, target: str, *flags: str) -> str:
-    return Path(_compile(daemon, module, target, "--emit=asm", *flags)["output"]).read_text()
+    return Path(compile_to_file(daemon, module, target, "--emit=asm", *flags)["output"]).read_text()
 
 
 def _seconds(host: str, result: dict[str, Any], function: str, buffers: list[str]) -> float:
@@ -66,7 +66,7 @@ def _fusion(daemon: Daemon, gpu: str | None, runs: int) -> None:
         print_row(f"Global accesses, {target}", *counts)
     buffers = _zeros(daemon.folder, 5)
     for host, target in [("run-vulkan", "vulkan"), *([("run-cuda", gpu)] if gpu else [])]:
-        results = [_compile(daemon, module, target) for module in modules]
+        results = [compile_to_file(daemon, module, target) for module in modules]
         apart, fused = medians(
             [functools.partial(_seconds, host, r, "scale_shift_clamp", buffers) for r in results],
             runs,
@@ -86,7 +86,7 @@ def _group_reduction(daemon: Daemon) -> None:
     print_header("A pair over 256 threads, sm_90", "Barriers", "Workgroup bytes")
     module = ROOT / "bench/sources/pair_reduction.mlir"
     bodies = _assembly(daemon, module, "sm_90").split(".entry ")[1:]
-    for kernel in _compile(daemon, module, "sm_90")["kernels"]:
+    for kernel in compile_to_file(daemon, module, "sm_90")["kernels"]:
         body = next(body for body in bodies if body.startswith(kernel["name"]))
         print_row(f"`{kernel['name']}`", body.count("bar.sync"), kernel["shared_bytes"])
 
@@ -97,13 +97,13 @@ def _specialization(daemon: Daemon) -> None:
     )
     for target in ("gfx942", "sm_90"):
         module = run_front_end(SOURCES / "matmul.cu", target, daemon.folder / f"matmul.{target}.bc")
-        name = _compile(daemon, module, target)["kernels"][0]["name"]
+        name = compile_to_file(daemon, module, target)["kernels"][0]["name"]
         facts = [
             f"--specialize={name}:{fact}" for fact in ("0=1024", "1=1024", "2=1024", "block=16,16")
         ]
         for label, flags in (("plain", []), ("specialized", facts)):
             result, text = (
-                _compile(daemon, module, target, *flags),
+                compile_to_file(daemon, module, target, *flags),
                 _assembly(daemon, module, target, *flags),
             )
             if target == "sm_90":
@@ -132,7 +132,7 @@ def _sum(daemon: Daemon, gpu: str, runs: int) -> None:
     ours = functools.partial(
         _seconds,
         "run-cuda",
-        _compile(daemon, module, gpu),
+        compile_to_file(daemon, module, gpu),
         "sum_from_five",
         files,
     )

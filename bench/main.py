@@ -16,6 +16,7 @@ import mlir
 import project
 import soak
 import splitting
+import tensors
 import triton_stages
 from harness.inputs import own_inputs
 
@@ -25,6 +26,7 @@ BENCHMARKS = {
     "overhead": splitting.run_overhead,
     "growth": splitting.run_growth,
     "mlir": mlir.run,
+    "tensors": tensors.run,
     "fleet": fleet.run,
     "interfaces": interfaces.run,
     "jit": jit.run,

@@ -32,6 +32,8 @@ class Buffer:
     dynamic: bool = False
     # It holds that many copies of the numbers.
     repeat: int = 1
+    # How many numbers make one step of its dynamic size.
+    row: int = 1
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from gpu_kit import cases
+from gpu_kit import cases, tensor_cases
 from gpu_kit.binaries import Binaries, Form, was_split
 from gpu_kit.cases import EXAMPLES, SOURCES, Case
 from gpu_kit.manifest import Manifest
@@ -22,6 +22,8 @@ REPEATS = {1 << 16: 20001, 1 << 20: 20001, 1 << 24: 6001, 1 << 26: 2001}
 # The device may be a CPU, and the host keeps its buffers in the host's memory, so large ones say
 # nothing.
 VULKAN_REPEATS = {1 << 16: 5, 1 << 20: 5}
+# The same by the number of rows, for functions on tensors.
+ROW_REPEATS, VULKAN_ROW_REPEATS = {1 << 10: 2001, 1 << 15: 201}, {64: 1}
 
 
 def write_kit(kit: Path, daemon: Daemon, targets: Sequence[str]) -> None:
@@ -46,7 +48,10 @@ class _Contents:
         if self.chips:
             self._split_module()
             self._launcher_built()
-        self._timed()
+        source = SOURCES / "cub_reduce.cu"
+        cub = self.programs.add_nvcc_built("cub-reduce", source, self.chips) if self.chips else ""
+        self._timed_reductions(cub)
+        self._timed_tensors(cub)
         self.programs.finish()
         shutil.copy(SOURCES / "README", self.kit)
         described = json.loads(self.daemon.run("doctor", "--json").stdout)
@@ -111,9 +116,7 @@ class _Contents:
         for chip in self.chips:
             self.manifest.add(chip, "launcher, O3", "examples/cmake", [program, *cases.project()])
 
-    def _timed(self) -> None:
-        source = SOURCES / "cub_reduce.cu"
-        cub = self.programs.add_nvcc_built("cub-reduce", source, self.chips) if self.chips else ""
+    def _timed_reductions(self, cub: str) -> None:
         for reduction in cases.timed_reductions():
             module = self.daemon.folder / f"{reduction.name}.mlir"
             text = (SOURCES / "reduce.mlir").read_text()
@@ -131,6 +134,29 @@ class _Contents:
                         files = [replace(buffer, dynamic=False) for buffer in buffers]
                         command = [cub, reduction.name, repeat, count, *files]
                         self.manifest.add_timed(target, "CUB", name, 4 * count, command)
+
+    def _timed_tensors(self, cub: str) -> None:
+        for call in tensor_cases.timed_calls():
+            module = self.daemon.folder / f"{call.name}.mlir"
+            module.write_text(call.text)
+            for result in self.binaries.compile(module, OPTIMIZED, self.targets, *call.flags):
+                target = result["target"]
+                repeats = ROW_REPEATS if target in self.chips else VULKAN_ROW_REPEATS
+                for rows, repeat in repeats.items():
+                    name, size = f"{call.name}, {rows} rows", call.bytes_moved(rows)
+                    case = Case(module, "f", buffers := call.buffers(rows))
+                    command = self.binaries.command(case, result, f"--repeat={repeat}")
+                    self.manifest.add_timed(target, "passmill", name, size, command)
+                    if target not in self.chips or call.name == "matmul":
+                        continue
+                    x, *_, out = (replace(buffer, dynamic=False) for buffer in buffers)
+                    count = rows * tensor_cases.COLUMNS
+                    copy = replace(x, name="copy", before=[0.0] * len(x.before), after=x.before)
+                    command = [cub, "copy", repeat, count, x, copy]
+                    self.manifest.add_timed(target, "copy", name, 8 * count, command)
+                    if call.name == "row-sum":
+                        command = [cub, "row-sum", repeat, count, x, out]
+                        self.manifest.add_timed(target, "CUB", name, size, command)
 
     def _front_end(self, source: Path, *flags: str) -> Path:
         """IR for the oldest chip, which compiles for the others."""

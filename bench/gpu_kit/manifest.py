@@ -40,7 +40,7 @@ class Manifest:
     def add_timed(
         self, target: str, by: str, name: str, size: int, command: Sequence[Word]
     ) -> None:
-        """The command prints the seconds that it took to read `size` bytes."""
+        """The command prints the seconds that it took to read and write `size` bytes."""
         self.add(target, f"timed, {by}", name, command)
         self._runs[target][-1]["timed"] = {"by": by, "bytes": size}
 
@@ -57,7 +57,7 @@ class Manifest:
             "floats": holds_floats(buffer.before),
             "tolerance": buffer.tolerance,
             "repeat": buffer.repeat,
-            "suffix": f":{len(buffer.before) * buffer.repeat}" if buffer.dynamic else "",
+            "suffix": f":{len(buffer.before) * buffer.repeat // buffer.row}" if buffer.dynamic else "",
             "before": self._store(buffer.before),
         }
         after = "" if buffer.unspecified else self._store(buffer.after or buffer.before)

@@ -77,10 +77,10 @@ class Call {
                                ? uploadFile(words[i], parameters[i])
                                : Argument{words[i], {}, 0, bitsOf(parameters[i])});
     }
-    for (const Json& assertion : function_.at("assertions")) {
+    for (const Json& assertion : function_.value("assertions", Json())) {
       if (number(assertion.at("condition")) == 0) throw std::runtime_error(assertion.at("message"));
     }
-    for (const Json& hex : function_.at("constants"))
+    for (const Json& hex : function_.value("constants", Json()))
       constants_.push_back(device_->upload(fromHex(hex.get_ref<const std::string&>())));
     // Whatever is in a scratch buffer must not matter.
     for (const Json& bytes : function_.at("scratch"))

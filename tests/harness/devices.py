@@ -97,7 +97,7 @@ class Sequential:
         text = module.read_text() if isinstance(module, Path) else module
         source = folder / f"sequential{len(list(folder.glob('sequential*')))}.mlir"
         source.write_text(re.sub(r", #gpu\.address_space<\w+>", "", text))
-        passes = ["--llvm-request-c-wrappers", "--lower-vector-mask"]
+        passes = ["--llvm-request-c-wrappers", "--convert-linalg-to-loops", "--lower-vector-mask"]
         passes += ["--lower-vector-multi-reduction", "--test-vector-scan-lowering"]
         passes += ["--convert-vector-to-scf", "--scf-forall-to-for"]
         passes += [

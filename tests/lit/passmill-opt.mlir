@@ -5,7 +5,7 @@
 // HELP-DAG: --fuse-kernels {{.*}} make one kernel of the launches of a function
 // HELP-DAG: --subgroup-size=
 
-// Upstream's dialects and passes mix with ours, although the daemon allows no linalg.
+// All of upstream's passes mix with ours, although the daemon allows only some.
 // RUN: passmill-opt %s --mlir-print-ir-after-all 2>%t.log \
 // RUN:     --pass-pipeline='builtin.module(func.func(convert-linalg-to-parallel-loops),lower-reductions{index-bits=32})' \
 // RUN:   | FileCheck %s

@@ -32,14 +32,18 @@ void Report::add(const std::string& group, const std::string& name, const std::s
 
 void Report::addTime(const std::string& name, const std::string& by, double bytes, double seconds) {
   Times& row = rowNamed(times_, name);
+  if (by == "copy") {
+    row.copy_rate = bytes / seconds;
+    return;
+  }
   row.bytes = bytes;
   row.seconds[by] = seconds;
 }
 
 void Report::printTimes() const {
   if (times_.empty()) return;
-  std::printf("\n  %-24s %12s %8s %12s %8s %15s\n", "Median of a call", "passmill, us", "GB/s",
-              "CUB, us", "GB/s", "passmill / CUB");
+  std::printf("\n  %-24s %12s %8s %12s %8s %15s %17s\n", "Median of a call", "passmill, us", "GB/s",
+              "CUB, us", "GB/s", "passmill / CUB", "Of a copy's GB/s");
   for (const Times& row : times_) {
     std::printf("  %-24s", row.name.c_str());
     for (const char* by : {"passmill", "CUB"}) {
@@ -51,6 +55,10 @@ void Report::printTimes() const {
     }
     if (row.seconds.size() == 2)
       std::printf(" %15.2f", row.seconds.at("passmill") / row.seconds.at("CUB"));
+    if (row.copy_rate > 0 && row.seconds.contains("passmill")) {
+      std::printf(" %*.0f%%", row.seconds.size() == 2 ? 16 : 32,
+                  100 * row.bytes / row.seconds.at("passmill") / row.copy_rate);
+    }
     std::printf("\n");
   }
 }

@@ -30,6 +30,8 @@ class Report {
   struct Times {
     std::string name;
     double bytes = 0;
+    // In bytes read and written a second, of a copy of its first buffer.
+    double copy_rate = 0;
     std::map<std::string, double> seconds;
   };
 

@@ -50,9 +50,9 @@ SmallVector<Buffer*> Nest::buffers() const {
   for (const Expr load : all(kLoad)) used.insert(load->buffer);
   for (const Store& store : stores) used.insert(store.buffer);
   SmallVector<Buffer*> sorted(used.getArrayRef());
-  std::ranges::stable_sort(sorted, {}, [](const Buffer* buffer) {
+  std::ranges::sort(sorted, {}, [&](const Buffer* buffer) {
     const auto argument = dyn_cast_if_present<BlockArgument>(buffer->root);
-    return argument ? argument.getArgNumber() : UINT_MAX;
+    return std::pair(argument ? argument.getArgNumber() : UINT_MAX, llvm::find(used, buffer));
   });
   return sorted;
 }

@@ -402,7 +402,7 @@ def test_what_else_mlir_cannot_do_says_so(compiler):
     assert "LLVM IR" in compiler(saxpy, "vulkan", "--emit=llvm").error
     assert "ext_divmod" in compiler(MLIR / "extern-results.mlir", "vulkan").error
     assert "no kernel" in compiler(MLIR / "spirv-vectors.mlir", "sm_90").error
-    assert "linalg" in compiler("func.func @f() {\nlinalg.yield\n}", "sm_90").error
+    assert "tosa" in compiler("func.func @f() {\ntosa.yield\n}", "sm_90").error
     assert "MLIR input" in compiler(EXAMPLES / "saxpy.nvptx.ll", "sm_90", "--emit=mlir").error
 
 

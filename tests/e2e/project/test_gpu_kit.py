@@ -112,6 +112,7 @@ def test_it_passes_on_vulkan_and_says_what_it_did_not_check(kit):
     assert re.search(r"Vulkan: llvmpipe.*driver.*Mesa.*: (\d\d) of \1 runs right", printed)
     assert "NVIDIA: NOT CHECKED" in printed
     assert len(re.findall(r"(?m)^  (sum|max)-.32 of \d+ +\d+\.\d +\d+\.\d ", printed)) == 6
+    assert len(re.findall(r"(?m)^  [a-z-]+, 64 rows +\d+\.\d ", printed)) == 7
     assert "nothing could run" in kit.check("cuda", status=1)
     kit.environment |= NO_VULKAN
     assert "nothing could run" in kit.check(status=1)
@@ -197,9 +198,10 @@ def test_times_stand_beside_cubs(kit):
     ]
     kit.manifest["targets"]["vulkan"] = [
         ours | {"command": ["/bin/echo", seconds], "timed": ours["timed"] | {"by": by}}
-        for by, seconds in (("passmill", "4e-6"), ("CUB", "2e-6"))
+        for by, seconds in (("passmill", "4e-6"), ("CUB", "2e-6"), ("copy", "1e-6"))
     ]
-    assert re.search(r"sum-i32 of 65536 +4\.0 +65\.5 +2\.0 +131\.1 +2\.00\n", kit.check(status=0))
+    row = r"sum-i32 of 65536 +4\.0 +65\.5 +2\.0 +131\.1 +2\.00 +25%\n"
+    assert re.search(row, kit.check(status=0))
     assert "nothing could run" in kit.check("--no-timing", status=1)
 
 
@@ -209,7 +211,7 @@ def test_each_binary_for_nvidia_has_the_kernels_that_its_plan_launches(kit):
         "examples": "O3 O0 fatbin PTX",
         "split": "O3 O0 fatbin kernels",
         "launcher": "O3 O0",
-        "timed": "passmill CUB",
+        "timed": "passmill CUB copy",
     }
     assert {run["group"] for run in runs} == {
         f"{a}, {b}" for a in groups for b in groups[a].split()

@@ -60,8 +60,10 @@ int64_t strideOf(Expr address, Expr axis) {
 
 Exprs byStride(ArrayRef<Expr> axes, Expr address) {
   Exprs sorted(axes);
-  std::ranges::stable_sort(sorted, std::greater(),
-                           [&](Expr axis) { return strideOf(address, axis); });
+  const auto rank = [&](Expr axis) {
+    return std::pair(-strideOf(address, axis), llvm::find(axes, axis));
+  };
+  std::ranges::sort(sorted, {}, rank);
   return sorted;
 }
 

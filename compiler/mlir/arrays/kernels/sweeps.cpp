@@ -9,7 +9,7 @@ namespace {
 class RowPlanner {
  public:
   RowPlanner(Graph& graph, const Nest& nest, const Rows& rows, Expr part)
-      : graph_(graph), rows_(rows), outer_(graph) {
+      : graph_(graph), outer_(graph) {
     plan_.row = mergeAxes(graph, rows.outer, outer_);
     plan_.outer_stores.place = nest.place;
     if (part != nullptr) std::tie(plan_.part, plan_.parts) = std::pair(outer_(part), part->size);
@@ -74,7 +74,6 @@ class RowPlanner {
   }
 
   Graph& graph_;
-  const Rows& rows_;
   Substitution outer_;
   RowPlan plan_;
   size_t round_ = 0;

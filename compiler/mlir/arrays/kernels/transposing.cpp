@@ -1,6 +1,7 @@
 #include "compiler/mlir/arrays/kernels/shapes.h"
 #include "compiler/mlir/arrays/kernels/tiles.h"
 #include "compiler/mlir/buffer_layout.h"
+#include "compiler/mlir/rewrites/building.h"
 
 namespace passmill::compiler::portable::arrays {
 namespace {

@@ -27,7 +27,7 @@ struct Host {
   // Its buffers do not overlap.
   bool disjoint;
   // Each buffer as one of rank 1.
-  DenseMap<Buffer*, Value> flat = {};
+  DenseMap<Buffer*, Value> flat = DenseMap<Buffer*, Value>();
   unsigned kernels = 0;
 };
 

@@ -245,7 +245,7 @@ Buffer* Values::bufferOf(Value root) {
 }
 
 std::optional<Buffer> Values::describe(Value root) {
-  const auto type = dyn_cast<MemRefType>(root.getType());
+  auto type = dyn_cast<MemRefType>(root.getType());
   if (!type || !type.isStrided() || !isNumber(type.getElementType()) || localSpaceOf(type))
     return std::nullopt;
   const std::optional<Exprs> sizes = shapeOf(root, llvm::to_vector(llvm::seq(type.getRank())));
