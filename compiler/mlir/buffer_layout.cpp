@@ -31,22 +31,15 @@ unsigned bytesOf(Type type, unsigned index_bits) {
 }
 
 std::optional<std::string> contentsOf(Attribute array, unsigned index_bits) {
-  if (!isa_and_present<DenseIntOrFPElementsAttr, DenseResourceElementsAttr>(array))
-    return std::nullopt;
-  const Type element = cast<ElementsAttr>(array).getElementType();
-  if (!element.isIntOrIndexOrFloat()) return std::nullopt;
+  const auto dense = dyn_cast_or_null<DenseIntOrFPElementsAttr>(array);
+  if (!dense || !dense.getElementType().isIntOrIndexOrFloat()) return std::nullopt;
+  const Type element = dense.getElementType();
   const unsigned each = bytesOf(element, index_bits);
-  const size_t size = each * cast<ElementsAttr>(array).getNumElements();
-  if (auto resource = dyn_cast<DenseResourceElementsAttr>(array)) {
-    if (resource.getData().size() != size) return std::nullopt;
-    return std::string(resource.getData().data(), size);
-  }
   std::string bytes;
-  bytes.reserve(size);
+  bytes.reserve(each * dense.getNumElements());
   const auto append = [&](const APInt& bits) {
     bytes.append(reinterpret_cast<const char*>(bits.zextOrTrunc(8 * each).getRawData()), each);
   };
-  const auto dense = cast<DenseElementsAttr>(array);
   if (isa<FloatType>(element)) {
     for (const APFloat& number : dense.getValues<APFloat>()) append(number.bitcastToAPInt());
   } else {

@@ -13,6 +13,7 @@
 #include "compiler/mlir/lowering/to_llvm.h"
 #include "compiler/mlir/passes/pipeline.h"
 #include "compiler/mlir/passes/registry.h"
+#include "compiler/mlir/rewrites/resources.h"
 #include "compiler/mlir/rewrites/specialize.h"
 #include "compiler/mlir/rewrites/vectors/structured.h"
 #include "compiler/mlir/vendor.h"
@@ -120,6 +121,7 @@ llvm::Expected<KernelsMlir> makeKernels(ParsedMlir parsed, const MlirTarget& tar
     kernels.target.subgroup_size = kernels.settings.subgroup_size;
 
   const v1::Options& options = job.options;
+  PASSMILL_TRY(check(inlineResources(module), job));
   markMaskedOperations(module);
   if (!options.passes().empty()) {
     PASSMILL_TRY(check(runPipeline(module, options.passes(), job, /*from_request=*/true), job));

@@ -159,7 +159,8 @@ Operation* Graph::withoutPromises(Operation* op) {
   OwningOpRef<Operation*>& copy = copies_[op];
   if (!copy) {
     copy = op->clone();
-    copy.get()->dropAllReferences();
+    for (OpOperand& operand : copy.get()->getOpOperands())
+      operand.set(placeholders_.addArgument(operand.get().getType(), op->getLoc()));
     dropPromises(copy.get());
   }
   return copy.get();

@@ -185,6 +185,8 @@ class Graph {
   std::deque<Node> nodes_;
   llvm::FoldingSet<Node> unique_;
   std::deque<Buffer> buffers_;
+  // Its arguments are the copies' operands.
+  Block placeholders_;
   DenseMap<Operation*, OwningOpRef<Operation*>> copies_;
 };
 

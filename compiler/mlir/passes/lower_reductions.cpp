@@ -90,6 +90,8 @@ LogicalResult lowerFunction(func::FuncOp host, unsigned index_bits) {
     for (Operation* op : serial) builder.clone(*op, stages.values());
     if (failed(stages.saveOutputs(serial))) return failure();
   }
+  // A function that turns out to do nothing can still be called.
+  if (made && kernels == 0) stages.begin("", indexConstant(stages.launcher(), 1), 1);
   stages.finish();
   return success();
 }
