@@ -9,9 +9,22 @@ namespace portable {
 const VendorDialect* vendorDialectOf(Operation* op) {
   const StringRef name = op->getName().getDialectNamespace();
   for (const MlirVendor* vendor : mlirVendors()) {
-    if (vendor->facts.dialect.name == name) return &vendor->facts.dialect;
+    const VendorDialect& dialect = vendor->facts.dialect;
+    if (dialect.name == name || dialect.higher_name == name) return &dialect;
   }
   return nullptr;
+}
+
+bool isListedIn(Operation* op, ArrayRef<StringLiteral> VendorDialect::* list) {
+  const VendorDialect* dialect = vendorDialectOf(op);
+  return dialect != nullptr && startsWithAny(op->getName().getStringRef(), dialect->*list);
+}
+
+bool isBlockBarrier(Operation* op) {
+  const VendorDialect* dialect = vendorDialectOf(op);
+  return dialect == nullptr
+             ? isa<gpu::BarrierOp>(op)
+             : llvm::is_contained(dialect->block_barriers, op->getName().getStringRef());
 }
 
 bool anyVendorDialect(function_ref<bool(const VendorDialect&)> holds) {

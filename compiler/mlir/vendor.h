@@ -18,6 +18,9 @@ struct OwnPass;
 // The vendor's own MLIR dialect.
 struct VendorDialect {
   StringLiteral name;
+  // A dialect of larger operations, which upstream lowers to this one. It counts as part of it.
+  // Empty if there is none.
+  StringLiteral higher_name = "";
   // Its operations stand for LLVM's intrinsics, and so may read a thread's own state. Its
   // attributes on a function are settings for LLVM's back end.
   bool wraps_llvm = false;
@@ -29,6 +32,16 @@ struct VendorDialect {
   ArrayRef<StringLiteral> other_barriers = {};
   // How the operations start that every chip has.
   ArrayRef<StringLiteral> on_every_chip = {};
+  // The operations at which all the threads of a block meet, by their whole names.
+  ArrayRef<StringLiteral> block_barriers = {};
+  // How the operations start that begin or complete accesses to buffers which are not their
+  // operands.
+  ArrayRef<StringLiteral> asynchronous = {};
+  // How the operations start that act on the state of their own thread, so that no thread can run
+  // them for another.
+  ArrayRef<StringLiteral> for_each_thread = {};
+  // How the operations start that the lanes of a subgroup compute together.
+  ArrayRef<StringLiteral> for_whole_subgroup = {};
 };
 
 struct VendorFacts {
@@ -78,6 +91,12 @@ struct VendorActions {
 
 // The vendor's dialect that the operation is in. Null if it is portable.
 const VendorDialect* vendorDialectOf(Operation* op);
+
+// Whether it is a vendor's, and its name starts as one in that list of its dialect does.
+bool isListedIn(Operation* op, ArrayRef<StringLiteral> VendorDialect::* list);
+
+// A gpu.barrier, or one of a vendor's that all the threads of a block must reach too.
+bool isBlockBarrier(Operation* op);
 
 // Whether `holds` does for any vendor's dialect. A module may use them all, whatever its target.
 bool anyVendorDialect(function_ref<bool(const VendorDialect&)> holds);

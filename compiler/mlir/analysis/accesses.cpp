@@ -1,20 +1,14 @@
 #include "compiler/mlir/analysis/accesses.h"
 
+#include <mlir/Dialect/LLVMIR/LLVMTypes.h>
+
 #include <algorithm>
 
 #include "compiler/mlir/kernel_module.h"
+#include "compiler/mlir/vendor.h"
 
 namespace passmill::compiler::portable {
 namespace {
-
-IdSet pinnedIdsAround(Operation* op) {
-  IdSet pinned;
-  while ((op = op->getParentOp()) != nullptr) {
-    if (const auto ids = op->getAttrOfType<IntegerAttr>(kPinnedAttribute))
-      pinned |= IdSet(ids.getInt());
-  }
-  return pinned;
-}
 
 // A pointer, or a number that is computed from one.
 bool mayBeAddress(Value value) {
@@ -50,6 +44,11 @@ void addOwnAccesses(Operation* op, SmallVectorImpl<Access>& accesses) {
     add(store.getMemRef(), store.getIndices(), true);
   } else if (auto atomic = dyn_cast<memref::AtomicRMWOp>(op)) {
     add(atomic.getMemref(), atomic.getIndices(), true);
+  } else if (isListedIn(op, &VendorDialect::asynchronous)) {
+    add({}, std::nullopt, true);
+    for (const Value operand : op->getOperands()) {
+      if (isa<BaseMemRefType>(operand.getType())) add(operand, std::nullopt, true);
+    }
   } else if (auto effects = dyn_cast<MemoryEffectOpInterface>(op)) {
     SmallVector<MemoryEffects::EffectInstance> instances;
     effects.getEffects(instances);
@@ -68,6 +67,8 @@ void addOwnAccesses(Operation* op, SmallVectorImpl<Access>& accesses) {
     }
   }
 }
+
+bool isBufferOrPointer(Type type) { return isa<BaseMemRefType, LLVM::LLVMPointerType>(type); }
 
 // Takes out of `wanted` the ids that one dimension of the two accesses decides.
 //
@@ -106,6 +107,15 @@ void decide(LinearForm a, LinearForm b, IdSet& wanted, IdSet& equal, IndexForms&
 
 }  // namespace
 
+IdSet pinnedIdsAround(Operation* op) {
+  IdSet pinned;
+  while ((op = op->getParentOp()) != nullptr) {
+    if (const auto ids = op->getAttrOfType<IntegerAttr>(kPinnedAttribute))
+      pinned |= IdSet(ids.getInt());
+  }
+  return pinned;
+}
+
 SmallVector<Access> accessesIn(Operation* op) {
   SmallVector<Access> accesses;
   op->walk<WalkOrder::PreOrder>([&](Operation* inner) {
@@ -123,6 +133,27 @@ bool hasSideEffect(Operation* op) {
                                                                 : WalkResult::advance();
       })
       .wasInterrupted();
+}
+
+bool isOnlyRead(Value buffer) {
+  llvm::SmallSetVector<Value, 8> aliases;
+  aliases.insert(buffer);
+  for (size_t next = 0; next < aliases.size(); ++next) {
+    const Value alias = aliases[next];
+    for (Operation* user : alias.getUsers()) {
+      if (user->getNumRegions() > 0 || user->hasTrait<OpTrait::IsTerminator>()) return false;
+      if (isa<memref::DimOp, memref::RankOp, memref::PrefetchOp>(user)) continue;
+      if (isa<ViewLikeOpInterface, memref::ExtractStridedMetadataOp>(user) ||
+          (isMemoryEffectFree(user) && llvm::all_of(user->getResultTypes(), isBufferOrPointer))) {
+        aliases.insert_range(llvm::make_filter_range(
+            user->getResults(), [](Value result) { return isBufferOrPointer(result.getType()); }));
+      } else if (!hasEffect<MemoryEffects::Read>(user, alias) ||
+                 hasEffect<MemoryEffects::Write>(user, alias)) {
+        return false;
+      }
+    }
+  }
+  return true;
 }
 
 bool sameElementMeansSameIds(const Access& a, const Access& b, IdSet wanted, IdSet equal,

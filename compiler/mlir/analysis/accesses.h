@@ -20,11 +20,18 @@ struct Access {
 // On an scf.if: the ids that are 0 wherever its condition holds.
 inline constexpr StringLiteral kPinnedAttribute = "passmill.pinned";
 
+// The ids that such branches around it make 0.
+IdSet pinnedIdsAround(Operation* op);
+
 // The accesses of `op` and of all that is in it, in program order.
 SmallVector<Access> accessesIn(Operation* op);
 
 // Whether running it twice would show: it writes, or may.
 bool hasSideEffect(Operation* op);
+
+// Whether nothing writes through this buffer or pointer, or through a view of it. False if it goes
+// where that cannot be seen, as into a call.
+bool isOnlyRead(Value buffer);
 
 // Whether two threads whose ids in `equal` are the same, and that touch the same element by `a` and
 // by `b`, must also have the same ids in `wanted`.

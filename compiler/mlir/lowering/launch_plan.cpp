@@ -3,6 +3,7 @@
 #include <llvm/ADT/StringSet.h>
 
 #include "compiler/llvm/kernel_table.h"
+#include "compiler/mlir/analysis/accesses.h"
 #include "compiler/mlir/analysis/plan_expressions.h"
 #include "compiler/mlir/attributes.h"
 #include "compiler/mlir/kernel_module.h"
@@ -167,17 +168,17 @@ void expandArgument(gpu::GPUFuncOp kernel, BlockArgument argument, const VendorF
   argument.replaceAllUsesExcept(view, view.getDefiningOp());
 }
 
-// Whether it has a barrier, portable or a vendor's, or calls a function of the module that has one.
-bool mayWaitForThreads(gpu::GPUFuncOp kernel) {
+// Whether it waits for other threads or for asynchronous accesses, or calls a function of the
+// module that does.
+bool mayWait(gpu::GPUFuncOp kernel) {
   SetVector<Operation*> functions;
   functions.insert(kernel);
   bool found = false;
   for (size_t next = 0; next < functions.size(); ++next) {
     functions[next]->walk([&](Operation* op) {
-      const StringRef name = op->getName().getStringRef();
-      const VendorDialect* dialect = vendorDialectOf(op);
-      found |= name.contains("barrier") ||
-               (dialect != nullptr && startsWithAny(name, dialect->other_barriers));
+      found |= op->getName().getStringRef().contains("barrier") ||
+               isListedIn(op, &VendorDialect::other_barriers) ||
+               isListedIn(op, &VendorDialect::asynchronous);
       auto call = dyn_cast<CallOpInterface>(op);
       if (Operation* callee = call ? call.resolveCallable() : nullptr) functions.insert(callee);
     });
@@ -189,12 +190,14 @@ void conformToPlan(gpu::GPUFuncOp kernel, const VendorFacts& vendor) {
   if (const std::optional<BlockSize> block = blockSizeOf(kernel)) {
     kernel.setKnownBlockSize(SmallVector<int32_t>(block->begin(), block->end()));
   }
-  // Without pointers, the interface is the plan's, whatever the attributes say.
-  if (!vendor.has_pointers) kernel.removeArgAttrsAttr();
-  // LLVM moves the accesses of a noalias argument across barriers.
-  if (kernel.getArgAttrsAttr() && mayWaitForThreads(kernel)) {
-    for (unsigned position = 0; position < kernel.getArgumentTypes().size(); ++position)
-      kernel.removeArgAttr(position, "llvm.noalias");
+  // LLVM moves the accesses of a noalias argument across barriers, which is harmless only if they
+  // are all reads.
+  if (vendor.has_pointers && kernel.getArgAttrsAttr() && mayWait(kernel)) {
+    for (unsigned position = 0; position < kernel.getArgumentTypes().size(); ++position) {
+      if (!kernel.getArgAttr(position, "llvm.readonly") &&
+          !isOnlyRead(kernel.getArgument(position)))
+        kernel.removeArgAttr(position, "llvm.noalias");
+    }
   }
   for (const BlockArgument argument :
        llvm::to_vector(kernel.getArguments().take_front(kernel.getArgumentTypes().size()))) {

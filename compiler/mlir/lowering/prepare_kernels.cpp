@@ -5,6 +5,7 @@
 #include "compiler/driver/context/job_context.h"
 #include "compiler/mlir/kernel_module.h"
 #include "compiler/mlir/lowering/gather_kernels.h"
+#include "compiler/mlir/lowering/higher_dialects.h"
 #include "compiler/mlir/lowering/launch_plan.h"
 #include "compiler/mlir/passes/pipeline.h"
 #include "compiler/mlir/rewrites/buffers/local_buffers.h"
@@ -83,6 +84,7 @@ gpu::GPUModuleOp prepareKernels(ModuleOp module, const VendorFacts& vendor,
                                 KernelTable& table) {
   job.watch.start(Stage::kMlir, "plan-launches");
   gpu::GPUModuleOp kernels = gatherKernels(module);
+  if (failed(checkHigherDialects(kernels, vendor.dialect, job.target))) return {};
   for (const gpu::GPUFuncOp kernel : kernels.getOps<gpu::GPUFuncOp>()) {
     if (failed(own.before_planning(kernel))) return {};
   }

@@ -81,8 +81,7 @@ LogicalResult fillGaps(gpu::GPUModuleOp kernels, const MlirTarget& target, const
   if (walked.wasInterrupted()) return failure();
   lowerLaneExchanges(kernels, *own.lane_instructions, target);
   prepareArithmeticForLlvm(kernels, own.math_library);
-  own.before_conversion(kernels);
-  return success();
+  return own.before_conversion(kernels, target.chip, origins);
 }
 
 // Setting a pass up takes longer than running it on a kernel, so only those with work to do run.
@@ -93,10 +92,11 @@ std::string conversionPipeline(gpu::GPUModuleOp kernels, const MlirTarget& targe
     views |= isa<memref::SubViewOp, memref::ExpandShapeOp, memref::CollapseShapeOp>(op);
     vectors |= op->getName().getDialectNamespace() == "vector";
   });
-  std::string pipeline = views ? "expand-strided-metadata,lower-affine," : "";
+  const LlvmLowering& own = *target.vendor->actions.to_llvm;
+  std::string pipeline = own.first_passes(kernels).str();
+  if (views) pipeline += "expand-strided-metadata,lower-affine,";
   if (vectors) pipeline += "convert-vector-to-llvm,";
-  return pipeline + "convert-scf-to-cf," +
-         target.vendor->actions.to_llvm->conversion_passes(kernels, target.chip) +
+  return pipeline + "convert-scf-to-cf," + own.conversion_passes(kernels, target.chip) +
          ",reconcile-unrealized-casts";
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/mlir/lowering/llvm_arithmetic.h"
+#include "compiler/mlir/lowering/origins.h"
 #include "compiler/mlir/rewrites/threads/lane_exchanges.h"
 #include "compiler/mlir/vendor.h"
 
@@ -23,8 +24,13 @@ struct LlvmLowering {
 
   // Of the vendor's dialect to LLVM IR.
   void (*register_translation)(DialectRegistry& registry);
-  // Rewrites what else its conversion lacks.
-  void (*before_conversion)(gpu::GPUModuleOp kernels) = [](gpu::GPUModuleOp) {};
+  // Rewrites what else its conversion lacks, and refuses what it would get wrong.
+  LogicalResult (*before_conversion)(gpu::GPUModuleOp kernels, StringRef chip,
+                                     const Origins& origins);
+  // The passes that need the loops and branches still structured. Each is followed by a comma.
+  StringRef (*first_passes)(gpu::GPUModuleOp kernels) = [](gpu::GPUModuleOp) {
+    return StringRef();
+  };
   // The passes that leave only the llvm dialect and the vendor's, with buffers as bare pointers.
   std::string (*conversion_passes)(gpu::GPUModuleOp kernels, StringRef chip);
   // Corrects what they made.

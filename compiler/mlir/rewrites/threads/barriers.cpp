@@ -9,6 +9,7 @@
 
 #include "compiler/mlir/rewrites/building.h"
 #include "compiler/mlir/rewrites/threads/speculation.h"
+#include "compiler/mlir/vendor.h"
 
 namespace passmill::compiler::portable {
 namespace {
@@ -93,14 +94,16 @@ LogicalResult makeReachedByAll(Operation* op, Divergence::Scope scope,
 }
 
 LogicalResult hoistBarriers(Operation* kernel) {
-  SmallVector<gpu::BarrierOp> barriers;
-  kernel->walk([&](gpu::BarrierOp barrier) { barriers.push_back(barrier); });
+  SmallVector<Operation*> barriers;
+  kernel->walk([&](Operation* op) {
+    if (isBlockBarrier(op)) barriers.push_back(op);
+  });
   if (barriers.empty()) return success();
   const Divergence divergence(kernel);
   llvm::erase_if(barriers, [&](Operation* op) { return divergence.isReachedByAll(op); });
-  for (gpu::BarrierOp barrier : barriers) {
+  for (Operation* barrier : barriers) {
     if (failed(makeReachedByAll(barrier, Divergence::Scope::kBlock, [](Value) {}))) {
-      return barrier.emitError(
+      return barrier->emitError(
           "this needs a barrier, but is in a loop that the threads of a block may not all run "
           "equally often");
     }

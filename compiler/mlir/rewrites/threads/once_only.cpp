@@ -3,6 +3,7 @@
 #include "compiler/mlir/analysis/accesses.h"
 #include "compiler/mlir/kernel_module.h"
 #include "compiler/mlir/rewrites/building.h"
+#include "compiler/mlir/vendor.h"
 
 namespace passmill::compiler::portable {
 namespace {
@@ -11,6 +12,24 @@ namespace {
 bool choosesBuffer(Operation* op) {
   return op->getNumRegions() > 0 &&
          llvm::any_of(op->getResultTypes(), llvm::IsaPred<BaseMemRefType>);
+}
+
+bool holdsAny(Operation* op, function_ref<bool(Operation*)> wanted) {
+  return op->walk([&](Operation* inner) { return WalkResult(failure(wanted(inner))); })
+      .wasInterrupted();
+}
+
+bool needsEveryThread(Operation* op) {
+  return isBlockBarrier(op) || isListedIn(op, &VendorDialect::for_each_thread);
+}
+
+// A guard on x leaves one lane of a subgroup.
+WalkResult checkLanes(Operation* op) {
+  if (!isListedIn(op, &VendorDialect::for_whole_subgroup) || !pinnedIdsAround(op)[kThreadX])
+    return WalkResult::advance();
+  return op->emitOpError(
+      "needs all the lanes of a subgroup, so it must be in a loop that is mapped to "
+      "#gpu.thread<x>");
 }
 
 class Guards {
@@ -30,7 +49,7 @@ class Guards {
     // The side effects, and what only they need.
     DenseSet<Operation*> once;
     for (Operation* op : llvm::reverse(ops)) {
-      if (holdsMappedLoop(op) || holdsBarrier(op) || choosesBuffer(op)) {
+      if (holdsMappedLoop(op) || holdsAny(op, needsEveryThread) || choosesBuffer(op)) {
         if (failed(visitInside(op, unbound))) return failure();
       } else if (hasSideEffect(op) || servesOnly(op, once)) {
         once.insert(op);
@@ -91,7 +110,8 @@ class Guards {
         slot.push_back(readId(builder, id));
       }
       if ((unbound & kBlockIds).any() || ShapedType::isDynamicShape(shape) ||
-          isa<BaseMemRefType>(result.getType())) {
+          isa<BaseMemRefType>(result.getType()) ||
+          !MemRefType::isValidElementType(result.getType())) {
         return op->emitOpError(
             "must happen once, and its result cannot reach all the threads that use it");
       }
@@ -123,20 +143,13 @@ class Guards {
 
 }  // namespace
 
-bool holdsBarrier(Operation* op) {
-  return op->walk([](gpu::BarrierOp) { return WalkResult::interrupt(); }).wasInterrupted();
-}
+bool holdsBarrier(Operation* op) { return holdsAny(op, isBlockBarrier); }
 
-bool holdsMappedLoop(Operation* op) {
-  return op
-      ->walk([](Operation* inner) {
-        return hasMapping(inner) ? WalkResult::interrupt() : WalkResult::advance();
-      })
-      .wasInterrupted();
-}
+bool holdsMappedLoop(Operation* op) { return holdsAny(op, hasMapping); }
 
 LogicalResult makeEffectsHappenOnce(gpu::GPUFuncOp kernel, const Extents& extents) {
-  return Guards(kernel, extents).visit(kernel.front(), varyingIds(extents));
+  return failure(failed(Guards(kernel, extents).visit(kernel.front(), varyingIds(extents))) ||
+                 kernel.walk(checkLanes).wasInterrupted());
 }
 
 }  // namespace passmill::compiler::portable

@@ -4,6 +4,8 @@
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Target/LLVMIR/Dialect/ROCDL/ROCDLToLLVMIRTranslation.h>
 
+#include "compiler/mlir/kernel_module.h"
+#include "compiler/targets/amd/mlir/amdgpu_dialect.h"
 #include "compiler/targets/amd/mlir/lane_instructions.h"
 #include "compiler/targets/amd/mlir/target_attribute.h"
 
@@ -47,11 +49,16 @@ void allowEveryBlock(LLVM::LLVMFuncOp function) {
   }
 }
 
-std::string conversionPasses(gpu::GPUModuleOp /*kernels*/, StringRef chip) {
-  // MLIR has no name for AMD's generic targets, and needs only their generation.
-  const std::string chipset =
-      chip.contains('-') ? (chip.split('-').first + "00").str() : chip.str();
-  return "gpu.module(convert-gpu-to-rocdl{runtime=HIP chipset=" + chipset +
+LogicalResult prepareForAmd(gpu::GPUModuleOp kernels, StringRef chip, const Origins& origins) {
+  kernels.walk(trapOnFailure);
+  return checkAmdgpuOperations(kernels, chip, origins);
+}
+
+std::string conversionPasses(gpu::GPUModuleOp kernels, StringRef chip) {
+  const std::string chipset = "chipset=" + chipsetOf(chip);
+  const std::string atomics =
+      usesDialect(kernels, "amdgpu") ? "amdgpu-emulate-atomics{" + chipset + "}," : "";
+  return "gpu.module(" + atomics + "convert-gpu-to-rocdl{runtime=HIP " + chipset +
          " use-bare-ptr-memref-call-conv=true})";
 }
 
@@ -69,7 +76,7 @@ constinit const LlvmLowering kAmdLowering = {
     .math_library = {.coarse_in_f16 = kCoarseInF16, .loses_negative_zero = true},
     .lane_instructions = &kAmdLaneInstructions,
     .register_translation = registerROCDLDialectTranslation,
-    .before_conversion = [](gpu::GPUModuleOp kernels) { kernels.walk(trapOnFailure); },
+    .before_conversion = prepareForAmd,
     .conversion_passes = conversionPasses,
     .after_conversion = correctConverted,
     .apply_settings = applyAmdSettings,

@@ -54,6 +54,8 @@ Value updated(Builder& builder, memref::GenericAtomicRMWOp op, Value old) {
   return inlineCopy(builder, op.getRegion().front(), old).front();
 }
 
+Value updated(Builder& /*builder*/, memref::StoreOp op, Value /*old*/) { return op.getValue(); }
+
 // Returns what the element was.
 Number compareAndSwap(Value buffer, ValueRange indices, const Number& expected, Value desired) {
   Builder& builder = expected.builder();
@@ -150,6 +152,84 @@ class Accesses {
   Type stored_;
 };
 
+// Rewrites the accesses of a buffer whose elements of 1 or 2 bytes have become parts of words. They
+// all become atomic, since other threads may be changing the rest of a word.
+class PackedAccesses {
+ public:
+  PackedAccesses(Value buffer, MemRefType unpacked) : buffer_(buffer), unpacked_(unpacked) {}
+
+  void rewrite(memref::LoadOp load) const {
+    Builder builder(load.getLoc(), load);
+    const auto [index, shift] = placeOf(builder, load.getIndices());
+    const Value word = memref::AtomicRMWOp::create(builder, arith::AtomicRMWKind::ori,
+                                                   shift.like(0), buffer_, index);
+    load.replaceAllUsesWith(elementOf(word, shift));
+    load.erase();
+  }
+
+  template <class Update>
+  void rewrite(Update op) const {
+    Builder builder(op.getLoc(), op);
+    const auto [index, shift] = placeOf(builder, op.getIndices());
+    auto atomic = memref::GenericAtomicRMWOp::create(builder, buffer_, index);
+    builder.setInsertionPointToStart(&atomic.getRegion().front());
+    const Number word(builder, atomic.getCurrentValue());
+    const Number next(builder,
+                      toStored(builder, updated(builder, op, elementOf(word, shift)), word.type()));
+    const Number field = shift.like(llvm::maskTrailingOnes<uint32_t>(bits())) << shift;
+    memref::AtomicYieldOp::create(builder, (word & ~field) | (next << shift));
+    builder.setInsertionPointAfter(atomic);
+    for (Value old : op->getResults()) old.replaceAllUsesWith(elementOf(atomic, shift));
+    op.erase();
+  }
+
+ private:
+  [[nodiscard]] unsigned bits() const { return bytesInMemory(unpacked_.getElementType()) * 8; }
+
+  // The index of the element's word, and its lowest bit in that.
+  std::pair<Value, Number> placeOf(Builder& builder, ValueRange indices) const {
+    Number linear(builder, indexConstant(builder, 0));
+    for (const auto [index, size] : llvm::zip(indices, unpacked_.getShape()))
+      linear = linear * size + Number(builder, index);
+    const unsigned parts = 32 / bits();
+    return {linear / parts,
+            ((linear % parts) * bits()).to<arith::IndexCastUIOp>(builder.getI32Type())};
+  }
+
+  [[nodiscard]] Value elementOf(Value word, const Number& shift) const {
+    Builder& builder = shift.builder();
+    return fromStored(builder, Number(builder, word) >> shift, unpacked_.getElementType());
+  }
+
+  Value buffer_;
+  MemRefType unpacked_;
+};
+
+template <class Rewriter>
+void rewriteAccesses(ArrayRef<Operation*> users, const Rewriter& accesses) {
+  for (Operation* user : users) {
+    llvm::TypeSwitch<Operation*>(user)
+        .Case<memref::LoadOp, memref::StoreOp, memref::AtomicRMWOp, memref::GenericAtomicRMWOp>(
+            [&](auto access) { accesses.rewrite(access); });
+  }
+}
+
+// Vulkan has no atomics on less than a word. The last word must lie within the host's buffer.
+LogicalResult packIntoWords(Value buffer, Operation* atomic) {
+  const auto type = cast<MemRefType>(buffer.getType());
+  const int64_t bytes =
+      type.hasStaticShape() ? type.getNumElements() * bytesInMemory(type.getElementType()) : 0;
+  if (!type.hasStaticShape() || (isa<BlockArgument>(buffer) && bytes % 4 != 0)) {
+    return atomic->emitOpError("is on ")
+           << type.getElementType() << ", and Vulkan has atomics only for words of 4 bytes, so "
+           << "the buffer needs a static size that is a multiple of 4 bytes";
+  }
+  buffer.setType(
+      type.clone({llvm::divideCeilSigned(bytes, 4)}, IntegerType::get(type.getContext(), 32)));
+  rewriteAccesses(llvm::to_vector(buffer.getUsers()), PackedAccesses(buffer, type));
+  return success();
+}
+
 LogicalResult conformBuffer(Value buffer) {
   const auto type = cast<MemRefType>(buffer.getType());
   if (type.hasStaticShape() && type.getNumElements() > std::numeric_limits<int32_t>::max()) {
@@ -168,10 +248,8 @@ LogicalResult conformBuffer(Value buffer) {
   }
   const auto* atomic = llvm::find_if(users, isAtomic);
   const bool shared_atomics = atomic != users.end() && !isPrivate(buffer);
-  if (shared_atomics && bytesInMemory(scalar) < 4) {
-    return (*atomic)->emitOpError("is on ")
-           << scalar << ", and Vulkan has atomics for elements of 4 and 8 bytes only";
-  }
+  if (shared_atomics && bytesInMemory(scalar) < 4)
+    return failed(packIntoWords(buffer, *atomic)) ? failure() : conformBuffer(buffer);
 
   const bool as_integer = isEmulated(scalar) || scalar.isInteger(1) || scalar.isIndex() ||
                           (shared_atomics && isa<FloatType>(scalar));
@@ -188,12 +266,7 @@ LogicalResult conformBuffer(Value buffer) {
   }
   buffer.setType(
       MemRefType::get(shape, stored, MemRefLayoutAttrInterface(), type.getMemorySpace()));
-  const Accesses accesses(buffer, element, stored);
-  for (Operation* user : users) {
-    llvm::TypeSwitch<Operation*>(user)
-        .Case<memref::LoadOp, memref::StoreOp, memref::AtomicRMWOp, memref::GenericAtomicRMWOp>(
-            [&](auto access) { accesses.rewrite(access); });
-  }
+  rewriteAccesses(users, Accesses(buffer, element, stored));
   return success();
 }
 

@@ -11,22 +11,13 @@ namespace {
 
 template <class Access>
 void flatten(Access access) {
-  Value view = access.getMemref();
+  const Value view = access.getMemref();
   const Value root = rootOf(view);
-  const auto whole = dyn_cast<MemRefType>(root.getType());
-  if (root == view || !whole || !whole.getLayout().isIdentity() ||
-      getElementTypeOrSelf(root) != getElementTypeOrSelf(view) ||
-      !cast<MemRefType>(view.getType()).isStrided()) {
-    return;
-  }
+  if (root == view || !liesInRoot(view)) return;
   Builder builder(access.getLoc(), access);
-  auto layout = memref::ExtractStridedMetadataOp::create(builder, view);
-  Value linear = layout.getOffset();
-  for (const auto [index, stride] : llvm::zip(access.getIndices(), layout.getStrides())) {
-    linear = arith::AddIOp::create(builder, linear, arith::MulIOp::create(builder, index, stride));
-  }
+  const Value linear = distanceInRoot(builder, view, access.getIndices());
   // The conversion to SPIR-V adds the indices up by their strides, so the last may exceed its size.
-  SmallVector<Value> indices(whole.getRank(), indexConstant(builder, 0));
+  SmallVector<Value> indices(cast<MemRefType>(root.getType()).getRank(), indexConstant(builder, 0));
   if (!indices.empty()) indices.back() = linear;
   access.getMemrefMutable().assign(root);
   access.getIndicesMutable().assign(indices);
@@ -64,6 +55,22 @@ void resolve(memref::DimOp size) {
 }
 
 }  // namespace
+
+bool liesInRoot(Value view) {
+  const auto whole = dyn_cast<MemRefType>(rootOf(view).getType());
+  return whole && whole.getLayout().isIdentity() &&
+         whole.getElementType() == getElementTypeOrSelf(view) &&
+         cast<MemRefType>(view.getType()).isStrided();
+}
+
+Value distanceInRoot(Builder& builder, Value view, ValueRange indices) {
+  auto layout = memref::ExtractStridedMetadataOp::create(builder, view);
+  Value linear = layout.getOffset();
+  for (const auto [index, stride] : llvm::zip(indices, layout.getStrides())) {
+    linear = arith::AddIOp::create(builder, linear, arith::MulIOp::create(builder, index, stride));
+  }
+  return linear;
+}
 
 void flattenViews(Operation* root) {
   bool views = false;

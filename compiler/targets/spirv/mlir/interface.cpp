@@ -35,6 +35,59 @@ bool storesBeforeBarrier(spirv::FuncOp entry) {
   return false;
 }
 
+bool isOnlyLoaded(Value pointer) {
+  return llvm::all_of(pointer.getUsers(), [](Operation* user) {
+    return isa<spirv::LoadOp>(user) ||
+           (isa<spirv::AccessChainOp>(user) && isOnlyLoaded(user->getResult(0)));
+  });
+}
+
+struct Binding {
+  // The argument and its twins, less those that nothing uses.
+  SmallVector<BlockArgument> variables;
+  // It may be the same memory as another that has this too.
+  bool may_overlap = false;
+  bool written = false;
+};
+
+Binding bindingOf(spirv::FuncOp entry, unsigned position, const DeclaredArguments& declared,
+                  bool disjoint) {
+  Binding binding = {.variables = {entry.getArgument(position)},
+                     .may_overlap = !disjoint && !declared.noalias.contains(position)};
+  for (const auto [twin, buffer] : llvm::enumerate(declared.twins)) {
+    if (buffer == position)
+      binding.variables.push_back(entry.getArgument(declared.types.size() + twin));
+  }
+  if (binding.variables.size() > 1)
+    llvm::erase_if(binding.variables, [](Value variable) { return variable.use_empty(); });
+  binding.written = !llvm::all_of(binding.variables, isOnlyLoaded);
+  return binding;
+}
+
+void declareBindings(spirv::FuncOp entry, ArrayRef<Binding> bindings, const std::string& prefix,
+                     Builder& inside) {
+  Builder outside(entry.getLoc(), entry);
+  const bool coherent = storesBeforeBarrier(entry);
+  const bool writes_overlap = llvm::any_of(
+      bindings, [](const Binding& binding) { return binding.written && binding.may_overlap; });
+  for (const auto [number, binding] : llvm::enumerate(bindings)) {
+    // A driver takes NonWritable to mean that the memory does not change, through any variable.
+    const bool changes = binding.written || (binding.may_overlap && writes_overlap);
+    for (BlockArgument argument : binding.variables) {
+      auto variable = spirv::GlobalVariableOp::create(
+          outside, argument.getType(), prefix + "arg" + std::to_string(argument.getArgNumber()), 0,
+          number);
+      // Otherwise a driver takes different variables not to overlap, and threads not to share them.
+      if (binding.may_overlap || (changes && binding.variables.size() > 1))
+        variable->setAttr("aliased", outside.getUnitAttr());
+      if (coherent && changes) variable->setAttr("coherent", outside.getUnitAttr());
+      if (!changes && variable.storageClass() == spirv::StorageClass::StorageBuffer)
+        variable->setAttr("non_writable", outside.getUnitAttr());
+      argument.replaceAllUsesWith(spirv::AddressOfOp::create(inside, variable));
+    }
+  }
+}
+
 struct Constant {
   BlockArgument argument;
   Type type;
@@ -139,16 +192,14 @@ bool isAtomicInstruction(Operation* op) {
   return op->getName().getStringRef().starts_with("spirv.Atomic");
 }
 
-LogicalResult lowerInterface(spirv::FuncOp entry, TypeRange declared, v1::Kernel& kernel,
-                             KernelTable& table) {
-  Builder outside(entry.getLoc(), entry);
+LogicalResult lowerInterface(spirv::FuncOp entry, const DeclaredArguments& declared,
+                             v1::Kernel& kernel, KernelTable& table) {
   Builder inside = Builder::atBlockBegin(entry.getLoc(), &entry.front());
   const bool disjoint = hasDisjointBuffers(kernel.name(), table);
-  const bool coherent = storesBeforeBarrier(entry);
   const std::string prefix = freePrefix(entry);
   SmallVector<Constant> constants;
-  uint32_t binding = 0;
-  for (BlockArgument argument : entry.getArguments()) {
+  SmallVector<Binding> bindings;
+  for (const BlockArgument argument : entry.getArguments().drop_back(declared.twins.size())) {
     const Type type = argument.getType();
     if (!canBePassed(type)) {
       return emitError(argument.getLoc(), "kernel '")
@@ -161,16 +212,12 @@ LogicalResult lowerInterface(spirv::FuncOp entry, TypeRange declared, v1::Kernel
       constants.push_back({argument, stored, bytesOf(stored, kSpirvIndexBits)});
       continue;
     }
-    auto variable = spirv::GlobalVariableOp::create(
-        outside, type, prefix + "arg" + std::to_string(argument.getArgNumber()), 0, binding);
-    // Otherwise a driver takes different bindings not to overlap, and threads not to share them.
-    if (!disjoint) variable->setAttr("aliased", outside.getUnitAttr());
-    if (coherent) variable->setAttr("coherent", outside.getUnitAttr());
-    argument.replaceAllUsesWith(spirv::AddressOfOp::create(inside, variable));
     listed.set_type("buffer");
     listed.set_set(0);
-    listed.set_binding(binding++);
+    listed.set_binding(bindings.size());
+    bindings.push_back(bindingOf(entry, argument.getArgNumber(), declared, disjoint));
   }
+  declareBindings(entry, bindings, prefix, inside);
 
   if (failed(fit(constants, entry))) return failure();
   loadConstants(entry, constants, prefix, inside);
@@ -178,8 +225,9 @@ LogicalResult lowerInterface(spirv::FuncOp entry, TypeRange declared, v1::Kernel
     const unsigned index = constant.argument.getArgNumber();
     v1::Argument& listed = *kernel.mutable_arguments(static_cast<int>(index));
     llvm::raw_string_ostream(*listed.mutable_type())
-        << (index < declared.size() && isEmulated(declared[index]) ? declared[index]
-                                                                   : constant.type);
+        << (index < declared.types.size() && isEmulated(declared.types[index])
+                ? declared.types[index]
+                : constant.type);
     listed.set_offset(constant.offset);
     listed.set_size(constant.bytes);
   }

@@ -18,6 +18,7 @@
 #include "compiler/targets/spirv/mlir/limits.h"
 #include "compiler/targets/spirv/mlir/linear_block.h"
 #include "compiler/targets/spirv/mlir/patterns.h"
+#include "compiler/targets/spirv/mlir/vector_buffers.h"
 #include "support/text.h"
 
 namespace passmill::compiler::portable {
@@ -25,7 +26,7 @@ namespace {
 
 // What the conversion to SPIR-V forgets of a kernel.
 struct Source {
-  SmallVector<Type> arguments;
+  DeclaredArguments arguments;
   // All its arithmetic has the flags nnan, ninf and nsz.
   bool ordinary_numbers = false;
 };
@@ -67,7 +68,12 @@ Source sourceOf(gpu::GPUFuncOp kernel) {
     any = true;
     all &= flags && arith::bitEnumContainsAll(flags.getValue(), nnan | ninf | nsz);
   });
-  return {.arguments = llvm::to_vector(kernel.getArgumentTypes()), .ordinary_numbers = any && all};
+  Source source = {.arguments = {}, .ordinary_numbers = any && all};
+  for (const auto [position, type] : llvm::enumerate(kernel.getArgumentTypes())) {
+    source.arguments.types.push_back(type);
+    if (kernel.getArgAttr(position, "llvm.noalias")) source.arguments.noalias.insert(position);
+  }
+  return source;
 }
 
 // SPIR-V cannot allow fusing and forbid reordering, so what may only be fused is fused here.
@@ -124,7 +130,10 @@ LogicalResult convertKernels(ModuleOp module, const VendorFacts& vendor, const J
   if (!kernels) return failure();
   for (Operation& op : llvm::make_early_inc_range(*kernels.getBody())) {
     if (auto kernel = dyn_cast<gpu::GPUFuncOp>(op); kernel && kernel.isKernel()) {
-      sources[kernel.getName()] = sourceOf(kernel);
+      Source& source = sources[kernel.getName()] = sourceOf(kernel);
+      // The interface is the plan's, whatever the attributes say.
+      kernel.removeArgAttrsAttr();
+      source.arguments.twins = addVectorTwins(kernel);
     } else if (isa<gpu::GPUFuncOp, func::FuncOp>(op) &&
                SymbolTable::symbolKnownUseEmpty(&op, kernels)) {
       op.erase();

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "compiler/mlir/vendor.h"
+
+namespace passmill::compiler::portable {
+
+// Refuses the uses of the vendors' higher dialects that no chip of this vendor can have. `target`
+// is for the message.
+LogicalResult checkHigherDialects(gpu::GPUModuleOp kernels, const VendorDialect& own,
+                                  StringRef target);
+
+}  // namespace passmill::compiler::portable
