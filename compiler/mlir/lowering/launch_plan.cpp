@@ -3,7 +3,6 @@
 #include <llvm/ADT/StringSet.h>
 
 #include "compiler/llvm/kernel_table.h"
-#include "compiler/mlir/analysis/accesses.h"
 #include "compiler/mlir/analysis/plan_expressions.h"
 #include "compiler/mlir/attributes.h"
 #include "compiler/mlir/kernel_module.h"
@@ -168,36 +167,9 @@ void expandArgument(gpu::GPUFuncOp kernel, BlockArgument argument, const VendorF
   argument.replaceAllUsesExcept(view, view.getDefiningOp());
 }
 
-// Whether it waits for other threads or for asynchronous accesses, or calls a function of the
-// module that does.
-bool mayWait(gpu::GPUFuncOp kernel) {
-  SetVector<Operation*> functions;
-  functions.insert(kernel);
-  bool found = false;
-  for (size_t next = 0; next < functions.size(); ++next) {
-    functions[next]->walk([&](Operation* op) {
-      found |= op->getName().getStringRef().contains("barrier") ||
-               isListedIn(op, &VendorDialect::other_barriers) ||
-               isListedIn(op, &VendorDialect::asynchronous);
-      auto call = dyn_cast<CallOpInterface>(op);
-      if (Operation* callee = call ? call.resolveCallable() : nullptr) functions.insert(callee);
-    });
-  }
-  return found;
-}
-
 void conformToPlan(gpu::GPUFuncOp kernel, const VendorFacts& vendor) {
   if (const std::optional<BlockSize> block = blockSizeOf(kernel)) {
     kernel.setKnownBlockSize(SmallVector<int32_t>(block->begin(), block->end()));
-  }
-  // LLVM moves the accesses of a noalias argument across barriers, which is harmless only if they
-  // are all reads.
-  if (vendor.has_pointers && kernel.getArgAttrsAttr() && mayWait(kernel)) {
-    for (unsigned position = 0; position < kernel.getArgumentTypes().size(); ++position) {
-      if (!kernel.getArgAttr(position, "llvm.readonly") &&
-          !isOnlyRead(kernel.getArgument(position)))
-        kernel.removeArgAttr(position, "llvm.noalias");
-    }
   }
   for (const BlockArgument argument :
        llvm::to_vector(kernel.getArguments().take_front(kernel.getArgumentTypes().size()))) {

@@ -7,6 +7,7 @@
 #include "compiler/mlir/lowering/gather_kernels.h"
 #include "compiler/mlir/lowering/higher_dialects.h"
 #include "compiler/mlir/lowering/launch_plan.h"
+#include "compiler/mlir/lowering/noalias.h"
 #include "compiler/mlir/passes/pipeline.h"
 #include "compiler/mlir/rewrites/buffers/local_buffers.h"
 #include "compiler/mlir/rewrites/building.h"
@@ -88,6 +89,7 @@ gpu::GPUModuleOp prepareKernels(ModuleOp module, const VendorFacts& vendor,
   for (const gpu::GPUFuncOp kernel : kernels.getOps<gpu::GPUFuncOp>()) {
     if (failed(own.before_planning(kernel))) return {};
   }
+  settleNoalias(module, vendor);
   if (failed(planLaunches(module, vendor, table))) return {};
   for (Operation& op : llvm::make_early_inc_range(*module.getBody())) {
     if (&op != kernels) op.erase();

@@ -198,6 +198,10 @@ def test_noalias_is_kept_unless_threads_pass_values(compiler):
         ("sm_90", "nvvm.barrier0"),
         ("gfx942", "rocdl.barrier"),
         ("sm_90", "func.call @wait() : () -> ()"),
+        ("gfx942", "amdgpu.lds_barrier"),
+        ("sm_90", "llvm.fence seq_cst"),
+        ("sm_90", 'llvm.inline_asm has_side_effects "bar.sync 0;", "" : () -> ()'),
+        ("gfx942", "%old = memref.atomic_rmw addi %v, %x[%t] : (i32, memref<64xi32>) -> i32"),
     ],
 )
 def test_noalias_is_dropped_for_any_kind_of_barrier(compiler, target, wait):
@@ -216,6 +220,35 @@ gpu.func @f(%x: memref<64xi32> {{llvm.noalias}}, %v: i32) kernel {{
 }}
 }}"""
     assert "noalias" not in compiler(module, target, "--emit=llvm", "-O0").text
+
+
+PROMISED = f"%x: {ROW} {{llvm.noalias}}, %y: {ROW} {{llvm.noalias}}"
+
+
+@pytest.mark.parametrize("device", EVERYWHERE)
+def test_only_the_buffer_that_is_just_read_keeps_noalias_across_a_barrier(compiler, folder, device):
+    body = step("%x", "%y") + step("%y", "%z", TURN) + step("%z", "%y", TURN)
+    module = f"func.func @f({PROMISED}, %z: {ROW} {{llvm.noalias}}) {{\n{body}return\n}}"
+    arguments = [numbers(I, 64, seed=seed) for seed in range(3)]
+    program = Program(compiler, module, device)
+    assert_same(program("f", *arguments), Sequential(module, folder)("f", *arguments))
+    if device in EMULATED:
+        parameters = re.search(r"define .*@f\((.*)", program.compiled.text)[1].split(", ptr")
+        assert ["noalias" in parameter for parameter in parameters] == [True, False, False]
+
+
+@pytest.mark.parametrize("target", ["sm_90", "gfx942"])
+@pytest.mark.parametrize(("signature", "stores"), [(PROMISED, 1), (f"%x: {ROW}, %y: {ROW}", 4)])
+def test_a_hosts_noalias_keeps_a_sum_in_a_register(compiler, target, signature, stores):
+    module = f"""func.func @f({signature}) {{ {CONSTANTS}
+gpu.launch blocks(%a, %b, %c) in (%d = %c1, %e = %c1, %f = %c1) threads(%t, %u, %v) in (%k = %c32, %l = %c1, %m = %c1) {{
+affine.for %i = 0 to 4 {{
+  %term = memref.load %x[%i] : {ROW} %sum = memref.load %y[%t] : {ROW}
+  %more = arith.addi %sum, %term : i32 memref.store %more, %y[%t] : {ROW}
+}}
+gpu.terminator }}
+return }}"""
+    assert compiler(module, target, "--emit=llvm").text.count("store i32") == stores
 
 
 def test_an_output_argument_never_overlaps_another_unless_the_plan_says_so(compiler):

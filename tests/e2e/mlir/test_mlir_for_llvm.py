@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from e2e.mlir.small_floats import SMALL_FLOATS, values_of
 from harness.devices import EMULATED, Program
 from harness.requirements import require_rocm
 
@@ -90,35 +91,6 @@ return %r : f32
     a = np.arange(256, dtype=np.float32).reshape(32, 8)
     got = program("k", a, np.zeros_like(a))[1]
     assert got[:, :4].tolist() == a[:, 1::2].tolist() and (got[:, 7] == 2).all()
-
-
-# The bits of the exponent and of the fraction, the bias, and the codes that are not finite.
-SMALL_FLOATS = {
-    "f8E5M2": (5, 2, 15, {0x7C: np.inf, 0x7D: np.nan, 0x7E: np.nan, 0x7F: np.nan}),
-    "f8E4M3FN": (4, 3, 7, {0x7F: np.nan}),
-    "f8E4M3FNUZ": (4, 3, 8, {0x80: np.nan}),
-    "f8E5M2FNUZ": (5, 2, 16, {0x80: np.nan}),
-    "f8E8M0FNU": (8, 0, 127, {0xFF: np.nan}),
-    "f6E3M2FN": (3, 2, 3, {}),
-    "f4E2M1FN": (2, 1, 1, {}),
-}
-
-
-def values_of(kind):
-    """Of each code in turn."""
-    exponent_bits, fraction_bits, bias, special = SMALL_FLOATS[kind]
-    exponent, fraction = np.divmod(
-        np.arange(1 << exponent_bits + fraction_bits), 1 << fraction_bits
-    )
-    normal = (exponent > 0) | (fraction_bits == 0)
-    values = np.ldexp(normal + fraction / 2**fraction_bits, exponent + ~normal - bias)
-    for code, value in special.items():
-        if code < len(values):
-            values[code] = value
-    values = np.concatenate([values, -values] if fraction_bits else [values])
-    if 0x80 in special:
-        values[0x80] = np.nan
-    return values.astype(np.float32)
 
 
 @pytest.mark.parametrize("kind", SMALL_FLOATS)

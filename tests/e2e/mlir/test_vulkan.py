@@ -592,7 +592,7 @@ RECURSIVE = """func.func @again(%a: f32) -> f32 { %b = func.call @again(%a) : (f
 REFUSED = {
     "cf.assert": (in_place("i1", 'cf.assert %v, "false" %r = arith.constant true'), 4),
     "func.call.*recursive": (in_place("f32", "%r = func.call @again(%v) : (f32) -> f32", before=RECURSIVE), 1),
-    "memref.atomic_rmw.*f16": (in_place("f16", "%r = memref.atomic_rmw addf %v, %x[%t] : (f16, memref<8xf16>) -> f16"), 4),
+    "memref.atomic_rmw.*f16.*multiple of 4": (kernel("%x: memref<9xf16>, %v: f16", "%r = memref.atomic_rmw addf %v, %x[%t] : (f16, memref<9xf16>) -> f16"), 4),
     "memref.get_global.*argument": (in_place("f32", TABLE, before="memref.global @g : memref<20000xf32> = dense<1.0>"), 4),
     "memref.get_global.*16384": (in_place("f32", TABLE, before="memref.global constant @g : memref<20000xf32> = dense<1.0>"), 4),
     "arith.extf.*f128": (in_place("f32", "%f = arith.extf %v : f32 to f128 %w = arith.mulf %f, %f : f128 %r = arith.truncf %w : f128 to f32"), 4),

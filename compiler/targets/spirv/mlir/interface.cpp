@@ -19,6 +19,16 @@ bool hasDisjointBuffers(const std::string& kernel, const KernelTable& table) {
   });
 }
 
+// Whether a launch gives the kernel this argument's buffer as another argument too.
+bool isPassedTwice(const std::string& kernel, unsigned position, const KernelTable& table) {
+  return llvm::any_of(table.launches, [&](const v1::Launch& launch) {
+    return launch.kernel() == kernel &&
+           llvm::count_if(launch.arguments(), [&](const v1::Argument& other) {
+             return other.value() == launch.arguments(static_cast<int>(position)).value();
+           }) > 1;
+  });
+}
+
 // Whether a barrier may have to show one thread what another stored to a buffer.
 bool storesBeforeBarrier(spirv::FuncOp entry) {
   bool stored = false;
@@ -215,7 +225,9 @@ LogicalResult lowerInterface(spirv::FuncOp entry, const DeclaredArguments& decla
     listed.set_type("buffer");
     listed.set_set(0);
     listed.set_binding(bindings.size());
-    bindings.push_back(bindingOf(entry, argument.getArgNumber(), declared, disjoint));
+    const unsigned position = argument.getArgNumber();
+    bindings.push_back(bindingOf(entry, position, declared,
+                                 disjoint && !isPassedTwice(kernel.name(), position, table)));
   }
   declareBindings(entry, bindings, prefix, inside);
 

@@ -16,42 +16,63 @@ bool isStorageBuffer(Value root) {
          space == gpu::AddressSpaceAttr::get(root.getContext(), gpu::AddressSpace::Global);
 }
 
-// The widest of SPIR-V's vectors that an access consists of, each at a multiple of its size. Null
-// if there is none.
+int64_t bitsIn(VectorType type) { return type.getNumElements() * type.getElementTypeBitWidth(); }
+
+VectorType vectorOfBits(int64_t bits, Type element) {
+  return VectorType::get({bits / element.getIntOrFloatBitWidth()}, element);
+}
+
+// The vectors of 16 or else 8 bytes that an access consists of, each at a multiple of its size.
+// Null if there are none. A vector has four elements at most, so small ones travel in words.
 VectorType pieceOf(Value view, VectorType type, uint64_t alignment) {
-  Type element = type.getElementType();
+  const Type element = type.getElementType();
   const Value root = rootOf(view);
   if (type.getRank() != 1 || type.isScalable() || !element.isSignlessIntOrFloat() ||
       element != getElementTypeOrSelf(view) || !liesInRoot(view) || !isStorageBuffer(root) ||
       !cast<MemRefType>(view.getType()).isLastDimUnitStride()) {
     return {};
   }
-  const unsigned bits = element.getIntOrFloatBitWidth();
-  if (isEmulated(element)) element = IntegerType::get(type.getContext(), bits);
-  if (bits < 8 || !isSpirvScalar(element)) return {};
+  const int64_t width = element.getIntOrFloatBitWidth();
+  if (!llvm::is_contained({8, 16, 32, 64}, width) ||
+      (!isSpirvScalar(element) && !isEmulated(element))) {
+    return {};
+  }
   const auto whole = cast<MemRefType>(root.getType());
-  for (const int64_t lanes : {4, 2}) {
-    if (type.getNumElements() % lanes == 0 && std::cmp_less_equal(lanes * bits / 8, alignment) &&
-        (!whole.hasStaticShape() || whole.getNumElements() >= lanes)) {
-      return VectorType::get({lanes}, element);
+  for (const int64_t bits : {128, 64}) {
+    if (bits > width && bitsIn(type) % bits == 0 && std::cmp_less_equal(bits / 8, alignment) &&
+        (!whole.hasStaticShape() || whole.getNumElements() >= bits / width)) {
+      return vectorOfBits(bits, width < 32 ? IntegerType::get(type.getContext(), 32) : element);
     }
   }
   return {};
 }
 
 // The same bits, in vectors of another length or element.
-SmallVector<Value> regrouped(Builder& builder, ValueRange vectors, VectorType type) {
-  if (vectors.front().getType() == type) return vectors;
+SmallVector<Value> regrouped(Builder& builder, SmallVector<Value> vectors, VectorType type) {
+  const auto given = cast<VectorType>(vectors.front().getType());
+  if (given == type) return vectors;
+  if (given.getElementType() != type.getElementType()) {
+    // Two words are four f16, so SPIR-V casts them with no need for integers of 16 bits.
+    vectors = regrouped(builder, vectors, vectorOfBits(64, given.getElementType()));
+    for (Value& part : vectors)
+      part = vector::BitCastOp::create(builder, vectorOfBits(64, type.getElementType()), part);
+    return regrouped(builder, vectors, type);
+  }
   SmallVector<Value> results;
   SmallVector<Value> scalars;
   for (const Value vector : vectors) {
     for (const Value scalar : scalarsOf(builder, vector)) {
-      scalars.push_back(builder.createOrFold<arith::BitcastOp>(type.getElementType(), scalar));
+      scalars.push_back(scalar);
       if (std::cmp_equal(scalars.size(), type.getNumElements()))
         results.push_back(join(builder, type, std::exchange(scalars, {})));
     }
   }
   return results;
+}
+
+// How many elements of the buffer one such vector holds.
+int64_t elementsIn(VectorType piece, Value buffer) {
+  return bitsIn(piece) / getElementTypeOrSelf(buffer).getIntOrFloatBitWidth();
 }
 
 class Twins {
@@ -67,9 +88,9 @@ class Twins {
     Builder builder(access.getLoc(), access);
     const Number first =
         Number(builder, distanceInRoot(builder, access.getBase(), access.getIndices())) >>
-        llvm::Log2_64(piece.getNumElements());
+        llvm::Log2_64(elementsIn(piece, access.getBase()));
     SmallVector<Value> places;
-    for (const int64_t step : llvm::seq(type.getNumElements() / piece.getNumElements()))
+    for (const int64_t step : llvm::seq(bitsIn(type) / bitsIn(piece)))
       places.push_back(step == 0 ? first : first + step);
     if constexpr (std::is_same_v<Access, vector::LoadOp>) {
       const SmallVector<Value> loaded = llvm::map_to_vector(places, [&](Value place) -> Value {
@@ -78,7 +99,7 @@ class Twins {
       access.replaceAllUsesWith(regrouped(builder, loaded, type).front());
     } else {
       for (const auto [value, place] :
-           llvm::zip(regrouped(builder, access.getValueToStore(), piece), places))
+           llvm::zip(regrouped(builder, {access.getValueToStore()}, piece), places))
         memref::StoreOp::create(builder, value, twin, place);
     }
     access.erase();
@@ -94,8 +115,9 @@ class Twins {
     if (twin) return twin;
     // The elements after the last whole vector are not in it.
     const auto whole = cast<MemRefType>(buffer.getType());
-    const int64_t length = whole.hasStaticShape() ? whole.getNumElements() / piece.getNumElements()
-                                                  : ShapedType::kDynamic;
+    const int64_t length = whole.hasStaticShape()
+                               ? whole.getNumElements() / elementsIn(piece, buffer)
+                               : ShapedType::kDynamic;
     SmallVector<Type> inputs(kernel_.getArgumentTypes());
     twin = kernel_.front().insertArgument(inputs.size(), MemRefType::get({length}, piece),
                                           buffer.getLoc());

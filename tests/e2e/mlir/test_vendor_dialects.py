@@ -1,0 +1,111 @@
+"""The amdgpu and nvgpu dialects. The emulator lacks their instructions, so upstream is the judge."""
+
+import re
+
+import pytest
+
+from e2e.mlir.vendor_operations import AMDGPU, NVGPU, WORKGROUP
+from harness.binaries import tool
+from harness.places import LLVM
+
+OPERATIONS = AMDGPU | NVGPU
+COMPILED = [name for name, operation in OPERATIONS.items() if operation.has_it]
+LACKED = [name for name, operation in OPERATIONS.items() if operation.lacks_it]
+BARE = "use-bare-ptr-memref-call-conv=true"
+
+
+def upstream_assembly(source, chip):
+    if chip.startswith("gfx"):
+        passes = f"""gpu.module(amdgpu-emulate-atomics{{chipset={chip}}},convert-vector-to-llvm,
+convert-gpu-to-rocdl{{chipset={chip} {BARE}}}),
+rocdl-attach-target{{chip={chip} O=3 wave64={chip.startswith("gfx9")}}}"""
+    else:
+        passes = f"""convert-nvgpu-to-nvvm,convert-vector-to-llvm,convert-scf-to-cf,
+gpu.module(convert-gpu-to-nvvm{{{BARE}}}),convert-nvvm-to-llvm,
+nvvm-attach-target{{chip={chip} O=3 features=+ptx80}}"""
+    passes += ",reconcile-unrealized-casts,gpu-module-to-binary{format=isa}"
+    text = tool(LLVM / "mlir-opt", source, f"--pass-pipeline=builtin.module({passes})")
+    return re.sub(r"\\([0-9A-F]{2})", lambda escape: chr(int(escape[1], 16)), text)
+
+
+def uses(instruction, assembly):
+    """Its lines, less the numbers of their registers."""
+    lines = re.findall(rf"(?m)^.*{re.escape(instruction)}.*$", assembly)
+    return {re.sub(r"(%[a-z]+|\b[avs])(\d+|\[\d+:\d+\])", "R", line).strip() for line in lines}
+
+
+@pytest.mark.parametrize("name", COMPILED)
+def test_an_operation_becomes_its_instruction(compiler, name):
+    operation = OPERATIONS[name]
+    assert compiler(operation.module(), operation.has_it).kernel_names == ["k"]
+    assert operation.instruction in compiler(operation.module(), operation.has_it, "--emit=asm").text
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *["mfma", "mfma fnuz", "mfma fp8", "sparse_mfma", "wmma", "wmma gfx12", "dpp"],
+        *["ext_packed_fp8", "packed_trunc_2xfp8", "swizzle_bitmode", "raw_buffer_load"],
+        *["mma.sync", "mma.sync bf16", "mma.sync tf32", "mma.sync i8", "mma.sp.sync", "ldmatrix"],
+    ],
+)
+def test_the_instruction_has_the_form_that_upstreams_pipeline_gives_it(compiler, name):
+    operation = OPERATIONS[name]
+    source = compiler.file(operation.module(), ".mlir")
+    ours = uses(operation.instruction, compiler(source, operation.has_it, "--emit=asm").text)
+    assert ours == uses(operation.instruction, upstream_assembly(source, operation.has_it)) != set()
+
+
+@pytest.mark.parametrize("name", LACKED)
+def test_what_the_chip_lacks_is_refused_by_name_and_line(compiler, name):
+    operation = OPERATIONS[name]
+    result = compiler(operation.module(), operation.lacks_it)
+    assert re.search(r"'(amd|nv)gpu\.[\w.]+' op ", result.error)
+    assert result.diagnostics[0]["line"] in (3, 4)
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [("mfma", "sm_90"), ("mfma", "vulkan"), ("mma.sync", "gfx942"), ("mma.sync", "vulkan")],
+)
+def test_another_vendors_dialect_is_refused(compiler, name, target):
+    result = compiler(OPERATIONS[name].module(), target)
+    assert f"gpu.{name}' op cannot be compiled for {target}" in result.error
+
+
+PRODUCT = """%x = memref.load %a[AT] : memref<64xvector<4xf16>>
+%z = memref.load %c[AT] : memref<64xvector<4xf32>>
+%r = amdgpu.mfma 16x16x16 %x * %x + %z blgp = none : vector<4xf16>, vector<4xf16>, vector<4xf32>
+memref.store %r, %c[AT] : memref<64xvector<4xf32>>"""
+
+
+def test_an_operation_of_a_whole_subgroup_is_never_left_to_one_thread(compiler):
+    def function(inside, after):
+        return f"""func.func @f(%a: memref<64xvector<4xf16>>, %c: memref<64xvector<4xf32>>, %i: index) {{
+scf.forall (%t) in (64) {{ {inside} }} {{mapping = [#gpu.thread<x>]}}
+{after}
+return }}"""
+
+    mapped, once = PRODUCT.replace("AT", "%t"), PRODUCT.replace("AT", "%i")
+    assert "v_mfma" in compiler(function(mapped, ""), "gfx942", "--emit=asm").text
+    assert "needs all the lanes" in compiler(function(mapped, once), "gfx942").error
+
+
+def test_every_thread_waits_for_its_own_copies_before_others_read_them(compiler):
+    tile = f"memref<256xf32, {WORKGROUP}>"
+    module = f"""func.func @f(%x: memref<256xf32>, %y: memref<64xf32>) {{
+%s = memref.alloc() : {tile}
+scf.forall (%t) in (64) {{
+  %i = affine.apply affine_map<(t) -> (t * 4)>(%t)
+  %copy = nvgpu.device_async_copy %x[%i], %s[%i], 4 : memref<256xf32> to {tile}
+}} {{mapping = [#gpu.thread<x>]}}
+%group = nvgpu.device_async_create_group
+nvgpu.device_async_wait %group
+scf.forall (%t) in (64) {{
+  %v = memref.load %s[%t] : {tile}
+  memref.store %v, %y[%t] : memref<64xf32>
+}} {{mapping = [#gpu.thread<x>]}}
+return }}"""
+    text = compiler(module, "sm_80", "--emit=asm").text
+    assert re.search(r"(?s)cp\.async\.c.*commit_group.*wait_group.*bar\.sync.*ld\.shared", text)
+    assert ".shared .align 16" in text and "bra" not in text
