@@ -9,6 +9,7 @@
 #include "compiler/driver/context/diagnostics.h"
 #include "compiler/mlir/attributes.h"
 #include "compiler/mlir/kernel_module.h"
+#include "compiler/mlir/lowering/higher_dialects.h"
 #include "compiler/mlir/lowering/target_attributes.h"
 #include "compiler/mlir/lowering/to_llvm.h"
 #include "compiler/mlir/passes/pipeline.h"
@@ -90,7 +91,8 @@ llvm::Expected<ParsedMlir> parseMlir(const DecodedInput& input, MlirWorkspace& w
   PASSMILL_TRY(input.checkNesting(job.limits));
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(input.content, kOwnText), {});
-  module = parseSourceFile<ModuleOp>(sources, &context);
+  module = parseSourceFile<ModuleOp>(sources, ParserConfig(&context, /*verifyAfterParse=*/false));
+  if (module && failed(verifyWithHigherDialects(*module))) module = nullptr;
   if (module) nameFusedArguments(*module, sources);
   PASSMILL_TRY(check(success(module && succeeded(refuseLinkedFiles(*module))), job));
   return parsed;

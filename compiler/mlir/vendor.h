@@ -68,6 +68,9 @@ struct VendorActions {
   // Upstream's passes that the vendor allows, or that its lowering runs.
   void (*register_passes)();
 
+  // Refuses an operation of its higher dialect on which upstream's verifier would crash.
+  LogicalResult (*check_unverified)(Operation* op) = [](Operation*) { return success(); };
+
   // Nothing for another vendor's attribute.
   std::optional<NamedTarget> (*named_target)(Attribute attribute) = [](Attribute) {
     return std::optional<NamedTarget>();

@@ -6,15 +6,11 @@
 
 namespace passmill::compiler::portable {
 
-LogicalResult lowerExternalFunctions(gpu::GPUModuleOp kernels, unsigned private_space) {
+LogicalResult lowerExternalFunctions(gpu::GPUModuleOp kernels,
+                                     function_ref<void(TypeConverter&)> number_spaces) {
   MLIRContext* context = kernels.getContext();
   LLVMTypeConverter types(context);
-  types.addTypeAttributeConversion([&](BaseMemRefType, gpu::AddressSpaceAttr space) {
-    // Global, workgroup and private memory.
-    const std::array<int64_t, 3> numbers = {1, 3, private_space};
-    return IntegerAttr::get(IntegerType::get(context, 64),
-                            numbers.at(static_cast<size_t>(space.getValue()) - 1));
-  });
+  number_spaces(types);
   const auto asC = [&](Type type) -> Type {
     const auto buffer = dyn_cast<MemRefType>(type);
     const Type converted = isa<UnrankedMemRefType>(type) ? Type() : types.convertType(type);

@@ -6,7 +6,7 @@ namespace passmill::compiler::portable {
 
 // An external function has the C ABI: a buffer is a pointer to its first element. Upstream would
 // pass a descriptor, to a wrapper that nobody defines.
-// `private_space` is LLVM's address space of a thread's own buffers.
-LogicalResult lowerExternalFunctions(gpu::GPUModuleOp kernels, unsigned private_space);
+LogicalResult lowerExternalFunctions(gpu::GPUModuleOp kernels,
+                                     function_ref<void(TypeConverter&)> number_spaces);
 
 }  // namespace passmill::compiler::portable

@@ -1,5 +1,7 @@
 #include "compiler/mlir/lowering/higher_dialects.h"
 
+#include <mlir/IR/Verifier.h>
+
 namespace passmill::compiler::portable {
 namespace {
 
@@ -26,7 +28,29 @@ bool canHostPass(Type type, const VendorDialect& own) {
   return dialect == own.higher_name || !isHigherDialect(dialect);
 }
 
+// Upstream asks such elements for their width.
+bool hasUnsizedElements(Type type) {
+  return isa<ShapedType>(type) && !getElementTypeOrSelf(type).isIntOrFloat();
+}
+
+WalkResult checkUnverified(Operation* op) {
+  const StringRef dialect = op->getName().getDialectNamespace();
+  for (const MlirVendor* vendor : mlirVendors()) {
+    if (vendor->facts.dialect.higher_name != dialect) continue;
+    if (llvm::any_of(op->getOperandTypes(), hasUnsizedElements) ||
+        llvm::any_of(op->getResultTypes(), hasUnsizedElements)) {
+      return op->emitOpError("needs buffers and vectors of integers or floats");
+    }
+    return vendor->actions.check_unverified(op);
+  }
+  return WalkResult::advance();
+}
+
 }  // namespace
+
+LogicalResult verifyWithHigherDialects(ModuleOp module) {
+  return failure(module.walk(checkUnverified).wasInterrupted() || failed(mlir::verify(module)));
+}
 
 LogicalResult checkHigherDialects(gpu::GPUModuleOp kernels, const VendorDialect& own,
                                   StringRef target) {

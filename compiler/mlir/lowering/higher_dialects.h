@@ -4,6 +4,10 @@
 
 namespace passmill::compiler::portable {
 
+// MLIR's verifier, after refusing the operations of the vendors' higher dialects that it would
+// crash on.
+LogicalResult verifyWithHigherDialects(ModuleOp module);
+
 // Refuses the uses of the vendors' higher dialects that no chip of this vendor can have. `target`
 // is for the message.
 LogicalResult checkHigherDialects(gpu::GPUModuleOp kernels, const VendorDialect& own,

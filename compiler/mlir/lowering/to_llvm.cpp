@@ -72,6 +72,36 @@ bool isImpossible(Operation* op, const LlvmLowering& own) {
          (computes && has(isExoticFloat));
 }
 
+// convert-vector-to-llvm knows memory spaces only by number. A buffer has the same descriptor
+// either way, so the casts go away.
+void numberSpacesForVectors(gpu::GPUModuleOp kernels, const LlvmLowering& own) {
+  TypeConverter spaces;
+  own.number_spaces(spaces);
+  const auto numbered = [&](Type type) -> Type {
+    const auto buffer = dyn_cast<MemRefType>(type);
+    if (!buffer || !buffer.getMemorySpace()) return type;
+    const std::optional<Attribute> number =
+        spaces.convertTypeAttribute(buffer, buffer.getMemorySpace());
+    return number ? MemRefType(MemRefType::Builder(buffer).setMemorySpace(*number)) : buffer;
+  };
+  kernels.walk([&](Operation* op) {
+    if (!isa_and_present<vector::VectorDialect>(op->getDialect())) return;
+    Builder builder(op->getLoc(), op);
+    for (OpOperand& use : op->getOpOperands()) {
+      if (const Type type = numbered(use.get().getType()); type != use.get().getType())
+        use.set(UnrealizedConversionCastOp::create(builder, type, use.get()).getResult(0));
+    }
+    builder.setInsertionPointAfter(op);
+    for (Value result : op->getResults()) {
+      const Type named = result.getType();
+      if (numbered(named) == named) continue;
+      result.setType(numbered(named));
+      auto back = UnrealizedConversionCastOp::create(builder, named, result);
+      result.replaceAllUsesExcept(back.getResult(0), back);
+    }
+  });
+}
+
 LogicalResult fillGaps(gpu::GPUModuleOp kernels, const MlirTarget& target, const Origins& origins) {
   const LlvmLowering& own = *target.vendor->actions.to_llvm;
   expandCopies(kernels);
@@ -81,6 +111,7 @@ LogicalResult fillGaps(gpu::GPUModuleOp kernels, const MlirTarget& target, const
   if (walked.wasInterrupted()) return failure();
   lowerLaneExchanges(kernels, *own.lane_instructions, target);
   prepareArithmeticForLlvm(kernels, own.math_library);
+  numberSpacesForVectors(kernels, own);
   return own.before_conversion(kernels, target.chip, origins);
 }
 
@@ -128,7 +159,7 @@ std::unique_ptr<llvm::Module> translateToLlvm(ModuleOp module, const MlirTarget&
   job.watch.start(Stage::kMlir, "load-conversions");
   loadConversions(*module.getContext(), vendor);
   job.watch.start(Stage::kMlir, "lower-external-functions");
-  if (failed(lowerExternalFunctions(kernels, own.private_space))) return nullptr;
+  if (failed(lowerExternalFunctions(kernels, own.number_spaces))) return nullptr;
   job.watch.start(Stage::kMlir, "prepare-for-llvm");
   if (failed(fillGaps(kernels, target, origins)) ||
       failed(runPipeline(module, conversionPipeline(kernels, target), job))) {

@@ -15,8 +15,8 @@ namespace passmill::compiler::portable {
 
 // A vendor's part in it.
 struct LlvmLowering {
-  // LLVM's address space of a thread's own buffers.
-  unsigned private_space;
+  // Adds the conversions from the memory spaces that have names to LLVM's numbers.
+  void (*number_spaces)(TypeConverter& types);
   // Whether a kernel can allocate and free memory.
   bool has_malloc;
   MathLibraryFlaws math_library;

@@ -222,6 +222,22 @@ gpu.func @f(%x: memref<64xi32> {{llvm.noalias}}, %v: i32) kernel {{
     assert "noalias" not in compiler(module, target, "--emit=llvm", "-O0").text
 
 
+@pytest.mark.parametrize("device", EVERYWHERE)
+def test_vectors_go_through_memory_of_any_named_space(compiler, device):
+    whole, own = ROW[:-1] + ", #gpu.address_space<global>>", OWN.replace("64", "4")
+    module = f"""gpu.module @m {{ gpu.func @k(%x: {whole}) workgroup(%tile: {TILE}) private(%own: {own}) kernel
+attributes {{known_block_size = array<i32: 16, 1, 1>}} {{ {CONSTANTS} %t = gpu.thread_id x
+%i = affine.apply affine_map<(t) -> (t * 4)>(%t) %j = affine.apply affine_map<(t) -> (60 - t * 4)>(%t)
+%a = vector.load %x[%i] : {whole}, vector<4xi32> vector.store %a, %tile[%i] : {TILE}, vector<4xi32>
+gpu.barrier
+%pad = arith.constant 0 : i32 %b = vector.transfer_read %tile[%j], %pad : {TILE}, vector<4xi32>
+vector.store %b, %own[%c0] : {own}, vector<4xi32> %c = vector.load %own[%c0] : {own}, vector<4xi32>
+vector.transfer_write %c, %x[%i] : vector<4xi32>, {whole}
+gpu.return }} }}"""
+    x = numbers(I, 16, 4)
+    assert_same(Program(compiler, module, device)("k", x), [x[::-1]])
+
+
 PROMISED = f"%x: {ROW} {{llvm.noalias}}, %y: {ROW} {{llvm.noalias}}"
 
 

@@ -46,7 +46,7 @@ def test_an_operation_becomes_its_instruction(compiler, name):
     [
         *["mfma", "mfma fnuz", "mfma fp8", "sparse_mfma", "wmma", "wmma gfx12", "dpp"],
         *["ext_packed_fp8", "packed_trunc_2xfp8", "swizzle_bitmode", "raw_buffer_load"],
-        *["mma.sync", "mma.sync bf16", "mma.sync tf32", "mma.sync i8", "mma.sp.sync", "ldmatrix"],
+        *["mma.sync", "mma.sync tf32", "mma.sync i8", "mma.sp.sync", "ldmatrix"],
     ],
 )
 def test_the_instruction_has_the_form_that_upstreams_pipeline_gives_it(compiler, name):
@@ -56,12 +56,29 @@ def test_the_instruction_has_the_form_that_upstreams_pipeline_gives_it(compiler,
     assert ours == uses(operation.instruction, upstream_assembly(source, operation.has_it)) != set()
 
 
+def test_a_product_of_bf16_has_its_fragments_where_upstream_puts_those_of_f16(compiler):
+    """Upstream has no lowering for bf16."""
+
+    def sources(name):
+        """Where each register of the product is loaded from, or stored to."""
+        text = compiler(OPERATIONS[name].module(), "sm_80", "--emit=asm").text
+        places = {
+            register: (address, lane)
+            for line in re.findall(r"(?:ld|st)\.global.*", text)
+            for address in re.findall(r"\[(.*)\]", line)
+            for lane, register in enumerate(re.findall(r"%r\d+", line))
+        }
+        return [places[r] for r in re.findall(r"%r\d+", re.search(r"mma\.sync[^;]*", text)[0])]
+
+    assert sources("mma.sync bf16") == sources("mma.sync") != []
+
+
 @pytest.mark.parametrize("name", LACKED)
 def test_what_the_chip_lacks_is_refused_by_name_and_line(compiler, name):
     operation = OPERATIONS[name]
     result = compiler(operation.module(), operation.lacks_it)
     assert re.search(r"'(amd|nv)gpu\.[\w.]+' op ", result.error)
-    assert result.diagnostics[0]["line"] in (3, 4)
+    assert result.diagnostics[0]["line"] in range(3, 4 + operation.text.count("\n"))
 
 
 @pytest.mark.parametrize(
@@ -109,3 +126,39 @@ return }}"""
     text = compiler(module, "sm_80", "--emit=asm").text
     assert re.search(r"(?s)cp\.async\.c.*commit_group.*wait_group.*bar\.sync.*ld\.shared", text)
     assert ".shared .align 16" in text and "bra" not in text
+
+
+@pytest.mark.parametrize("memory", ["global", "dynamic"])
+def test_a_tiled_product_as_upstreams_passes_write_it(compiler, memory):
+    tile = f"memref<16x16xbf16, {3 if memory == 'global' else WORKGROUP}>"
+    declared = f'memref.global "private" @tile : {tile}' * (memory == "global")
+    taken = {
+        "global": f"%s = memref.get_global @tile : {tile}",
+        "dynamic": f"""%all = gpu.dynamic_shared_memory : memref<?xi8, {WORKGROUP}>
+%s = memref.view %all[%c0][] : memref<?xi8, {WORKGROUP}> to {tile}""",
+    }
+    module = f"""gpu.module @m {{ {declared}
+gpu.func @k(%x: memref<?x16xbf16> {{llvm.noalias}}, %y: memref<64x2xf32>, %n: index) kernel {{
+%c0 = arith.constant 0 : index %c16 = arith.constant 16 : index %t = gpu.thread_id x
+%zeros = arith.constant dense<0.0> : vector<2x2xf32> {taken[memory]}
+%row, %half = affine.delinearize_index %t into (16, 2) : index, index
+%column = affine.apply affine_map<(h) -> (h * 8)>(%half)
+%r = scf.for %k = %c0 to %n step %c16 iter_args(%sums = %zeros) -> vector<2x2xf32> {{
+  %from = arith.addi %k, %row : index
+  %copy = nvgpu.device_async_copy %x[%from, %column], %s[%row, %column], 8 {{bypassL1}} : memref<?x16xbf16> to {tile}
+  %group = nvgpu.device_async_create_group %copy
+  nvgpu.device_async_wait %group
+  gpu.barrier
+  %a = nvgpu.ldmatrix %s[%row, %column] {{transpose = false, numTiles = 4 : i32}} : {tile} -> vector<4x2xbf16>
+  %b = vector.load %s[%c0, %column] : {tile}, vector<2x2xbf16>
+  %next = nvgpu.mma.sync(%a, %b, %sums) {{mmaShape = [16, 8, 16]}} : (vector<4x2xbf16>, vector<2x2xbf16>, vector<2x2xf32>) -> vector<2x2xf32>
+  gpu.barrier
+  scf.yield %next : vector<2x2xf32>
+}}
+%first = arith.addi %t, %t : index
+vector.transfer_write %r, %y[%first, %c0] : vector<2x2xf32>, memref<64x2xf32>
+gpu.return }} }}"""
+    assert compiler(module, "sm_80").kernel_names == ["k"]
+    text = compiler(module, "sm_80", "--emit=asm").text
+    steps = r"(?s)\.shared \.align 16.*cp\.async\.cg.*wait_group.*bar\.sync.*ldmatrix.*mma\.sync"
+    assert re.search(steps, text)

@@ -65,6 +65,13 @@ std::string chipsetOf(StringRef chip) {
   return (generation + (family.empty() ? "0" : family) + "0").str();
 }
 
+LogicalResult checkUnverifiedAmdgpu(Operation* op) {
+  const auto isNumber = [](Type type) { return type.isIntOrFloat(); };
+  if (isa<amdgpu::DPPOp>(op) && !llvm::all_of(op->getOperandTypes(), isNumber))
+    return op->emitOpError("moves only an integer or a float");
+  return success();
+}
+
 LogicalResult checkAmdgpuOperations(gpu::GPUModuleOp kernels, StringRef chip,
                                     const Origins& origins) {
   const Chipset chipset = Chipset::parse(chipsetOf(chip)).value_or(Chipset());

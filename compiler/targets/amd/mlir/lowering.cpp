@@ -1,5 +1,6 @@
 #include "compiler/targets/amd/mlir/lowering.h"
 
+#include <mlir/Conversion/AMDGPUToROCDL/AMDGPUToROCDL.h>
 #include <mlir/Dialect/ControlFlow/IR/ControlFlowOps.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Target/LLVMIR/Dialect/ROCDL/ROCDLToLLVMIRTranslation.h>
@@ -15,6 +16,11 @@ namespace {
 constexpr unsigned kPrivateSpace = 5;
 constexpr std::array<StringLiteral, 4> kCoarseInF16 = {"math.asin", "math.sinh", "math.tan",
                                                        "math.tanh"};
+
+void numberAmdSpaces(TypeConverter& types) {
+  amdgpu::populateCommonGPUTypeAndAttributeConversions(types);
+  populateAMDGPUTypeAndAttributeConversions(types);
+}
 
 // Upstream has a lowering only for NVIDIA. Printing the message would take a call of the host.
 void trapOnFailure(cf::AssertOp assertion) {
@@ -71,7 +77,7 @@ void correctConverted(gpu::GPUModuleOp kernels) {
 }  // namespace
 
 constinit const LlvmLowering kAmdLowering = {
-    .private_space = kPrivateSpace,
+    .number_spaces = numberAmdSpaces,
     .has_malloc = false,
     .math_library = {.coarse_in_f16 = kCoarseInF16, .loses_negative_zero = true},
     .lane_instructions = &kAmdLaneInstructions,

@@ -6,6 +6,7 @@
 #include <mlir/Dialect/AMDGPU/Transforms/Passes.h>
 #include <mlir/Dialect/LLVMIR/ROCDLDialect.h>
 
+#include "compiler/targets/amd/mlir/amdgpu_dialect.h"
 #include "compiler/targets/amd/mlir/lowering.h"
 #include "compiler/targets/amd/mlir/target_attribute.h"
 
@@ -66,6 +67,7 @@ constexpr VendorActions kActions = {
           registry.insert<amdgpu::AMDGPUDialect, ROCDL::ROCDLDialect>();
         },
     .register_passes = registerConversions,
+    .check_unverified = checkUnverifiedAmdgpu,
     .named_target = namedAmdTarget,
     .read_settings = readAmdSettings,
     .to_llvm = &kAmdLowering,

@@ -1,5 +1,6 @@
 #include "compiler/targets/nvidia/mlir/lowering.h"
 
+#include <mlir/Conversion/NVGPUToNVVM/NVGPUToNVVM.h>
 #include <mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h>
 
 #include "compiler/mlir/kernel_module.h"
@@ -26,7 +27,7 @@ std::string conversionPasses(gpu::GPUModuleOp kernels, StringRef /*chip*/) {
 }  // namespace
 
 constinit const LlvmLowering kNvidiaLowering = {
-    .private_space = 0,
+    .number_spaces = nvgpu::populateCommonGPUTypeAndAttributeConversions,
     .has_malloc = true,
     .math_library = {.fast_power_needs_positive_base = true},
     .lane_instructions = &kNvidiaLaneInstructions,

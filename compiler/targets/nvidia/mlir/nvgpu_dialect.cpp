@@ -1,10 +1,12 @@
 #include "compiler/targets/nvidia/mlir/nvgpu_dialect.h"
 
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+#include <mlir/Dialect/LLVMIR/NVVMDialect.h>
 #include <mlir/Dialect/NVGPU/IR/NVGPUDialect.h>
 
 #include "compiler/mlir/analysis/aliases.h"
 #include "compiler/mlir/kernel_module.h"
+#include "compiler/mlir/rewrites/vectors/scalars.h"
 
 namespace passmill::compiler::portable {
 namespace {
@@ -63,6 +65,35 @@ void passTensorMapsAsPointers(gpu::GPUFuncOp kernel) {
   kernel.setType(builder.getFunctionType(inputs, kernel.getResultTypes()));
 }
 
+// Upstream lowers the products of the other types. Each row of a fragment is one register.
+void lowerBf16Product(nvgpu::MmaSyncOp product) {
+  if (!product.getMatrixA().getType().getElementType().isBF16() ||
+      !product.getType().getElementType().isF32()) {
+    return;
+  }
+  Builder builder(product.getLoc(), product);
+  const auto registers = [&](TypedValue<VectorType> fragment) {
+    return llvm::map_to_vector(llvm::seq(fragment.getType().getDimSize(0)), [&](int64_t row) {
+      return Value(LLVM::BitcastOp::create(builder, builder.getI32Type(),
+                                           vector::ExtractOp::create(builder, fragment, row)));
+    });
+  };
+  const SmallVector<Value> a = registers(product.getMatrixA());
+  const SmallVector<Value> b = registers(product.getMatrixB());
+  SmallVector<Value> sums = scalarsOf(builder, product.getMatrixC());
+  const Value all = NVVM::MmaOp::create(
+      builder,
+      LLVM::LLVMStructType::getLiteral(builder.getContext(),
+                                       SmallVector<Type>(sums.size(), builder.getF32Type())),
+      a, b, sums, product.getMmaShapeAsArray(), std::nullopt, std::nullopt,
+      std::array{NVVM::MMATypes::bf16, NVVM::MMATypes::bf16},
+      std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
+  for (auto [position, sum] : llvm::enumerate(sums))
+    sum = LLVM::ExtractValueOp::create(builder, all, static_cast<int64_t>(position));
+  product.replaceAllUsesWith(join(builder, product.getType(), sums));
+  product.erase();
+}
+
 bool isUnknownAccumulator(Type type) {
   const auto accumulator = dyn_cast<nvgpu::WarpgroupAccumulatorType>(type);
   if (!accumulator) return false;
@@ -76,6 +107,7 @@ bool isUnknownAccumulator(Type type) {
 LogicalResult prepareNvgpuOperations(gpu::GPUModuleOp kernels, const Origins& origins) {
   if (kernels.getContext()->getLoadedDialect<nvgpu::NVGPUDialect>() == nullptr) return success();
   kernels.walk(passTensorMapsAsPointers);
+  kernels.walk(lowerBf16Product);
   const WalkResult walked = kernels.walk([&](Operation* op) -> WalkResult {
     if (!isa_and_present<nvgpu::NVGPUDialect>(op->getDialect())) return WalkResult::advance();
     if (isa<nvgpu::TmaCreateDescriptorOp>(op))
