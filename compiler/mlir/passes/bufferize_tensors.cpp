@@ -21,7 +21,9 @@
 #include <mlir/Dialect/Tensor/Transforms/SubsetInsertionOpInterfaceImpl.h>
 #include <mlir/Dialect/Vector/Transforms/BufferizableOpInterfaceImpl.h>
 #include <mlir/Dialect/Vector/Transforms/SubsetOpInterfaceImpl.h>
+#include <mlir/Transforms/CSE.h>
 
+#include "compiler/mlir/analysis/mapped_loops.h"
 #include "compiler/mlir/arrays/loop_forms.h"
 #include "compiler/mlir/kernel_module.h"
 #include "compiler/mlir/passes/passes.h"
@@ -109,6 +111,28 @@ LogicalResult decomposePack(linalg::PackOp op, PatternRewriter& rewriter) {
 
 LogicalResult decomposeUnpack(linalg::UnPackOp op, PatternRewriter& rewriter) {
   return linalg::lowerUnPack(rewriter, op);
+}
+
+// Bufferization passes buffers through loops and branches that leave them as they are, and copies
+// slices onto equal ones.
+void simplifyBuffers(func::FuncOp function) {
+  SmallVector<Operation*> carriers;
+  function.walk([&](Operation* op) {
+    if (isa<scf::SCFDialect>(op->getDialect()) && !hasMapping(op) &&
+        llvm::any_of(op->getResultTypes(), llvm::IsaPred<MemRefType>)) {
+      carriers.push_back(op);
+    }
+  });
+  RewritePatternSet patterns(function.getContext());
+  scf::ForOp::getCanonicalizationPatterns(patterns, function.getContext());
+  scf::IfOp::getCanonicalizationPatterns(patterns, function.getContext());
+  scf::WhileOp::getCanonicalizationPatterns(patterns, function.getContext());
+  (void)applyOpPatternsGreedily(
+      carriers, std::move(patterns),
+      GreedyRewriteConfig().setStrictness(GreedyRewriteStrictness::ExistingAndNewOps));
+  IRRewriter rewriter(function);
+  DominanceInfo dominance(function);
+  eliminateCommonSubExpressions(rewriter, dominance, function);
 }
 
 // Each result becomes an argument. The code that made it in a new buffer makes it there instead.
@@ -203,6 +227,7 @@ class BufferizeTensors : public ModulePass<BufferizeTensors, kBufferizeTensors> 
     options.setFunctionBoundaryTypeConversion(bufferization::LayoutMapOption::IdentityLayoutMap);
     bufferization::BufferizationState state;
     if (failed(bufferization::runOneShotModuleBufferize(module, options, state))) return failure();
+    module.walk(simplifyBuffers);
     llvm::for_each(functions, returnThroughArguments);
     return success();
   }

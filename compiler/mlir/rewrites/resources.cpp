@@ -1,5 +1,7 @@
 #include "compiler/mlir/rewrites/resources.h"
 
+#include <mlir/IR/DialectResourceBlobManager.h>
+
 namespace passmill::compiler::portable {
 namespace {
 

@@ -1,15 +1,21 @@
 """Functions on tensors, linalg and plain loop nests, against NumPy and the sequential meaning."""
 
+import math
 import os
+import re
 
 import numpy as np
 import pytest
 
 from e2e.mlir.buffer_programs import RandomLoops
 from e2e.mlir.tensor_programs import RandomFunction
-from harness.devices import EVERYWHERE, ON_THE_CPU, Program, Sequential, assert_same
-from harness.ml_kernels import KERNELS
+from harness.devices import EVERYWHERE, ON_THE_CPU, Program, Sequential, assert_same, numbers
+from harness.ml_kernels import KERNELS, eighths
+from harness.places import ROOT
+from harness.tensors import Function
 
+INPUTS = ROOT / "tests/inputs/tensors"
+TARGETS = ["gfx942", "sm_90", "vulkan"]
 # TENSOR_SEEDS=100:5000 tries more.
 SEEDS = range(*map(int, os.environ.get("TENSOR_SEEDS", "0:45").split(":")))
 
@@ -46,3 +52,143 @@ def test_a_usual_kernel_is_one_launch_with_no_temporary(compiler, name, device):
         assert len(compiled.launches) == 1
         assert compiled.functions[0]["scratch"] == []
         assert not compiled.diagnostics
+
+
+def softmax(x):
+    powers = np.exp(x - x.max(1, keepdims=True))
+    return powers / powers.sum(1, keepdims=True)
+
+
+def assert_gives(program, name, arguments, *results, tolerance=1e-5):
+    after = program(name, *arguments, *(np.ones_like(result) for result in results))
+    assert_same(after, [*arguments, *results], tolerance)
+
+
+def launches_of(program, name):
+    return [launch for launch in program.compiled.launches if launch["function"] == name]
+
+
+@pytest.mark.parametrize("device", EVERYWHERE)
+def test_functions_as_front_ends_write_them(compiler, device):
+    program = Program(compiler, INPUTS / "as-torch-writes.mlir", device)
+    for x in eighths(5, 7), eighths(3, 1500), eighths(40, 1):
+        assert_gives(program, "softmax", [x], softmax(x))
+        assert_gives(program, "argmax", [x], x.argmax(1))
+    x, weights = eighths(70, 19), eighths(45, 19)
+    for bias in eighths(45), eighths(1):
+        assert_gives(program, "linear", [x, weights, bias], x @ weights.T + bias)
+    assert_gives(program, "centred", [x], x.reshape(-1, 2) - x.mean())
+    x, mask = eighths(24, 40), eighths(24, 40, seed=1) > -1
+    expected = softmax(np.where(mask, x * 3, np.float32(-1e4)))
+    assert_gives(program, "masked", [x, mask, np.array(3, np.float32)], expected)
+    x = eighths(2, 3, 10, 10)
+    padded = np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=-np.inf)
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (2, 3))[:, :, ::2, ::2]
+    assert_gives(program, "pool", [x], windows.max((4, 5)).reshape(2, 75))
+    a, b, c = numbers(np.int8, 33, 70), numbers(np.int8, 70, 20), numbers(np.int32, 33, 20)
+    assert_gives(program, "quantized", [a, b, c], a.astype(np.int32) @ b + c)
+    assert_gives(program, "running_sum", [eighths(6, 50)], eighths(6, 50).cumsum(0))
+    assert_gives(program, "tiled", [eighths(64, 48)], eighths(64, 48) ** 2)
+    for x in eighths(300), eighths(0):
+        assert_gives(program, "same", [x], x, np.array([4, 5, 6], np.int32))
+    for name in "softmax", "argmax", "linear", "masked", "quantized":
+        assert len(launches_of(program, name)) == 1, name
+
+
+def test_a_call_with_sizes_that_do_not_agree_is_refused(compiler):
+    program = Program(compiler, INPUTS / "as-torch-writes.mlir", "lavapipe")
+    x, bias = eighths(4, 5), eighths(6)
+    with pytest.raises(AssertionError, match="mismatching contracting dimension"):
+        program("linear", x, eighths(6, 7), bias, eighths(4, 6))
+    with pytest.raises(AssertionError, match="result 0 has another size in dimension 1"):
+        program("linear", x, eighths(6, 5), bias, eighths(4, 5))
+
+
+@pytest.mark.parametrize("device", EVERYWHERE)
+def test_halves_with_a_broadcast_and_a_norm_with_two_sums(compiler, device):
+    program = Program(compiler, INPUTS / "tensor-gelu.mlir", device)
+    x, bias = eighths(2, 5, 37).astype(np.float16), eighths(37).astype(np.float16)
+    gelu = (x + bias) / 2 * (1 + np.vectorize(math.erf)((x + bias) * 0.7071))
+    assert_gives(program, "gelu", [x, bias, x], gelu.astype(np.float16), tolerance=4e-3)
+    program = Program(compiler, INPUTS / "tensor-layernorm.mlir", device)
+    x, scale, residual = eighths(9, 768), eighths(768), eighths(9, 768, seed=1)
+    normed = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5)
+    assert_gives(program, "ln", [x, scale, residual], normed * scale + residual)
+
+
+@pytest.mark.parametrize("name", [p.stem for p in sorted(INPUTS.glob("[!a]*"))] + ["affine-nest"])
+def test_a_large_nest_is_one_launch_of_many_blocks(compiler, name):
+    outcome = compiler(INPUTS / f"{name}.mlir", ",".join(TARGETS))
+    assert outcome.status == 0, outcome.stderr
+    for result in outcome.results:
+        [launch] = result["launches"]
+        assert isinstance(launch["grid"][0], str) or launch["grid"][0] >= 64
+        assert result["functions"][0]["scratch"] == [] and not result["diagnostics"]
+
+
+@pytest.mark.parametrize(
+    ("target", "load", "wide"),
+    [("gfx942", r"global_load_\w+", "dwordx4"), ("sm_90", r"ld\.global\S+", ".v4.")],
+)
+@pytest.mark.parametrize(("name", "inputs"), [("chain", 3), ("softmax", 1), ("rms-norm", 2)])
+def test_each_input_is_read_once_and_by_vectors(compiler, name, inputs, target, load, wide):
+    function = KERNELS[name](4096, 128, ())
+    text = compiler(function.text, target, "--emit=asm", *function.alignment_flags()).text
+    loads = re.findall(load, text)
+    assert len(loads) == inputs and all(wide in each for each in loads), loads
+
+
+@pytest.mark.parametrize("device", ON_THE_CPU)
+def test_a_few_long_rows_are_shared_out_among_blocks(compiler, device):
+    for shape, axes in ((2, 70001), [1]), ((9001, 3), [0]), ((40, 30, 50), [0, 2]):
+        f = Function()
+        f.returning(f.reduce("add", f.argument(numbers(np.int32, *shape)), axes))
+        compiled = check(compiler, f, device)
+        assert compiled.launches[0]["grid"][0] > 1
+
+
+@pytest.mark.parametrize("device", ON_THE_CPU)
+def test_constant_weights(compiler, device):
+    f = Function()
+    hidden = f.matmul(f.argument(eighths(9, 160), [0]), f.constant(eighths(160, 120), resource=True))
+    f.returning(f.binary("add", hidden, f.constant(eighths(120))))
+    constants = check(compiler, f, device).functions[0]["constants"]
+    assert constants == [eighths(160, 120).tobytes().hex()] * (device == "lavapipe")
+
+
+def test_what_runs_on_one_thread_or_one_block_gets_a_warning(compiler):
+    scan = """func.func @f(%x: memref<1000000xf32>) {
+  affine.for %i = 1 to 1000000 {
+    %a = affine.load %x[%i - 1] : memref<1000000xf32>
+    %b = affine.load %x[%i] : memref<1000000xf32>
+    %c = arith.addf %a, %b : f32
+    affine.store %c, %x[%i] : memref<1000000xf32>
+  }
+  return
+}"""
+    total = scan.replace("%i - 1", "0").replace("%c, %x[%i]", "%c, %x[0]")
+    for module in scan, total:
+        [warning] = compiler(module, "sm_90").diagnostics
+        assert re.search("runs on one (thread|block)", warning["message"]) and warning["line"] == 2
+
+
+@pytest.mark.parametrize(
+    ("module", "words"),
+    [
+        ("func.func @f(%x: tensor<*xf32>) -> tensor<*xf32> {\nreturn %x : tensor<*xf32>\n}", "ranked"),
+        (
+            "func.func @f(%x: tensor<f32>) -> f32 {\n%y = tensor.extract %x[] : tensor<f32>\nreturn %y : f32\n}",
+            "can return only tensors",
+        ),
+        (
+            "func.func @f() -> tensor<4xf32> {\n%y = arith.constant dense_resource<__elided__> : tensor<4xf32>\nreturn %y : tensor<4xf32>\n}",
+            "the file has 0 bytes",
+        ),
+    ],
+)
+def test_what_cannot_be_compiled_says_why(compiler, module, words):
+    assert words in compiler(module, "sm_90").error
+
+
+def test_a_pipeline_of_the_requests_can_run_on_tensors(compiler):
+    check(compiler, KERNELS["softmax"](5, 9, (0,)), "lavapipe", "--passes=canonicalize,cse")

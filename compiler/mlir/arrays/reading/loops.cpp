@@ -234,7 +234,9 @@ class LoopReader {
 
   // Runs the body, and notes what the loop's results are made of.
   bool runBody(LoopLikeOpInterface loop, Body& body, Carried& carried) {
-    const std::optional<Exprs> initials = values_.of(ValueRange(loop.getInits()));
+    auto parallel = dyn_cast<scf::ParallelOp>(*loop);
+    const std::optional<Exprs> initials =
+        values_.of(ValueRange(parallel ? parallel.getInitVals() : loop.getInits()));
     if (!initials) return false;
     carried.initials = *initials;
     for (const Expr initial : *initials) carried.states.push_back(graph_.state(initial->type));
@@ -247,7 +249,7 @@ class LoopReader {
     const std::optional<Exprs> given = values_.of(block.getTerminator()->getOperands());
     if (!given) return false;
     carried.updates = *given;
-    if (!isa<scf::ParallelOp>(loop)) return true;
+    if (!parallel) return true;
     for (auto [combiner, state, update] :
          llvm::zip(block.getTerminator()->getRegions(), carried.states, carried.updates)) {
       values_.define(combiner.getArgument(0), state);

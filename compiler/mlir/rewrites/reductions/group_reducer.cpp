@@ -11,13 +11,13 @@ constexpr int64_t kNarrowSubgroup = 8;
 
 }  // namespace
 
-GroupReducer::GroupReducer(gpu::GPUFuncOp kernel, Operation* at, unsigned width,
+GroupReducer::GroupReducer(gpu::GPUFuncOp kernel, const Builder& at, unsigned width,
                            unsigned index_bits)
     : kernel_(kernel),
       block_(blockSizeOf(kernel)),
       width_(width),
       words_(index_bits),
-      builder_(at->getLoc(), at) {}
+      builder_(at) {}
 
 Value GroupReducer::blockExtent(Id axis) {
   if (block_) return constant(block_->at(axis));

@@ -29,8 +29,8 @@ struct Place {
 
 class GroupReducer {
  public:
-  // Builds before `at`. A width of 0 is read at run time.
-  GroupReducer(gpu::GPUFuncOp kernel, Operation* at, unsigned width, unsigned index_bits);
+  // A width of 0 is read at run time.
+  GroupReducer(gpu::GPUFuncOp kernel, const Builder& at, unsigned width, unsigned index_bits);
 
   Builder& builder() { return builder_; }
   Value blockExtent(Id axis);
