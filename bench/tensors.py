@@ -58,7 +58,8 @@ def _seconds(function: Function, result: dict[str, Any], folder: Path) -> float:
     command = [PROGRAMS / "run-vulkan", "--repeat=3", result["output"] + ".json", "f", *files]
     done = subprocess.run(command, env=os.environ | LAVAPIPE, capture_output=True, check=True)
     right = function.after()[-1].ravel()
-    np.testing.assert_allclose(np.fromfile(files[-1], right.dtype), right, rtol=1e-3, atol=1e-5)
+    got = np.fromfile(files[-1], right.dtype)
+    np.testing.assert_allclose(got, right, atol=1e-4 * np.abs(right).max())
     return float(done.stdout)
 
 
@@ -87,7 +88,7 @@ def _counts(daemon: Daemon) -> None:
     for name, kernel in KERNELS.items():
         function, module = kernel(2048, 1024, ()), daemon.folder / f"{name}.mlir"
         module.write_text(function.text)
-        routes = [(_upstream(module, tiled=False), []), (module, function.alignment_flags())]
+        routes = [(_upstream(module, tiled=True), []), (module, function.alignment_flags())]
         cells = []
         for target, access in ACCESSES.items():
             results = [compile_to_file(daemon, m, target, "--emit=asm", *f) for m, f in routes]

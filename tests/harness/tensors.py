@@ -236,9 +236,12 @@ class Function:
         )
         kept = [axis for axis in range(a.rank) if keep or axis not in axes]
         out = self.fill(initial, a.value, [Size(1) if n in axes else a.sizes[n] for n in kept])
+        # torch-mlir keeps the dimensions' order, and StableHLO's lowering reduces innermost.
+        order = sorted(range(a.rank), key=lambda axis: not keep and axis in axes)
+        loops = _dimensions([order.index(axis) for axis in range(a.rank)])
         text = self._generic(
-            [(a, _dimensions(range(a.rank))), (out, [0 if n in axes else f"d{n}" for n in kept])],
-            ["reduction" if axis in axes else "parallel" for axis in range(a.rank)],
+            [(a, loops), (out, [0 if axis in axes else loops[axis] for axis in kept])],
+            ["reduction" if axis in axes else "parallel" for axis in order],
             f"%r = {self._operation(name, a)} %a0, %a1 : {a.kind}",
         )
         return self._tensor(value, out.sizes, text)
