@@ -51,7 +51,9 @@ def assert_identical(got, right, signed_zeros=True):
 
 @pytest.mark.parametrize("device", EVERYWHERE)
 def test_every_bf16_extends_exactly_and_is_the_nearest_to_its_neighbourhood(compiler, device):
-    module = conversion("extend", "extf", "bf16", "f32") + conversion("cut", "truncf", "f32", "bf16")
+    module = conversion("extend", "extf", "bf16", "f32") + conversion(
+        "cut", "truncf", "f32", "bf16"
+    )
     program = Program(compiler, module, device)
     wide = program("extend", ALL_16, np.zeros(len(ALL_16), np.float32))[1]
     assert_identical(wide, BF16.decode(ALL_16))

@@ -38,7 +38,9 @@ def uses(instruction, assembly):
 def test_an_operation_becomes_its_instruction(compiler, name):
     operation = OPERATIONS[name]
     assert compiler(operation.module(), operation.has_it).kernel_names == ["k"]
-    assert operation.instruction in compiler(operation.module(), operation.has_it, "--emit=asm").text
+    assert (
+        operation.instruction in compiler(operation.module(), operation.has_it, "--emit=asm").text
+    )
 
 
 @pytest.mark.parametrize(
