@@ -104,10 +104,11 @@ absl::Status serve(const Settings& settings) {
   const WorkerPool pool(settings, queue, nursery, metrics);
   const auto ledger = std::make_shared<Ledger>(settings.request_memory);
   Admission admission(settings.maxRequests(), settings.limits.queue_bytes(), *ledger);
-  RequestHandler handler(settings, admission, nursery, dispatcher, metrics);
+  PtxasCatalog ptxas(settings, tools);
+  RequestHandler handler(settings, admission, nursery, ptxas, dispatcher, metrics);
   const Siblings siblings(settings);
   const Doorway doorway(gate, handler);
-  CompilerService compiler(doorway, gate, handler, nursery, tools, siblings, metrics);
+  CompilerService compiler(doorway, gate, handler, nursery, tools, ptxas, siblings, metrics);
   BuildMetrics build_metrics(metrics);
   ToolHandler tool_handler(settings, admission, nursery, tools, dispatcher, build_metrics);
   Published published(settings, admission, cache, build_metrics);

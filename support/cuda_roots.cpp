@@ -34,4 +34,13 @@ std::vector<fs::path> cudaRootsOnPath(std::string_view path) {
   return roots;
 }
 
+std::string releaseOfPtxas(std::string_view printed) {
+  constexpr std::string_view kBefore = "release ";
+  const size_t start = printed.find(kBefore);
+  if (start == std::string_view::npos) return "";
+  printed.remove_prefix(start + kBefore.size());
+  const std::string_view release = printed.substr(0, printed.find_first_not_of("0123456789."));
+  return release.find('.') == 2 && release > "11." ? std::string(release) : "";
+}
+
 }  // namespace passmill

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <filesystem>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -18,5 +19,9 @@ std::vector<std::filesystem::path> rootsOnPath(std::string_view path);
 
 // Those of them that have one of the files now.
 std::vector<std::filesystem::path> cudaRootsOnPath(std::string_view path);
+
+// Such as "12.8", from what ptxas prints for --version. Empty for another program, or before
+// CUDA 11.
+std::string releaseOfPtxas(std::string_view printed);
 
 }  // namespace passmill

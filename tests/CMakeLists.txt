@@ -2,7 +2,8 @@ find_package(GTest REQUIRED CONFIG)
 find_package(rapidcheck REQUIRED CONFIG)
 
 # The worker's parsers that need no LLVM.
-add_library(passmill_text_parsers STATIC ../compiler/driver/context/input_kind.cpp ../compiler/targets/nvidia/ptx_text.cpp)
+add_library(passmill_text_parsers STATIC ../compiler/driver/context/input_kind.cpp
+  ../compiler/targets/nvidia/ptx_input.cpp ../compiler/targets/nvidia/ptx_text.cpp)
 target_link_libraries(passmill_text_parsers PUBLIC passmill_partition passmill_support)
 
 passmill_sources(sources unit)

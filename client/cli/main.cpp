@@ -18,6 +18,7 @@
 #include "client/launcher/launcher.h"
 #include "client/launcher/neighbours.h"
 #include "client/priority.h"
+#include "support/environment.h"
 #include "support/text.h"
 
 namespace passmill::cli {
@@ -32,6 +33,7 @@ struct CompileFlags {
   std::vector<std::string> print_after;
   std::vector<std::string> remarks;
   std::string passes;
+  std::string ptxas;
   std::string emit = "binary";
   std::string fp_contract = "on";
   unsigned opt_level = 3;
@@ -67,7 +69,7 @@ void addRequestFlags(CLI::App& app, CompileCommand& command, CompileFlags& flags
   const auto repeatable = [&](const char* name, auto& values, const char* help, const char* type) {
     return app.add_option(name, values, help)->allow_extra_args(false)->take_all()->type_name(type);
   };
-  app.add_option("INPUT", command.inputs, "LLVM IR or MLIR; - is standard input")
+  app.add_option("INPUT", command.inputs, "LLVM IR, MLIR or PTX; - is standard input")
       ->required()
       ->take_all();
   repeatable("-t,--target", flags.targets, "Such as gfx942, sm_80 or vulkan (the module's own)",
@@ -94,6 +96,9 @@ void addRequestFlags(CLI::App& app, CompileCommand& command, CompileFlags& flags
              "NAME[=VALUE]");
   repeatable("--ptxas-option", flags.ptxas_options, "Such as --ptxas-option=--maxrregcount=64",
              "OPTION");
+  app.add_option("--ptxas", flags.ptxas,
+                 "A CUDA release such as 12.8, or for a private daemon the path of a ptxas")
+      ->type_name("RELEASE");
   app.add_option("--code-object-version", flags.code_object_version,
                  "For an older ROCm (the module's own, or 6)")
       ->check(CLI::IsMember({4, 5, 6}));
@@ -185,6 +190,9 @@ void fillRequest(const CompileFlags& flags, CompileCommand& command) {
   options.set_allow_no_kernels(flags.allow_no_kernels);
   options.set_code_object_version(flags.code_object_version);
   options.set_ptx_version(flags.ptx_version);
+  const bool is_path = flags.ptxas.find('/') != std::string::npos;
+  options.set_ptxas(validUtf8(is_path ? std::filesystem::absolute(expandHome(flags.ptxas)).native()
+                                      : flags.ptxas));
   for (const std::string& text : flags.specializations) {
     *options.add_specializations() = parseSpecialization(text).value_or(v1::Specialization());
   }

@@ -121,6 +121,7 @@ Expected<Answer> compileMlir(const DecodedInput& decoded, StringRef input,
 Expected<Answer> compile(const std::string& input, const StageContext& context) {
   const DecodedInput decoded(input);
   if (decoded.isMlir()) return compileMlir(decoded, input, context);
+  if (decoded.found.kind == InputKind::kPtx) return assemble(decoded, context);
   if (context.emits(v1::EMIT_MLIR))
     return compileError("--emit mlir is for MLIR input, and this is not");
   return compileLlvm(load(decoded, context), input, context);

@@ -20,10 +20,20 @@ Expected<std::string> identifyMlir(const DecodedInput& input, Workspace& workspa
   return compileError("the module names no GPU to compile for; give a target with -t");
 }
 
+Expected<std::string> identifyAssembly(const DecodedInput& input) {
+  for (const Vendor* vendor : vendors()) {
+    if (vendor->targetNamedByAssembly == nullptr) continue;
+    if (std::string named = vendor->targetNamedByAssembly(input.content); !named.empty())
+      return named;
+  }
+  return compileError("the PTX has no .target line that names a GPU");
+}
+
 }  // namespace
 
 Expected<std::string> identifyTarget(const DecodedInput& input, Workspace& workspace) {
   if (input.isMlir()) return identifyMlir(input, workspace);
+  if (input.found.kind == InputKind::kPtx) return identifyAssembly(input);
   PASSMILL_TRY(parseModule(input, "", workspace.context, workspace.job).moveInto(workspace.module));
   for (const Vendor* vendor : vendors()) {
     if (std::string named = vendor->targetNamedBy(*workspace.module); !named.empty()) return named;

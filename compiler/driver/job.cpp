@@ -32,6 +32,7 @@ Expected<Answer> identify(const std::string& input, Workspace& workspace) {
 Expected<Answer> join(const std::string& input, const StageContext& context) {
   worker::StepInput parts;
   if (!parts.ParseFromString(input)) return compileError("malformed link job");
+  if (context.workspace.message.kind() == Job::KIND_FINISH) return finish(parts, context);
   return joinParts(parts, context);
 }
 
@@ -44,20 +45,14 @@ Expected<Answer> bundle(const std::string& input, Workspace& workspace) {
 
 Expected<Answer> answer(const std::string& input, const Backends& backends, Workspace& workspace) {
   const Job::Kind kind = workspace.message.kind();
-  const bool joins = kind == Job::KIND_LINK || kind == Job::KIND_BUNDLE;
+  const bool joins = kind == Job::KIND_LINK || kind == Job::KIND_FINISH || kind == Job::KIND_BUNDLE;
   workspace.watch.start(joins ? Stage::kLink : Stage::kParse, "read-job");
   if (kind == Job::KIND_IDENTIFY) return identify(input, workspace);
   if (kind == Job::KIND_BUNDLE) return bundle(input, workspace);
 
   Expected<StageContext> context = selectTarget(backends, workspace);
   if (!context) return context.takeError();
-  return kind == Job::KIND_LINK ? join(input, *context) : compile(input, *context);
-}
-
-void addTable(KernelTable table, v1::Result& result) {
-  *result.mutable_kernels() = std::move(table.kernels);
-  *result.mutable_functions() = std::move(table.functions);
-  *result.mutable_launches() = std::move(table.launches);
+  return joins ? join(input, *context) : compile(input, *context);
 }
 
 void addAnswer(Answer answer, worker::JobResult& reply) {
@@ -68,6 +63,7 @@ void addAnswer(Answer answer, worker::JobResult& reply) {
     return;
   }
   auto& output = std::get<Output>(answer);
+  if (!output.rest.steps().empty()) *reply.mutable_continuation() = std::move(output.rest);
   result = std::move(output.details);
   result.set_output(std::move(output.bytes));
   addTable(std::move(output.table), result);

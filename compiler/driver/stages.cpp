@@ -111,6 +111,68 @@ void placeKernelsInOneBinary(Output& output, Diagnostics& diagnostics) {
           " more, so they have the same binary; load it once if they share variables");
 }
 
+// Two steps: the binary's tool call, and a job that finishes what this one began.
+Output leaveToTool(const worker::ToolCall& call, std::string assembly, KernelTable table,
+                   bool is_input, const StageContext& context) {
+  worker::Unfinished unfinished;
+  unfinished.set_assembly(assembly);
+  unfinished.set_is_input(is_input);
+  addTable(std::move(table), *unfinished.mutable_table());
+
+  Output output;
+  output.rest.set_name("compile");
+  worker::Step& tool = *output.rest.add_steps();
+  tool.set_name(context.target.ir->assembler.str());
+  *tool.mutable_tool_call() = call;
+  tool.set_input(std::move(assembly));
+
+  worker::Step& last = *output.rest.add_steps();
+  last.set_name("finish");
+  *last.mutable_job() = context.workspace.message;
+  last.mutable_job()->set_kind(worker::Job::KIND_FINISH);
+  last.mutable_job()->mutable_options()->clear_libraries();
+  last.set_input(unfinished.SerializeAsString());
+  last.add_needs(0);
+  last.set_uncached(true);
+  return output;
+}
+
+// `is_input` is as in worker::Unfinished.
+Expected<Output> outputOf(Expected<Binary> binary, KernelTable table, bool is_input,
+                          const StageContext& context) {
+  if (!binary) return binary.takeError();
+  if (const std::optional<worker::ToolCall>& call = binary->tool_call; call)
+    return leaveToTool(*call, std::move(binary->bytes), std::move(table), is_input, context);
+  // Not before the assembler has spoken: a syntax error can hide every kernel.
+  if (is_input) PASSMILL_TRY(requireKernels(table, context));
+  PASSMILL_TRY(completeKernels(binary->kernels, table));
+  PASSMILL_TRY(checkSize(binary->bytes, context));
+  PASSMILL_TRY(checkLaunchable(table, context.target));
+  Output output{std::move(binary->bytes), std::move(table), std::move(binary->details)};
+  if (context.emits(v1::EMIT_KERNELS)) placeKernelsInOneBinary(output, context.job.diagnostics);
+  return output;
+}
+
+Error checkOptionsForAssembly(const v1::Options& options) {
+  const bool binary = options.emit() == v1::EMIT_BINARY || options.emit() == v1::EMIT_KERNELS;
+  const std::initializer_list<std::pair<bool, const char*>> mistakes = {
+      {!binary, "--emit asm, llvm or mlir; it becomes a binary"},
+      {!options.passes().empty(), "--passes"},
+      {options.codegen_only(), "--codegen-only"},
+      {!options.libraries().empty(), "--link"},
+      {!options.specializations().empty(), "--specialize"},
+      {!options.print_after().empty(), "--print-after"},
+      {!options.remarks().empty(), "--remarks"},
+      {!options.backend_options().empty(), "--backend-option; use --ptxas-option"},
+      {options.fp_contract() != v1::FP_CONTRACT_ON,
+       "--fp-contract; use --ptxas-option=--fmad=false"},
+      {options.ptx_version() != 0, "--ptx-version; its .version line says that"}};
+  for (const auto& [made, what] : mistakes) {
+    if (made) return compileError("the input is PTX, which takes no " + Twine(what));
+  }
+  return Error::success();
+}
+
 }  // namespace
 
 Expected<LoadedModule> load(const DecodedInput& input, const StageContext& context) {
@@ -224,13 +286,35 @@ Expected<Object> generateCode(OptimizedModule optimized, StringRef input,
 
 Expected<Output> link(ArrayRef<StringRef> objects, KernelTable table, const StageContext& context) {
   Expected<Binary> binary = context.backend.link(objects, context.target, context.job);
-  if (!binary) return binary.takeError();
-  PASSMILL_TRY(completeKernels(binary->kernels, table));
-  PASSMILL_TRY(checkSize(binary->bytes, context));
-  PASSMILL_TRY(checkLaunchable(table, context.target));
-  Output output{std::move(binary->bytes), std::move(table), std::move(binary->details)};
-  if (context.emits(v1::EMIT_KERNELS)) placeKernelsInOneBinary(output, context.job.diagnostics);
-  return output;
+  return outputOf(std::move(binary), std::move(table), /*is_input=*/false, context);
+}
+
+Expected<Output> assemble(const DecodedInput& input, const StageContext& context) {
+  context.job.watch.start(Stage::kParse, "parse");
+  Expected<Assembly> assembly = context.backend.readAssembly(input.content, context.target);
+  if (!assembly) return assembly.takeError();
+  PASSMILL_TRY(checkOptionsForAssembly(context.job.options));
+  return outputOf(context.backend.assemble(assembly->text, context.target, context.job),
+                  std::move(assembly->table), /*is_input=*/true, context);
+}
+
+Expected<Output> finish(const worker::StepInput& input, const StageContext& context) {
+  worker::Unfinished before;
+  v1::ToolOutput written;
+  if (!before.ParseFromString(input.input()) || input.needed_size() != 1 ||
+      !written.ParseFromString(input.needed(0).output())) {
+    return compileError("malformed job");
+  }
+  const v1::Result& known = before.table();
+  return outputOf(context.backend.finish(before, written, context.target, context.job),
+                  {known.kernels(), known.functions(), known.launches()}, before.is_input(),
+                  context);
+}
+
+void addTable(KernelTable table, v1::Result& result) {
+  *result.mutable_kernels() = std::move(table.kernels);
+  *result.mutable_functions() = std::move(table.functions);
+  *result.mutable_launches() = std::move(table.launches);
 }
 
 Error requireKernels(const KernelTable& table, const StageContext& context) {

@@ -5,7 +5,7 @@
 //     ─optimize─▶ OptimizedModule ─generateCode─▶ Object ─link─▶ Output
 //
 // MLIR has stages of its own (compiler/mlir/front_end.h), and joins these as a LoadedModule or as
-// an Object. compile.cpp says where a job enters and where it leaves.
+// an Object. PTX takes only `assemble`. compile.cpp says where a job enters and where it leaves.
 #pragma once
 
 #include <llvm/Support/Error.h>
@@ -72,6 +72,8 @@ struct Output {
   KernelTable table = {};
   // See Binary::details.
   v1::Result details = {};
+  // If it has steps, they make the output, and all else is empty. The last of them is `finish`.
+  worker::Continuation rest = {};
 };
 
 llvm::Expected<LoadedModule> load(const DecodedInput& input, const StageContext& context);
@@ -98,6 +100,14 @@ llvm::Expected<Object> generateCode(OptimizedModule optimized, llvm::StringRef i
 // `table` has the kernels that the objects must hold.
 llvm::Expected<Output> link(llvm::ArrayRef<llvm::StringRef> objects, KernelTable table,
                             const StageContext& context);
+
+// All the way from PTX.
+llvm::Expected<Output> assemble(const DecodedInput& input, const StageContext& context);
+
+// The end of `link` or `assemble`, where the daemon has run the assembler.
+llvm::Expected<Output> finish(const worker::StepInput& input, const StageContext& context);
+
+void addTable(KernelTable table, v1::Result& result);
 
 // Fails if the request wants a binary with something to launch, and there is no kernel.
 llvm::Error requireKernels(const KernelTable& table, const StageContext& context);

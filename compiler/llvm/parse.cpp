@@ -94,6 +94,8 @@ Expected<std::unique_ptr<Module>> parseModule(const DecodedInput& input, StringR
     case InputKind::kMlirText:
     case InputKind::kMlirBytecode:
       return compileError("the input is MLIR, not LLVM IR");
+    case InputKind::kPtx:
+      return compileError("the input is PTX, not LLVM IR");
     case InputKind::kOther:
       break;
   }

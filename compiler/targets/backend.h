@@ -11,12 +11,15 @@
 #include <llvm/Support/Error.h>
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "compiler/driver/context/job_context.h"
 #include "compiler/llvm/kernel_table.h"
 #include "compiler/targets/target.h"
+#include "passmill/v1/build.pb.h"
+#include "worker/worker.pb.h"
 
 namespace llvm {
 class TargetMachine;
@@ -60,6 +63,16 @@ struct Binary {
   KernelFacts kernels;
   // The fields of the reply that only the vendor can fill, such as the requirements.
   v1::Result details = {};
+  // If set, `bytes` is still assembly, and all else is empty. The daemon makes this call, and
+  // Backend::finish gets what it wrote.
+  std::optional<worker::ToolCall> tool_call = {};
+};
+
+// An input that is in a vendor's assembly language.
+struct Assembly {
+  // As the assembler takes it, with every line where it was.
+  std::string text;
+  KernelTable table;
 };
 
 class Backend {
@@ -81,6 +94,15 @@ class Backend {
   // There is one object, unless the target has SplitRules.
   virtual llvm::Expected<Binary> link(llvm::ArrayRef<llvm::StringRef> objects, const Target& target,
                                       const JobContext& job) = 0;
+
+  // For a vendor that takes PTX as input. Errors are at the input's lines.
+  virtual llvm::Expected<Assembly> readAssembly(llvm::StringRef input, const Target& target);
+  virtual llvm::Expected<Binary> assemble(llvm::StringRef text, const Target& target,
+                                          const JobContext& job);
+  // For a vendor whose Binary may have a tool_call.
+  virtual llvm::Expected<Binary> finish(const worker::Unfinished& before,
+                                        const v1::ToolOutput& written, const Target& target,
+                                        const JobContext& job);
 };
 
 }  // namespace passmill::compiler

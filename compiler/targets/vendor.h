@@ -76,6 +76,8 @@ struct Vendor {
   // Readies a library of --link for being linked into a module. It runs whatever the target, since
   // one library may serve several vendors and have the module flags of each.
   void (*prepareLibrary)(llvm::Module& library) = nullptr;
+  // As targetNamedBy, for a vendor that has Backend::readAssembly.
+  std::string (*targetNamedByAssembly)(llvm::StringRef input) = nullptr;
 };
 
 // Every vendor in the build.

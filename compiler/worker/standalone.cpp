@@ -72,6 +72,11 @@ absl::StatusOr<v1::CompileRequest> readRequest(const Command& command) {
     request->mutable_targets()->Assign(command.targets.begin(), command.targets.end());
   if (!google::protobuf::TextFormat::MergeFromString(command.options, request->mutable_options()))
     return absl::InvalidArgumentError("--options is not a passmill.v1.Options in protobuf text");
+  if (!request->options().ptxas().empty()) {
+    return absl::InvalidArgumentError(
+        "only a daemon runs the ptxas that a request names; give its folder as --cuda-path, and "
+        "--options 'ptxas: \"\"'");
+  }
   return request;
 }
 

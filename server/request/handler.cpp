@@ -35,11 +35,23 @@ Task identifyTask(Task task, const v1::CompileRequest& request) {
   return task;
 }
 
-// Takes the targets' jobs.
-std::vector<Task> compileTasks(const Task& common, std::vector<resolve::TargetJob>& targets) {
+// Takes the targets' jobs, and finds the ptxas of those that name one.
+absl::StatusOr<std::vector<Task>> compileTasks(const Task& common,
+                                               std::vector<resolve::TargetJob>& targets,
+                                               PtxasCatalog& catalog,
+                                               const v1::DescribeResponse& known) {
   std::vector<Task> tasks;
   tasks.reserve(targets.size());
-  for (resolve::TargetJob& target : targets) tasks.emplace_back(common).job = std::move(target.job);
+  for (resolve::TargetJob& target : targets) {
+    Task& task = tasks.emplace_back(common);
+    task.job = std::move(target.job);
+    v1::Options& options = *task.job.mutable_options();
+    if (options.ptxas().empty()) continue;
+    const auto ptxas = catalog.choose(options.ptxas(), task.tenant, known);
+    if (!ptxas.ok()) return ptxas.status();
+    options.set_ptxas(ptxas->name);
+    task.chosen_tool = ptxas->tool;
+  }
   return tasks;
 }
 
@@ -122,9 +134,11 @@ absl::StatusOr<Reply> RequestHandler::answer(const Arrival& arrival,
     if (!added.ok()) return added;
     if (targets->empty()) return std::move(reply).failed(request, *named);
   }
+  absl::StatusOr<std::vector<Task>> tasks = compileTasks(common, *targets, ptxas_, known);
+  if (!tasks.ok()) return tasks.status();
 
   // 3. Look the jobs up. The dispatcher runs those that miss, and stores their results.
-  std::vector<Claim> claims = dispatcher_.submit(compileTasks(common, *targets));
+  std::vector<Claim> claims = dispatcher_.submit(*std::move(tasks));
 
   // 4. Reply.
   absl::Status limit;

@@ -10,6 +10,7 @@
 #include "server/request/reply.h"
 #include "server/schedule/dispatcher.h"
 #include "server/workers/nursery.h"
+#include "server/workers/ptxas_catalog.h"
 
 namespace passmill::server {
 
@@ -17,10 +18,11 @@ namespace passmill::server {
 class RequestHandler {
  public:
   RequestHandler(const Settings& settings, Admission& admission, Nursery& nursery,
-                 Dispatcher& dispatcher, Metrics& metrics)
+                 PtxasCatalog& ptxas, Dispatcher& dispatcher, Metrics& metrics)
       : settings_(settings),
         admission_(admission),
         nursery_(nursery),
+        ptxas_(ptxas),
         dispatcher_(dispatcher),
         metrics_(metrics) {}
 
@@ -58,6 +60,7 @@ class RequestHandler {
   const Settings& settings_;
   Admission& admission_;
   Nursery& nursery_;
+  PtxasCatalog& ptxas_;
   Dispatcher& dispatcher_;
   Metrics& metrics_;
 };

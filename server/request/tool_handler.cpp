@@ -181,7 +181,7 @@ absl::StatusOr<v1::GreetResponse> ToolHandler::greet(const v1::GreetRequest& req
     listed.set_digest(storage::toHex(tool->digest));
   }
   response.set_may_publish(tenant.mayPublish());
-  response.set_takes_installations(takesInstallationsFrom(tenant));
+  response.set_takes_installations(checkMayNamePaths(settings_, tenant).ok());
   return response;
 }
 
@@ -199,19 +199,11 @@ absl::StatusOr<ToolRegistry::Entry> ToolHandler::registered(const v1::Tool& want
   return toolchain::notRegistered(*named);
 }
 
-// Without authentication, the admins are the daemon's own user and root.
-bool ToolHandler::takesInstallationsFrom(const Tenant& tenant) const {
-  return settings_.is_private && tenant.admin;
-}
-
 // The daemon takes its user's word for the digest, which saves hashing hundreds of megabytes again.
 // The stamp shows that the files are still those that the digest was made from.
 absl::StatusOr<ToolRegistry::Entry> ToolHandler::toolFor(const Start& start, const Tenant& tenant) {
   if (!start.has_installation()) return registered(start.tool());
-  if (!takesInstallationsFrom(tenant)) {
-    return absl::PermissionDeniedError(
-        "only a private daemon takes a tool by its path, from its user");
-  }
+  if (absl::Status allowed = checkMayNamePaths(settings_, tenant); !allowed.ok()) return allowed;
   absl::StatusOr<Tool> tool = parseTool(start.tool());
   if (!tool.ok()) return tool.status();
   const v1::Installation& place = start.installation();

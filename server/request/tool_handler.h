@@ -38,7 +38,6 @@ class ToolHandler {
   absl::Status checkToolchain(const std::string& required);
   absl::StatusOr<ToolRegistry::Entry> registered(const v1::Tool& wanted);
   absl::StatusOr<ToolRegistry::Entry> toolFor(const Start& start, const Tenant& tenant);
-  [[nodiscard]] bool takesInstallationsFrom(const Tenant& tenant) const;
 
   const Settings& settings_;
   Admission& admission_;

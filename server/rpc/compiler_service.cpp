@@ -6,13 +6,14 @@
 namespace passmill::server {
 
 CompilerService::CompilerService(const Doorway& doorway, Gate& gate, RequestHandler& handler,
-                                 Nursery& nursery, ToolRegistry& tools, const Siblings& siblings,
-                                 Metrics& metrics)
+                                 Nursery& nursery, ToolRegistry& tools, PtxasCatalog& ptxas,
+                                 const Siblings& siblings, Metrics& metrics)
     : Router(doorway),
       gate_(gate),
       handler_(handler),
       nursery_(nursery),
       tools_(tools),
+      ptxas_(ptxas),
       siblings_(siblings),
       metrics_(metrics) {
   route("Compile", &CompilerService::compile);
@@ -54,6 +55,7 @@ absl::StatusOr<v1::DescribeResponse> CompilerService::describe(
     v1::Component& component = *response.add_components();
     component.set_name("tool " + std::string(toolchain::nameOf(tool->kind)));
     component.set_found(true);
+    component.set_version(ptxas_.releaseOf(tool));
     component.set_detail(validUtf8(tool->program.native()) + ", digest " +
                          storage::toHex(tool->digest));
   }

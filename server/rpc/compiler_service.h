@@ -3,14 +3,15 @@
 #include "passmill/v1/compiler.grpc.pb.h"
 #include "server/rpc/router.h"
 #include "server/rpc/siblings.h"
-#include "server/workers/tool_registry.h"
+#include "server/workers/ptxas_catalog.h"
 
 namespace passmill::server {
 
 class CompilerService final : public Router<v1::Compiler, CompilerService> {
  public:
   CompilerService(const Doorway& doorway, Gate& gate, RequestHandler& handler, Nursery& nursery,
-                  ToolRegistry& tools, const Siblings& siblings, Metrics& metrics);
+                  ToolRegistry& tools, PtxasCatalog& ptxas, const Siblings& siblings,
+                  Metrics& metrics);
 
  private:
   absl::StatusOr<std::vector<storage::Bytes>> compile(Call& call, v1::CompileRequest& request);
@@ -23,6 +24,7 @@ class CompilerService final : public Router<v1::Compiler, CompilerService> {
   RequestHandler& handler_;
   Nursery& nursery_;
   ToolRegistry& tools_;
+  PtxasCatalog& ptxas_;
   const Siblings& siblings_;
   Metrics& metrics_;
 };

@@ -7,6 +7,7 @@
 
 #include "compiler/worker/frame.h"
 #include "server/observe/provenance.h"
+#include "server/workers/tool_process.h"
 #include "support/formatting.h"
 #include "support/results.h"
 
@@ -29,6 +30,25 @@ bool needsOnlyEarlierSteps(const worker::Continuation& continuation) {
   });
 }
 
+toolchain::ToolCall callOf(const worker::Step& step, std::string input) {
+  const worker::ToolCall& wanted = step.tool_call();
+  toolchain::ToolCall call{.arguments = {wanted.arguments().begin(), wanted.arguments().end()},
+                           .inputs = {},
+                           .outputs = {wanted.output()}};
+  call.inputs.push_back({.name = wanted.input(), .contents = std::move(input)});
+  return call;
+}
+
+// What a tool writes is no result, so a job must follow it.
+bool callsOnlyTheChosenTool(const worker::Continuation& continuation, const Origin& origin) {
+  return !continuation.steps().rbegin()->has_tool_call() &&
+         std::ranges::all_of(continuation.steps(), [&](const worker::Step& step) {
+           return !step.has_tool_call() ||
+                  (origin.chosen_tool && step.needs().empty() &&
+                   toolchain::checkCall(origin.chosen_tool->kind, callOf(step, "")).ok());
+         });
+}
+
 }  // namespace
 
 const Product* StepGraph::Node::product() const {
@@ -43,7 +63,8 @@ StepGraph::StepGraph(const Origin& origin, worker::JobResult reply, Charge charg
                  (kStepBytes * reply.continuation().steps_size()));
   own_.clear_kernels();
   const auto size = static_cast<uint32_t>(reply.continuation().steps_size());
-  if (size == 0 || !needsOnlyEarlierSteps(reply.continuation())) {
+  if (size == 0 || !needsOnlyEarlierSteps(reply.continuation()) ||
+      !callsOnlyTheChosenTool(reply.continuation(), origin)) {
     fail(v1::OUTCOME_CRASH, "the compiler crashed: it answered with a malformed graph of jobs");
     return;
   }
@@ -62,6 +83,7 @@ StepGraph::StepGraph(const Origin& origin, worker::JobResult reply, Charge charg
   nodes_.reserve(size);
   for (worker::Step& step : *reply.mutable_continuation()->mutable_steps()) {
     for (const uint32_t need : step.needs()) nodes_[need].needed_by.push_back(nodes_.size());
+    if (step.has_tool_call()) step.set_uncached(true);
     const size_t needs = step.needs().size();
     if (needs == 0) ready_.push_back(nodes_.size());
     nodes_.push_back({.step = std::move(step), .unmet_needs = needs});
@@ -119,11 +141,18 @@ Task StepGraph::taskFor(worker::Step& step, Charge charge) const {
   }
   Task task(origin_);
   task.use_cache = origin_.use_cache && !step.uncached();
+  task.name = step.name();
+  if (step.has_tool_call()) {
+    const auto job =
+        std::make_shared<const ToolJob>(origin_.chosen_tool, callOf(step, std::move(input)));
+    task.tool = job;
+    task.input = {job, &job->call.inputs.front().contents};
+    return task;
+  }
   task.job = std::move(*step.mutable_job());
   if (task.use_cache) task.input_hash = storage::hashFields({input});
   charge.settle(input.size());
   task.input = std::move(charge).attachTo(std::move(input));
-  task.name = step.name();
   return task;
 }
 
@@ -143,7 +172,8 @@ void StepGraph::finish(size_t step, Claim claim) {
 std::vector<Claim> StepGraph::parts() const {
   std::vector<Claim> parts;
   for (const Node& node : nodes_) {
-    if (&node != &nodes_.back() && node.product() != nullptr) parts.push_back(node.claim);
+    if (&node != &nodes_.back() && !node.step.has_tool_call() && node.product() != nullptr)
+      parts.push_back(node.claim);
   }
   return parts;
 }

@@ -38,7 +38,7 @@ class StepGraph {
 
   // Once it is done.
 
-  // The steps before the last that have a result.
+  // The workers' steps before the last that have a result.
   [[nodiscard]] std::vector<Claim> parts() const;
   // The last step's result, with the job's own and the provenance of all. If steps failed, it has
   // the outcome and the errors of the first.

@@ -10,6 +10,10 @@
 #include "storage/digest.h"
 #include "worker/worker.pb.h"
 
+namespace passmill::toolchain {
+struct Tool;
+}  // namespace passmill::toolchain
+
 namespace passmill::server {
 
 struct ToolJob;
@@ -18,6 +22,8 @@ struct ToolJob;
 struct Origin {
   // The fingerprint of the toolchain that must run it.
   std::string toolchain;
+  // What a step's worker::ToolCall runs. The job's options name it, and so its key does.
+  std::shared_ptr<const toolchain::Tool> chosen_tool;
   Tenant tenant;
   // Pays for the job's result.
   Account account;

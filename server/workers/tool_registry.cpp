@@ -21,8 +21,9 @@ constexpr auto kScanInterval = std::chrono::seconds(1);
 constexpr std::array kFolders = {"bin", "nvvm/bin", "lib/nvidia-cuda-toolkit/bin", "llvm/bin",
                                  "lib/llvm/bin"};
 
-// Clang's may have a version, as in clang-19.
+// Clang's may have a version, as in clang-19. Triton has a second ptxas for the newest chips.
 std::optional<ToolKind> kindOfFile(const std::string& name) {
+  if (name == "ptxas-blackwell") return ToolKind::kPtxas;
   constexpr std::string_view kVersioned = "clang-";
   if (name.starts_with(kVersioned) &&
       name.find_first_not_of("0123456789.", kVersioned.size()) == std::string::npos) {
@@ -124,6 +125,24 @@ ToolRegistry::Entry ToolRegistry::find(ToolKind kind, const storage::Digest& dig
   };
   const Entry tool = among(known());
   return tool ? tool : among(all());
+}
+
+absl::StatusOr<ToolRegistry::Entry> ToolRegistry::findByPath(ToolKind kind,
+                                                             const fs::path& program) {
+  const std::scoped_lock lock(by_path_mutex_);
+  const std::pair key(kind, program);
+  if (const auto seen = by_path_.find(key); seen != by_path_.end() && isCurrent(seen->second))
+    return seen->second;
+  absl::StatusOr<Entry> tool = identify(kind, program);
+  if (tool.ok()) by_path_[key] = *tool;
+  return tool;
+}
+
+// Without authentication, the admins are the daemon's own user and root.
+absl::Status checkMayNamePaths(const Settings& settings, const Tenant& tenant) {
+  if (settings.is_private && tenant.admin) return absl::OkStatus();
+  return absl::PermissionDeniedError(
+      "only a private daemon takes a tool by its path, from its user");
 }
 
 }  // namespace passmill::server

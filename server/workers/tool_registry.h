@@ -2,10 +2,13 @@
 
 #include <chrono>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
 
+#include "server/access/tenant.h"
+#include "server/settings/settings.h"
 #include "toolchain/tool.h"
 
 namespace passmill::server {
@@ -24,6 +27,8 @@ class ToolRegistry {
   std::vector<Entry> all();
   // Null if there is no such tool.
   Entry find(toolchain::ToolKind kind, const storage::Digest& digest);
+  // One that need not be under a root, for a caller that has passed checkMayNamePaths.
+  absl::StatusOr<Entry> findByPath(toolchain::ToolKind kind, const std::filesystem::path& program);
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -38,6 +43,12 @@ class ToolRegistry {
 
   std::mutex mutex_;
   std::vector<Entry> tools_;
+
+  std::mutex by_path_mutex_;
+  std::map<std::pair<toolchain::ToolKind, std::filesystem::path>, Entry> by_path_;
 };
+
+// PERMISSION_DENIED unless the caller may have any program of the daemon's machine run as a tool.
+absl::Status checkMayNamePaths(const Settings& settings, const Tenant& tenant);
 
 }  // namespace passmill::server

@@ -75,7 +75,7 @@ class Worker {
     }
     Courier& courier = may_wait ? patient_courier_ : courier_;
     courier.send([entry, reply = std::move(reply),
-                   charge = std::make_shared<Charge>(std::move(charge))]() mutable {
+                  charge = std::make_shared<Charge>(std::move(charge))]() mutable {
       entry->done(std::move(reply), std::move(*charge));
     });
   }
@@ -208,6 +208,8 @@ class Worker {
     if (stopped != Stop::kNone) return afterStop(stopped, "in " + entry.task.name);
     if (!result.ok()) return result.status();
     metrics_.countJob(entry.task.tenant.space, *result);
+    // The next step reads what the tool said of its failure.
+    if (entry.task.isStep() && !result->output().empty()) result->set_outcome(v1::OUTCOME_OK);
     worker::JobResult reply;
     *reply.mutable_result() = *std::move(result);
     return reply;

@@ -1,4 +1,5 @@
 #include "compiler/driver/context/input_kind.h"
+#include "compiler/targets/nvidia/ptx_input.h"
 #include "compiler/targets/nvidia/ptx_text.h"
 #include "support/text.h"
 #include "tests/fuzz/fuzzer.h"
@@ -12,6 +13,7 @@ void fuzz(std::string_view input) {
     require(findDeepNesting(input, comment, 3).value_or(0) <= input.size());
   }
   nvidia::describePtxLine(input, 3);
+  nvidia::outlinePtx(nvidia::tidyPtx(input));
   const std::string valid = passmill::validUtf8(input);
   require(passmill::validUtf8(valid) == valid);
 }

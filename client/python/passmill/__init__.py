@@ -1,4 +1,4 @@
-"""Compiles LLVM IR and MLIR for AMD, NVIDIA and SPIR-V, through a passmill daemon."""
+"""Compiles LLVM IR, MLIR and PTX for AMD, NVIDIA and SPIR-V, through a passmill daemon."""
 
 from passmill import triton
 from passmill._client import AsyncClient, Client, compile, compile_async

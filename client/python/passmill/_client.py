@@ -37,9 +37,13 @@ class _Base:
 
     @classmethod
     def _shared(cls, server: str | None) -> Self:
+        connection = _shared_connection(Endpoint.resolve(server))
+        return cls._with(connection, RequestDefaults.from_variables())
+
+    @classmethod
+    def _with(cls, connection: Connection, defaults: RequestDefaults) -> Self:
         client = cls.__new__(cls)
-        client._connection = _shared_connection(Endpoint.resolve(server))
-        client._defaults = RequestDefaults.from_variables()
+        client._connection, client._defaults = connection, defaults
         return client
 
     def _request(
@@ -159,7 +163,7 @@ def compile(
     check: bool = True,
     **options: Unpack[CompileOptions],
 ) -> list[pb.Result]:
-    """Compiles LLVM IR or MLIR, given as text, bytes or a Path. Returns a result for each target.
+    """Compiles LLVM IR, MLIR or PTX, as text, bytes or a Path. Returns a result for each target.
 
     With no targets, the target is the one that the module names. Raises CompileError if a target
     does not compile, unless `check` is false, and ServiceError if there is no answer or the request

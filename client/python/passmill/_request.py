@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self, TypedDict
 
-from passmill._variables import setting_variable
+from passmill._variables import expand_home, setting_variable
 from passmill.v1 import compiler_pb2 as pb
 
 # A str is the IR itself, never the name of a file.
@@ -32,6 +32,7 @@ class CompileOptions(TypedDict, total=False):
     ptxas_options: Iterable[str]
     ptx_version: int
     keep_ptx: bool
+    ptxas: str | os.PathLike[str]
 
     no_cache: bool
     trace: bool
@@ -83,6 +84,8 @@ def _is_option(name: str) -> bool:
 def _convert(name: str, value: Any) -> Any:
     if name == "libraries":
         return [_contents(library) for library in _listed(value)]
+    if name == "ptxas" and (isinstance(value, os.PathLike) or "/" in value):
+        return str(expand_home(os.fspath(value)).absolute())
     if name == "backend_options" and isinstance(value, Mapping):
         return [f"{k}={str(v).lower() if isinstance(v, bool) else v}" for k, v in value.items()]
     if name in ("backend_options", "specializations", "print_after", "remarks", "ptxas_options"):

@@ -9,6 +9,8 @@ import contextlib
 import functools
 import os
 import re
+import shutil
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from passmill import _triton_arithmetic as arithmetic
@@ -21,8 +23,12 @@ TRITON_VERSION = "3.6"
 _TRUE, _FALSE = ("1", "on", "true"), ("", "0", "off", "false")
 # These ask for the output of Triton's own LLVM.
 _LOCAL_SWITCHES = ("LLVM_IR_ENABLE_DUMP", "LLVM_ENABLE_TIMING", "TRITON_ENABLE_LLVM_DEBUG")
+_REGISTER_ALLOCATION = "--regAllocOptLevel=2"
 _DEFINITION = re.compile(r"\n(define .*\)(?: \w*unnamed_addr)?)(?: (#\d+))?")
 _ATTRIBUTE_GROUP = re.compile(r"(?m)\nattributes (#\d+) = \{(.*)\}$")
+
+# The module, the target and the options.
+Request = tuple[str, str, CompileOptions]
 
 
 class Unsupported(Error):
@@ -37,14 +43,24 @@ class Stages(abc.ABC):
     # Whether the service's LLVM drops every round trip through an unsigned integer.
     FOLDS_UNSIGNED: ClassVar[bool] = False
 
-    def __init__(self, backend: Any, options: Any) -> None:
+    def __init__(self, backend: Any, options: Any, *, is_private: bool) -> None:
+        """`is_private`: the service is this user's own daemon, and so takes any ptxas."""
         from triton import knobs
 
         self.backend, self.options, self.knobs = backend, options, knobs
+        self.is_private = is_private
 
     @abc.abstractmethod
-    def request(self, llir: str, service: pb.DescribeResponse) -> tuple[str, str, CompileOptions]:
-        """The module, the target and the options. Raises Unsupported."""
+    def request(self, llir: str, service: pb.DescribeResponse) -> Request:
+        """Raises Unsupported."""
+
+    def request_for_binary(self, text: str, service: pb.DescribeResponse) -> Request | None:
+        """For the last stage alone, if the service can do just what Triton would."""
+        return None
+
+    def binary(self, result: pb.Result) -> bytes:
+        """Of such a request."""
+        return result.output
 
     @abc.abstractmethod
     def outputs(self, result: pb.Result) -> tuple[str, bytes | None]:
@@ -94,7 +110,7 @@ class _Amd(Stages):
     TEXT, BINARY = "amdgcn", "hsaco"
     FOLDS_UNSIGNED = True
 
-    def request(self, llir: str, service: pb.DescribeResponse) -> tuple[str, str, CompileOptions]:
+    def request(self, llir: str, service: pb.DescribeResponse) -> Request:
         if self.knobs.compilation.enable_asan:
             raise Unsupported("TRITON_ENABLE_ASAN is set")
         if os.environ.get("TRITON_DUMP_MIR"):
@@ -121,26 +137,55 @@ class _Nvidia(Stages):
     TEXT, BINARY = "ptx", "cubin"
     _same_ptxas = False
 
-    def request(self, llir: str, service: pb.DescribeResponse) -> tuple[str, str, CompileOptions]:
+    def request(self, llir: str, service: pb.DescribeResponse) -> Request:
         from triton.backends.nvidia import compiler
 
         if self.knobs.compilation.dump_ir_extract_di_local_variables:
             raise Unsupported("LLVM_EXTRACT_DI_LOCAL_VARIABLES is set")
         capability = self.backend.target.arch
+        choice = self._choice_of_own_ptxas(service)
+        self._same_ptxas = choice is not None
         # Triton's ptxas was chosen to suit the driver, which loads no cubin of a later CUDA.
         own = compiler.get_ptxas(capability).version
-        theirs = next((c.version for c in service.components if c.name == "ptxas" and c.found), "")
-        if theirs.partition(".")[0] != own.partition(".")[0]:
-            has = f"that of CUDA {theirs}" if theirs else "none"
-            raise Unsupported(f"Triton has the ptxas of CUDA {own}, and the service has {has}")
-        self._same_ptxas = theirs == own
+        usual = next(_releases(service, "ptxas"), "")
+        if choice is None and usual.partition(".")[0] != own.partition(".")[0]:
+            has = f"that of CUDA {usual}" if usual else "none"
+            raise Unsupported(
+                f"Triton has the ptxas of CUDA {own}, and the service has {has};"
+                " register Triton's with passmilld --toolchain"
+            )
         # Triton leaves libdevice's questions to the back end, and gives it no answer to this one.
         flags = ["nvptx-short-ptr", "nvptx-mad-wide-opt", "nvvm-reflect-add=__CUDA_PREC_SQRT=0"]
         module, options = self._codegen(llir, service, flags)
         options["ptx_version"] = compiler.get_ptx_version_from_options(self.options, capability)
         options["ptxas_options"] = self._ptxas_options()
         options["keep_ptx"] = True
+        options["ptxas"] = choice or ""
         return module, compiler.sm_arch_from_capability(capability), options
+
+    def request_for_binary(self, text: str, service: pb.DescribeResponse) -> Request | None:
+        from triton.backends.nvidia import compiler
+
+        if (choice := self._choice_of_own_ptxas(service)) is None:
+            return None
+        options: CompileOptions = {"ptxas": choice, "ptxas_options": self._ptxas_options()}
+        return text, compiler.sm_arch_from_capability(self.backend.target.arch), options
+
+    def binary(self, result: pb.Result) -> bytes:
+        if self.knobs.nvidia.dump_ptxas_log:
+            print(result.ptxas_log)
+        return result.output[: result.ptx.offset or None]
+
+    def _choice_of_own_ptxas(self, service: pb.DescribeResponse) -> str | None:
+        """The option `ptxas` that gets Triton's release, or None if the service lacks that."""
+        from triton.backends.nvidia import compiler
+
+        own = compiler.get_ptxas(self.backend.target.arch)
+        if own.version in _releases(service, "ptxas"):
+            return ""
+        if own.version in _releases(service, "tool ptxas"):
+            return str(own.version)
+        return shutil.which(own.path) if self.is_private else None
 
     def _ptxas_options(self) -> list[str]:
         unoptimized = self.knobs.nvidia.disable_ptxas_opt
@@ -154,6 +199,9 @@ class _Nvidia(Stages):
             words.append("--verbose")
         if unoptimized:
             words += ["--opt-level", "0"]
+        # Only some builds have this, and they have the same version and no knob for it.
+        if _REGISTER_ALLOCATION in self.backend.make_cubin.__code__.co_consts:
+            words.append(_REGISTER_ALLOCATION)
         return [*words, *(self.options.ptx_options or "").split()]
 
     def outputs(self, result: pb.Result) -> tuple[str, bytes | None]:
@@ -165,9 +213,7 @@ class _Nvidia(Stages):
             print("// -----// NVPTX Dump //----- //", text, sep="\n")
         if text != assembled or (not self._same_ptxas and arithmetic.leaves_ptxas_a_choice(text)):
             return text, None
-        if self.knobs.nvidia.dump_ptxas_log:
-            print(result.ptxas_log)
-        return text, output[:start]
+        return text, self.binary(result)
 
 
 @functools.cache
@@ -177,6 +223,10 @@ def stages_by_backend() -> dict[Any, type[Stages]]:
 
     known: dict[str, type[Stages]] = {"amd": _Amd, "nvidia": _Nvidia}
     return {backends[name].compiler: known[name] for name in known if name in backends}
+
+
+def _releases(service: pb.DescribeResponse, component: str) -> Iterator[str]:
+    return (each.version for each in service.components if each.name == component and each.found)
 
 
 def _mark(llir: str, attribute: str, unless: str) -> str:

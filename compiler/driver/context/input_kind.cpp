@@ -79,7 +79,6 @@ bool startsMlir(std::string_view code) {
 
 std::string_view describeOtherText(std::string_view code) {
   const std::string_view word = leadingWord(code);
-  if (isOneOf(word, {".version", ".target"})) return "PTX";
   if (isOneOf(word, {".amdgcn_target", ".text", ".section", ".file"})) return "assembly";
   if (word == "OpCapability") return "SPIR-V assembly";
   if (isOneOf(word, {"import", "from", "def"})) return "Python source";
@@ -111,6 +110,7 @@ Classification classifyInput(std::string_view input) {
       });
   if (binary) return {.kind = InputKind::kOther, .description = "binary data in an unknown format"};
   if (startsMlir(code)) return {.kind = InputKind::kMlirText};
+  if (isOneOf(leadingWord(code), {".version", ".target"})) return {.kind = InputKind::kPtx};
   if (const std::string_view other = describeOtherText(code); !other.empty()) {
     return {.kind = InputKind::kOther, .description = other};
   }

@@ -8,11 +8,11 @@
 
 namespace passmill::compiler {
 
-enum class InputKind : uint8_t { kLlvmText, kLlvmBitcode, kMlirText, kMlirBytecode, kOther };
+enum class InputKind : uint8_t { kLlvmText, kLlvmBitcode, kMlirText, kMlirBytecode, kPtx, kOther };
 
 struct Classification {
   InputKind kind;
-  // For kOther, such as "PTX".
+  // For kOther, such as "a fatbin".
   std::string_view description = {};
 };
 

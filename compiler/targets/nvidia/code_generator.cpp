@@ -46,7 +46,9 @@ Error checkFunction(const Function& function, const Target& target) {
 
 Expected<unsigned> choosePtxVersion(const Module& module, const Target& target, const Ptxas& ptxas,
                                     const v1::Options& options) {
-  const unsigned most = ptxas.supports(target.chip) ? ptxas.ptxVersion() : UINT_MAX;
+  StringRef release = chosenRelease(options);
+  if (release.empty() && ptxas.supports(target.chip)) release = ptxas.status();
+  const unsigned most = release.empty() ? UINT_MAX : newestPtxOf(release);
   const unsigned asked = ptxVersionAskedFor(options, module);
   if (asked == 0) {
     const bool needs_newest = target.generation == 110 || target.generation == 88 ||
@@ -55,7 +57,7 @@ Expected<unsigned> choosePtxVersion(const Module& module, const Target& target, 
   }
   const std::string name = "PTX " + std::to_string(asked / 10) + "." + std::to_string(asked % 10);
   if (asked > most) {
-    return compileError(name + " is too new for the daemon's ptxas (CUDA " + ptxas.status() + ")");
+    return compileError(name + " is too new for the daemon's ptxas (CUDA " + release + ")");
   }
   if (none_of(subtargetInfo()->getAllProcessorFeatures(), [&](const SubtargetFeatureKV& feature) {
         return feature.Key == "ptx" + std::to_string(asked);

@@ -22,23 +22,26 @@ class Ptxas {
   // Such as "13.0", or why it is not usable.
   [[nodiscard]] const std::string& status() const { return status_; }
   [[nodiscard]] bool supports(llvm::StringRef chip) const { return chips_.contains(chip); }
-  // The newest PTX that it reads: 88 for 8.8.
-  [[nodiscard]] unsigned ptxVersion() const { return ptx_version_; }
   [[nodiscard]] bool canUseThreads() const { return can_use_threads_; }
 
-  // Returns the cubin and its kernels' resources, and reports ptxas's warnings.
-  llvm::Expected<Binary> assemble(llvm::StringRef ptx, std::vector<std::string> flags,
-                                  const JobContext& job);
+  // It succeeds if ptxas exits, with whatever status.
+  llvm::Expected<PtxasRunner::Run> run(llvm::StringRef ptx, std::vector<std::string> flags,
+                                       const JobContext& job);
   void endSpare() { runner_.endSpare(); }
 
  private:
   std::string path_;
   std::string status_ = "not found";
   llvm::StringSet<> chips_;
-  unsigned ptx_version_ = 0;
   bool can_use_threads_ = false;
   PtxasRunner runner_;
 };
+
+// The newest PTX that the ptxas of a release reads: 88 for "12.9".
+unsigned newestPtxOf(llvm::StringRef release);
+
+// The release of the ptxas that the daemon runs for a resolved request. Empty if it is our own.
+llvm::StringRef chosenRelease(const v1::Options& options);
 
 // Whether a resolved request has the option of this name, which is given without its dashes.
 bool hasPtxasOption(const v1::Options& options, llvm::StringRef name);

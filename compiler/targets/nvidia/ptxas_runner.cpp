@@ -26,7 +26,7 @@ namespace {
 using namespace llvm;
 
 constexpr const char* kOwnDescriptors = "/proc/self/fd";
-// Above any that the worker opens.
+// Above any that the worker opens. The first is kPtxasInputName.
 constexpr int kInputFd = 30;
 constexpr int kOutputFd = 31;
 // What a pipe holds. With more PTX than this, the start-up matters little.

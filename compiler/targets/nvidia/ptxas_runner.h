@@ -10,6 +10,9 @@
 
 namespace passmill::compiler::nvidia {
 
+// What ptxas calls its input, however it is run.
+inline constexpr llvm::StringLiteral kPtxasInputName = "30";
+
 // A process may have only one, since its spare takes a descriptor of a fixed number.
 class PtxasRunner {
  public:

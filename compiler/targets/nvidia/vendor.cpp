@@ -9,6 +9,7 @@
 #include "compiler/targets/nvidia/code_generator.h"
 #include "compiler/targets/nvidia/link.h"
 #include "compiler/targets/nvidia/nvvm_reflect.h"
+#include "compiler/targets/nvidia/ptx_input.h"
 #include "compiler/targets/nvidia/target.h"
 
 namespace passmill::compiler {
@@ -83,6 +84,19 @@ class NvidiaBackend : public Backend {
     return linkPtx(objects, target, tools_.ptxas(), job);
   }
 
+  Expected<Assembly> readAssembly(StringRef input, const Target& /*target*/) override {
+    return readPtxInput(input);
+  }
+
+  Expected<Binary> assemble(StringRef text, const Target& target, const JobContext& job) override {
+    return assemblePtxInput(text, target, tools_.ptxas(), job);
+  }
+
+  Expected<Binary> finish(const worker::Unfinished& before, const v1::ToolOutput& written,
+                          const Target& target, const JobContext& job) override {
+    return finishPtxasCall(before, written, target, job);
+  }
+
  private:
   CudaTools tools_;
 };
@@ -107,6 +121,8 @@ extern const Vendor kNvidiaVendor = {
     .load = nvidia::load,
     .writeBundle = nvidia::writeFatbin,
     .prepareLibrary = nvidia::settleReflection,
+    .targetNamedByAssembly =
+        [](llvm::StringRef input) { return nvidia::outlinePtx(nvidia::tidyPtx(input)).chip; },
 };
 
 }  // namespace passmill::compiler

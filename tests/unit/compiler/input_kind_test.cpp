@@ -22,8 +22,12 @@ TEST(InputKind, MlirTextMayStartWithAnAliasOrAnOperation) {
   }
 }
 
+TEST(InputKind, PtxStartsWithItsVersion) {
+  EXPECT_EQ(classifyInput("// Generated\r\n/* by */ .version 8.0").kind, InputKind::kPtx);
+}
+
 TEST(InputKind, SaysWhatElseAnInputIs) {
-  for (const auto& [text, description] : {std::pair("// Generated\n.version 8.0", "PTX"),
+  for (const auto& [text, description] : {std::pair("// Generated\n.text", "assembly"),
                                           {"#include <a>", "C++"},
                                           {"# 1 \"a.cu\"", "C++"},
                                           {"kernel void k() {}", "OpenCL"},

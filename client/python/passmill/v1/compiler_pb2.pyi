@@ -378,7 +378,7 @@ class Limits(_message.Message):
     def __init__(self, input_bytes: _Optional[int] = ..., nesting: _Optional[int] = ..., output_bytes: _Optional[int] = ..., job_seconds: _Optional[float] = ..., job_memory_bytes: _Optional[int] = ..., queue_length: _Optional[int] = ..., queue_bytes: _Optional[int] = ...) -> None: ...
 
 class Options(_message.Message):
-    __slots__ = ["allow_no_kernels", "backend_options", "code_object_version", "codegen_only", "emit", "fp_contract", "keep_ptx", "libraries", "opt_level", "passes", "print_after", "ptx_version", "ptxas_options", "remarks", "specializations"]
+    __slots__ = ["allow_no_kernels", "backend_options", "code_object_version", "codegen_only", "emit", "fp_contract", "keep_ptx", "libraries", "opt_level", "passes", "print_after", "ptx_version", "ptxas", "ptxas_options", "remarks", "specializations"]
     ALLOW_NO_KERNELS_FIELD_NUMBER: _ClassVar[int]
     BACKEND_OPTIONS_FIELD_NUMBER: _ClassVar[int]
     CODEGEN_ONLY_FIELD_NUMBER: _ClassVar[int]
@@ -390,6 +390,7 @@ class Options(_message.Message):
     OPT_LEVEL_FIELD_NUMBER: _ClassVar[int]
     PASSES_FIELD_NUMBER: _ClassVar[int]
     PRINT_AFTER_FIELD_NUMBER: _ClassVar[int]
+    PTXAS_FIELD_NUMBER: _ClassVar[int]
     PTXAS_OPTIONS_FIELD_NUMBER: _ClassVar[int]
     PTX_VERSION_FIELD_NUMBER: _ClassVar[int]
     REMARKS_FIELD_NUMBER: _ClassVar[int]
@@ -406,10 +407,11 @@ class Options(_message.Message):
     passes: str
     print_after: _containers.RepeatedScalarFieldContainer[str]
     ptx_version: int
+    ptxas: str
     ptxas_options: _containers.RepeatedScalarFieldContainer[str]
     remarks: _containers.RepeatedScalarFieldContainer[str]
     specializations: _containers.RepeatedCompositeFieldContainer[Specialization]
-    def __init__(self, opt_level: _Optional[int] = ..., passes: _Optional[str] = ..., codegen_only: bool = ..., fp_contract: _Optional[_Union[FpContract, str]] = ..., backend_options: _Optional[_Iterable[str]] = ..., libraries: _Optional[_Iterable[bytes]] = ..., emit: _Optional[_Union[Emit, str]] = ..., allow_no_kernels: bool = ..., specializations: _Optional[_Iterable[_Union[Specialization, _Mapping]]] = ..., print_after: _Optional[_Iterable[str]] = ..., remarks: _Optional[_Iterable[str]] = ..., code_object_version: _Optional[int] = ..., ptxas_options: _Optional[_Iterable[str]] = ..., ptx_version: _Optional[int] = ..., keep_ptx: bool = ...) -> None: ...
+    def __init__(self, opt_level: _Optional[int] = ..., passes: _Optional[str] = ..., codegen_only: bool = ..., fp_contract: _Optional[_Union[FpContract, str]] = ..., backend_options: _Optional[_Iterable[str]] = ..., libraries: _Optional[_Iterable[bytes]] = ..., emit: _Optional[_Union[Emit, str]] = ..., allow_no_kernels: bool = ..., specializations: _Optional[_Iterable[_Union[Specialization, _Mapping]]] = ..., print_after: _Optional[_Iterable[str]] = ..., remarks: _Optional[_Iterable[str]] = ..., code_object_version: _Optional[int] = ..., ptxas_options: _Optional[_Iterable[str]] = ..., ptx_version: _Optional[int] = ..., keep_ptx: bool = ..., ptxas: _Optional[str] = ...) -> None: ...
 
 class Pass(_message.Message):
     __slots__ = ["documentation", "mlir", "name", "options", "summary"]

@@ -39,6 +39,7 @@ constexpr std::array kAllowed = std::to_array<Allowed>({
     {kPtxasOptLevel, "O", true},
     {"optimize-float-atomics", "opt-fp-atomics"},
     {"override-directive-values", "override-directive-values"},
+    {"regAllocOptLevel", "regAllocOptLevel", true},
     {"register-usage-level", "regUsageLevel", true},
     {"return-at-end", "ret-end"},
     {"suppress-debug-info", "suppress-debug-info"},

@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <array>
 
+#include "compiler/resolve/target_names.h"
 #include "compiler/resolve/vendor_files.h"
 #include "compiler/targets/nvidia/resolve/names.h"
 #include "compiler/targets/nvidia/resolve/ptxas_options.h"
@@ -14,7 +16,16 @@ namespace fs = std::filesystem;
 absl::Status resolveOptions(v1::Options& options, bool is_own_target) {
   if (options.emit() != v1::EMIT_BINARY) options.clear_keep_ptx();
   absl::Status status = resolvePtxasOptions(options);
+  const std::string& ptxas = options.ptxas();
+  const bool is_release = ptxas.find_first_not_of("0123456789.") == std::string::npos &&
+                          std::ranges::count(ptxas, '.') == 1;
+  if (!ptxas.empty() && !is_release && !ptxas.starts_with('/')) {
+    status.Update(absl::InvalidArgumentError(
+        "a ptxas is named by a CUDA release such as 12.8, or by its path, and not '" +
+        excerpt(ptxas) + "'"));
+  }
   if (!is_own_target) {
+    options.clear_ptxas();
     options.clear_ptxas_options();
     options.clear_ptx_version();
     options.clear_keep_ptx();

@@ -1,0 +1,76 @@
+"""Compiles the configurations of an autotuning sweep side by side.
+
+Triton's autotuner compiles one, times it, and goes on to the next. Here all are first compiled on
+threads, by Triton's own AsyncCompileMode, and the sweep then finds them in the function's cache.
+Errors are dropped: the sweep compiles such a configuration again, and treats it as it always does.
+"""
+
+import contextlib
+import contextvars
+import functools
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+_MAX_THREADS = 32
+
+
+def extend_autotuner(is_enabled: Callable[[], bool]) -> None:
+    import triton
+    from triton.runtime import _async_compile
+    from triton.runtime.autotuner import Autotuner
+
+    own_prune, own_bench, own_warmup = Autotuner.prune_configs, Autotuner._bench, Autotuner.warmup
+
+    def compile_ahead(configs: Sequence[Any], submit: Callable[[Any], object]) -> None:
+        # The user may have a mode of their own, and the interpreter compiles nothing.
+        is_taken = _async_compile.active_mode.get() is not None or triton.knobs.runtime.interpret
+        if len(configs) > 1 and is_enabled() and not is_taken:
+            # Ctrl-C would leave the mode active in the caller's context.
+            contextvars.copy_context().run(_side_by_side, configs, submit)
+
+    @functools.wraps(own_prune)
+    def prune_configs(tuner: Any, *args: Any, **kwargs: Any) -> Any:
+        # A sweep whose result is on the disk is pruned too, so this is too early to compile.
+        tuner._passmill_sweep = own_prune(tuner, *args, **kwargs)
+        return tuner._passmill_sweep
+
+    @functools.wraps(own_bench)
+    def bench(tuner: Any, *args: Any, config: Any, **meta: Any) -> Any:
+        def submit(each: Any) -> None:
+            current = meta | each.all_kwargs()
+            # It may set the block shape of a tensor descriptor, which is part of the signature.
+            if each.pre_hook:
+                each.pre_hook(tuner.nargs | current)
+            tuner.fn.run(*args, **current | {"warmup": True})
+
+        compile_ahead(vars(tuner).pop("_passmill_sweep", ()), submit)
+        return own_bench(tuner, *args, config=config, **meta)
+
+    @functools.wraps(own_warmup)
+    def warmup(tuner: Any, *args: Any, **kwargs: Any) -> Any:
+        if is_enabled():
+            tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
+            compile_ahead(
+                own_prune(tuner, kwargs),
+                lambda each: tuner.fn.warmup(*args, **kwargs, **each.all_kwargs()),
+            )
+        return own_warmup(tuner, *args, **kwargs)
+
+    Autotuner.prune_configs, Autotuner._bench, Autotuner.warmup = prune_configs, bench, warmup
+
+
+def _side_by_side(configs: Sequence[Any], submit: Callable[[Any], object]) -> None:
+    import triton
+
+    # A thread spends about half its time waiting for the service.
+    threads = min(len(configs), 2 * len(os.sched_getaffinity(0)), _MAX_THREADS)
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="passmill sweep")
+    try:
+        with triton.AsyncCompileMode(pool, ignore_errors=True):
+            for config in configs:
+                with contextlib.suppress(Exception):
+                    submit(config)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
