@@ -32,6 +32,7 @@ BENCHMARKS = {
     "machines": machines.run,
     "headers": headers.run,
     "triton": triton_stages.run,
+    "sweep": triton_stages.run_sweeps,
     "soak": soak.run,
 }
 # For those that take long.

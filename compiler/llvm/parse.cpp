@@ -100,7 +100,7 @@ Expected<std::unique_ptr<Module>> parseModule(const DecodedInput& input, StringR
       break;
   }
   return compileError("the input is " + Twine(input.found.description) +
-                      ", not LLVM IR or MLIR; Clang writes IR with -emit-llvm");
+                      ", not LLVM IR, MLIR or PTX; Clang writes IR with -emit-llvm");
 }
 
 Error verify(Module& module, const JobContext& job) {

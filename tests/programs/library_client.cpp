@@ -1,5 +1,6 @@
-// library-client MODULE OUTPUT [NAME=VALUE]...: one compile for gfx942 through the C++ library.
-// It prints "ok", or how the compile failed and the message. See tests/e2e/clients/cases.toml.
+// library-client MODULE OUTPUT [NAME=VALUE]...: one compile through the C++ library, by default
+// for gfx942. It prints "ok", or how the compile failed and the message. See
+// tests/e2e/clients/cases.toml.
 #include <passmill/client.h>
 
 #include <fstream>
@@ -22,7 +23,8 @@ int main(int argc, char** argv) {
   module << std::ifstream(argv[1], std::ios::binary).rdbuf();
   passmill::v1::CompileRequest request;
   request.set_module(module.str());
-  request.add_targets("gfx942");
+  request.add_targets(arguments.contains("target") ? arguments["target"] : "gfx942");
+  request.mutable_options()->set_ptxas(arguments["ptxas"]);
   request.set_require_toolchain(arguments["require_toolchain"]);
   if (arguments["priority"] == "batch") request.set_priority(passmill::v1::PRIORITY_BATCH);
   if (arguments["priority"] == "interactive") {

@@ -82,3 +82,60 @@ def compile_kernel(function, types, constants, target, **options):
 
 def build(name, target, **options):
     return compile_kernel(*KERNELS[name], target, **options)
+
+
+class NoGpu:
+    """As much of a driver as a warm-up needs."""
+
+    def __init__(self, target):
+        self.target = gpu(target)
+
+    def get_current_device(self):
+        return 0
+
+    def get_current_stream(self, _device):
+        return 0
+
+    def get_current_target(self):
+        return self.target
+
+
+MATMUL_CONFIGS = [
+    triton.Config({"BM": m, "BN": n, "BK": k}, num_warps=warps)
+    for m, n, k, warps in [
+        (128, 128, 64, 8),
+        (128, 128, 32, 4),
+        (128, 64, 64, 4),
+        (128, 64, 32, 4),
+        (64, 128, 64, 4),
+        (64, 128, 32, 4),
+        (64, 64, 64, 4),
+        (64, 64, 32, 4),
+        (64, 32, 32, 2),
+        (32, 64, 32, 2),
+    ]
+]
+
+
+def sweep(name, target, configs):
+    """Runs Triton's autotuner, with no launch. Returns the kernel of each configuration."""
+    triton.runtime.driver.set_active(NoGpu(target))
+    function, types, _ = KERNELS[name]
+    # A new function has compiled nothing.
+    function = triton.jit(function.fn)
+    arguments = [
+        triton.MockTensor(triton.language.dtype(kind[1:])) if kind.startswith("*") else 4096
+        for kind in types.split()
+    ]
+
+    def measure(call, quantiles):
+        call()
+        return [1.0] * len(quantiles)
+
+    tuner = triton.autotune(configs, key=[], do_bench=measure)(function)
+    tuner.run(*arguments, grid=(1,), warmup=True)
+    return [
+        function.warmup(*arguments, grid=(1,), **config.all_kwargs())
+        for config in configs
+        if len(configs) == 1 or tuner.configs_timings[config][0] == 1.0
+    ]

@@ -11,39 +11,63 @@ import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 Job = Callable[..., Any]
 
-# By module: the class, and its method that takes a job as the first argument.
-_SENDERS = {
-    "torch._inductor.compile_worker.subproc_pool": ("SubprocPool", "submit"),
-    "torch._inductor.compile_worker.tracked_process_pool": ("TrackedProcessPoolExecutor", "submit"),
-    "torch._inductor.autotune_process": ("TuningProcess", "put"),
-}
+
+class _Method(NamedTuple):
+    module: str
+    owner: str
+    name: str
 
 
-def wrap_jobs(wrap: Callable[[Job], Job], complain: Callable[[str], None]) -> None:
+# These take a job as their first argument.
+_SENDERS = [
+    _Method("torch._inductor.compile_worker.subproc_pool", "SubprocPool", "submit"),
+    _Method(
+        "torch._inductor.compile_worker.tracked_process_pool",
+        "TrackedProcessPoolExecutor",
+        "submit",
+    ),
+    _Method("torch._inductor.autotune_process", "TuningProcess", "put"),
+]
+# PyTorch 2.10 has no such pool.
+_LATER_SENDER = _Method("torch._inductor.autotune_process", "AutotuneProcessPool", "submit")
+_SWEEP = _Method(
+    "torch._inductor.runtime.triton_heuristics", "CachingAutotuner", "_precompile_worker"
+)
+
+
+def extend(
+    wrap_job: Callable[[Job], Job],
+    wrap_sweep: Callable[[Job], Job],
+    complain: Callable[[str], None],
+) -> None:
     """`complain` is told of a version of PyTorch that sends its jobs in another way."""
 
-    def extend(module: ModuleType) -> None:
-        class_name, method = _SENDERS[module.__name__]
-        sender = getattr(module, class_name, None)
-        own = getattr(sender, method, None)
-        if own is None:
-            complain(f"this PyTorch has no {class_name}.{method}, so its workers are out of reach")
-            return
-
-        @functools.wraps(own)
+    def wrap_sender(own: Job) -> Job:
         def send(self: Any, job: Any, /, *args: Any, **kwargs: Any) -> Any:
-            return own(self, wrap(job) if callable(job) else job, *args, **kwargs)
+            return own(self, wrap_job(job) if callable(job) else job, *args, **kwargs)
 
-        setattr(sender, method, send)
+        return send
 
-    imported = _SENDERS.keys() & sys.modules.keys()
-    sys.meta_path.insert(0, _AfterImport(_SENDERS.keys() - imported, extend))
+    wrappers = dict.fromkeys([*_SENDERS, _LATER_SENDER], wrap_sender) | {_SWEEP: wrap_sweep}
+
+    def extend_module(module: ModuleType) -> None:
+        for method in (each for each in wrappers if each.module == module.__name__):
+            owner = getattr(module, method.owner, None)
+            if own := getattr(owner, method.name, None):
+                setattr(owner, method.name, functools.wraps(own)(wrappers[method](own)))
+            elif method in _SENDERS:
+                lacking = f"{method.owner}.{method.name}"
+                complain(f"this PyTorch has no {lacking}, so its workers are out of reach")
+
+    names = {method.module for method in wrappers}
+    imported = names & sys.modules.keys()
+    sys.meta_path.insert(0, _AfterImport(names - imported, extend_module))
     for name in imported:
-        extend(sys.modules[name])
+        extend_module(sys.modules[name])
 
 
 class _AfterImport(importlib.abc.MetaPathFinder):

@@ -3,13 +3,15 @@
 Triton's autotuner compiles one, times it, and goes on to the next. Here all are first compiled on
 threads, by Triton's own AsyncCompileMode, and the sweep then finds them in the function's cache.
 Errors are dropped: the sweep compiles such a configuration again, and treats it as it always does.
+
+Inductor has an autotuner of its own, which compiles all of a kernel's configurations in one loop.
 """
 
 import contextlib
 import contextvars
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -61,16 +63,49 @@ def extend_autotuner(is_enabled: Callable[[], bool]) -> None:
     Autotuner.prune_configs, Autotuner._bench, Autotuner.warmup = prune_configs, bench, warmup
 
 
+def extended_inductor_sweep(
+    own_sweep: Callable[[Any], None], is_enabled: Callable[[], bool]
+) -> Callable[[Any], None]:
+    """For CachingAutotuner._precompile_worker, which still takes the results in their order."""
+
+    def sweep(tuner: Any) -> None:
+        configs = getattr(tuner, "configs", None) or ()
+        compile_config = getattr(tuner, "_precompile_config", None)
+        is_done = getattr(tuner, "compile_results", True)
+        if len(configs) < 2 or is_done or compile_config is None or not is_enabled():
+            return own_sweep(tuner)
+        with _threads_for(configs) as pool:
+            # Inductor's settings are context variables.
+            started = {
+                id(each): pool.submit(contextvars.copy_context().run, compile_config, each)
+                for each in configs
+            }
+            tuner._precompile_config = lambda config: (
+                started[id(config)].result() if id(config) in started else compile_config(config)
+            )
+            try:
+                return own_sweep(tuner)
+            finally:
+                del tuner._precompile_config
+
+    return sweep
+
+
 def _side_by_side(configs: Sequence[Any], submit: Callable[[Any], object]) -> None:
     import triton
 
+    with _threads_for(configs) as pool, triton.AsyncCompileMode(pool, ignore_errors=True):
+        for config in configs:
+            with contextlib.suppress(Exception):
+                submit(config)
+
+
+@contextlib.contextmanager
+def _threads_for(configs: Sequence[Any]) -> Iterator[ThreadPoolExecutor]:
     # A thread spends about half its time waiting for the service.
     threads = min(len(configs), 2 * len(os.sched_getaffinity(0)), _MAX_THREADS)
     pool = ThreadPoolExecutor(threads, thread_name_prefix="passmill sweep")
     try:
-        with triton.AsyncCompileMode(pool, ignore_errors=True):
-            for config in configs:
-                with contextlib.suppress(Exception):
-                    submit(config)
+        yield pool
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

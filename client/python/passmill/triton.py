@@ -29,7 +29,7 @@ from passmill._endpoint import Endpoint
 from passmill._errors import CompileError, Error, ServiceError
 from passmill._request import RequestDefaults
 from passmill._triton_stages import TRITON_VERSION, Request, Stages, Unsupported, stages_by_backend
-from passmill._triton_sweeps import extend_autotuner
+from passmill._triton_sweeps import extend_autotuner, extended_inductor_sweep
 from passmill._version import VERSION
 from passmill.v1 import compiler_pb2 as pb
 
@@ -209,6 +209,10 @@ def disable() -> None:
         _enabled = None
 
 
+def _is_enabled() -> bool:
+    return _enabled is not None
+
+
 def _switch_to(settings: _Settings) -> None:
     import triton
 
@@ -238,7 +242,7 @@ def _extend_triton() -> None:
         backend.add_stages = _checked_stages(backend.add_stages)
     # Without it, a sweep is only slower.
     with contextlib.suppress(AttributeError, ImportError):
-        extend_autotuner(lambda: _enabled is not None)
+        extend_autotuner(_is_enabled)
 
 
 def _extended_hash(own_hash: Callable[[Any], str]) -> Callable[[Any], str]:
@@ -299,8 +303,10 @@ def _extend_inductor() -> None:
         if _enabled:
             _enabled.fall_back(Unsupported(reason), {})
 
-    _inductor.wrap_jobs(
-        lambda job: functools.partial(_in_worker, _enabled and _enabled.settings, job), complain
+    _inductor.extend(
+        lambda job: functools.partial(_in_worker, _enabled and _enabled.settings, job),
+        lambda sweep: extended_inductor_sweep(sweep, _is_enabled),
+        complain,
     )
 
 

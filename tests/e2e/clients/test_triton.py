@@ -13,7 +13,8 @@ from harness.commands import run_passmill
 from harness.guides import code_blocks
 from harness.modules import kernel
 from harness.places import LLVM, PROGRAMS
-from harness.requirements import require_cuda
+from harness.projects import nvcc
+from harness.requirements import require, require_cuda
 from harness.triton import TRITON, triton_environment
 
 KERNELS = ["vecadd", "softmax", "matmul", "attention"]
@@ -65,11 +66,12 @@ def variable(name, value="1"):
 """
 
 
-def run_triton(program, folder, server):
+def run_triton(program, folder, server, variables=None):
     require_cuda()
     # Triton reads a kernel's source from its file.
     (folder / "program.py").write_text(PRELUDE + textwrap.dedent(program))
-    environment = triton_environment(folder) | {"PASSMILL_SERVER": server}
+    environment = triton_environment(folder) | {"PASSMILL_SERVER": server} | (variables or {})
+    environment["PATH"] += f":{PROGRAMS}"
     return run_python(conda_python(), folder / "program.py", environment, cwd=folder)
 
 
@@ -401,8 +403,8 @@ def test_what_the_service_cannot_take_goes_through_tritons_stages(triton):
         check("--compile-only", passmill.ServiceError, lambda: build("vecadd", "sm_80", ptx_options="--compile-only"))
         with variable("TRITON_DUMP_MIR", "."):
             check("TRITON_DUMP_MIR", Unsupported, lambda: build("vecadd", "gfx942"))
-        pathlib.Path("k.ptx").write_text(text(build("vecadd", "sm_80")).replace("//", "//.", 1))
-        check("from a file", Unsupported, lambda: build("vecadd", "sm_80", ir_override="k.ptx"))
+        pathlib.Path("k.amdgcn").write_text(text(build("vecadd", "gfx942")) + "\\n")
+        check("from a file", Unsupported, lambda: build("vecadd", "gfx942", ir_override="k.amdgcn"))
 
         from triton.backends.nvidia import compiler
         compiler.get_ptxas = lambda _: knobs.NvidiaTool(knobs.nvidia.ptxas.path, "12.8")
@@ -469,6 +471,113 @@ def test_other_hooks_keep_running(triton):
         assert origin(build("vecadd", "sm_90"))["key"]
         disable()
         assert runtime.add_stages_inspection_hook is later and not origin(build("vecadd", "sm_90"))
+    """)
+
+
+def test_without_fallback_a_compile_that_passed_the_service_by_is_an_error(triton):
+    triton("""
+        enable(fallback=False)
+        knobs.runtime.add_stages_inspection_hook = lambda *given: None
+        with raises(Unsupported):
+            build("vecadd", "gfx942")
+    """)
+
+
+def test_tritons_own_ptxas_is_used_where_it_is_registered_or_the_daemon_is_private(
+    triton, start, user, folder
+):
+    older = require(nvcc(12), "CUDA 12").parents[1]
+    program = f"""
+        os.environ["TRITON_PTXAS_PATH"] = "{older}/bin/ptxas"
+        from triton.backends.nvidia import compiler
+
+        own = build("softmax", "sm_90")
+        compiler.CUDABackend.make_cubin = lambda *given: sys.exit("Triton ran ptxas")
+        enable(fallback=False)
+        ours = build("softmax", "sm_90")
+        assert origin(ours)["key"] and ".version 8.5" in text(ours)
+        assert b"release 12.6" in own.kernel and b"release 12.6" in ours.kernel
+
+        pathlib.Path("k.ptx").write_text(text(own))
+        from_file = triton.compile("k.ptx", gpu("sm_90"))
+        assert origin(from_file)["key"] and from_file.asm["sass"] == own.asm["sass"]
+    """
+    triton(program, start("--toolchain", older).daemon.address)
+    private = {name: user[name] for name in ("PASSMILL_CACHE_DIR", "XDG_RUNTIME_DIR")}
+    (folder / "private").mkdir()
+    run_triton(program, folder / "private", "", private)
+
+
+def test_the_later_form_of_the_hook_is_served(triton):
+    triton("""
+        from triton.backends.nvidia import compiler
+
+        def make_cubin(*given):
+            return ["--regAllocOptLevel=2"]
+
+        def earlier(backend=None, stages=None, options=None, language=None, capability=None):
+            return ("earlier", "hash") if backend is None else None
+
+        enable(fallback=False)
+        assert knobs.runtime.add_stages_inspection_hook() == ("", "")
+        usual = build("vecadd", "sm_80")
+        disable()
+        knobs.runtime.add_stages_inspection_hook = earlier
+        compiler.CUDABackend.make_cubin = make_cubin
+        knobs.compilation.always_compile = True
+        enable(fallback=False)
+        assert knobs.runtime.add_stages_inspection_hook() == ("earlier", "hash")
+        assert origin(build("vecadd", "sm_80"))["key"] != origin(usual)["key"]
+
+        enable()
+        del compiler.sm_arch_from_capability
+        compiler.CUDABackend.make_ptx = lambda _, llir, metadata, *rest: metadata.update(name="k") or "own"
+        compiler.CUDABackend.make_cubin = lambda *given: b"own"
+        with falls_back("not one that we know"):
+            assert build("vecadd", "sm_80").kernel == b"own"
+    """)
+
+
+@pytest.mark.parametrize("target", ["gfx942", "sm_80"])
+def test_a_sweep_is_compiled_side_by_side(triton, target):
+    triton(f"""
+        import threading
+        from triton_kernels import sweep
+
+        configs = [triton.Config({{"B": size}}) for size in (128, 256, 512)]
+        enable(fallback=False)
+        knobs.compilation.always_compile = True
+        alone = [sweep("vecadd", "{target}", [config])[0].kernel for config in configs]
+
+        # No compile gets past this until two have come to it.
+        meeting, own, calls = threading.Barrier(2, timeout=60), passmill.Client.compile, []
+        def compile_together(*given, **named):
+            calls.append(given)
+            if len(calls) <= 2:
+                meeting.wait()
+            return own(*given, **named)
+
+        passmill.Client.compile = compile_together
+        assert [kernel.kernel for kernel in sweep("vecadd", "{target}", configs)] == alone
+        assert len(calls) == len(configs) and not meeting.broken
+        with raises(triton.CompilationError):
+            sweep("vecadd", "{target}", [*configs, triton.Config({{"B": 3}})])
+    """)
+
+
+def test_a_sweep_skips_what_ptxas_refuses(triton):
+    triton("""
+        from triton_kernels import sweep
+
+        @triton.jit
+        def maybe(x, WRONG: tl.constexpr):
+            if WRONG:
+                tl.store(x, tl.inline_asm_elementwise("wrong $0;", "=r", [], tl.int32, False, 1))
+
+        KERNELS["maybe"] = maybe, "*i32", {}
+        enable(fallback=False)
+        [kernel] = sweep("maybe", "sm_80", [triton.Config({"WRONG": wrong}) for wrong in (1, 0)])
+        assert origin(kernel)["key"] and "wrong" not in text(kernel)
     """)
 
 

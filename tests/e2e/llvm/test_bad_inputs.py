@@ -231,8 +231,7 @@ def test_a_kernel_may_have_any_name(compiler, target):
     assert (entry["symbol"] != entry["name"]) == ("look it up as" in result.stderr)
 
 
-def test_ptx_and_binaries_are_named_for_what_they_are(compiler):
-    assert "is PTX" in compiler(compiler(NVIDIA_SAXPY, "sm_80", "--emit=asm").path, "sm_80").error
+def test_binaries_are_named_for_what_they_are(compiler):
     assert "ELF" in compiler(compiler(AMD_SAXPY, "gfx942").path, "gfx942").error
 
 
