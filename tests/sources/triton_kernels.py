@@ -120,6 +120,8 @@ MATMUL_CONFIGS = [
 def sweep(name, target, configs):
     """Runs Triton's autotuner, with no launch. Returns the kernel of each configuration."""
     triton.runtime.driver.set_active(NoGpu(target))
+    # To use them, Triton would ask PyTorch for the sizes of the tensors.
+    triton.knobs.amd.use_buffer_ops = False
     function, types, _ = KERNELS[name]
     # A new function has compiled nothing.
     function = triton.jit(function.fn)

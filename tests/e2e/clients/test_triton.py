@@ -403,10 +403,11 @@ def test_what_the_service_cannot_take_goes_through_tritons_stages(triton):
         check("--compile-only", passmill.ServiceError, lambda: build("vecadd", "sm_80", ptx_options="--compile-only"))
         with variable("TRITON_DUMP_MIR", "."):
             check("TRITON_DUMP_MIR", Unsupported, lambda: build("vecadd", "gfx942"))
-        pathlib.Path("k.amdgcn").write_text(text(build("vecadd", "gfx942")) + "\\n")
-        check("from a file", Unsupported, lambda: build("vecadd", "gfx942", ir_override="k.amdgcn"))
+        pathlib.Path("k.ptx").write_text(text(build("vecadd", "sm_80")).replace("//", "//.", 1))
 
         from triton.backends.nvidia import compiler
+        compiler.get_ptxas = lambda _: knobs.NvidiaTool(knobs.nvidia.ptxas.path, "13.7")
+        check("from a file", Unsupported, lambda: build("vecadd", "sm_80", ir_override="k.ptx", ptx_version=88))
         compiler.get_ptxas = lambda _: knobs.NvidiaTool(knobs.nvidia.ptxas.path, "12.8")
         check("CUDA 12.8", Unsupported, lambda: build("softmax", "sm_80"))
 
@@ -496,10 +497,11 @@ def test_tritons_own_ptxas_is_used_where_it_is_registered_or_the_daemon_is_priva
         enable(fallback=False)
         ours = build("softmax", "sm_90")
         assert origin(ours)["key"] and ".version 8.5" in text(ours)
-        assert b"release 12.6" in own.kernel and b"release 12.6" in ours.kernel
+        # The version of the ELF ABI, which is 8 from CUDA 13 on.
+        assert own.kernel[8] == ours.kernel[8] == 7
 
-        pathlib.Path("k.ptx").write_text(text(own))
-        from_file = triton.compile("k.ptx", gpu("sm_90"))
+        pathlib.Path("k.ptx").write_text(text(own) + "// edited\\n")
+        from_file = build("softmax", "sm_90", ir_override="k.ptx")
         assert origin(from_file)["key"] and from_file.asm["sass"] == own.asm["sass"]
     """
     triton(program, start("--toolchain", older).daemon.address)
@@ -530,7 +532,7 @@ def test_the_later_form_of_the_hook_is_served(triton):
         assert origin(build("vecadd", "sm_80"))["key"] != origin(usual)["key"]
 
         enable()
-        del compiler.sm_arch_from_capability
+        del type(knobs.nvidia).dump_ptxas_log
         compiler.CUDABackend.make_ptx = lambda _, llir, metadata, *rest: metadata.update(name="k") or "own"
         compiler.CUDABackend.make_cubin = lambda *given: b"own"
         with falls_back("not one that we know"):
@@ -574,7 +576,7 @@ def test_a_sweep_skips_what_ptxas_refuses(triton):
             if WRONG:
                 tl.store(x, tl.inline_asm_elementwise("wrong $0;", "=r", [], tl.int32, False, 1))
 
-        KERNELS["maybe"] = maybe, "*i32", {}
+        KERNELS["maybe"] = maybe, "*fp32", {}
         enable(fallback=False)
         [kernel] = sweep("maybe", "sm_80", [triton.Config({"WRONG": wrong}) for wrong in (1, 0)])
         assert origin(kernel)["key"] and "wrong" not in text(kernel)

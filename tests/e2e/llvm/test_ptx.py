@@ -65,6 +65,8 @@ def made_by(maker, target, folder):
     source, ptx = SOURCES / "kernel_shapes.cu", folder / "shapes.ptx"
     if maker == "clang":
         flags = ["--cuda-device-only", "-nogpuinc", "-nogpulib", "-fdeclspec", "-w", "-O2", "-S"]
+        flags.append("--cuda-feature=+ptx" + ("87" if target == "sm_120" else "80"))
+        flags.append("--cuda-path=/nonexistent")
         tool(LLVM / "clang", *flags, f"--offload-arch={target}", source, "-o", ptx)
     else:
         tool(require(nvcc(maker), "nvcc"), "-ptx", f"-arch={target}", source, "-o", ptx)
