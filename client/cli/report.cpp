@@ -28,7 +28,9 @@ std::string quoteLine(std::string_view text, unsigned number, unsigned column) {
     text.remove_prefix(end + 1);
   }
   text = text.substr(0, text.find_first_of("\r\n"));
-  const size_t caret = std::min<size_t>(std::max(column, 1U) - 1, text.size());
+  // With no column, a caret at the start of the code.
+  const size_t caret =
+      std::min(column > 0 ? size_t{column} - 1 : text.find_first_not_of(" \t"), text.size());
   const size_t start = caret - std::min(caret, kContextBytes);
   const std::string before = printable(text.substr(start, caret - start));
   std::string indent;

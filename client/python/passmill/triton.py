@@ -14,15 +14,18 @@ launch and name no back end, so that call cannot make the decision.
 
 import contextlib
 import functools
+import os
 import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 import grpc
 
 from passmill import _inductor
+from passmill._call import in_thread
 from passmill._client import Client
 from passmill._connection import Connection
 from passmill._endpoint import Endpoint
@@ -61,6 +64,8 @@ class _Hook:
         self.settings, self.fallback, self.earlier = settings, settings.fallback, earlier
         self.client = Client._with(Connection(settings.endpoint), settings.defaults)
         self._heard: tuple[float, pb.DescribeResponse | ServiceError] | None = None
+        # By process ID, since a forked child has none of its parent's threads.
+        self._first_answers: dict[int, Future[pb.DescribeResponse | ServiceError] | None] = {}
 
     def __call__(self, *given: Any, **named: Any) -> Any:
         backend, stages, options = (*given, None, None, None)[:3]
@@ -74,10 +79,23 @@ class _Hook:
             return self.earlier(*given, **named)
         return ("", "") if backend is None else None
 
+    def connect_early(self) -> None:
+        """Triton first hashes its own files, which takes longer than connecting does."""
+        if os.getpid() not in self._first_answers:
+            self._first_answers[os.getpid()] = in_thread(self._ask)
+
     def service(self) -> pb.DescribeResponse | ServiceError:
+        if first := self._first_answers.get(os.getpid()):
+            try:
+                first.result()
+            finally:
+                self._first_answers[os.getpid()] = None
         heard = self._heard
         if heard and time.monotonic() < heard[0] + _RECHECK_SECONDS:
             return heard[1]
+        return self._ask()
+
+    def _ask(self) -> pb.DescribeResponse | ServiceError:
         answer: pb.DescribeResponse | ServiceError
         try:
             answer = self.client.describe(timeout=_DESCRIBE_SECONDS)
@@ -238,11 +256,21 @@ def _knowing_this_build() -> Iterator[None]:
 @functools.cache
 def _extend_triton() -> None:
     for backend in stages_by_backend():
+        backend.__init__ = _extended_init(backend.__init__)
         backend.hash = _extended_hash(backend.hash)
         backend.add_stages = _checked_stages(backend.add_stages)
     # Without it, a sweep is only slower.
     with contextlib.suppress(AttributeError, ImportError):
         extend_autotuner(_is_enabled)
+
+
+def _extended_init(own_init: Callable[..., None]) -> Callable[..., None]:
+    def init(backend: Any, *given: Any, **named: Any) -> None:
+        own_init(backend, *given, **named)
+        if hook := _enabled:
+            hook.connect_early()
+
+    return init
 
 
 def _extended_hash(own_hash: Callable[[Any], str]) -> Callable[[Any], str]:
@@ -304,7 +332,7 @@ def _extend_inductor() -> None:
             _enabled.fall_back(Unsupported(reason), {})
 
     _inductor.extend(
-        lambda job: functools.partial(_in_worker, _enabled and _enabled.settings, job),
+        lambda job: functools.partial(_in_worker, _enabled.settings if _enabled else None, job),
         lambda sweep: extended_inductor_sweep(sweep, _is_enabled),
         complain,
     )

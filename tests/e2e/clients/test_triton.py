@@ -475,6 +475,19 @@ def test_other_hooks_keep_running(triton):
     """)
 
 
+def test_the_service_is_called_while_triton_hashes_its_own_files(triton):
+    triton("""
+        import threading
+        from triton.runtime import cache
+
+        called, describe, key = threading.Event(), passmill.Client.describe, cache.triton_key
+        passmill.Client.describe = lambda *given, **named: called.set() or describe(*given, **named)
+        cache.triton_key = lambda: key() if called.wait(60) else sys.exit("not yet called")
+        enable(fallback=False)
+        assert origin(build("vecadd", "gfx942"))["key"]
+    """)
+
+
 def test_without_fallback_a_compile_that_passed_the_service_by_is_an_error(triton):
     triton("""
         enable(fallback=False)

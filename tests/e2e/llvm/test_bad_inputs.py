@@ -6,7 +6,7 @@ import re
 import pytest
 
 from harness.binaries import kernel_names, tool
-from harness.modules import AMD_SAXPY, EACH_VENDOR, NVIDIA_SAXPY, kernel
+from harness.modules import AMD_SAXPY, EACH_VENDOR, kernel
 from harness.places import LLVM, ROOT
 from harness.requirements import require_rocm
 

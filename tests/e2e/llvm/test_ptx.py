@@ -146,7 +146,8 @@ def test_each_release_has_its_own_key_and_driver(compiler):
 
 
 def test_a_ptxas_that_is_replaced_gives_another_key(start, folder):
-    ptxas = folder / "cuda/bin/ptxas"
+    # As Triton names its second one.
+    ptxas = folder / "cuda/bin/ptxas-blackwell"
     ptxas.parent.mkdir(parents=True)
     shutil.copy(cuda_of(OLDER) / "bin/ptxas", ptxas)
     compiler = start("--toolchain", folder / "cuda").always("--ptxas", OLDER)
@@ -248,6 +249,12 @@ def test_a_bundle_is_what_nvidias_tools_make(compiler, folder, release):
     tool(require_cuda() / "bin/fatbinary", "-64", f"--create={folder}/theirs", *images)
     ours = compiler(SAXPY, "sm_80,sm_90", "--emit=bundle", *choosing(release))
     assert ours.bytes == (folder / "theirs").read_bytes()
+
+
+def test_each_kernel_of_ptx_gets_the_whole_cubin(compiler):
+    two = TEXT + ".visible .entry other() { ret; }\n"
+    each = compiler(two, None, "--emit=kernels")
+    assert [cubin.read_bytes() for cubin in each.path.iterdir()] == [compiler(two, None).bytes] * 2
 
 
 def test_llvm_ir_and_mlir_take_a_registered_ptxas_too(compiler, folder):

@@ -73,7 +73,8 @@ def stable(printed):
 
 
 @pytest.mark.parametrize(
-    "name", ["getting-started.md", "command-line.md", "cmake.md", "loading.md", "vulkan.md"]
+    "name",
+    ["getting-started.md", "command-line.md", "cmake.md", "loading.md", "ptx.md", "vulkan.md"],
 )
 def test_the_transcript_is_what_its_commands_print(name, folder, user):
     require(CMAKE.exists(), "CMake 4")
