@@ -225,7 +225,14 @@ class Diagnostic(_message.Message):
     def __init__(self, severity: _Optional[_Union[Severity, str]] = ..., message: _Optional[str] = ..., line: _Optional[int] = ..., column: _Optional[int] = ..., file: _Optional[str] = ..., **kwargs) -> None: ...
 
 class Function(_message.Message):
-    __slots__ = ["disjoint_buffers", "name", "parameters", "scratch"]
+    __slots__ = ["assertions", "constants", "disjoint_buffers", "name", "parameters", "scratch"]
+    class Assertion(_message.Message):
+        __slots__ = ["condition", "message"]
+        CONDITION_FIELD_NUMBER: _ClassVar[int]
+        MESSAGE_FIELD_NUMBER: _ClassVar[int]
+        condition: str
+        message: str
+        def __init__(self, condition: _Optional[str] = ..., message: _Optional[str] = ...) -> None: ...
     class Parameter(_message.Message):
         __slots__ = ["buffer", "bytes", "shape", "type"]
         BUFFER_FIELD_NUMBER: _ClassVar[int]
@@ -237,15 +244,19 @@ class Function(_message.Message):
         shape: _containers.RepeatedScalarFieldContainer[int]
         type: str
         def __init__(self, type: _Optional[str] = ..., bytes: _Optional[int] = ..., buffer: bool = ..., shape: _Optional[_Iterable[int]] = ...) -> None: ...
+    ASSERTIONS_FIELD_NUMBER: _ClassVar[int]
+    CONSTANTS_FIELD_NUMBER: _ClassVar[int]
     DISJOINT_BUFFERS_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     PARAMETERS_FIELD_NUMBER: _ClassVar[int]
     SCRATCH_FIELD_NUMBER: _ClassVar[int]
+    assertions: _containers.RepeatedCompositeFieldContainer[Function.Assertion]
+    constants: _containers.RepeatedScalarFieldContainer[bytes]
     disjoint_buffers: bool
     name: str
     parameters: _containers.RepeatedCompositeFieldContainer[Function.Parameter]
     scratch: _containers.RepeatedCompositeFieldContainer[Size]
-    def __init__(self, name: _Optional[str] = ..., parameters: _Optional[_Iterable[_Union[Function.Parameter, _Mapping]]] = ..., scratch: _Optional[_Iterable[_Union[Size, _Mapping]]] = ..., disjoint_buffers: bool = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., parameters: _Optional[_Iterable[_Union[Function.Parameter, _Mapping]]] = ..., scratch: _Optional[_Iterable[_Union[Size, _Mapping]]] = ..., disjoint_buffers: bool = ..., assertions: _Optional[_Iterable[_Union[Function.Assertion, _Mapping]]] = ..., constants: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class GetStatsRequest(_message.Message):
     __slots__ = []
