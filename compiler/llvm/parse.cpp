@@ -94,11 +94,13 @@ Expected<std::unique_ptr<Module>> parseModule(const DecodedInput& input, StringR
     case InputKind::kMlirText:
     case InputKind::kMlirBytecode:
       return compileError("the input is MLIR, not LLVM IR");
+    case InputKind::kPtx:
+      return compileError("the input is PTX, not LLVM IR");
     case InputKind::kOther:
       break;
   }
   return compileError("the input is " + Twine(input.found.description) +
-                      ", not LLVM IR or MLIR; Clang writes IR with -emit-llvm");
+                      ", not LLVM IR, MLIR or PTX; Clang writes IR with -emit-llvm");
 }
 
 Error verify(Module& module, const JobContext& job) {

@@ -30,4 +30,22 @@ unsigned bytesOf(Type type, unsigned index_bits) {
   return llvm::PowerOf2Ceil(llvm::divideCeil(type.getIntOrFloatBitWidth(), 8));
 }
 
+std::optional<std::string> contentsOf(Attribute array, unsigned index_bits) {
+  const auto dense = dyn_cast_or_null<DenseIntOrFPElementsAttr>(array);
+  if (!dense || !dense.getElementType().isIntOrIndexOrFloat()) return std::nullopt;
+  const Type element = dense.getElementType();
+  const unsigned each = bytesOf(element, index_bits);
+  std::string bytes;
+  bytes.reserve(each * dense.getNumElements());
+  const auto append = [&](const APInt& bits) {
+    bytes.append(reinterpret_cast<const char*>(bits.zextOrTrunc(8 * each).getRawData()), each);
+  };
+  if (isa<FloatType>(element)) {
+    for (const APFloat& number : dense.getValues<APFloat>()) append(number.bitcastToAPInt());
+  } else {
+    llvm::for_each(dense.getValues<APInt>(), append);
+  }
+  return bytes;
+}
+
 }  // namespace passmill::compiler::portable

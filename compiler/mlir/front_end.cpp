@@ -9,10 +9,12 @@
 #include "compiler/driver/context/diagnostics.h"
 #include "compiler/mlir/attributes.h"
 #include "compiler/mlir/kernel_module.h"
+#include "compiler/mlir/lowering/higher_dialects.h"
 #include "compiler/mlir/lowering/target_attributes.h"
 #include "compiler/mlir/lowering/to_llvm.h"
 #include "compiler/mlir/passes/pipeline.h"
 #include "compiler/mlir/passes/registry.h"
+#include "compiler/mlir/rewrites/resources.h"
 #include "compiler/mlir/rewrites/specialize.h"
 #include "compiler/mlir/rewrites/vectors/structured.h"
 #include "compiler/mlir/vendor.h"
@@ -90,7 +92,8 @@ llvm::Expected<ParsedMlir> parseMlir(const DecodedInput& input, MlirWorkspace& w
   PASSMILL_TRY(input.checkNesting(job.limits));
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(input.content, kOwnText), {});
-  module = parseSourceFile<ModuleOp>(sources, &context);
+  module = parseSourceFile<ModuleOp>(sources, ParserConfig(&context, /*verifyAfterParse=*/false));
+  if (module && failed(verifyWithHigherDialects(*module))) module = nullptr;
   if (module) nameFusedArguments(*module, sources);
   PASSMILL_TRY(check(success(module && succeeded(refuseLinkedFiles(*module))), job));
   return parsed;
@@ -120,6 +123,7 @@ llvm::Expected<KernelsMlir> makeKernels(ParsedMlir parsed, const MlirTarget& tar
     kernels.target.subgroup_size = kernels.settings.subgroup_size;
 
   const v1::Options& options = job.options;
+  PASSMILL_TRY(check(inlineResources(module), job));
   markMaskedOperations(module);
   if (!options.passes().empty()) {
     PASSMILL_TRY(check(runPipeline(module, options.passes(), job, /*from_request=*/true), job));

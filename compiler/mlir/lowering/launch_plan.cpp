@@ -1,8 +1,10 @@
 #include "compiler/mlir/lowering/launch_plan.h"
 
 #include <llvm/ADT/StringSet.h>
+#include <mlir/Dialect/ControlFlow/IR/ControlFlowOps.h>
 
 #include "compiler/llvm/kernel_table.h"
+#include "compiler/mlir/analysis/aliases.h"
 #include "compiler/mlir/analysis/plan_expressions.h"
 #include "compiler/mlir/attributes.h"
 #include "compiler/mlir/kernel_module.h"
@@ -60,6 +62,8 @@ class Planner {
         if (!add(launch)) return launch;
       } else if (isa<memref::AllocOp, gpu::AllocOp>(op)) {
         if (!addScratch(op.getResult(0))) return &op;
+      } else if (auto assertion = dyn_cast<cf::AssertOp>(op)) {
+        if (!add(assertion)) return assertion;
       } else if (!isMemoryEffectFree(&op) &&
                  !isa<memref::DeallocOp, gpu::DeallocOp, gpu::WaitOp>(op)) {
         return &op;
@@ -108,7 +112,29 @@ class Planner {
       *launch.add_block() = size(extent);
     if (const Value bytes = op.getDynamicSharedMemorySize())
       *launch.mutable_shared_bytes() = size(bytes);
+    for (const Value operand : op.getKernelOperands()) addIfConstant(rootOf(operand));
     return addArguments(launch, op.getKernelOperands()) && expressed;
+  }
+
+  bool add(cf::AssertOp op) {
+    v1::Function::Assertion& assertion = *plan_.add_assertions();
+    assertion.set_condition(expressions_.ofArgument(op.getArg()));
+    assertion.set_message(validUtf8(op.getMsg()));
+    return !assertion.condition().empty();
+  }
+
+  void addIfConstant(Value buffer) {
+    auto use = buffer.getDefiningOp<memref::GetGlobalOp>();
+    if (!use) return;
+    auto [entry, added] = constants_.try_emplace(use.getNameAttr());
+    auto global = SymbolTable::lookupNearestSymbolFrom<memref::GlobalOp>(use, use.getNameAttr());
+    std::optional<std::string> bytes =
+        added ? contentsOf(global.getConstantInitValue(), index_bits_) : std::nullopt;
+    if (bytes) {
+      entry->second = "constant" + std::to_string(plan_.constants_size());
+      plan_.add_constants(*std::move(bytes));
+    }
+    expressions_.name(buffer, entry->second);
   }
 
   bool addArguments(v1::Launch& launch, ValueRange operands) {
@@ -143,6 +169,8 @@ class Planner {
   v1::Function plan_;
   std::vector<v1::Launch> launches_;
   PlanExpressions expressions_;
+  // By the global's name.
+  DenseMap<Attribute, std::string> constants_;
 };
 
 // Passes a buffer whose type leaves something open as a flat one, and rebuilds the view inside.
@@ -167,34 +195,9 @@ void expandArgument(gpu::GPUFuncOp kernel, BlockArgument argument, const VendorF
   argument.replaceAllUsesExcept(view, view.getDefiningOp());
 }
 
-// Whether it has a barrier, portable or a vendor's, or calls a function of the module that has one.
-bool mayWaitForThreads(gpu::GPUFuncOp kernel) {
-  SetVector<Operation*> functions;
-  functions.insert(kernel);
-  bool found = false;
-  for (size_t next = 0; next < functions.size(); ++next) {
-    functions[next]->walk([&](Operation* op) {
-      const StringRef name = op->getName().getStringRef();
-      const VendorDialect* dialect = vendorDialectOf(op);
-      found |= name.contains("barrier") ||
-               (dialect != nullptr && startsWithAny(name, dialect->other_barriers));
-      auto call = dyn_cast<CallOpInterface>(op);
-      if (Operation* callee = call ? call.resolveCallable() : nullptr) functions.insert(callee);
-    });
-  }
-  return found;
-}
-
 void conformToPlan(gpu::GPUFuncOp kernel, const VendorFacts& vendor) {
   if (const std::optional<BlockSize> block = blockSizeOf(kernel)) {
     kernel.setKnownBlockSize(SmallVector<int32_t>(block->begin(), block->end()));
-  }
-  // Without pointers, the interface is the plan's, whatever the attributes say.
-  if (!vendor.has_pointers) kernel.removeArgAttrsAttr();
-  // LLVM moves the accesses of a noalias argument across barriers.
-  if (kernel.getArgAttrsAttr() && mayWaitForThreads(kernel)) {
-    for (unsigned position = 0; position < kernel.getArgumentTypes().size(); ++position)
-      kernel.removeArgAttr(position, "llvm.noalias");
   }
   for (const BlockArgument argument :
        llvm::to_vector(kernel.getArguments().take_front(kernel.getArgumentTypes().size()))) {

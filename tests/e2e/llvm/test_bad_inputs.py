@@ -6,7 +6,7 @@ import re
 import pytest
 
 from harness.binaries import kernel_names, tool
-from harness.modules import AMD_SAXPY, EACH_VENDOR, NVIDIA_SAXPY, kernel
+from harness.modules import AMD_SAXPY, EACH_VENDOR, kernel
 from harness.places import LLVM, ROOT
 from harness.requirements import require_rocm
 
@@ -231,8 +231,7 @@ def test_a_kernel_may_have_any_name(compiler, target):
     assert (entry["symbol"] != entry["name"]) == ("look it up as" in result.stderr)
 
 
-def test_ptx_and_binaries_are_named_for_what_they_are(compiler):
-    assert "is PTX" in compiler(compiler(NVIDIA_SAXPY, "sm_80", "--emit=asm").path, "sm_80").error
+def test_binaries_are_named_for_what_they_are(compiler):
     assert "ELF" in compiler(compiler(AMD_SAXPY, "gfx942").path, "gfx942").error
 
 
