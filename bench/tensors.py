@@ -64,7 +64,9 @@ def _seconds(function: Function, result: dict[str, Any], folder: Path) -> float:
 
 
 def _times(daemon: Daemon, runs: int) -> None:
-    print_header("On lavapipe, ms", "Upstream", "Upstream, tiled", "passmill", "Times", "Times, tiled")
+    print_header(
+        "On lavapipe, ms", "Upstream", "Upstream, tiled", "passmill", "Times", "Times, tiled"
+    )
     ratios = []
     for name, shapes in SHAPES.items():
         for rows, columns in shapes:
@@ -72,7 +74,7 @@ def _times(daemon: Daemon, runs: int) -> None:
             module.write_text(function.text)
             results = [
                 *(compile_to_file(daemon, _upstream(module, t), "vulkan") for t in (False, True)),
-                compile_to_file(daemon, module, "vulkan", *function.alignment_flags()),
+                compile_to_file(daemon, module, "vulkan"),
             ]
             actions = [functools.partial(_seconds, function, r, daemon.folder) for r in results]
             plain, tiled, ours = seconds = medians(actions, runs)

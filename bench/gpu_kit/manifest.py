@@ -57,7 +57,9 @@ class Manifest:
             "floats": holds_floats(buffer.before),
             "tolerance": buffer.tolerance,
             "repeat": buffer.repeat,
-            "suffix": f":{len(buffer.before) * buffer.repeat // buffer.row}" if buffer.dynamic else "",
+            "suffix": f":{len(buffer.before) * buffer.repeat // buffer.row}"
+            if buffer.dynamic
+            else "",
             "before": self._store(buffer.before),
         }
         after = "" if buffer.unspecified else self._store(buffer.after or buffer.before)

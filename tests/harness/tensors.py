@@ -3,11 +3,11 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-Array = np.ndarray[Any, Any]
+Array: TypeAlias = np.ndarray[Any, Any]
 KINDS = {"float16": "f16", "float32": "f32", "float64": "f64"}
 KINDS |= {"bool": "i1", "int8": "i8", "int32": "i32", "int64": "i64"}
 # The operation on floats, the one on integers, and NumPy's.
@@ -93,7 +93,9 @@ class Function:
         lines = [f"func.func @f({arguments}) -> ({_listed([r.type for r in self.results])}) {{"]
         lines += [*self._lines, f"return {_typed(self.results)}", "}"]
         if self._resources:
-            lines.append(f"{{-# dialect_resources: {{builtin: {{{_listed(self._resources)}}}}} #-}}")
+            lines.append(
+                f"{{-# dialect_resources: {{builtin: {{{_listed(self._resources)}}}}} #-}}"
+            )
         return "\n".join(lines) + "\n"
 
     def before(self) -> list[Array]:
@@ -341,4 +343,6 @@ class Function:
         return self.binary("mul", self.binary("mul", x, self.unary("rsqrt", spread)), scale)
 
     def layer_norm(self, x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-        return self.binary("add", self.rms_norm(self.binary("sub", x, self._row_mean(x)), scale), shift)
+        return self.binary(
+            "add", self.rms_norm(self.binary("sub", x, self._row_mean(x)), scale), shift
+        )

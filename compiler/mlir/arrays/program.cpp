@@ -166,6 +166,7 @@ void Program::provideBuffers(Host& host, ArrayRef<Nest> nests) {
           (buffer->contents && buffer->contents.getNumElements() <= machine_.largest_table)) {
         continue;
       }
+      buffer->alignment = std::max(buffer->alignment, machine_.least_alignment);
       auto* alike = llvm::find_if(unused, [&](const Buffer* other) {
         return isOwn(buffer) && other->element == buffer->element &&
                graph_.product(other->sizes) == graph_.product(buffer->sizes);
@@ -198,9 +199,8 @@ void Program::writeKernels(bool disjoint) {
   provideBuffers(host, nests);
   for (const auto& [nest, part] : llvm::zip_equal(nests, parts)) writeKernel(host, nest, part);
 
-  function_->setAttr(
-      kKernelsAttribute,
-      Builder(function_.getLoc(), function_.getContext()).getI64IntegerAttr(host.kernels));
+  function_->setAttr(kKernelsAttribute, Builder(function_.getLoc(), function_.getContext())
+                                            .getI64IntegerAttr(std::ssize(host.kernels)));
   for (Operation* op : replaced_) op->erase();
   for (Operation& op : llvm::make_early_inc_range(llvm::reverse(function_.front()))) {
     if (isa<memref::DeallocOp>(op) || isOpTriviallyDead(&op)) op.erase();

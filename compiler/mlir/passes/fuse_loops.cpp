@@ -132,7 +132,8 @@ class FuseLoops : public ModulePass<FuseLoops, kFuseLoops> {
                                      .index_bits = vendor->index_bits,
                                      .subgroup_size = subgroup_size_,
                                      .widest_vector = vendor->has_pointers ? 16 : 4,
-                                     .largest_table = vendor->has_pointers ? INT64_MAX : 1024};
+                                     .largest_table = vendor->has_pointers ? INT64_MAX : 1024,
+                                     .least_alignment = vendor->has_pointers ? 0U : 16U};
     // Beside kernels of the module's own, other functions are taken for the host's code.
     const bool has_kernels = !module.getOps<gpu::GPUModuleOp>().empty();
     for (const func::FuncOp function : llvm::to_vector(module.getOps<func::FuncOp>())) {

@@ -108,7 +108,8 @@ class LowerGroupReduce : public ModulePass<LowerGroupReduce, kLowerGroupReduce> 
     // Around a chunk of lower-reductions, each thread uses only its own part of the scratch buffer.
     if (loop->hasAttr(kNoInitialAttribute)) return success();
     const bool synchronized =
-        GroupReducer(kernel, Builder(loop.getLoc(), loop), subgroup_size_, index_bits_).needsBarrier();
+        GroupReducer(kernel, Builder(loop.getLoc(), loop), subgroup_size_, index_bits_)
+            .needsBarrier();
     separateFromNeighbours(loop, [&](Operation* op) {
       return synchronized && isMappedLoop(op) && op->getNumResults() > 0;
     });

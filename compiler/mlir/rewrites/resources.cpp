@@ -11,7 +11,8 @@ DenseElementsAttr denseFormOf(DenseResourceElementsAttr resource, Operation* op)
     return op->emitOpError("refers to the resource '") << resource.getRawHandle().getKey() << "', ";
   };
   const Type element = resource.getElementType();
-  if (!element.isIntOrFloat() || (!element.isInteger(1) && element.getIntOrFloatBitWidth() % 8 != 0)) {
+  if (!element.isIntOrFloat() ||
+      (!element.isInteger(1) && element.getIntOrFloatBitWidth() % 8 != 0)) {
     fail() << "whose elements must be numbers of whole bytes, or i1";
     return {};
   }

@@ -16,8 +16,7 @@ from harness.tensors import Function
 
 INPUTS = ROOT / "tests/inputs/tensors"
 TARGETS = ["gfx942", "sm_90", "vulkan"]
-# TENSOR_SEEDS=100:5000 tries more.
-SEEDS = range(*map(int, os.environ.get("TENSOR_SEEDS", "0:45").split(":")))
+SEEDS = range(int(os.environ.get("PASSMILL_TEST_SEEDS", "45")))
 
 
 def check(compiler, function, device, *flags, tolerance=1e-5):
@@ -150,10 +149,25 @@ def test_a_few_long_rows_are_shared_out_among_blocks(compiler, device):
 @pytest.mark.parametrize("device", ON_THE_CPU)
 def test_constant_weights(compiler, device):
     f = Function()
-    hidden = f.matmul(f.argument(eighths(9, 160), [0]), f.constant(eighths(160, 120), resource=True))
+    hidden = f.matmul(
+        f.argument(eighths(9, 160), [0]), f.constant(eighths(160, 120), resource=True)
+    )
     f.returning(f.binary("add", hidden, f.constant(eighths(120))))
     constants = check(compiler, f, device).functions[0]["constants"]
     assert constants == [eighths(160, 120).tobytes().hex()] * (device == "lavapipe")
+
+
+@pytest.mark.parametrize("device", ON_THE_CPU)
+def test_layers_that_are_alike_share_their_kernels(compiler, device):
+    f = Function()
+    x = f.argument(eighths(20, 16))
+    for seed in range(3):
+        x = f.matmul(x, f.argument(eighths(16, 16, seed=seed)))
+    for seed in range(3):
+        x = f.matmul(x, f.constant(eighths(16, 16, seed=seed)))
+    f.returning(x)
+    kernels = [launch["kernel"] for launch in check(compiler, f, device).launches]
+    assert len(kernels) == 6 and kernels[1] == kernels[2] and len(set(kernels[2:])) == 4
 
 
 def test_what_runs_on_one_thread_or_one_block_gets_a_warning(compiler):
@@ -175,7 +189,10 @@ def test_what_runs_on_one_thread_or_one_block_gets_a_warning(compiler):
 @pytest.mark.parametrize(
     ("module", "words"),
     [
-        ("func.func @f(%x: tensor<*xf32>) -> tensor<*xf32> {\nreturn %x : tensor<*xf32>\n}", "ranked"),
+        (
+            "func.func @f(%x: tensor<*xf32>) -> tensor<*xf32> {\nreturn %x : tensor<*xf32>\n}",
+            "ranked",
+        ),
         (
             "func.func @f(%x: tensor<f32>) -> f32 {\n%y = tensor.extract %x[] : tensor<f32>\nreturn %y : f32\n}",
             "can return only tensors",

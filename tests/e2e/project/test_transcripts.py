@@ -74,7 +74,15 @@ def stable(printed):
 
 @pytest.mark.parametrize(
     "name",
-    ["getting-started.md", "command-line.md", "cmake.md", "loading.md", "ptx.md", "vulkan.md"],
+    [
+        "getting-started.md",
+        "command-line.md",
+        "cmake.md",
+        "loading.md",
+        "ptx.md",
+        "tensors.md",
+        "vulkan.md",
+    ],
 )
 def test_the_transcript_is_what_its_commands_print(name, folder, user):
     require(CMAKE.exists(), "CMake 4")

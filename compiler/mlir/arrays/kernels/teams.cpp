@@ -109,8 +109,8 @@ Exprs Team::combine(KernelWriter& writer, ArrayRef<Expr> values,
   const Machine& machine = writer.machine();
   if (count == 1 || (contiguous && size <= machine.subgroup_size)) {
     const SmallVector<Value> own = writer.evaluate(values);
-    GroupReducer reducer(writer.kernel(), writer.builder(),
-                         machine.subgroup_size, machine.index_bits);
+    GroupReducer reducer(writer.kernel(), writer.builder(), machine.subgroup_size,
+                         machine.index_bits);
     const Combiner inside = [&](Builder& builder, ValueRange a, ValueRange b) {
       return Evaluator(builder).evaluate(combiner(writer.known(a), writer.known(b)));
     };

@@ -20,6 +20,14 @@ bool countsFit32Bits(Graph& graph, const Nest& nest) {
          llvm::all_of(nodesOf(nest.roots()), isSmall);
 }
 
+bool differInNameAlone(gpu::GPUFuncOp a, gpu::GPUFuncOp b) {
+  NamedAttrList renamed(b->getAttrDictionary());
+  renamed.set(SymbolTable::getSymbolAttrName(), a.getNameAttr());
+  return renamed.getDictionary(a.getContext()) == a->getAttrDictionary() &&
+         OperationEquivalence::isRegionEquivalentTo(&a.getBody(), &b.getBody(),
+                                                    OperationEquivalence::IgnoreLocations);
+}
+
 }  // namespace
 
 KernelWriter::KernelWriter(Host& host, const Nest& nest, int64_t threads)
@@ -30,7 +38,7 @@ KernelWriter::KernelWriter(Host& host, const Nest& nest, int64_t threads)
       on_host_(launcher_),
       builder_(nest.place->getLoc(), nest.place->getContext()),
       kernel_(createKernel(host.function,
-                           host.function.getName().str() + suffixOfKernel(host.kernels++), {},
+                           host.function.getName().str() + suffixOfKernel(host.kernels.size()), {},
                            {threads, 1, 1})),
       narrow_(host.machine.index_bits > 32 && countsFit32Bits(host.graph, nest)) {
   builder_.setInsertionPointToEnd(&kernel_.front());
@@ -244,9 +252,16 @@ void KernelWriter::launch(function_ref<Value(Builder&, Evaluator&)> blocks) {
       launcher_.createOrFold<arith::MinSIOp>(wanted, indexConstant(launcher_, mostBlocks()));
   const Value one = indexConstant(launcher_, 1);
   const Value threads = indexConstant(launcher_, threads_);
+  const auto* same = llvm::find_if(
+      host_.kernels, [&](gpu::GPUFuncOp earlier) { return differInNameAlone(earlier, kernel_); });
+  if (same != host_.kernels.end()) {
+    host_.discarded.emplace_back(std::exchange(kernel_, *same)->getParentOp())->remove();
+  } else {
+    host_.kernels.push_back(kernel_);
+    importSymbols(kernel_, host_.function->getParentOp());
+  }
   gpu::LaunchFuncOp::create(launcher_, kernel_, gpu::KernelDim3{grid, one, one},
                             gpu::KernelDim3{threads, one, one}, Value(), operands_);
-  importSymbols(kernel_, host_.function->getParentOp());
 }
 
 void KernelWriter::launch(Expr blocks) {

@@ -17,6 +17,8 @@ struct Machine {
   int64_t widest_vector;
   // The most elements in a constant that is part of a kernel. The host passes a larger one.
   int64_t largest_table;
+  // What any argument has. Vulkan counts it from the start of the binding.
+  uint64_t least_alignment;
 };
 
 // The function that launches the kernels.
@@ -28,7 +30,9 @@ struct Host {
   bool disjoint;
   // Each buffer as one of rank 1.
   DenseMap<Buffer*, Value> flat = DenseMap<Buffer*, Value>();
-  unsigned kernels = 0;
+  SmallVector<gpu::GPUFuncOp> kernels = {};
+  // The modules of kernels that were not needed. The graph still knows their values by address.
+  SmallVector<OwningOpRef<Operation*>> discarded = {};
 };
 
 // The kernel takes the nest's buffers, and then whatever scalars and sizes it turns out to use.
@@ -86,7 +90,8 @@ class KernelWriter final : public Evaluator {
   // After the last load of workgroup memory that a loop around here would write again.
   void barrierIfRepeated();
 
-  // `blocks` builds their number on the host.
+  // `blocks` builds their number on the host. If an earlier kernel is the same, as in a model's
+  // repeated layers, that one is launched, and this one goes.
   void launch(function_ref<Value(Builder&, Evaluator&)> blocks);
   void launch(Expr blocks);
 

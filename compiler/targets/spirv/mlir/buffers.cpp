@@ -270,20 +270,6 @@ LogicalResult conformBuffer(Value buffer) {
   return success();
 }
 
-// Null if the global is no constant with values that we can read.
-DenseIntOrFPElementsAttr valuesOf(memref::GlobalOp global) {
-  auto resource = dyn_cast_or_null<DenseResourceElementsAttr>(global.getConstantInitValue());
-  if (!resource) return dyn_cast_or_null<DenseIntOrFPElementsAttr>(global.getConstantInitValue());
-  const Type element = resource.getElementType();
-  const ArrayRef<char> bytes = resource.getData();
-  if (!element.isIntOrFloat() || element.getIntOrFloatBitWidth() % 8 != 0 ||
-      std::cmp_not_equal(bytes.size(), resource.size() * (element.getIntOrFloatBitWidth() / 8))) {
-    return {};
-  }
-  return cast<DenseIntOrFPElementsAttr>(
-      DenseElementsAttr::getFromRawBuffer(resource.getType(), bytes));
-}
-
 // Null on failure.
 Value localCopy(Builder& builder, memref::GetGlobalOp use) {
   auto global = SymbolTable::lookupNearestSymbolFrom<memref::GlobalOp>(use, use.getNameAttr());
@@ -293,7 +279,7 @@ Value localCopy(Builder& builder, memref::GetGlobalOp use) {
   };
   if (localSpaceOf(type) == gpu::AddressSpace::Workgroup && global.isUninitialized())
     return memref::AllocOp::create(builder, type);
-  const DenseIntOrFPElementsAttr values = valuesOf(global);
+  const auto values = dyn_cast_or_null<DenseIntOrFPElementsAttr>(global.getConstantInitValue());
   if (!values) {
     use.emitOpError("needs a constant with dense values, or workgroup memory: Vulkan has no other ")
         << "variables, so pass '" << use.getName() << "' as an argument";
