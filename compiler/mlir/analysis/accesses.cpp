@@ -38,6 +38,11 @@ void addOwnAccesses(Operation* op, SmallVectorImpl<Access>& accesses) {
   const auto add = [&](Value buffer, std::optional<ValueRange> indices, bool writes) {
     accesses.push_back({op, buffer, indices, writes, pinnedIdsAround(op)});
   };
+  const auto addOperands = [&] {
+    for (const Value operand : op->getOperands()) {
+      if (isa<BaseMemRefType>(operand.getType())) add(operand, std::nullopt, true);
+    }
+  };
   if (auto load = dyn_cast<memref::LoadOp>(op)) {
     add(load.getMemRef(), load.getIndices(), false);
   } else if (auto store = dyn_cast<memref::StoreOp>(op)) {
@@ -46,9 +51,7 @@ void addOwnAccesses(Operation* op, SmallVectorImpl<Access>& accesses) {
     add(atomic.getMemref(), atomic.getIndices(), true);
   } else if (isListedIn(op, &VendorDialect::asynchronous)) {
     add({}, std::nullopt, true);
-    for (const Value operand : op->getOperands()) {
-      if (isa<BaseMemRefType>(operand.getType())) add(operand, std::nullopt, true);
-    }
+    addOperands();
   } else if (auto effects = dyn_cast<MemoryEffectOpInterface>(op)) {
     SmallVector<MemoryEffects::EffectInstance> instances;
     effects.getEffects(instances);
@@ -62,9 +65,7 @@ void addOwnAccesses(Operation* op, SmallVectorImpl<Access>& accesses) {
     }
   } else if (!op->hasTrait<OpTrait::HasRecursiveMemoryEffects>() && !isa<gpu::BarrierOp>(op)) {
     if (reachesAnyMemory(op)) add({}, std::nullopt, true);
-    for (const Value operand : op->getOperands()) {
-      if (isa<BaseMemRefType>(operand.getType())) add(operand, std::nullopt, true);
-    }
+    addOperands();
   }
 }
 

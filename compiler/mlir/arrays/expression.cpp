@@ -84,8 +84,9 @@ Exprs sizesOf(ArrayRef<Expr> axes) {
 
 bool isSubset(ArrayRef<Expr> some, ArrayRef<Expr> all) { return without(some, all).empty(); }
 
-Exprs without(ArrayRef<Expr> all, ArrayRef<Expr> some) {
-  return llvm::filter_to_vector<4>(all, [&](Expr one) { return !llvm::is_contained(some, one); });
+Exprs without(ArrayRef<Expr> exprs, ArrayRef<Expr> removed) {
+  return llvm::filter_to_vector<4>(exprs,
+                                   [&](Expr one) { return !llvm::is_contained(removed, one); });
 }
 
 SmallVector<Expr> nodesOf(ArrayRef<Expr> roots, function_ref<bool(Expr)> enter) {

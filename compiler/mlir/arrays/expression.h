@@ -121,7 +121,7 @@ bool isSubset(ArrayRef<Expr> some, ArrayRef<Expr> all);
 inline bool isSameSet(ArrayRef<Expr> a, ArrayRef<Expr> b) {
   return isSubset(a, b) && isSubset(b, a);
 }
-Exprs without(ArrayRef<Expr> all, ArrayRef<Expr> some);
+Exprs without(ArrayRef<Expr> exprs, ArrayRef<Expr> removed);
 
 // The roots and all that they are made of, each once, and operands first. It does not go below a
 // node for which `enter` is false.

@@ -56,7 +56,7 @@ std::optional<Contraction> Contraction::match(Graph& graph, Expr fold) {
       const auto onlyIn = [&](Expr one, Expr other) {
         return without(without(without(one->free, other->free), fold->axes), fold->states);
       };
-      const Contraction product = {fold, onlyIn(left, right), onlyIn(right, left)};
+      Contraction product = {fold, onlyIn(left, right), onlyIn(right, left)};
       const auto isShared = [&](Expr load) {
         return !load->usesAny(product.rows) || !load->usesAny(product.columns);
       };

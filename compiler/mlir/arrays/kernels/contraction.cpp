@@ -106,7 +106,7 @@ class ContractionKernel {
                       nodesOf(nest_.roots()).size() <= kShortEpilogue;
     for (Side& side : sides_) {
       const auto needed = llvm::divideCeilSigned(estimateOf(side.axis->size), kThreadsOnSide);
-      side.own = std::min<int64_t>(huge ? 8 : 4, std::bit_ceil<uint64_t>(needed));
+      side.own = static_cast<int64_t>(std::bit_ceil(std::min<uint64_t>(huge ? 8 : 4, needed)));
     }
     if (sides_[0].own > 1 && sides_[1].own > 1 && sharedBytes(machine.index_bits) > kSharedBytes)
       slice_ /= 2;

@@ -13,8 +13,8 @@ constexpr int64_t kUsualThreads = 256;
 // Of a row, for one thread.
 constexpr int64_t kUsualElements = 16;
 
-int64_t powerOfTwoFor(int64_t elements, int64_t each) {
-  const int64_t needed = std::clamp<int64_t>(llvm::divideCeilSigned(elements, each), 1, 1 << 20);
+int64_t powerOfTwoFor(int64_t total, int64_t each) {
+  const int64_t needed = std::clamp<int64_t>(llvm::divideCeilSigned(total, each), 1, 1 << 20);
   return static_cast<int64_t>(std::bit_ceil<uint64_t>(needed));
 }
 
@@ -107,7 +107,7 @@ Exprs Team::combine(KernelWriter& writer, ArrayRef<Expr> values,
   if (size == 1) return Exprs(values);
   Graph& graph = writer.graph();
   const Machine& machine = writer.machine();
-  if (count == 1 || (contiguous && size <= machine.subgroup_size)) {
+  if (count == 1 || (contiguous && std::cmp_less_equal(size, machine.subgroup_size))) {
     const SmallVector<Value> own = writer.evaluate(values);
     GroupReducer reducer(writer.kernel(), writer.builder(), machine.subgroup_size,
                          machine.index_bits);

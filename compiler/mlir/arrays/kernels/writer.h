@@ -95,8 +95,10 @@ class KernelWriter final : public Evaluator {
   void launch(function_ref<Value(Builder&, Evaluator&)> blocks);
   void launch(Expr blocks);
 
- private:
+ protected:
   Value build(Expr expr) override;
+
+ private:
   Value addArgument(Value operand);
   Value viewOf(Buffer* buffer);
   [[nodiscard]] int64_t mostBlocks() const;

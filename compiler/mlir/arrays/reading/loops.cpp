@@ -109,7 +109,7 @@ class LoopReader {
   };
 
   // A kernel numbers the points of each store and of each fold with one index.
-  bool canBeNumbered(const Nest& nest) {
+  [[nodiscard]] bool canBeNumbered(const Nest& nest) const {
     SmallVector<ArrayRef<Expr>> accesses;
     SmallVector<ArrayRef<Expr>> domains;
     for (const Expr load : nest.all(kLoad)) accesses.push_back(load->operands);

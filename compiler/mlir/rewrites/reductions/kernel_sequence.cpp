@@ -21,7 +21,8 @@ KernelSequence::KernelSequence(func::FuncOp host, unsigned index_bits)
     const bool known = op.getNumRegions() == 0 && llvm::all_of(op.getOperands(), isKnown);
     const bool launched = isa<memref::AllocOp>(op) && !op.use_empty() &&
                           llvm::all_of(op.getUsers(), llvm::IsaPred<gpu::LaunchFuncOp>);
-    if (launched || isa<gpu::LaunchFuncOp>(op) || op.hasAttr(kOnHostAttribute)) {
+    if (launched || isa<gpu::LaunchFuncOp>(op) || op.hasAttr(kOnHostAttribute) ||
+        (known && isMemoryEffectFree(&op))) {
       on_host_.insert(&op);
     } else if (known && isa<memref::AllocOp, memref::AllocaOp>(op) &&
                !localSpaceOf(op.getResult(0).getType()) &&
@@ -32,8 +33,6 @@ KernelSequence::KernelSequence(func::FuncOp host, unsigned index_bits)
           op.getAttrOfType<IntegerAttr>("alignment"));
       operands_.push_back(allocation);
       on_host_.insert(allocation);
-    } else if (known && isMemoryEffectFree(&op)) {
-      on_host_.insert(&op);
     } else {
       original_.push_back(&op);
     }
