@@ -87,6 +87,15 @@ bool namesMemoryOnce(affine::AffineForOp loop) {
   });
 }
 
+// A named product says what it sums, and not how each term is rounded.
+void allowFusedMultiplyAdd(linalg::LinalgOp product) {
+  for (auto op : product.getBlock()->getOps<arith::ArithFastMathInterface>()) {
+    if (!isa<arith::MulFOp, arith::AddFOp>(op)) continue;
+    const auto flags = op.getFastMathFlagsAttr().getValue() | arith::FastMathFlags::contract;
+    op->setAttr(op.getFastMathAttrName(), arith::FastMathFlagsAttr::get(op.getContext(), flags));
+  }
+}
+
 }  // namespace
 
 void requireSameSize(Builder& builder, Extent a, Extent b, const Twine& message) {
@@ -100,6 +109,8 @@ LogicalResult lowerLinalg(Operation* root, Operation* host) {
   const WalkResult walked = root->walk([&](linalg::LinalgOp op) -> WalkResult {
     if (!op.hasPureBufferSemantics()) return op->emitOpError("is on tensors, and needs buffers");
     if (op->getParentOp() == host) requireSameSizes(op);
+    if (isa<linalg::ContractionOpInterface, linalg::ConvolutionOpInterface>(*op))
+      allowFusedMultiplyAdd(op);
     IRRewriter rewriter(op);
     const bool ordered = storesOverlap(op);
     const std::optional<linalg::LinalgLoops> loops =

@@ -9,9 +9,10 @@ import pytest
 
 from e2e.mlir.buffer_programs import RandomLoops
 from e2e.mlir.tensor_programs import RandomFunction
+from harness.binaries import tool
 from harness.devices import EVERYWHERE, ON_THE_CPU, Program, Sequential, assert_same, numbers
 from harness.ml_kernels import KERNELS, eighths
-from harness.places import ROOT
+from harness.places import LLVM, ROOT
 from harness.tensors import Function
 
 INPUTS = ROOT / "tests/inputs/tensors"
@@ -135,6 +136,15 @@ def test_each_input_is_read_once_and_by_vectors(compiler, name, inputs, target, 
     text = compiler(function.text, target, "--emit=asm", *function.alignment_flags()).text
     loads = re.findall(load, text)
     assert len(loads) == inputs and all(wide in each for each in loads), loads
+
+
+def test_only_a_named_product_is_fused_without_a_flag(compiler):
+    def fuses(module, *flags):
+        return "fma.rn.f32" in compiler(module, "sm_90", "--emit=asm", *flags).text
+
+    product = INPUTS / "linalg-matmul.mlir"
+    assert fuses(product) and not fuses(product, "--fp-contract=off")
+    assert not fuses(tool(LLVM / "mlir-opt", product, "--linalg-generalize-named-ops"))
 
 
 @pytest.mark.parametrize("device", ON_THE_CPU)

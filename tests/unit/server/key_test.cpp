@@ -99,6 +99,7 @@ TEST(Key, DiffersForEachOption) {
       {"remarks", {"'gvn'", "'all'"}},
       {"code_object_version", {"4", "5"}},
       {"ptxas_options", {"'--maxrregcount=64'", "'--maxrregcount=32'", "'-O1'"}},
+      {"ptxas", {"'12.8'", "'12.9'"}},
       {"ptx_version", {"80", "88"}}};
 
   const v1::Options defaults = resolveOptions({}, v1::VENDOR_AMD, knownToolchain()).value();
