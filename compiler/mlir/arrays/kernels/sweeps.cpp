@@ -68,9 +68,17 @@ class RowPlanner {
 
   void add(const Store& store, ArrayRef<Expr> inner) {
     Substitution merge = withResults();
-    Nest& stores = inner.empty() ? plan_.outer_stores
-                                 : sweepOver(byStride(inner, store.indices.front()), merge).stores;
+    Nest& stores =
+        inner.empty() ? plan_.outer_stores : sweepOver(orderOf(store, inner), merge).stores;
     stores.stores.push_back(store.replaced(merge));
+  }
+
+  // One thread must make all the stores of a point, since one may overwrite what another loads.
+  Exprs orderOf(const Store& store, ArrayRef<Expr> inner) {
+    for (const Exprs& order : orders_) {
+      if (isSameSet(order, inner)) return order;
+    }
+    return orders_.emplace_back(byStride(inner, store.indices.front()));
   }
 
   Graph& graph_;
@@ -78,6 +86,7 @@ class RowPlanner {
   RowPlan plan_;
   size_t round_ = 0;
   DenseMap<Expr, Expr> axes_;
+  SmallVector<Exprs> orders_;
   SmallVector<std::pair<Expr, Expr>> results_;
 };
 

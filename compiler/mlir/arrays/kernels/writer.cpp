@@ -9,6 +9,7 @@ namespace {
 bool countsFit32Bits(Graph& graph, const Nest& nest) {
   const auto fits = [](Expr count) { return constantOf(count).value_or(INT64_MAX) < (1 << 30); };
   const auto isSmall = [&](Expr node) {
+    if (node->is(kDiv) || node->is(kRem)) return fits(node->operands[1]);
     if (node->is(kFold)) return fits(graph.countOf(node->axes));
     return !node->is(kLayout) && (!node->is(kArgument) || isa<FloatType>(node->type));
   };
