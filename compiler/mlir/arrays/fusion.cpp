@@ -63,7 +63,8 @@ void giveEachValueABuffer(Graph& graph, std::vector<Step>& steps) {
 // It costs about as much to compute as to load.
 bool isTrivial(const Nest& nest) {
   const auto computes = [](Expr node) {
-    return node->loads && !node->is(kLoad) && !isa_and_present<CastOpInterface>(node->op);
+    const bool pads = node->is(kIf) && !node->operands.front()->loads;
+    return node->loads && !node->is(kLoad) && !pads && !isa_and_present<CastOpInterface>(node->op);
   };
   return nest.all(kLoad).size() <= nest.stores.size() &&
          llvm::none_of(nodesOf(nest.roots()), computes);

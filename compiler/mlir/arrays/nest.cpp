@@ -3,9 +3,27 @@
 namespace passmill::compiler::portable::arrays {
 namespace {
 
-bool mayFault(Expr node) {
-  if (node->is(kLoad)) return llvm::any_of(node->operands, [](Expr index) { return index->loads; });
-  return node->is(kIf) || (node->is(kOp) && node->loads && !isSpeculatable(node->op));
+// Whether other values of the operands that are `changed` could make it fault.
+bool mayFault(Expr node, const DenseSet<Expr>& changed) {
+  const ArrayRef<Expr> deciding =
+      ArrayRef(node->operands).take_front(node->is(kIf) ? 1 : node->operands.size());
+  return (node->is(kLoad) || node->is(kIf) || (node->is(kOp) && !isSpeculatable(node->op))) &&
+         llvm::any_of(deciding, [&](Expr operand) { return changed.contains(operand); });
+}
+
+// What depends on a buffer that the nest writes.
+DenseSet<Expr> changedBy(const Nest& nest, ArrayRef<Expr> nodes) {
+  DenseSet<Expr> changed;
+  const auto isChanged = [&](Expr node) { return changed.contains(node); };
+  // A fold comes after its states, so what uses those is found in a later round.
+  for (size_t known = SIZE_MAX; std::exchange(known, changed.size()) != changed.size();) {
+    for (const Expr node : nodes) {
+      if (!nest.writes(node->buffer) && llvm::none_of(node->operands, isChanged)) continue;
+      changed.insert(node);
+      changed.insert_range(node->states);
+    }
+  }
+  return changed;
 }
 
 // A thread reads its own element before it writes it. But a thread past the end repeats the last
@@ -19,10 +37,12 @@ bool isSafeInPlace(const Nest& nest, ArrayRef<Expr> nodes) {
       in_place = true;
     }
   }
-  return !in_place ||
-         (llvm::none_of(nodes, mayFault) && llvm::all_of(nest.stores, [&](const Store& store) {
-            return isSameSet(store.domain, nest.stores.front().domain);
-          }));
+  if (!in_place) return true;
+  const DenseSet<Expr> changed = changedBy(nest, nodes);
+  return llvm::none_of(nodes, [&](Expr node) { return mayFault(node, changed); }) &&
+         llvm::all_of(nest.stores, [&](const Store& store) {
+           return isSameSet(store.domain, nest.stores.front().domain);
+         });
 }
 
 }  // namespace

@@ -71,6 +71,7 @@ Program::Program(func::FuncOp function, const Machine& machine)
       values_(graph_, function, machine.index_bits) {
   restateSizes();
   learnFromAssertions();
+  learnSizes();
   readSteps();
 }
 
@@ -103,6 +104,16 @@ void Program::learnFromAssertions() {
     } else if (a->type.isIndex() && b->type.isIndex()) {
       values_.equate(a, b);
     }
+  }
+}
+
+// A loop up to a buffer's size sets all of it only if that size is known not to be negative.
+void Program::learnSizes() {
+  for (Operation& op : function_.front()) {
+    const auto type =
+        op.getNumResults() == 1 ? dyn_cast<MemRefType>(op.getResult(0).getType()) : MemRefType();
+    for (const int64_t dimension : llvm::seq(type ? type.getRank() : 0))
+      values_.sizeOf(op.getResult(0), dimension);
   }
 }
 

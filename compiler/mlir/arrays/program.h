@@ -21,6 +21,7 @@ class Program {
  private:
   void restateSizes();
   void learnFromAssertions();
+  void learnSizes();
   void readSteps();
   DenseSet<Operation*> pin(SmallVector<Operation*> opaque);
   void provideBuffers(Host& host, ArrayRef<Nest> nests);

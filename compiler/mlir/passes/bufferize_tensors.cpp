@@ -7,10 +7,10 @@
 #include <mlir/Dialect/Bufferization/Transforms/OneShotModuleBufferize.h>
 #include <mlir/Dialect/ControlFlow/IR/ControlFlowOps.h>
 #include <mlir/Dialect/ControlFlow/Transforms/BufferizableOpInterfaceImpl.h>
+#include <mlir/Dialect/Linalg/IR/Linalg.h>
 #include <mlir/Dialect/Linalg/IR/ValueBoundsOpInterfaceImpl.h>
 #include <mlir/Dialect/Linalg/Transforms/BufferizableOpInterfaceImpl.h>
 #include <mlir/Dialect/Linalg/Transforms/SubsetInsertionOpInterfaceImpl.h>
-#include <mlir/Dialect/Linalg/Transforms/Transforms.h>
 #include <mlir/Dialect/MLProgram/IR/MLProgram.h>
 #include <mlir/Dialect/MemRef/IR/ValueBoundsOpInterfaceImpl.h>
 #include <mlir/Dialect/SCF/IR/ValueBoundsOpInterfaceImpl.h>
@@ -25,6 +25,7 @@
 
 #include "compiler/mlir/analysis/mapped_loops.h"
 #include "compiler/mlir/arrays/loop_forms.h"
+#include "compiler/mlir/arrays/tensor_forms.h"
 #include "compiler/mlir/kernel_module.h"
 #include "compiler/mlir/passes/passes.h"
 
@@ -48,69 +49,50 @@ LogicalResult checkSignature(func::FuncOp function) {
   for (const Type each : llvm::concat<const Type>(type.getInputs(), type.getResults())) {
     const auto tensor = dyn_cast<TensorType>(each);
     if (tensor && (!tensor.hasRank() || cast<RankedTensorType>(tensor).getEncoding() ||
-                   !tensor.getElementType().isSignlessIntOrIndexOrFloat())) {
-      return function.emitOpError(
-                 "needs ranked, dense tensors of floats or signless integers, not ")
+                   !tensor.getElementType().isIntOrIndexOrFloat())) {
+      return function.emitOpError("needs ranked, dense tensors of floats or integers, not ")
              << tensor;
     }
   }
-  if (llvm::all_of(type.getResults(), llvm::IsaPred<TensorType>)) return success();
-  return function.emitOpError("can return only tensors; put a number in a tensor of rank 0");
-}
-
-LogicalResult decomposeSoftmax(linalg::SoftmaxOp op, PatternRewriter& rewriter) {
-  Builder builder(op.getLoc(), rewriter);
-  if (op.hasPureBufferSemantics()) {
-    const Value input = bufferization::ToTensorOp::create(
-        builder, memref::getTensorTypeFromMemRefType(op.getInput().getType()), op.getInput(),
-        /*restrict=*/true);
-    const Value empty = tensor::EmptyOp::create(
-        builder, tensor::getMixedSizes(builder, op.getLoc(), input), getElementTypeOrSelf(input));
-    const Value result =
-        linalg::SoftmaxOp::create(builder, empty.getType(), input, empty, op.getDimension())
-            ->getResult(0);
-    bufferization::MaterializeInDestinationOp::create(builder, result, op.getOutput())
-        .setWritable(true);
-    rewriter.eraseOp(op);
-    return success();
-  }
-  const std::optional<SmallVector<Value>> results = op.decomposeOperation(rewriter);
-  if (results) rewriter.replaceOp(op, *results);
-  return success(results.has_value());
-}
-
-// Its buffer form would keep the new shape in memory, where no launch plan can read it.
-LogicalResult decomposeReshape(tensor::ReshapeOp op, PatternRewriter& rewriter) {
-  const auto from = dyn_cast<RankedTensorType>(op.getSource().getType());
-  const auto to = dyn_cast<RankedTensorType>(op.getType());
-  if (!from || !to || from.getRank() == 0 || to.getRank() == 0) return failure();
-  Builder builder(op.getLoc(), rewriter);
-  SmallVector<OpFoldResult> sizes = getAsIndexOpFoldResult(op.getContext(), to.getShape());
-  for (const int64_t dimension : llvm::seq(to.getRank())) {
-    if (!to.isDynamicDim(dimension)) continue;
-    const Value place = arith::ConstantIndexOp::create(builder, dimension);
-    sizes[dimension] =
-        getValueOrCreateCastToIndexLike(builder, op.getLoc(), builder.getIndexType(),
-                                        tensor::ExtractOp::create(builder, op.getShape(), place));
-  }
-  const auto all = [](RankedTensorType type) {
-    return ReassociationIndices(llvm::seq(type.getRank()).begin(), llvm::seq(type.getRank()).end());
+  const auto fitsBuffer = [](Type result) {
+    return isa<TensorType>(result) || result.isSignlessIntOrIndexOrFloat();
   };
-  Value flat = op.getSource();
-  if (from.getRank() > 1) flat = tensor::CollapseShapeOp::create(builder, flat, all(from));
-  flat = tensor::CastOp::create(
-      builder, to.clone(to.hasStaticShape() ? to.getNumElements() : ShapedType::kDynamic), flat);
-  if (to.getRank() > 1) flat = tensor::ExpandShapeOp::create(builder, to, flat, all(to), sizes);
-  rewriter.replaceOp(op, flat);
-  return success();
+  if (llvm::all_of(type.getResults(), fitsBuffer)) return success();
+  return function.emitOpError("can return only tensors and numbers");
 }
 
-LogicalResult decomposePack(linalg::PackOp op, PatternRewriter& rewriter) {
-  return linalg::lowerPack(rewriter, op);
+Type withoutSign(Type type) {
+  const auto tensor = dyn_cast<TensorType>(type);
+  if (!tensor || !tensor.getElementType().isInteger()) return type;
+  return tensor.cloneWith(std::nullopt,
+                          IntegerType::get(type.getContext(), tensor.getElementTypeBitWidth()));
 }
 
-LogicalResult decomposeUnpack(linalg::UnPackOp op, PatternRewriter& rewriter) {
-  return linalg::lowerUnPack(rewriter, op);
+// Front ends keep the signs of integers in the signature, and cast them away in the body. The casts
+// made here cancel those. A result that is a number becomes a tensor of rank 0.
+void normalizeSignature(func::FuncOp function) {
+  Builder builder = Builder::atBlockBegin(function.getLoc(), &function.front());
+  for (BlockArgument argument : function.getArguments()) {
+    const Type given = argument.getType();
+    if (withoutSign(given) == given) continue;
+    argument.setType(withoutSign(given));
+    auto cast = UnrealizedConversionCastOp::create(builder, given, argument);
+    argument.replaceAllUsesExcept(cast.getResult(0), cast);
+  }
+  Operation* exit = function.front().getTerminator();
+  builder.setInsertionPoint(exit);
+  for (OpOperand& result : exit->getOpOperands()) {
+    const Type given = result.get().getType();
+    if (!isa<TensorType>(given)) {
+      result.set(
+          tensor::FromElementsOp::create(builder, RankedTensorType::get({}, given), result.get()));
+    } else if (withoutSign(given) != given) {
+      result.set(UnrealizedConversionCastOp::create(builder, withoutSign(given), result.get())
+                     .getResult(0));
+    }
+  }
+  function.setType(
+      builder.getFunctionType(function.front().getArgumentTypes(), exit->getOperandTypes()));
 }
 
 // Bufferization passes buffers through loops and branches that leave them as they are, and copies
@@ -206,6 +188,7 @@ class BufferizeTensors : public ModulePass<BufferizeTensors, kBufferizeTensors> 
     });
     for (func::FuncOp function : functions) {
       if (failed(checkSignature(function))) return failure();
+      normalizeSignature(function);
       for (const BlockArgument argument : function.getArguments()) {
         if (!isa<TensorType>(argument.getType())) continue;
         function.setArgAttr(argument.getArgNumber(),
@@ -216,10 +199,7 @@ class BufferizeTensors : public ModulePass<BufferizeTensors, kBufferizeTensors> 
       }
     }
 
-    RewritePatternSet patterns(module.getContext());
-    linalg::populateElementwiseToLinalgConversionPatterns(patterns);
-    patterns.add(decomposeSoftmax).add(decomposeReshape).add(decomposePack).add(decomposeUnpack);
-    (void)applyPatternsGreedily(module, std::move(patterns));
+    if (failed(simplifyTensors(module, functions))) return failure();
 
     bufferization::OneShotBufferizationOptions options;
     options.bufferizeFunctionBoundaries = true;
@@ -268,11 +248,13 @@ argument becomes a buffer that is only read, and each result becomes one more bu
 arguments. All of them are contiguous and in row-major order, and a result's must overlap no other.
 
 The buffers in between are chosen by MLIR's one-shot bufferization. Before it, arithmetic on whole
-tensors, linalg.softmax, linalg.pack, linalg.unpack and tensor.reshape become simpler operations.
+tensors, linalg.softmax, linalg.pack, linalg.unpack, tensor.reshape, tensor.pad and tensor.concat
+become simpler operations, and sizes that are kept in small tensors become numbers. A short loop
+that makes new tensors is unrolled, and a condition whose branches cannot fault becomes a select.
 Where a result has a dynamic size, the function gets an assertion that its buffer has that size.
 
-It is an error if such a function returns anything but tensors, or if a tensor has no rank or has an
-encoding.
+It is an error if such a function returns anything but tensors and numbers, or if a tensor has no
+rank or has an encoding.
 
 before
   func.func @double(%x: tensor<?xf32>) -> tensor<?xf32> {

@@ -94,6 +94,77 @@ def test_functions_as_front_ends_write_them(compiler, device):
         assert len(launches_of(program, name)) == 1, name
 
 
+@pytest.mark.parametrize("device", EVERYWHERE)
+def test_shapes_signs_and_control_flow_as_stablehlo_has_them(compiler, device):
+    program = Program(compiler, INPUTS / "as-stablehlo-writes.mlir", device)
+    assert_gives(program, "reshaped", [eighths(5, 6)], abs(eighths(5, 6)).reshape(5, 2, 3))
+    a, b = np.full((1, 1), 2, np.float32), np.array(3, np.float32)
+    assert_gives(program, "rank_zero", [a, b], a.reshape(()), b.reshape(1, 1))
+    x = eighths(40)
+    assert_gives(program, "unsigned", [x.view(np.uint32)], x.view(np.uint32) * 2)
+    assert_gives(program, "bits", [x], x.view(np.int32))
+    assert_gives(program, "total", [x], np.array(x.sum()))
+    assert_gives(program, "listed", [2.0, 3.0], np.array([[2, 3], [7, 2]], np.float32))
+    assert_gives(program, "shortened", [x], abs(x[:-5]))
+    assert_gives(program, "shortened", [x[:3]], abs(x[:3]))
+    x = eighths(400)
+    assert_gives(program, "either", [x, np.array(True)], abs(x))
+    assert_gives(program, "either", [x, np.array(False)], -x)
+    x, w = eighths(40, 40), np.sign(eighths(40, 40, seed=1))
+    assert_gives(program, "recurrent", [x, w], x @ w @ w @ w)
+    for name in "reshaped", "listed", "either":
+        assert len(launches_of(program, name)) == 1, name
+    assert not program.compiled.diagnostics
+
+
+def windows_of(x):
+    padded = np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)])
+    return np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (2, 3))
+
+
+@pytest.mark.parametrize("device", EVERYWHERE)
+def test_pads_concatenations_and_gathers_are_fused(compiler, device):
+    program = Program(compiler, INPUTS / "around-slices-and-gathers.mlir", device)
+    x, w = eighths(2, 8, 12, 12), eighths(8, 3, 3)
+    assert_gives(program, "depthwise", [x, w], np.einsum("nchwij,cij->nchw", windows_of(x), w))
+    w, variance = np.sign(eighths(8, 8, 3, 3)), np.full(8, 4, np.float32)
+    hidden = np.einsum("nchwij,fcij->nfhw", windows_of(x), w) * 2
+    expected = np.einsum("nchwij,fcij->nfhw", windows_of(hidden), w) + x
+    assert_gives(program, "residual", [x, w, variance], expected)
+    x, c = eighths(40, 64), eighths(40, 64, seed=1)
+    assert_gives(program, "rotated", [x, c], np.hstack([-x[:, 32:], x[:, :32]]) * c + x)
+    for first, second in (3, 4), (0, 4), (70, 0):
+        x, y = eighths(first, 20), eighths(second, 20)
+        w, z = eighths(20, 30), eighths(first + second, 30)
+        assert_gives(program, "stacked", [x, y, w, z], np.vstack([x, y]) @ w + z)
+    for x in eighths(3, 4), eighths(0, 0):
+        assert_gives(program, "padded", [x], np.pad(abs(x), [(1, 0), (2, 3)], constant_values=2))
+    w, picked = eighths(50, 64), numbers(np.int32, 30, 200, low=0)
+    assert_gives(program, "bag", [w, picked], w[picked].sum(1))
+    assert_gives(program, "shifted", [eighths(10)], np.append(np.float32(2), -eighths(10)[:8]))
+    x, w = eighths(3, 5, 16), eighths(16, 24)
+    assert_gives(program, "batched", [x, w], abs(x @ w))
+    for name in "depthwise", "rotated", "stacked", "padded", "bag", "shifted", "batched":
+        assert len(launches_of(program, name)) == 1, name
+    assert len(launches_of(program, "residual")) == 2
+
+    x, w = eighths(20, 40, 50), eighths(20, 64)
+    after = program("overwritten", x, eighths(20, 50, 40), w)
+    assert_same(after, [x + w.sum(1)[:, None, None], x.transpose(0, 2, 1), w])
+    assert_same(program("softmax_in_place", eighths(70, 300)), [softmax(eighths(70, 300))])
+
+
+def test_a_divisor_keeps_its_high_bits(compiler):
+    module = """func.func @f(%x: memref<100xindex>) {
+  affine.for %i = 0 to 100 {
+    %q = affine.apply affine_map<(i) -> (i floordiv 4294967299)>(%i)
+    affine.store %q, %x[%i] : memref<100xindex>
+  }
+  return
+}"""
+    assert not Program(compiler, module, "32 lanes")("f", np.ones(100, np.int64))[0].any()
+
+
 def test_a_call_with_sizes_that_do_not_agree_is_refused(compiler):
     program = Program(compiler, INPUTS / "as-torch-writes.mlir", "lavapipe")
     x, bias = eighths(4, 5), eighths(6)
@@ -194,8 +265,12 @@ def test_what_runs_on_one_thread_or_one_block_gets_a_warning(compiler):
             "ranked",
         ),
         (
-            "func.func @f(%x: tensor<f32>) -> f32 {\n%y = tensor.extract %x[] : tensor<f32>\nreturn %y : f32\n}",
-            "can return only tensors",
+            "func.func @f(%x: tensor<f32>, %y: vector<2xf32>) -> vector<2xf32> {\nreturn %y : vector<2xf32>\n}",
+            "can return only tensors and numbers",
+        ),
+        (
+            "func.func @f(%x: tensor<2x2xui8>) -> tensor<4xui8> {\n%y = tensor.collapse_shape %x [[0, 1]] : tensor<2x2xui8> into tensor<4xui8>\nreturn %y : tensor<4xui8>\n}",
+            "must cast them to and from signless ones",
         ),
         (
             "func.func @f() -> tensor<4xf32> {\n%y = arith.constant dense_resource<__elided__> : tensor<4xf32>\nreturn %y : tensor<4xf32>\n}",

@@ -48,7 +48,7 @@ func.func @caller(%x: tensor<4xf32>) -> tensor<4xf32> {
 
 // -----
 
-// expected-error @+1 {{needs ranked, dense tensors of floats or signless integers}}
+// expected-error @+1 {{needs ranked, dense tensors of floats or integers}}
 func.func @complex(%x: tensor<4xcomplex<f32>>) -> tensor<4xcomplex<f32>> {
   return %x : tensor<4xcomplex<f32>>
 }
