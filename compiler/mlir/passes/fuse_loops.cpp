@@ -57,6 +57,14 @@ bool storesLast(Operation* loop) {
   return !disordered;
 }
 
+// A thread past the end repeats the last one's loads. If a store to an overlapping buffer came
+// first, it would take what was stored for an index.
+bool loadsIndices(const arrays::Nest& nest) {
+  return llvm::any_of(nest.all(arrays::kLoad), [](arrays::Expr load) {
+    return llvm::any_of(load->operands, [](arrays::Expr index) { return index->loads; });
+  });
+}
+
 size_t countNests(ArrayRef<Step> steps) {
   return llvm::count_if(steps, [](const Step& step) { return !step.opaque; });
 }
@@ -102,8 +110,9 @@ LogicalResult makeKernelsOf(func::FuncOp host, const arrays::Machine& machine, b
       assertion->removeAttr(kOnHostAttribute);
     return success();
   }
-  const bool reorders = llvm::any_of(
-      steps, [](const Step& step) { return !step.opaque && !storesLast(step.nest.place); });
+  const bool reorders = llvm::any_of(steps, [](const Step& step) {
+    return !step.opaque && (!storesLast(step.nest.place) || loadsIndices(step.nest));
+  });
   const bool fused = countNests(steps) > 1 && arrays::fuseNests(program.graph(), steps);
   if ((proved || reorders || fused) && mayOverlap(host))
     host->setAttr(kDisjointAttribute, UnitAttr::get(host.getContext()));

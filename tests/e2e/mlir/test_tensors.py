@@ -154,6 +154,18 @@ def test_pads_concatenations_and_gathers_are_fused(compiler, device):
     assert_same(program("softmax_in_place", eighths(70, 300)), [softmax(eighths(70, 300))])
 
 
+def test_a_gather_must_not_overwrite_its_indices(compiler):
+    module = """func.func @f(%table: memref<9xi32>, %x: memref<99xi32>, %y: memref<99xi32>) {
+  linalg.map ins(%x : memref<99xi32>) outs(%y : memref<99xi32>) (%number: i32, %old: i32) {
+    %index = arith.index_cast %number : i32 to index
+    %entry = memref.load %table[%index] : memref<9xi32>
+    linalg.yield %entry : i32
+  }
+  return
+}"""
+    assert compiler(module, "sm_90").functions[0]["disjoint_buffers"]
+
+
 def test_a_divisor_keeps_its_high_bits(compiler):
     module = """func.func @f(%x: memref<100xindex>) {
   affine.for %i = 0 to 100 {
