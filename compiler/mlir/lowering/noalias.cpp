@@ -1,5 +1,7 @@
 #include "compiler/mlir/lowering/noalias.h"
 
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+
 #include "compiler/mlir/analysis/accesses.h"
 #include "compiler/mlir/kernel_module.h"
 
@@ -36,6 +38,19 @@ void inheritNoalias(ModuleOp module) {
   }
 }
 
+bool isOrderedAccess(Operation* op) {
+  return llvm::TypeSwitch<Operation*, bool>(op)
+      .Case<LLVM::LoadOp, LLVM::StoreOp>([](auto access) {
+        return access.getVolatile_() || access.getOrdering() != LLVM::AtomicOrdering::not_atomic;
+      })
+      .Default(false);
+}
+
+// Until then, the kernel before this one may still be writing the buffers.
+bool waitsForAnotherKernel(Operation* op) {
+  return op->getName().getStringRef().contains("griddepcontrol");
+}
+
 // Whether it may order accesses between threads, or wait for asynchronous ones.
 bool maySynchronize(Operation* op) {
   const StringRef name = op->getName().getStringRef();
@@ -44,17 +59,18 @@ bool maySynchronize(Operation* op) {
   auto function = dyn_cast<FunctionOpInterface>(op);
   return llvm::any_of(kWords, [&](StringRef word) { return name.contains(word); }) ||
          isListedIn(op, &VendorDialect::other_barriers) ||
-         isListedIn(op, &VendorDialect::asynchronous) || (function && function.isExternal());
+         isListedIn(op, &VendorDialect::asynchronous) || isOrderedAccess(op) ||
+         (function && function.isExternal());
 }
 
 // In it, or in a function that it calls.
-bool holdsSynchronization(gpu::GPUFuncOp kernel) {
+bool mayRun(gpu::GPUFuncOp kernel, function_ref<bool(Operation*)> wanted) {
   SetVector<Operation*> functions;
   functions.insert(kernel);
   bool found = false;
   for (size_t next = 0; next < functions.size(); ++next) {
     functions[next]->walk([&](Operation* op) {
-      found |= maySynchronize(op);
+      found |= wanted(op);
       auto call = dyn_cast<CallOpInterface>(op);
       if (Operation* callee = call ? call.resolveCallable() : nullptr) functions.insert(callee);
     });
@@ -68,12 +84,14 @@ void settleNoalias(ModuleOp module, const VendorFacts& vendor) {
   inheritNoalias(module);
   if (!vendor.has_pointers) return;
   module.walk([](gpu::GPUFuncOp kernel) {
-    if (!kernel.isKernel() || !kernel.getArgAttrsAttr() || !holdsSynchronization(kernel)) return;
+    if (!kernel.isKernel() || !kernel.getArgAttrsAttr()) return;
+    const bool overlaps = mayRun(kernel, waitsForAnotherKernel);
+    if (!overlaps && !mayRun(kernel, maySynchronize)) return;
     // Moving the accesses is harmless if they are all reads, since no thread changes the buffer.
     for (const unsigned position : llvm::seq<unsigned>(kernel.getArgumentTypes().size())) {
-      if (!kernel.getArgAttr(position, "llvm.readonly") &&
-          !isOnlyRead(kernel.getArgument(position)))
-        kernel.removeArgAttr(position, kNoalias);
+      const bool only_read =
+          kernel.getArgAttr(position, "llvm.readonly") || isOnlyRead(kernel.getArgument(position));
+      if (overlaps || !only_read) kernel.removeArgAttr(position, kNoalias);
     }
   });
 }

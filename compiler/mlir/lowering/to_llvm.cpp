@@ -1,5 +1,7 @@
 #include "compiler/mlir/lowering/to_llvm.h"
 
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/Instructions.h>
 #include <llvm/IR/Module.h>
 #include <mlir/Conversion/ArithToLLVM/ArithToLLVM.h>
 #include <mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h>
@@ -145,6 +147,42 @@ LogicalResult checkLowered(gpu::GPUModuleOp kernels, StringRef own_dialect,
   return culprit == nullptr ? origins.verify(kernels) : origins.refuse(culprit);
 }
 
+// Upstream defines dynamic workgroup memory as a variable of no size, which NVIDIA's back end lays
+// over the static ones. It must be a declaration, and a single one, since LLVM takes two variables
+// not to overlap.
+void declareDynamicMemory(llvm::Module& module) {
+  constexpr unsigned kWorkgroupSpace = 3;
+  llvm::Align alignment(16);
+  llvm::GlobalVariable* memory = nullptr;
+  for (llvm::GlobalVariable& variable : llvm::make_early_inc_range(module.globals())) {
+    if (variable.getAddressSpace() != kWorkgroupSpace || !variable.getValueType()->isEmptyTy())
+      continue;
+    alignment = std::max(alignment, variable.getAlign().valueOrOne());
+    if (memory == nullptr) {
+      memory = &variable;
+    } else {
+      variable.replaceAllUsesWith(memory);
+      variable.eraseFromParent();
+    }
+  }
+  if (memory == nullptr) return;
+  memory->setInitializer(nullptr);
+  memory->setLinkage(llvm::GlobalValue::ExternalLinkage);
+  memory->setAlignment(alignment);
+}
+
+// Otherwise LLVM may copy an instruction that lanes run together, such as mma.sp.sync, into both
+// sides of a branch. It takes the mark from a function that turns out not to need it.
+void markConvergent(llvm::Module& module) {
+  for (llvm::Function& function : module) {
+    if (!function.isDeclaration() && !function.use_empty()) function.setConvergent();
+    for (llvm::Instruction& instruction : llvm::instructions(function)) {
+      auto* call = dyn_cast<llvm::CallInst>(&instruction);
+      if (call != nullptr && call->isInlineAsm()) call->setConvergent();
+    }
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<llvm::Module> translateToLlvm(ModuleOp module, const MlirTarget& target,
@@ -172,7 +210,10 @@ std::unique_ptr<llvm::Module> translateToLlvm(ModuleOp module, const MlirTarget&
   origins.keepThoseThatMayFail(kernels);
   std::unique_ptr<llvm::Module> translated =
       translateModuleToLLVMIR(kernels, context, "module", /*disableVerification=*/true);
-  if (translated != nullptr) own.apply_settings(settings, *translated);
+  if (translated == nullptr) return nullptr;
+  declareDynamicMemory(*translated);
+  markConvergent(*translated);
+  own.apply_settings(settings, *translated);
   return translated;
 }
 

@@ -303,3 +303,41 @@ memref.store %r, %X[%t] : memref<64xi32>"""
 def test_a_target_attribute_that_cannot_be_honoured_is_refused(compiler, attribute, named):
     require_rocm()
     assert named in compiler(summing(attribute), None).error
+
+
+def test_dynamic_workgroup_memory_is_one_piece_after_the_static(compiler):
+    space = "#gpu.address_space<workgroup>"
+    row, empty = f"memref<32xf32, {space}>", f"memref<0xf32, {space}>"
+    body = f"""%c0 = arith.constant 0 : index %one = arith.constant 1.0 : f32
+%static = memref.alloc() : {row} %all = gpu.dynamic_shared_memory : memref<?xi8, {space}>
+%dynamic = memref.view %all[%c0][] : memref<?xi8, {space}> to {row}
+%global = memref.get_global @empty : {empty}
+%same = memref.reinterpret_cast %global to offset: [0], sizes: [32], strides: [1] : {empty} to {row}
+%v = memref.load %x[%t] : memref<32xf32>
+memref.store %v, %dynamic[%t] : {row} memref.store %one, %static[%t] : {row}
+gpu.barrier
+%a = memref.load %same[%i] : {row} %b = memref.load %static[%i] : {row}
+%r = arith.addf %a, %b : f32 memref.store %r, %x[%t] : memref<32xf32>"""
+    others = f'memref.global "private" @empty : {empty}'
+    module = kernel("%x: memref<32xf32>, %i: index", body, others=others)
+    for target in VENDORS:
+        assert compiler(module, target).kernel_names == ["k"]
+        text = compiler(module, target, "--emit=llvm").text
+        assert re.findall(r"= (\w+) .*global \[0 x .*align (\d+)", text) == [("external", "16")]
+    assert ".extern .shared" in compiler(module, "sm_90", "--emit=asm").text
+
+
+@pytest.mark.parametrize(
+    ("wait", "kept"),
+    [
+        ("", 2),
+        ("%f = llvm.load %flag atomic acquire {alignment = 4} : !llvm.ptr -> i32", 1),
+        ("nvvm.griddepcontrol wait", 0),
+    ],
+)
+def test_noalias_does_not_let_accesses_pass_a_wait_for_another_writer(compiler, wait, kept):
+    row = "memref<32xf32>"
+    parameters = f"%x: {row} {{llvm.noalias}}, %y: {row} {{llvm.noalias}}, %flag: !llvm.ptr"
+    body = f"{wait} %v = memref.load %x[%t] : {row} memref.store %v, %y[%t] : {row}"
+    text = compiler(kernel(parameters, body), "sm_90", "--emit=llvm").text
+    assert re.search(r"define .*@k.*", text)[0].count("noalias") == kept

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from e2e.mlir.vendor_operations import AMDGPU, NVGPU, WORKGROUP
+from e2e.mlir.vendor_operations import AMDGPU, NVGPU, TILE, WORKGROUP
 from harness.binaries import tool
 from harness.places import LLVM
 
@@ -164,3 +164,20 @@ gpu.return }} }}"""
     text = compiler(module, "sm_80", "--emit=asm").text
     steps = r"(?s)\.shared \.align 16.*cp\.async\.cg.*wait_group.*bar\.sync.*ldmatrix.*mma\.sync"
     assert re.search(steps, text)
+
+
+def test_a_product_between_two_branches_on_one_condition_is_not_copied_into_them(compiler):
+    operation = OPERATIONS["mma.sp.sync"]
+    before = """%n = arith.index_cast %i : i32 to index %some = arith.cmpi ult, %t, %n : index
+scf.if %some { %one = arith.constant 1.0 : f32 memref.store %one, %x[%t] : memref<256xf32> }"""
+    module = operation._replace(text=f"{before}\n{operation.text}").module()
+    module = re.sub(r"memref.store %r.*", r"scf.if %some { \g<0> }", module)
+    assert compiler(module, "sm_80", "--emit=asm").text.count("mma.sp.sync") == 1
+
+
+def test_dynamic_memory_is_aligned_for_a_tensor_map(compiler):
+    operation = OPERATIONS["tma.async.load"]
+    before = f"""%all = gpu.dynamic_shared_memory : memref<?xi8, {WORKGROUP}>
+%view = memref.view %all[%c0][] : memref<?xi8, {WORKGROUP}> to {TILE} """
+    module = operation._replace(text=before + operation.text.replace("%tile", "%view")).module()
+    assert ".extern .shared .align 1024" in compiler(module, "sm_90", "--emit=asm").text

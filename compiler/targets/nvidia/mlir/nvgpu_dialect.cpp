@@ -11,6 +11,9 @@
 namespace passmill::compiler::portable {
 namespace {
 
+// Dynamic workgroup memory has it anyway.
+constexpr int64_t kLeastAlignment = 16;
+
 // Of the workgroup memory that the operation is given, in bytes.
 int64_t alignmentFor(Operation* op) {
   for (const Type type : op->getOperandTypes()) {
@@ -18,10 +21,24 @@ int64_t alignmentFor(Operation* op) {
     if (const auto map = dyn_cast<nvgpu::TensorMapDescriptorType>(type))
       return map.getSwizzle() == nvgpu::TensorMapSwizzleKind::SWIZZLE_NONE ? 128 : 1024;
   }
-  return 16;
+  return kLeastAlignment;
+}
+
+// Every workgroup variable of no size stands for dynamic memory, which gets the largest alignment.
+void alignDynamicMemory(gpu::DynamicSharedMemoryOp memory, int64_t bytes) {
+  auto kernels = memory->getParentOfType<gpu::GPUModuleOp>();
+  Builder builder(memory.getLoc(), memory.getContext());
+  SymbolTable(kernels).insert(memref::GlobalOp::create(
+      builder, "dynamic_memory", builder.getStringAttr("private"),
+      cast<MemRefType>(memory.getType().clone(ArrayRef<int64_t>{0})), builder.getUnitAttr(),
+      /*constant=*/false, builder.getI64IntegerAttr(bytes)));
 }
 
 void raiseAlignment(Value root, int64_t bytes) {
+  if (auto memory = root.getDefiningOp<gpu::DynamicSharedMemoryOp>()) {
+    if (bytes > kLeastAlignment) alignDynamicMemory(memory, bytes);
+    return;
+  }
   const auto raised = [&](Attribute old) {
     const auto given = dyn_cast_or_null<IntegerAttr>(old);
     return OpBuilder(root.getContext())
