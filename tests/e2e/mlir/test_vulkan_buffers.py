@@ -121,3 +121,64 @@ func.func @f(%a: {ROW} {{llvm.noalias}}, %b: {ROW} {{llvm.noalias}}) attributes 
 gpu.launch_func @m::@k blocks in (%c1, %c1, %c1) threads in (%c8, %c1, %c1) args(%a : {ROW}, {second} : {ROW})
 return }} }}"""
     assert decorations(compiler, module) == expected
+
+
+@pytest.mark.parametrize("space", ["1", "#spirv.storage_class<StorageBuffer>"])
+def test_every_name_of_global_memory_has_vector_accesses(compiler, space):
+    module = reversing("f32", 16, 16).replace("?xf32", f"?xf32, {space}")
+    assert accesses(Program(compiler, module, "lavapipe")) == ["v4float"] * 2
+
+
+BYTE_VIEWS = """%c0 = arith.constant 0 : index %c16 = arith.constant 16 : index
+%a = memref.view %x[%c16][] : memref<64xi8> to memref<48xi8>
+%b = memref.view %a[%c16][] : memref<48xi8> to memref<4x8xi8>
+"""
+
+
+def test_a_view_of_bytes_starts_at_its_shift(compiler):
+    body = f"""{BYTE_VIEWS} %c1 = arith.constant 1 : index
+%e = memref.load %b[%c1, %t] : memref<4x8xi8> memref.store %e, %x[%t] : memref<64xi8>
+%v = vector.load %a[%c0] {{alignment = 8}} : memref<48xi8>, vector<8xi8>
+%f = vector.extract %v[%t] : i8 from vector<8xi8> memref.store %f, %y[%t] : memref<8xi8>"""
+    module = f"gpu.module @m {{ {kernel('k', '%x: memref<64xi8>, %y: memref<8xi8>', body)} }}"
+    x = np.arange(64, dtype=np.int8)
+    got = Program(compiler, module, "lavapipe")("k", x, x[:8])
+    assert_same(got, [np.concatenate([x[40:48], x[8:]]), x[16:24]])
+
+
+def test_a_choice_between_shifted_views_is_refused(compiler):
+    body = f"""{BYTE_VIEWS} %other = memref.view %x[%c0][] : memref<64xi8> to memref<48xi8>
+%chosen = arith.select %which, %a, %other : memref<48xi8>
+%e = arith.constant 1 : i8 memref.store %e, %chosen[%t] : memref<48xi8>"""
+    module = f"gpu.module @m {{ {kernel('k', '%x: memref<64xi8>, %which: i1', body)} }}"
+    assert "memref.view" in compiler(module, "vulkan").error
+
+
+@pytest.mark.parametrize(("element", "kind"), [("f16", np.float16), ("i8", np.int8)])
+def test_small_atomics_beside_vectors_in_any_number_of_rows(compiler, element, kind):
+    rows, vector, add = f"memref<?x16x{element}>", f"vector<8x{element}>", f"add{element[0]}"
+    body = f"""%c0 = arith.constant 0 : index %c1 = arith.constant 1 : index %c8 = arith.constant 8 : index
+%v = vector.load %x[%t, %c0] {{alignment = 8}} : {rows}, {vector}
+vector.store %v, %x[%t, %c8] {{alignment = 8}} : {rows}, {vector}
+%e = memref.load %x[%t, %c8] : {rows}
+%old = memref.atomic_rmw {add} %e, %x[%c8, %c1] : ({element}, {rows}) -> {element}"""
+    module = f"gpu.module @m {{ {kernel('k', f'%x: {rows}', body)} }}"
+    x = (np.arange(9 * 16) % 5).reshape(9, 16).astype(kind)
+    right = x.copy()
+    right[:8, 8:] = x[:8, :8]
+    right[8, 1] += x[:8, 0].sum()
+    assert_same(Program(compiler, module, "lavapipe")("k", x), [right])
+    assert "multiple of 4 bytes" in compiler(module.replace("?x16", "?x17"), "vulkan").error
+
+
+@pytest.mark.parametrize(
+    ("version", "extension"),
+    [("1.3", "SPV_KHR_no_integer_wrap_decoration"), ("1.4", ""), ("1.6", "")],
+)
+def test_products_that_cannot_wrap_suit_every_environment(compiler, version, extension):
+    needs = f"#spirv.vce<v{version}, [Shader], [{extension}]>"
+    module = f"""module attributes {{spirv.target_env = #spirv.target_env<{needs}, #spirv.resource_limits<>>}} {{
+{reversing("f32", 16, 16)} }}"""
+    x = numbers(np.float32, 32)
+    right = x.reshape(8, 4)[:, ::-1].ravel()
+    assert_same(Program(compiler, module, "lavapipe")("k", x, x * 0), [x, right])

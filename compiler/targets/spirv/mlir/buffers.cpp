@@ -2,6 +2,7 @@
 
 #include <mlir/Dialect/SPIRV/IR/SPIRVAttributes.h>
 
+#include "compiler/mlir/analysis/aliases.h"
 #include "compiler/mlir/buffer_layout.h"
 #include "compiler/mlir/kernel_module.h"
 #include "compiler/mlir/rewrites/building.h"
@@ -188,9 +189,9 @@ class PackedAccesses {
 
   // The index of the element's word, and its lowest bit in that.
   std::pair<Value, Number> placeOf(Builder& builder, ValueRange indices) const {
-    Number linear(builder, indexConstant(builder, 0));
-    for (const auto [index, size] : llvm::zip(indices, unpacked_.getShape()))
-      linear = linear * size + Number(builder, index);
+    Number linear(builder, indices.empty() ? indexConstant(builder, 0) : indices.front());
+    for (size_t dimension = 1; dimension < indices.size(); ++dimension)
+      linear = linear * unpacked_.getShape()[dimension] + Number(builder, indices[dimension]);
     const unsigned parts = 32 / bits();
     return {linear / parts,
             ((linear % parts) * bits()).to<arith::IndexCastUIOp>(builder.getI32Type())};
@@ -214,23 +215,35 @@ void rewriteAccesses(ArrayRef<Operation*> users, const Rewriter& accesses) {
   }
 }
 
+// Whatever its dynamic sizes are.
+bool fillsWords(MemRefType type) {
+  const Type element = type.getElementType();
+  if (!element.isIntOrFloat() || !type.getLayout().isIdentity()) return false;
+  uint64_t bytes = bytesInMemory(element);
+  for (const int64_t size : type.getShape()) bytes *= ShapedType::isDynamic(size) ? 1 : size;
+  return bytes % 4 == 0;
+}
+
 // Vulkan has no atomics on less than a word. The last word must lie within the host's buffer.
-LogicalResult packIntoWords(Value buffer, Operation* atomic) {
+LogicalResult packIntoWords(Value buffer, Operation* atomic, const DenseSet<Value>& whole_words) {
   const auto type = cast<MemRefType>(buffer.getType());
-  const int64_t bytes =
-      type.hasStaticShape() ? type.getNumElements() * bytesInMemory(type.getElementType()) : 0;
-  if (!type.hasStaticShape() || (isa<BlockArgument>(buffer) && bytes % 4 != 0)) {
+  const bool fixed = type.hasStaticShape();
+  const bool fits = fixed ? !isa<BlockArgument>(buffer) || fillsWords(type)
+                          : type.getRank() == 1 && whole_words.contains(buffer);
+  if (!fits) {
     return atomic->emitOpError("is on ")
            << type.getElementType() << ", and Vulkan has atomics only for words of 4 bytes, so "
-           << "the buffer needs a static size that is a multiple of 4 bytes";
+           << "the buffer needs a plain layout, and static sizes that make a multiple of 4 bytes";
   }
-  buffer.setType(
-      type.clone({llvm::divideCeilSigned(bytes, 4)}, IntegerType::get(type.getContext(), 32)));
+  const int64_t words = fixed ? llvm::divideCeilSigned(
+                                    type.getNumElements() * bytesInMemory(type.getElementType()), 4)
+                              : ShapedType::kDynamic;
+  buffer.setType(type.clone({words}, IntegerType::get(type.getContext(), 32)));
   rewriteAccesses(llvm::to_vector(buffer.getUsers()), PackedAccesses(buffer, type));
   return success();
 }
 
-LogicalResult conformBuffer(Value buffer) {
+LogicalResult conformBuffer(Value buffer, const DenseSet<Value>& whole_words) {
   const auto type = cast<MemRefType>(buffer.getType());
   if (type.hasStaticShape() && type.getNumElements() > std::numeric_limits<int32_t>::max()) {
     return emitError(buffer.getLoc())
@@ -248,8 +261,10 @@ LogicalResult conformBuffer(Value buffer) {
   }
   const auto* atomic = llvm::find_if(users, isAtomic);
   const bool shared_atomics = atomic != users.end() && !isPrivate(buffer);
-  if (shared_atomics && bytesInMemory(scalar) < 4)
-    return failed(packIntoWords(buffer, *atomic)) ? failure() : conformBuffer(buffer);
+  if (shared_atomics && bytesInMemory(scalar) < 4) {
+    if (failed(packIntoWords(buffer, *atomic, whole_words))) return failure();
+    return conformBuffer(buffer, whole_words);
+  }
 
   const bool as_integer = isEmulated(scalar) || scalar.isInteger(1) || scalar.isIndex() ||
                           (shared_atomics && isa<FloatType>(scalar));
@@ -317,7 +332,16 @@ LogicalResult localizeGlobals(gpu::GPUFuncOp kernel) {
   return failure(walked.wasInterrupted());
 }
 
-LogicalResult conformBuffers(gpu::GPUFuncOp kernel) {
+DenseSet<Value> argumentsOfWholeWords(Operation* root) {
+  DenseSet<Value> found;
+  root->walk([&](memref::ReinterpretCastOp view) {
+    if (isArgument(view.getSource()) && view.getSource().hasOneUse() && fillsWords(view.getType()))
+      found.insert(view.getSource());
+  });
+  return found;
+}
+
+LogicalResult conformBuffers(gpu::GPUFuncOp kernel, const DenseSet<Value>& whole_words) {
   SmallVector<Value> buffers;
   for (BlockArgument argument : kernel.getArguments()) {
     const Type type = argument.getType();
@@ -336,8 +360,9 @@ LogicalResult conformBuffers(gpu::GPUFuncOp kernel) {
   kernel.walk([&](Operation* op) {
     if (isa<memref::AllocOp, memref::AllocaOp>(op)) buffers.push_back(op->getResult(0));
   });
-  if (!llvm::all_of(buffers, [](Value buffer) { return succeeded(conformBuffer(buffer)); }))
-    return failure();
+  for (const Value buffer : buffers) {
+    if (failed(conformBuffer(buffer, whole_words))) return failure();
+  }
   kernel.setType(FunctionType::get(kernel.getContext(), kernel.front().getArgumentTypes(), {}));
   return success();
 }

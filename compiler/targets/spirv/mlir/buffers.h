@@ -14,7 +14,11 @@ LogicalResult localizeGlobals(gpu::GPUFuncOp kernel);
 // Makes the kernel's arguments and buffers hold SPIR-V's types, in the layout of the launch plan.
 // The atomics that stay are on integers: memref.atomic_rmw of the kinds that SPIR-V has, and
 // memref.generic_atomic_rmw as a compare-and-swap. There must be no views.
-LogicalResult conformBuffers(gpu::GPUFuncOp kernel);
+LogicalResult conformBuffers(gpu::GPUFuncOp kernel, const DenseSet<Value>& whole_words);
+
+// The arguments that are reached only through a view which ends at a multiple of 4 bytes. Ask
+// before the views are flattened.
+DenseSet<Value> argumentsOfWholeWords(Operation* root);
 
 struct CompareAndSwap {
   Value expected;

@@ -10,6 +10,7 @@
 #include "compiler/mlir/analysis/aliases.h"
 #include "compiler/mlir/rewrites/buffers/views.h"
 #include "compiler/mlir/rewrites/building.h"
+#include "compiler/targets/spirv/mlir/flatten_views.h"
 
 namespace passmill::compiler::portable {
 namespace {
@@ -73,6 +74,9 @@ class Numbering {
     const SmallVector<Value> roots = rootsOf(value);
     choices_[value] = {type, roots};
     roots_.insert_range(roots);
+    // A code has no place for these.
+    if (llvm::any_of(alternativesOf(value), [](Value one) { return !shiftsOf(one).empty(); }))
+      return false;
     return type && type.isStrided() && !roots.empty() && llvm::all_of(roots, [&](Value root) {
              return (root.getParentBlock() == &kernel_.front() && isa<BlockArgument>(root) &&
                      getElementTypeOrSelf(root) == type.getElementType()) ||

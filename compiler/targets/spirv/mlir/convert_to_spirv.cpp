@@ -218,10 +218,14 @@ LogicalResult conform(Operation* root, const spirv::TargetEnv& environment, Sett
   conformControlFlow(root);
   expandCopies(root);
   expand(root, llvm::IsaPred<memref::ReshapeOp>, memref::populateExpandOpsPatterns);
+  const DenseSet<Value> whole_words = argumentsOfWholeWords(root);
   flattenViews(root);
   if (failed(lowerAffine(root))) return failure();
   mapMemorySpaces(root, environment);
-  if (failed(forEachKernel(root, conformBuffers))) return failure();
+  const auto conformOwn = [&](gpu::GPUFuncOp kernel) {
+    return conformBuffers(kernel, whole_words);
+  };
+  if (failed(forEachKernel(root, conformOwn))) return failure();
   conformSubgroupOperations(root);
   expand(root, llvm::IsaPred<arith::ScalingExtFOp, arith::ScalingTruncFOp>,
          arith::populateExpandScalingExtTruncPatterns);

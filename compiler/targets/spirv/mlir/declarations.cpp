@@ -57,6 +57,13 @@ void conformEntryPoints(spirv::ModuleOp module) {
   }
 }
 
+// The conversion adds these hints if the environment has them, but spirv-update-vce declares
+// nothing for them.
+void dropWrapDecorations(Operation* op) {
+  op->removeAttr("no_signed_wrap");
+  op->removeAttr("no_unsigned_wrap");
+}
+
 }  // namespace
 
 // Without these modes, a driver may assume that there is no NaN, infinity or -0, and may convert
@@ -94,6 +101,7 @@ LogicalResult completeDeclarations(spirv::ModuleOp module) {
           .wasInterrupted())
     return failure();
   conformEntryPoints(module);
+  module.walk(dropWrapDecorations);
   return success();
 }
 

@@ -63,9 +63,19 @@ bool liesInRoot(Value view) {
          cast<MemRefType>(view.getType()).isStrided();
 }
 
+SmallVector<Value> shiftsOf(Value view) {
+  SmallVector<Value> shifts;
+  for (const Value root = rootOf(view); view != root; view = view.getDefiningOp()->getOperand(0)) {
+    if (auto shifted = view.getDefiningOp<memref::ViewOp>())
+      shifts.push_back(shifted.getByteShift());
+  }
+  return shifts;
+}
+
 Value distanceInRoot(Builder& builder, Value view, ValueRange indices) {
   auto layout = memref::ExtractStridedMetadataOp::create(builder, view);
   Value linear = layout.getOffset();
+  for (const Value shift : shiftsOf(view)) linear = arith::AddIOp::create(builder, linear, shift);
   for (const auto [index, stride] : llvm::zip(indices, layout.getStrides())) {
     linear = arith::AddIOp::create(builder, linear, arith::MulIOp::create(builder, index, stride));
   }

@@ -1,5 +1,7 @@
 #include "compiler/targets/spirv/mlir/vector_buffers.h"
 
+#include <mlir/Dialect/SPIRV/IR/SPIRVAttributes.h>
+
 #include "compiler/mlir/analysis/aliases.h"
 #include "compiler/mlir/rewrites/numbers/number.h"
 #include "compiler/mlir/rewrites/vectors/scalars.h"
@@ -12,6 +14,9 @@ namespace {
 bool isStorageBuffer(Value root) {
   if (!isArgument(root)) return false;
   const Attribute space = cast<MemRefType>(root.getType()).getMemorySpace();
+  if (const auto numbered = dyn_cast_or_null<IntegerAttr>(space)) return numbered.getValue() == 1;
+  if (const auto storage = dyn_cast_or_null<spirv::StorageClassAttr>(space))
+    return storage.getValue() == spirv::StorageClass::StorageBuffer;
   return !space ||
          space == gpu::AddressSpaceAttr::get(root.getContext(), gpu::AddressSpace::Global);
 }
