@@ -2,6 +2,9 @@
 
 #include <mlir/IR/Verifier.h>
 
+#include "compiler/mlir/analysis/aliases.h"
+#include "compiler/mlir/kernel_module.h"
+
 namespace passmill::compiler::portable {
 namespace {
 
@@ -47,6 +50,10 @@ WalkResult checkUnverified(Operation* op) {
 }
 
 }  // namespace
+
+bool isInGlobalMemory(Value buffer) {
+  return llvm::none_of(rootsOf(buffer), [](Value root) { return localSpaceOf(root.getType()); });
+}
 
 LogicalResult verifyWithHigherDialects(ModuleOp module) {
   return failure(module.walk(checkUnverified).wasInterrupted() || failed(mlir::verify(module)));

@@ -13,4 +13,7 @@ LogicalResult verifyWithHigherDialects(ModuleOp module);
 LogicalResult checkHigherDialects(gpu::GPUModuleOp kernels, const VendorDialect& own,
                                   StringRef target);
 
+// Whatever memory space its own type names. A local buffer may have been cast to none.
+bool isInGlobalMemory(Value buffer);
+
 }  // namespace passmill::compiler::portable

@@ -181,3 +181,9 @@ def test_dynamic_memory_is_aligned_for_a_tensor_map(compiler):
 %view = memref.view %all[%c0][] : memref<?xi8, {WORKGROUP}> to {TILE} """
     module = operation._replace(text=before + operation.text.replace("%tile", "%view")).module()
     assert ".extern .shared .align 1024" in compiler(module, "sm_90", "--emit=asm").text
+
+
+@pytest.mark.parametrize("layout", ["", "{transposeA, transposeB}"])
+def test_a_warpgroups_product_is_refused_where_upstream_would_misread_its_tiles(compiler, layout):
+    module = OPERATIONS["warpgroup.mma"].module().replace("{transposeB}", layout)
+    assert "transposeB and no transposeA" in compiler(module, "sm_90a").error

@@ -3,8 +3,7 @@
 #include <mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h>
 #include <mlir/Dialect/AMDGPU/Utils/Chipset.h>
 
-#include "compiler/mlir/analysis/aliases.h"
-#include "compiler/mlir/kernel_module.h"
+#include "compiler/mlir/lowering/higher_dialects.h"
 
 namespace passmill::compiler::portable {
 namespace {
@@ -32,8 +31,15 @@ StringRef obstacleTo(amdgpu::DPPOp move, Chipset chipset) {
                                                     : "";
 }
 
-bool isInGlobalMemory(Value buffer) {
-  return llvm::none_of(rootsOf(buffer), [](Value root) { return localSpaceOf(root.getType()); });
+// A buffer resource has its size in 32 bits, and upstream drops the others.
+bool exceedsResource(Operation* op, Chipset chipset) {
+  auto cast = dyn_cast<amdgpu::FatRawBufferCastOp>(op);
+  if (chipset >= Chipset(12, 5, 0) || (cast && cast.getValidBytes())) return false;
+  return llvm::any_of(op->getOperandTypes(), [](Type type) {
+    const auto buffer = dyn_cast<MemRefType>(type);
+    return buffer && buffer.hasStaticShape() &&
+           buffer.getNumElements() >= (int64_t{8} << 32) / buffer.getElementTypeBitWidth();
+  });
 }
 
 // Empty if there is none.
@@ -43,8 +49,11 @@ StringRef obstacleTo(Operation* op, Chipset chipset) {
     const bool global = llvm::all_of(op->getOperands(), [](Value operand) {
       return !isa<MemRefType>(operand.getType()) || isInGlobalMemory(operand);
     });
-    return global ? "" : "its buffer must be in global memory";
+    if (!global) return "its buffer must be in global memory";
+    return exceedsResource(op, chipset) ? "its buffer must be smaller than 4 GiB" : "";
   }
+  if (auto copy = dyn_cast<amdgpu::GatherToLDSOp>(op); copy && !isInGlobalMemory(copy.getSrc()))
+    return "its source must be in global memory";
   const auto isForeign = [&](Type type) { return isForeignFp8(type, chipset); };
   if (isa<amdgpu::ExtPackedFp8Op, amdgpu::PackedTrunc2xFp8Op, amdgpu::PackedStochRoundFp8Op,
           amdgpu::MFMAOp, amdgpu::SparseMFMAOp>(op) &&

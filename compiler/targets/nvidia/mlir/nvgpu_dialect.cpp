@@ -6,6 +6,7 @@
 
 #include "compiler/mlir/analysis/aliases.h"
 #include "compiler/mlir/kernel_module.h"
+#include "compiler/mlir/lowering/higher_dialects.h"
 #include "compiler/mlir/rewrites/vectors/scalars.h"
 
 namespace passmill::compiler::portable {
@@ -119,6 +120,31 @@ bool isUnknownAccumulator(Type type) {
          (!element.isF32() && !element.isF16() && !element.isInteger(32));
 }
 
+// Upstream steps from one instruction's part of the operands to the next's as for one layout,
+// whichever they have.
+bool hasRightSteps(nvgpu::WarpgroupMmaOp product) {
+  const MemRefType a = product.getDescriptorA().getType().getTensor();
+  const int64_t bits = a.getElementTypeBitWidth();
+  const bool one_instruction = a.getDimSize(0) == 64 && a.getDimSize(1) * bits == 256;
+  return one_instruction ||
+         (bits == 16 && a.getDimSize(1) == 64 && !product.getTransposeA().value_or(false) &&
+          product.getTransposeB().value_or(false));
+}
+
+// Empty if there is none.
+StringRef obstacleTo(Operation* op) {
+  if (isa<nvgpu::TmaCreateDescriptorOp>(op))
+    return "only a host can make a tensor map; pass it as an argument";
+  if (llvm::any_of(op->getResultTypes(), isUnknownAccumulator))
+    return "an accumulator is a matrix of f16, f32 or i32";
+  if (auto product = dyn_cast<nvgpu::WarpgroupMmaOp>(op); product && !hasRightSteps(product)) {
+    return "a product of several instructions needs elements of 16 bits, K = 64, transposeB and no "
+           "transposeA; use nvvm.wgmma.mma_async for others";
+  }
+  auto copy = dyn_cast<nvgpu::DeviceAsyncCopyOp>(op);
+  return copy && !isInGlobalMemory(copy.getSrc()) ? "its source must be in global memory" : "";
+}
+
 }  // namespace
 
 LogicalResult prepareNvgpuOperations(gpu::GPUModuleOp kernels, const Origins& origins) {
@@ -127,10 +153,8 @@ LogicalResult prepareNvgpuOperations(gpu::GPUModuleOp kernels, const Origins& or
   kernels.walk(lowerBf16Product);
   const WalkResult walked = kernels.walk([&](Operation* op) -> WalkResult {
     if (!isa_and_present<nvgpu::NVGPUDialect>(op->getDialect())) return WalkResult::advance();
-    if (isa<nvgpu::TmaCreateDescriptorOp>(op))
-      return origins.refuse(op) << ": only a host can make a tensor map; pass it as an argument";
-    if (llvm::any_of(op->getResultTypes(), isUnknownAccumulator))
-      return origins.refuse(op) << ": an accumulator is a matrix of f16, f32 or i32";
+    if (const StringRef obstacle = obstacleTo(op); !obstacle.empty())
+      return origins.refuse(op) << ": " << obstacle;
     alignWorkgroupMemory(op);
     return WalkResult::advance();
   });
