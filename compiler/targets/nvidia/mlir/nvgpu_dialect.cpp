@@ -6,10 +6,14 @@
 
 #include "compiler/mlir/analysis/aliases.h"
 #include "compiler/mlir/kernel_module.h"
+#include "compiler/mlir/lowering/higher_dialects.h"
 #include "compiler/mlir/rewrites/vectors/scalars.h"
 
 namespace passmill::compiler::portable {
 namespace {
+
+// Dynamic workgroup memory has it anyway.
+constexpr int64_t kLeastAlignment = 16;
 
 // Of the workgroup memory that the operation is given, in bytes.
 int64_t alignmentFor(Operation* op) {
@@ -18,10 +22,24 @@ int64_t alignmentFor(Operation* op) {
     if (const auto map = dyn_cast<nvgpu::TensorMapDescriptorType>(type))
       return map.getSwizzle() == nvgpu::TensorMapSwizzleKind::SWIZZLE_NONE ? 128 : 1024;
   }
-  return 16;
+  return kLeastAlignment;
+}
+
+// Every workgroup variable of no size stands for dynamic memory, which gets the largest alignment.
+void alignDynamicMemory(gpu::DynamicSharedMemoryOp memory, int64_t bytes) {
+  auto kernels = memory->getParentOfType<gpu::GPUModuleOp>();
+  Builder builder(memory.getLoc(), memory.getContext());
+  SymbolTable(kernels).insert(memref::GlobalOp::create(
+      builder, "dynamic_memory", builder.getStringAttr("private"),
+      cast<MemRefType>(memory.getType().clone(ArrayRef<int64_t>{0})), builder.getUnitAttr(),
+      /*constant=*/false, builder.getI64IntegerAttr(bytes)));
 }
 
 void raiseAlignment(Value root, int64_t bytes) {
+  if (auto memory = root.getDefiningOp<gpu::DynamicSharedMemoryOp>()) {
+    if (bytes > kLeastAlignment) alignDynamicMemory(memory, bytes);
+    return;
+  }
   const auto raised = [&](Attribute old) {
     const auto given = dyn_cast_or_null<IntegerAttr>(old);
     return OpBuilder(root.getContext())
@@ -102,6 +120,31 @@ bool isUnknownAccumulator(Type type) {
          (!element.isF32() && !element.isF16() && !element.isInteger(32));
 }
 
+// Upstream steps from one instruction's part of the operands to the next's as for one layout,
+// whichever they have.
+bool hasRightSteps(nvgpu::WarpgroupMmaOp product) {
+  const MemRefType a = product.getDescriptorA().getType().getTensor();
+  const int64_t bits = a.getElementTypeBitWidth();
+  const bool one_instruction = a.getDimSize(0) == 64 && a.getDimSize(1) * bits == 256;
+  return one_instruction ||
+         (bits == 16 && a.getDimSize(1) == 64 && !product.getTransposeA().value_or(false) &&
+          product.getTransposeB().value_or(false));
+}
+
+// Empty if there is none.
+StringRef obstacleTo(Operation* op) {
+  if (isa<nvgpu::TmaCreateDescriptorOp>(op))
+    return "only a host can make a tensor map; pass it as an argument";
+  if (llvm::any_of(op->getResultTypes(), isUnknownAccumulator))
+    return "an accumulator is a matrix of f16, f32 or i32";
+  if (auto product = dyn_cast<nvgpu::WarpgroupMmaOp>(op); product && !hasRightSteps(product)) {
+    return "a product of several instructions needs elements of 16 bits, K = 64, transposeB and no "
+           "transposeA; use nvvm.wgmma.mma_async for others";
+  }
+  auto copy = dyn_cast<nvgpu::DeviceAsyncCopyOp>(op);
+  return copy && !isInGlobalMemory(copy.getSrc()) ? "its source must be in global memory" : "";
+}
+
 }  // namespace
 
 LogicalResult prepareNvgpuOperations(gpu::GPUModuleOp kernels, const Origins& origins) {
@@ -110,10 +153,8 @@ LogicalResult prepareNvgpuOperations(gpu::GPUModuleOp kernels, const Origins& or
   kernels.walk(lowerBf16Product);
   const WalkResult walked = kernels.walk([&](Operation* op) -> WalkResult {
     if (!isa_and_present<nvgpu::NVGPUDialect>(op->getDialect())) return WalkResult::advance();
-    if (isa<nvgpu::TmaCreateDescriptorOp>(op))
-      return origins.refuse(op) << ": only a host can make a tensor map; pass it as an argument";
-    if (llvm::any_of(op->getResultTypes(), isUnknownAccumulator))
-      return origins.refuse(op) << ": an accumulator is a matrix of f16, f32 or i32";
+    if (const StringRef obstacle = obstacleTo(op); !obstacle.empty())
+      return origins.refuse(op) << ": " << obstacle;
     alignWorkgroupMemory(op);
     return WalkResult::advance();
   });
