@@ -11,6 +11,7 @@ import contextlib
 import contextvars
 import functools
 import os
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -21,22 +22,32 @@ _MAX_THREADS = 32
 def extend_autotuner(is_enabled: Callable[[], bool]) -> None:
     import triton
     from triton.runtime import _async_compile
-    from triton.runtime.autotuner import Autotuner
+    from triton.runtime.autotuner import Autotuner, Heuristics
 
     own_prune, own_bench, own_warmup = Autotuner.prune_configs, Autotuner._bench, Autotuner.warmup
+
+    def is_ours(tuner: Any) -> bool:
+        """A subclass may prune more, and a wrapper need not take `warmup` to mean no launch."""
+        function = tuner.fn
+        while type(function) is Heuristics:
+            function = function.fn
+        is_usual = type(tuner).prune_configs is prune_configs
+        return is_usual and isinstance(function, triton.JITFunction) and is_enabled()
 
     def compile_ahead(configs: Sequence[Any], submit: Callable[[Any], object]) -> None:
         # The user may have a mode of their own, and the interpreter compiles nothing.
         is_taken = _async_compile.active_mode.get() is not None or triton.knobs.runtime.interpret
-        if len(configs) > 1 and is_enabled() and not is_taken:
+        if len(configs) > 1 and not is_taken:
             # Ctrl-C would leave the mode active in the caller's context.
             contextvars.copy_context().run(_side_by_side, configs, submit)
 
     @functools.wraps(own_prune)
     def prune_configs(tuner: Any, *args: Any, **kwargs: Any) -> Any:
+        # The user's function may return an iterator.
+        configs = list(own_prune(tuner, *args, **kwargs))
         # A sweep whose result is on the disk is pruned too, so this is too early to compile.
-        tuner._passmill_sweep = own_prune(tuner, *args, **kwargs)
-        return tuner._passmill_sweep
+        tuner._passmill_sweep = configs if is_ours(tuner) else ()
+        return configs
 
     @functools.wraps(own_bench)
     def bench(tuner: Any, *args: Any, config: Any, **meta: Any) -> Any:
@@ -52,10 +63,10 @@ def extend_autotuner(is_enabled: Callable[[], bool]) -> None:
 
     @functools.wraps(own_warmup)
     def warmup(tuner: Any, *args: Any, **kwargs: Any) -> Any:
-        if is_enabled():
+        if is_ours(tuner):
             tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
             compile_ahead(
-                own_prune(tuner, kwargs),
+                list(own_prune(tuner, kwargs)),
                 lambda each: tuner.fn.warmup(*args, **kwargs, **each.all_kwargs()),
             )
         return own_warmup(tuner, *args, **kwargs)
@@ -105,7 +116,9 @@ def _threads_for(configs: Sequence[Any]) -> Iterator[ThreadPoolExecutor]:
     # A thread spends about half its time waiting for the service.
     threads = min(len(configs), 2 * len(os.sched_getaffinity(0)), _MAX_THREADS)
     pool = ThreadPoolExecutor(threads, thread_name_prefix="passmill sweep")
-    try:
-        yield pool
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    # Triton's front end changes the filters for a while, and on threads can fail to restore them.
+    with warnings.catch_warnings():
+        try:
+            yield pool
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)

@@ -580,6 +580,79 @@ def test_a_sweep_is_compiled_side_by_side(triton, target):
     """)
 
 
+def test_a_sweep_compiles_only_what_triton_would(triton):
+    triton("""
+        from triton.runtime.autotuner import Autotuner
+        from triton_kernels import NoGpu
+
+        @triton.jit
+        def fill(x, B: tl.constexpr):
+            tl.store(x + tl.arange(0, B), 1)
+
+        triton.runtime.driver.set_active(NoGpu("sm_80"))
+        configs = [triton.Config({"B": size}) for size in (32, 64, 128)]
+        compiled = []
+        knobs.runtime.jit_cache_hook = lambda **given: compiled.append(given["compile"]["constants"][1,])
+
+        def swept(kind=Autotuner, wrap=lambda function: function, **options):
+            function = triton.jit(fill.fn)
+            measure = lambda call, quantiles: (call(), [1.0])[1]
+            tuner = kind(wrap(function), function.arg_names, configs, [], None, None, do_bench=measure, **options)
+            compiled.clear()
+            tuner.run(triton.MockTensor(tl.int32), grid=(1,), warmup=True)
+            return sorted(compiled)
+
+        class Picky(Autotuner):
+            def prune_configs(self, named):
+                return super().prune_configs(named)[:2]
+
+        class Launcher:
+            def __init__(self, fn):
+                self.fn = fn
+
+            def run(self, *given, **named):
+                launches.append(named["B"])
+
+        enable(fallback=False)
+        lazily = lambda configs, *given, **named: filter(lambda each: each.kwargs["B"] > 32, configs)
+        assert swept(prune_configs_by={"early_config_prune": lazily}) == [64, 128]
+        assert swept(Picky) == [32, 64]
+        launches = []
+        swept(wrap=Launcher)
+        assert launches == [32, 64, 128, 32]
+    """)
+
+
+def test_a_sweep_leaves_the_filters_of_warnings_as_they_were(triton):
+    triton("""
+        import threading
+        from triton_kernels import sweep
+
+        # As in Triton's front end, where the first thread to come can be the first to go.
+        came, meeting, gone = threading.Semaphore(), threading.Barrier(2, timeout=60), threading.Event()
+        entered, own = threading.Event(), triton.compiler.ASTSource.make_ir
+
+        def make_ir(*given):
+            module = own(*given)
+            meeting.wait()
+            is_first = came.acquire(blocking=False)
+            assert is_first or entered.wait(60)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", DeprecationWarning)
+                entered.set()
+                meeting.wait()
+                assert is_first or gone.wait(60)
+            gone.set()
+            return module
+
+        triton.compiler.ASTSource.make_ir = make_ir
+        enable(fallback=False)
+        before = list(warnings.filters)
+        sweep("vecadd", "sm_80", [triton.Config({"B": size}) for size in (128, 256)])
+        assert warnings.filters == before
+    """)
+
+
 def test_a_sweep_skips_what_ptxas_refuses(triton):
     triton("""
         from triton_kernels import sweep
