@@ -9,6 +9,7 @@ import functools
 import importlib.abc
 import sys
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -48,7 +49,8 @@ def extend(
 
     def wrap_sender(own: Job) -> Job:
         def send(self: Any, job: Any, /, *args: Any, **kwargs: Any) -> Any:
-            return own(self, wrap_job(job) if callable(job) else job, *args, **kwargs)
+            sent = own(self, wrap_job(job) if callable(job) else job, *args, **kwargs)
+            return _raising_warnings(sent) if isinstance(sent, Future) else sent
 
         return send
 
@@ -68,6 +70,19 @@ def extend(
     sys.meta_path.insert(0, _AfterImport(names - imported, extend_module))
     for name in imported:
         extend_module(sys.modules[name])
+
+
+def _raising_warnings(future: Future[Any]) -> Future[Any]:
+    """Inductor's own pools raise a result that is an exception, and Python's do not."""
+    own = future.result
+
+    def result(timeout: float | None = None) -> Any:
+        if isinstance(value := own(timeout), Warning):
+            raise value
+        return value
+
+    vars(future)["result"] = result
+    return future
 
 
 class _AfterImport(importlib.abc.MetaPathFinder):

@@ -359,8 +359,12 @@ class _ToParent:
 
 
 def _in_parent(result: Any, reasons: list[str]) -> Any:
-    for reason in reasons:
-        _warn(reason)
+    try:
+        for reason in reasons:
+            _warn(reason)
+    except FallbackWarning as error:
+        # A filter made it an error. Raised while unpickling, it would break the whole pool.
+        return error
     return result
 
 

@@ -90,6 +90,13 @@ def test_inductors_workers_follow_each_call_of_enable_and_disable(inductor, meth
             warnings.simplefilter("always")
             assert in_a_worker("down") == [["fallback"]] * 3
         assert any(w.category is FallbackWarning and "no service" in str(w.message) for w in caught)
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", FallbackWarning)
+            try:
+                in_a_worker("strict")
+                raise SystemExit("no warning")
+            except FallbackWarning:
+                pass
 
         enable(f"unix:{os.getcwd()}/nobody", fallback=False)
         try:
