@@ -46,6 +46,18 @@ StringMap<const v1::Kernel*> kernelsByName(const KernelTable& table) {
 
 uint64_t knownSize(const v1::Size& size) { return std::max<int64_t>(size.constant(), 0); }
 
+// Whether an argument moved.
+bool takeOffsets(const v1::Kernel& facts, v1::Kernel& kernel) {
+  if (facts.arguments_size() != kernel.arguments_size()) return false;
+  bool moved = false;
+  for (auto [argument, placed] : zip(*kernel.mutable_arguments(), facts.arguments())) {
+    if (!argument.has_offset() || !placed.has_offset()) continue;
+    moved = moved || argument.offset() != placed.offset();
+    argument.set_offset(placed.offset());
+  }
+  return moved;
+}
+
 }  // namespace
 
 uint64_t threadsIn(ArrayRef<unsigned> block) {
@@ -106,20 +118,23 @@ void placeLaunchArguments(KernelTable& table) {
 }
 
 Error completeKernels(const KernelFacts& facts, KernelTable& table) {
+  bool moved = false;
   for (v1::Kernel& kernel : table.kernels) {
     const auto found = facts.find(kernel.symbol());
     if (found == facts.end()) {
       return compileError("kernel '" + kernel.name() + "' is missing from the output");
     }
     v1::Kernel facts_only = found->second;
+    moved = takeOffsets(facts_only, kernel) || moved;
     // What the front end knows of these is more exact.
     if (!kernel.block().empty()) facts_only.clear_block();
-    if (!table.launches.empty()) facts_only.clear_arguments();
+    if (!table.launches.empty() || !kernel.arguments().empty()) facts_only.clear_arguments();
     if (kernel.has_max_block_threads() &&
         facts_only.max_block_threads() > kernel.max_block_threads())
       facts_only.clear_max_block_threads();
     kernel.MergeFrom(facts_only);
   }
+  if (moved) placeLaunchArguments(table);
   return Error::success();
 }
 

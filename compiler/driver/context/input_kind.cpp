@@ -77,6 +77,19 @@ bool startsMlir(std::string_view code) {
                  {"builtin", "func", "gpu", "llvm", "memref", "spirv"});
 }
 
+// Such as '# 1 "a.ptx"' and '#line 1 "a.ptx"'.
+bool startsLineMarker(std::string_view code) {
+  if (!code.starts_with('#')) return false;
+  const std::string_view word = leadingWord(skipSpace(code.substr(1)));
+  return word == "line" ||
+         (!word.empty() && std::isdigit(static_cast<unsigned char>(word.front())) != 0);
+}
+
+bool startsPtx(std::string_view code) {
+  while (startsLineMarker(code)) code = skipComments(from(code, code.find_first_of("\r\n")));
+  return isOneOf(leadingWord(code), {".version", ".target"});
+}
+
 std::string_view describeOtherText(std::string_view code) {
   const std::string_view word = leadingWord(code);
   if (isOneOf(word, {".amdgcn_target", ".text", ".section", ".file"})) return "assembly";
@@ -110,7 +123,7 @@ Classification classifyInput(std::string_view input) {
       });
   if (binary) return {.kind = InputKind::kOther, .description = "binary data in an unknown format"};
   if (startsMlir(code)) return {.kind = InputKind::kMlirText};
-  if (isOneOf(leadingWord(code), {".version", ".target"})) return {.kind = InputKind::kPtx};
+  if (startsPtx(code)) return {.kind = InputKind::kPtx};
   if (const std::string_view other = describeOtherText(code); !other.empty()) {
     return {.kind = InputKind::kOther, .description = other};
   }

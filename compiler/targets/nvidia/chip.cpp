@@ -18,18 +18,6 @@ constexpr std::array kDrivers = std::to_array<std::pair<unsigned, unsigned>>(
      {78, 520}, {80, 525}, {81, 530}, {82, 535}, {83, 545}, {84, 550}, {85, 555},
      {86, 565}, {87, 570}, {88, 575}, {90, 580}});
 
-// A driver knows a chip from the PTX version that first has it.
-unsigned firstPtxVersion(const Chip& chip) {
-  if (chip.number == 88 || chip.number == 110) return 90;
-  if (chip.suffix == 'f' || chip.number == 103 || chip.number == 121) return 88;
-  // PTX 8.6 has sm_100, but its CUDA release was never published.
-  if (chip.number >= 100) return 87;
-  if (chip.suffix == 'a') return 80;
-  if (chip.number >= 89) return 78;
-  if (chip.number == 87) return 74;
-  return chip.number == 86 ? 71 : 70;
-}
-
 }  // namespace
 
 Chip::Chip(StringRef name) {
@@ -65,9 +53,20 @@ unsigned Chip::threadsThatFit(unsigned registers) const {
   return kWarp * std::min(kMaxWarps, for_a_block / kFiles / for_a_warp * kFiles);
 }
 
+unsigned Chip::firstPtxVersion() const {
+  if (number == 88 || number == 110) return 90;
+  if (suffix == 'f' || number == 103 || number == 121) return 88;
+  // PTX 8.6 has sm_100, but its CUDA release was never published.
+  if (number >= 100) return 87;
+  if (suffix == 'a') return 80;
+  if (number >= 89) return 78;
+  if (number == 87) return 74;
+  return number == 86 ? 71 : 70;
+}
+
 // A cubin loads on every driver of its CUDA's major version that knows its chip.
 unsigned Chip::driverForCubin(unsigned newest_ptx_version) const {
-  return driverForPtx(std::max(newest_ptx_version / 10 * 10, firstPtxVersion(*this)));
+  return driverForPtx(std::max(newest_ptx_version / 10 * 10, firstPtxVersion()));
 }
 
 unsigned driverForPtx(unsigned ptx_version) {

@@ -20,6 +20,8 @@ struct Chip {
   [[nodiscard]] uint64_t sharedBytes() const;
   // The largest block of threads that have this many registers each.
   [[nodiscard]] unsigned threadsThatFit(unsigned registers) const;
+  // Neither a driver nor a ptxas knows the chip before this: 87 for PTX 8.7.
+  [[nodiscard]] unsigned firstPtxVersion() const;
   // The oldest Linux driver that loads a cubin from the ptxas whose newest PTX is this one.
   [[nodiscard]] unsigned driverForCubin(unsigned newest_ptx_version) const;
 };

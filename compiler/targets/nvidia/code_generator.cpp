@@ -49,6 +49,8 @@ Expected<unsigned> choosePtxVersion(const Module& module, const Target& target, 
   StringRef release = chosenRelease(options);
   if (release.empty() && ptxas.supports(target.chip)) release = ptxas.status();
   const unsigned most = release.empty() ? UINT_MAX : newestPtxOf(release);
+  if (most < Chip(target.name).firstPtxVersion())
+    return compileError("the ptxas of CUDA " + release + " does not support " + target.name);
   const unsigned asked = ptxVersionAskedFor(options, module);
   if (asked == 0) {
     const bool needs_newest = target.generation == 110 || target.generation == 88 ||

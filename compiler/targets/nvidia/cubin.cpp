@@ -67,7 +67,8 @@ void addOfKernel(const InfoAttribute& attribute, v1::Kernel& kernel) {
   const int position = static_cast<uint16_t>(words[1]);
   while (kernel.arguments_size() <= position) kernel.add_arguments();
   v1::Argument& argument = *kernel.mutable_arguments(position);
-  argument.set_offset(words[1] >> 16);
+  // A texture or a sampler may have no place among the others.
+  if (const uint32_t offset = words[1] >> 16; offset != UINT16_MAX) argument.set_offset(offset);
   argument.set_size(tag == InfoAttribute::kParameter ? words[2] >> kBitsBeforeSize
                                                      : static_cast<uint16_t>(words[2]));
 }

@@ -81,6 +81,27 @@ Expected<KernelFacts> kernelsOfInput(const PtxOutline& outline, const PtxasOutco
   return kernels;
 }
 
+// ptxas aligns an argument within the constant bank, where the list starts at a multiple of only 16
+// bytes on some chips. So the offsets that the alignments suggest can be wrong.
+KernelFacts kernelsOfOurPtx(const PtxasOutcome& outcome, const Chip& chip) {
+  KernelFacts kernels = readResources(outcome.log, chip);
+  KernelFacts placed = expectedToOptional(readCubin(outcome.cubin, chip)).value_or(KernelFacts());
+  for (auto& [name, kernel] : kernels)
+    *kernel.mutable_arguments() = std::move(*placed[name].mutable_arguments());
+  return kernels;
+}
+
+// Some releases of ptxas stop at a null byte, and leave out the kernels that follow. Some crash at
+// a byte that is not ASCII.
+Error checkCharacters(StringRef ptx) {
+  const size_t at = ptx.find_if([](char c) { return c == '\0' || !isASCII(c); });
+  if (at == StringRef::npos) return Error::success();
+  return compileError(
+      ptx[at] == '\0' ? "the PTX goes on after a null byte"
+                      : "outside its comments, PTX has only ASCII characters",
+      {.file = "", .line = static_cast<unsigned>(ptx.take_front(at).count('\n') + 1)});
+}
+
 void requirePtx(unsigned version, unsigned driver, Binary& binary) {
   v1::Requirements& needs = *binary.details.mutable_requirements();
   needs.set_ptx_version(version);
@@ -104,7 +125,7 @@ Expected<Binary> binaryOf(PtxSource ptx, PtxasOutcome outcome, const Target& tar
   if (!outcome.succeeded) return compileError("ptxas failed: " + outcome.log.trim());
 
   const Chip chip(target.chip);
-  if (job.options.emit() == v1::EMIT_ASM) return asText(ptx.text, readResources(outcome.log, chip));
+  if (job.options.emit() == v1::EMIT_ASM) return asText(ptx.text, kernelsOfOurPtx(outcome, chip));
   Binary binary;
   const unsigned driver = chip.driverForCubin(newestPtxOf(outcome.release));
   if (ptx.is_input) {
@@ -112,7 +133,7 @@ Expected<Binary> binaryOf(PtxSource ptx, PtxasOutcome outcome, const Target& tar
     PASSMILL_TRY(kernelsOfInput(outline, outcome, chip).moveInto(binary.kernels));
     requirePtx(outline.version, driver, binary);
   } else {
-    binary.kernels = readResources(outcome.log, chip);
+    binary.kernels = kernelsOfOurPtx(outcome, chip);
     requirePtx(ptxVersionIn(ptx.text), driver, binary);
   }
   binary.bytes = std::move(outcome.cubin);
@@ -180,12 +201,7 @@ Expected<Binary> linkPtx(ArrayRef<StringRef> objects, const Target& target, Ptxa
 Expected<Assembly> readPtxInput(StringRef input) {
   Assembly assembly{.text = tidyPtx(input), .table = {}};
   const StringRef text = assembly.text;
-  // Some releases of ptxas stop there, and leave out the kernels that follow.
-  if (const size_t null = text.find('\0'); null != StringRef::npos) {
-    return compileError(
-        "the PTX goes on after a null byte",
-        {.file = "", .line = static_cast<unsigned>(text.take_front(null).count('\n') + 1)});
-  }
+  PASSMILL_TRY(checkCharacters(text));
   for (const PtxOutline::Entry& entry : outlinePtx(text).entries) {
     v1::Kernel& kernel = *assembly.table.kernels.Add();
     kernel.set_name(validUtf8(entry.name));

@@ -6,8 +6,9 @@
 namespace passmill::compiler::nvidia {
 namespace {
 
+// A line marker of the C preprocessor counts as one.
 bool isComment(std::string_view token) {
-  return token.starts_with("//") || token.starts_with("/*");
+  return token.starts_with("//") || token.starts_with("/*") || token.starts_with('#');
 }
 
 bool startsWithDigit(std::string_view token) {
@@ -23,7 +24,7 @@ std::string_view takePtxToken(std::string_view& text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n\f\v"), text.size()));
   if (text.empty()) return text;
   size_t size = 1;
-  if (text.starts_with("//")) {
+  if (text.starts_with("//") || text.starts_with('#')) {
     size = text.find('\n');
   } else if (text.starts_with("/*")) {
     size = std::min(text.find("*/", 2), text.size()) + 2;

@@ -189,6 +189,53 @@ def test_errors_are_at_the_lines_of_the_input(compiler, release):
     assert "syntax error" in cut.error and cut.diagnostics[0]["line"] == line_of(TEXT, "setp")
 
 
+@RELEASES
+def test_ptx_may_have_been_through_the_c_preprocessor(compiler, folder, release):
+    def preprocessed(text):
+        (folder / "macros.ptx").write_text("#define REAL .f32\n" + text)
+        flags = ["-E", "-x", "assembler-with-cpp", folder / "macros.ptx", "-o", folder / "made.ptx"]
+        tool(LLVM / "clang", *flags)
+        return compiler(folder / "made.ptx", None, *choosing(release))
+
+    # In place of so many empty lines, the preprocessor writes a marker.
+    text = TEXT.replace(".param .f32 a", "\n" * 20 + ".param REAL a")
+    plain, result = compiler(SAXPY, None, *choosing(release)), preprocessed(text)
+    assert result.bytes == plain.bytes
+    assert result.kernels[0]["arguments"] == plain.kernels[0]["arguments"]
+    [error] = preprocessed(text.replace("fma.rn", "fna.rn")).diagnostics
+    assert (error["file"], error["line"]) == (f"{folder}/macros.ptx", line_of(text, "fma") + 1)
+
+
+@RELEASES
+def test_a_character_that_is_not_ascii_is_an_error_at_its_line(compiler, release):
+    result = compiler(
+        TEXT.replace("%beyond ret", "%beyond\xa0ret").encode(), None, *choosing(release)
+    )
+    assert "ASCII" in result.error and result.diagnostics[0]["line"] == line_of(TEXT, "@%beyond")
+
+
+def test_a_texture_has_no_offset(compiler):
+    text = TEXT.replace("sm_75", "sm_75, texmode_independent").replace("(.", "(.param .texref t, .")
+    arguments = compiler(text, None).kernels[0]["arguments"]
+    assert [argument.get("offset") for argument in arguments] == [None, 0, 4, 8, 16]
+
+
+@pytest.mark.parametrize(
+    ("target", "release", "offset"), [("sm_80", "", 32), ("sm_90", OLDER, 48), ("sm_120", "", 64)]
+)
+def test_an_aligned_argument_of_llvm_ir_is_where_ptxas_puts_it(compiler, target, release, offset):
+    # The second is a tensor map.
+    module = """
+        define ptx_kernel void @k(ptr %p, ptr byval([128 x i8]) align 64 %map, i32 %n) {
+          store i32 %n, ptr %p
+          ret void
+        }"""
+    ptx = compiler(module, target, "--emit=asm", *choosing(release))
+    for source, flags in (ptx.path, []), (module, []), (module, ["--emit=asm"]):
+        arguments = compiler(source, target, *flags, *choosing(release)).kernels[0]["arguments"]
+        assert [argument["offset"] for argument in arguments] == [0, offset, offset + 128]
+
+
 @pytest.mark.parametrize(
     ("text", "target", "flags", "words"),
     [
@@ -198,6 +245,12 @@ def test_errors_are_at_the_lines_of_the_input(compiler, release):
         (TEXT.replace("sm_75", "sm_70"), None, [], "--ptxas"),
         (TEXT.replace("7.8", "8.8"), None, [f"--ptxas={OLDER}"], "Unsupported .version 8.8"),
         (TEXT, "sm_120", [f"--ptxas={OLDER}"], "sm_120"),
+        (
+            "define ptx_kernel void @k() {\nret void }",
+            "sm_120",
+            [f"--ptxas={OLDER}"],
+            "CUDA 12.6 does not",
+        ),
         (TEXT.replace(".target sm_75", ""), None, [], "no .target"),
         (TEXT.partition(".visible")[0], None, [], "--allow-no-kernels"),
         (TEXT + "\0.entry lost() { ret; }", None, [], "after a null byte"),
