@@ -9,6 +9,7 @@ import urllib.request
 
 from harness.daemon import wait_for
 
+GRAPH_STEP_SECONDS = 0.2
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -58,7 +59,9 @@ class Prometheus:
 
     def graph(self, expression, start, end):
         """The labels of each series, and those of its values that Grafana would draw."""
-        found = self._ask("query_range", query=expression, start=start, end=end, step=0.2)
+        found = self._ask(
+            "query_range", query=expression, start=start, end=end, step=GRAPH_STEP_SECONDS
+        )
         return [
             (series["metric"], [float(value) for _, value in series["values"] if value != "NaN"])
             for series in found

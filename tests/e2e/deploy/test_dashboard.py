@@ -17,7 +17,7 @@ from harness.compiler import Compiler
 from harness.daemon import Daemon, wait_for
 from harness.fleet import Redis
 from harness.modules import kernel
-from harness.prometheus import Prometheus
+from harness.prometheus import GRAPH_STEP_SECONDS, Prometheus
 from harness.split_modules import EVERY_KERNEL
 from harness.tools import CLANG_ROOT, clang_call, run_tool
 
@@ -74,7 +74,8 @@ def scraped(folder):
             for turn in range(2):
                 load(Compiler(first, folder), Compiler(second, folder), turn)
             catch_up()
-            yield prometheus, start, time.time()
+            # A graph's last point can lie up to a step before its end.
+            yield prometheus, start, time.time() + GRAPH_STEP_SECONDS
 
 
 def check_dashboard(prometheus, start, end):

@@ -111,7 +111,7 @@ def check_completion(unpacked, user):
         (["compile", "--print"], "--print-after"),
         (["compile", "-t", "gfx94"], "gfx942"),
         (["compile", "--emit", "b"], "binary bundle"),
-        (["passes", "fuse-"], "fuse-kernels"),
+        (["passes", "fuse-"], "fuse-kernels fuse-loops"),
         (["compile", "a"], ""),
     ]:
         for shell in (["bash", "-c", bash], ["zsh", "-fc", zsh]):
