@@ -28,8 +28,9 @@ CLIENTS = 64
 MAX_SECONDS = 3600
 KILL_EVERY_SECONDS = 1.0
 MAX_GROWTH_BYTES = 20e6
-# The ledger, the transport's share, the daemon at rest, and what arrives between two looks.
-MAX_PEAK_BYTES = (128 + 64 + 64 + 192) << 20
+# The ledger, the transport's share, the writes to Redis, the daemon at rest, and what arrives
+# between two looks.
+MAX_PEAK_BYTES = (128 + 64 + 64 + 64 + 128) << 20
 GOOD = credentials("good")
 
 
@@ -76,9 +77,8 @@ class _Soak:
         for number in range(index, REQUESTS, CLIENTS):
             timeout = self.deadline - time.monotonic()
             if rng.random() < 0.1:
-                result = api.compile(rng.choice(self.bad), timeout=timeout, metadata=GOOD).results[
-                    0
-                ]
+                reply = api.compile(rng.choice(self.bad), timeout=timeout, metadata=GOOD)
+                result = reply.results[0]
                 counts["bad, refused" if result.outcome == pb.OUTCOME_ERROR else "WRONG"] += 1
                 continue
             which = rng.randrange(len(self.good))
@@ -122,7 +122,8 @@ class _Soak:
 def _start(folder: Path, redis: Redis) -> Daemon:
     tokens = write_tokens(folder / "tokens", "good", TENANT, "ops admin")
     flags = ["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0", "--token-file", tokens]
-    flags += ["--memory-cache-size", "4M", "--cache-size", "8M", "--request-memory", "128M"]
+    flags += ["--memory-cache-size", "4M", "--cache-size", "8M"]
+    flags += ["--memory-budget", "1G", "--request-memory", "128M"]
     return Daemon(folder, *flags, *redis.flags(), prefix=["prlimit", "--nofile=1024"])
 
 

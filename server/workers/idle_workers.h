@@ -12,6 +12,9 @@ namespace passmill::server {
 // Warm processes whose threads have turned to another namespace.
 class IdleWorkers {
  public:
+  // A namespace has no use for more processes than there are threads.
+  explicit IdleWorkers(size_t threads) : most_of_a_space_(threads) {}
+
   // Keeps `process`, which has served `served`. Returns one that has served `wanted`, or null.
   std::unique_ptr<WorkerProcess> exchange(const std::string& served,
                                           std::unique_ptr<WorkerProcess> process,
@@ -25,6 +28,7 @@ class IdleWorkers {
     std::unique_ptr<WorkerProcess> process;
   };
 
+  const size_t most_of_a_space_;
   std::mutex mutex_;
   // Most recent first.
   std::list<Idle> idle_;

@@ -265,7 +265,8 @@ class Worker {
 }  // namespace
 
 WorkerPool::WorkerPool(const Settings& settings, JobQueue& queue, Nursery& nursery,
-                       Metrics& metrics) {
+                       Metrics& metrics)
+    : idle_(settings.workers) {
   metrics.workers.Set(settings.workers);
   for (unsigned index = 0; index < settings.workers; ++index) {
     threads_.emplace_back([&, index](const std::stop_token& stop) {

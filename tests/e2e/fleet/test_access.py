@@ -19,7 +19,7 @@ from harness.compiler import is_waiting_for_a_job
 from harness.daemon import wait_for
 from harness.fleet import Authority, free_port, token_of, write_tokens
 from harness.guides import code_blocks, run_shell
-from harness.modules import AMD_SAXPY, EXAMPLES
+from harness.modules import AMD_SAXPY, EXAMPLES, kernel
 from harness.places import PROGRAMS
 from harness.prometheus import fetch
 from harness.requirements import require_reader, unshared
@@ -223,6 +223,17 @@ def test_a_worker_process_serves_one_namespace_and_stays_warm(start, folder, tok
     first = [server_of(tenant) for tenant in "abc"]
     assert len(set(first)) == 3
     assert [server_of(tenant) for tenant in "abd"] == first
+
+
+def test_replaced_workers_do_not_pile_up_in_the_warm_pool(start, folder, tokens):
+    daemon = start("--token-file", tokens, "--workers", 1).daemon
+    fatal = folder / "fatal.ll"
+    fatal.write_text(kernel("gfx942", 'call void asm sideeffect "nonsense", ""()'))
+    for _ in range(5):
+        assert Caller(folder, daemon.address, "a").compile("--no-cache").status == 0
+        assert Caller(folder, daemon.address, "b").compile(module=fatal).status == 1
+    # The thread's, the spare, and the one that a left.
+    wait_for(lambda: len(daemon.workers()) == 3)
 
 
 def test_a_removed_token_stops_working_on_open_streams(start, folder, tokens):
