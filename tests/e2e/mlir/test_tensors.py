@@ -298,6 +298,10 @@ def test_what_runs_on_one_thread_or_one_block_gets_a_warning(compiler):
             "func.func @f() -> tensor<4xf32> {\n%y = arith.constant dense_resource<__elided__> : tensor<4xf32>\nreturn %y : tensor<4xf32>\n}",
             "the file has 0 bytes",
         ),
+        (
+            "func.func @f(%x: tensor<4xi32>, %y: tensor<4xi32>, %c: i1) -> tensor<4xi32> {\n%r = scf.if %c -> tensor<4xi32> {\n%q = arith.divsi %x, %y : tensor<4xi32>\nscf.yield %q : tensor<4xi32>\n} else {\nscf.yield %x : tensor<4xi32>\n}\nreturn %r : tensor<4xi32>\n}",
+            "division that could fault",
+        ),
     ],
 )
 def test_what_cannot_be_compiled_says_why(compiler, module, words):

@@ -97,6 +97,12 @@ LogicalResult KernelSequence::saveOutputs(ArrayRef<Operation*> ops) {
       if (llvm::none_of(result.getUsers(), isElsewhere)) continue;
       if (isa<memref::AllocOp, memref::AllocaOp>(op) && op->getNumOperands() > 0)
         return op->emitOpError("has a size that is not known before the launch");
+      if (isa<BaseMemRefType>(result.getType()) && op->getNumRegions() > 0) {
+        return op->emitOpError(
+            "gives a tensor or buffer that is chosen at run time, so no later kernel can be given "
+            "it. A branch may give tensors if their shapes are static and it has no gather, loop "
+            "or division that could fault, and a loop if it has a small, constant trip count");
+      }
       if (!Words::canHold(result.getType())) {
         return op->emitOpError(
             "gives a value that is not a number, and so cannot pass to a later kernel");
