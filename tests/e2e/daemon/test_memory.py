@@ -184,6 +184,7 @@ def test_a_reply_that_nobody_reads_does_not_hold_the_stop(start):
         assert daemon.process.wait(60) == 0
 
 
+@by_size
 def test_a_stalled_upload_keeps_its_place_until_that_is_needed(start, folder):
     daemon = start(*SMALL, "--token-file", write_tokens(folder / "tokens", "a", "b")).daemon
     large = folder / "large.ll"
