@@ -33,6 +33,13 @@ def status_bytes(pid: int, field: str = "VmRSS") -> int:
     return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(field + ":"))
 
 
+def _is_symbolizer(pid: int) -> bool:
+    try:
+        return Path(f"/proc/{pid}/comm").read_text().startswith("llvm-symbolizer")
+    except OSError:
+        return False
+
+
 def children_of(pid: int) -> list[int]:
     children: list[int] = []
     for listing in Path(f"/proc/{pid}/task").glob("*/children"):
@@ -103,8 +110,8 @@ class Daemon:
         return [line for line in parsed if line["event"] == name]
 
     def workers(self) -> list[int]:
-        """The worker processes, the spare among them."""
-        return children_of(self.process.pid)
+        """The worker processes, the spare among them. A sanitizer starts a child too."""
+        return [pid for pid in children_of(self.process.pid) if not _is_symbolizer(pid)]
 
     def signal_workers(self, number: int) -> None:
         for pid in self.workers():
