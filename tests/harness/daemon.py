@@ -41,13 +41,14 @@ def _is_symbolizer(pid: int) -> bool:
 
 
 def children_of(pid: int) -> list[int]:
+    """Those that are running, without the one that a sanitizer starts."""
     children: list[int] = []
     for listing in Path(f"/proc/{pid}/task").glob("*/children"):
         try:
             children += map(int, listing.read_text().split())
         except OSError:
             continue  # The thread has ended.
-    return [child for child in children if is_running(child)]
+    return [child for child in children if is_running(child) and not _is_symbolizer(child)]
 
 
 def is_running(pid: int) -> bool:
@@ -110,8 +111,8 @@ class Daemon:
         return [line for line in parsed if line["event"] == name]
 
     def workers(self) -> list[int]:
-        """The worker processes, the spare among them. A sanitizer starts a child too."""
-        return [pid for pid in children_of(self.process.pid) if not _is_symbolizer(pid)]
+        """The worker processes, the spare among them."""
+        return children_of(self.process.pid)
 
     def signal_workers(self, number: int) -> None:
         for pid in self.workers():
