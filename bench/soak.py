@@ -28,9 +28,9 @@ CLIENTS = 64
 MAX_SECONDS = 3600
 KILL_EVERY_SECONDS = 1.0
 MAX_GROWTH_BYTES = 20e6
-# The ledger, the transport's share, the writes to Redis, the daemon at rest, and what arrives
-# between two looks.
-MAX_PEAK_BYTES = (128 + 64 + 64 + 64 + 128) << 20
+# The ledger, the transport's share, the writes to Redis, the daemon at rest, and what a flood
+# may add for a moment.
+MAX_PEAK_BYTES = (128 + 128 + 64 + 64 + 64) << 20
 GOOD = credentials("good")
 
 

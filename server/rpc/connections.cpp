@@ -4,7 +4,6 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 #include <fcntl.h>
-#include <linux/tcp.h>
 #include <netdb.h>
 #include <sys/stat.h>
 
@@ -51,14 +50,6 @@ std::optional<std::string> Connection::tenant() const {
   return tenant_;
 }
 
-uint64_t Connection::pendingBytes() const {
-  tcp_info counts{};
-  socklen_t size = sizeof counts;
-  getsockopt(fd_, IPPROTO_TCP, TCP_INFO, &counts, &size);
-  return counts.tcpi_bytes_received -
-         std::min<uint64_t>(counts.tcpi_bytes_received, delivered_bytes_);
-}
-
 bool Connection::isAt(int fd) const {
   struct stat status{};
   return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) && status.st_ino == inode_;
@@ -74,7 +65,10 @@ void Connection::noteCall(const std::string& tenant) {
 
 void Connection::noteMessage(uint64_t bytes) {
   // More than the headers, frames and TLS records around it.
-  delivered_bytes_ += bytes + (bytes / 256) + 512;
+  const uint64_t whole = bytes + (bytes / 256) + 512;
+  uint64_t old = pending_bytes_;
+  while (!pending_bytes_.compare_exchange_weak(old, old - std::min(old, whole))) {
+  }
   last_used_ = Clock::now();
 }
 
@@ -94,6 +88,13 @@ void Connections::add(int fd) {
   auto connection = std::make_shared<Connection>(fd);
   const std::scoped_lock lock(mutex_);
   by_name_[connection->name()] = connection;
+  by_fd_[fd] = connection;
+}
+
+std::shared_ptr<Connection> Connections::lastAt(int fd) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = by_fd_.find(fd);
+  return found == by_fd_.end() ? nullptr : found->second;
 }
 
 std::shared_ptr<Connection> Connections::find(const std::string& peer) {
@@ -101,6 +102,17 @@ std::shared_ptr<Connection> Connections::find(const std::string& peer) {
   const std::scoped_lock lock(mutex_);
   const auto found = by_name_.find(name);
   return found == by_name_.end() ? nullptr : found->second;
+}
+
+std::vector<uint64_t> Connections::unfinishedMessages() {
+  std::vector<uint64_t> sizes;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [fd, each] : by_fd_) {
+    const uint64_t bytes = each->pendingBytes();
+    if (bytes >= Connection::kSomeBytes && !each->wasEnded() && each->isOpen())
+      sizes.push_back(bytes);
+  }
+  return sizes;
 }
 
 size_t Connections::count() {
@@ -117,8 +129,12 @@ std::vector<std::shared_ptr<Connection>> Connections::open() {
   std::erase_if(all, [&](const std::shared_ptr<Connection>& connection) {
     if (connection->isOpen()) return false;
     const std::scoped_lock erasing(mutex_);
-    const auto found = by_name_.find(connection->name());
-    if (found != by_name_.end() && found->second == connection) by_name_.erase(found);
+    const auto forget = [&](auto& map, const auto& key) {
+      const auto found = map.find(key);
+      if (found != map.end() && found->second == connection) map.erase(found);
+    };
+    forget(by_name_, connection->name());
+    forget(by_fd_, connection->fd());
     return true;
   });
   return all;

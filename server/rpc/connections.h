@@ -18,9 +18,12 @@ namespace passmill::server {
 class Connection {
  public:
   using Clock = std::chrono::steady_clock;
+  // Less than this may be pings and headers.
+  static constexpr uint64_t kSomeBytes = uint64_t{64} << 10;
 
   explicit Connection(int fd);
 
+  [[nodiscard]] int fd() const { return fd_; }
   // As in Connections::find.
   [[nodiscard]] const std::string& name() const { return name_; }
   // Its client's address without the port. Empty on a Unix socket.
@@ -29,12 +32,13 @@ class Connection {
   [[nodiscard]] std::optional<std::string> tenant() const;
   // When it was accepted, or last had a tenant's call or message.
   [[nodiscard]] Clock::time_point lastUsed() const { return last_used_; }
-  // About how much it has sent that is not yet a whole message. 0 on a Unix socket.
-  [[nodiscard]] uint64_t pendingBytes() const;
+  // About how much has been read from it that is not yet a whole message.
+  [[nodiscard]] uint64_t pendingBytes() const { return pending_bytes_; }
   [[nodiscard]] bool isOpen() const;
   [[nodiscard]] bool wasEnded() const { return ended_; }
 
   void noteCall(const std::string& tenant);
+  void noteRead(uint64_t bytes) { pending_bytes_ += bytes; }
   void noteMessage(uint64_t bytes);
   // gRPC then sees the end of the stream, fails the calls, and closes it.
   void end();
@@ -49,7 +53,7 @@ class Connection {
   mutable std::mutex mutex_;
   std::optional<std::string> tenant_;
   std::atomic<Clock::time_point> last_used_ = Clock::now();
-  std::atomic<uint64_t> delivered_bytes_ = 0;
+  std::atomic<uint64_t> pending_bytes_ = 0;
   std::atomic<bool> ended_ = false;
 };
 
@@ -58,6 +62,10 @@ class Connections {
   void add(int fd);
   // By what gRPC calls a call's peer. Null if it is unknown.
   std::shared_ptr<Connection> find(const std::string& peer);
+  // The last to have had that descriptor, which may be another file's by now. Or null.
+  std::shared_ptr<Connection> lastAt(int fd);
+  // The pending bytes of each open one that has kSomeBytes or more.
+  std::vector<uint64_t> unfinishedMessages();
   // Some of these may have been closed.
   size_t count();
   // Forgets the closed ones, which takes a system call for each.
@@ -66,6 +74,7 @@ class Connections {
  private:
   std::mutex mutex_;
   absl::flat_hash_map<std::string, std::shared_ptr<Connection>> by_name_;
+  absl::flat_hash_map<int, std::shared_ptr<Connection>> by_fd_;
 };
 
 }  // namespace passmill::server

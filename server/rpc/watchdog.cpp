@@ -2,13 +2,11 @@
 
 #include <malloc.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include <algorithm>
 
 #include "server/observe/log.h"
 #include "server/settings/memory_plan.h"
-#include "server/workers/worker_process.h"
 #include "support/repeating.h"
 
 namespace passmill::server {
@@ -22,8 +20,6 @@ constexpr auto kLook = 25ms;
 // For a stranger to shake hands and make a call.
 constexpr auto kTimeToCall = 250ms;
 constexpr auto kMaxLateness = 5s;
-// Less than this on a connection may be pings and headers.
-constexpr uint64_t kSomeBytes = uint64_t{64} << 10;
 
 size_t maxConnections(const Settings& settings) {
   rlimit files{};
@@ -32,18 +28,15 @@ size_t maxConnections(const Settings& settings) {
   const uint64_t reserved = 384 + (12 * uint64_t{settings.workers});
   const uint64_t descriptors =
       std::max(files.rlim_cur - std::min(files.rlim_cur, reserved), files.rlim_cur / 4);
-  return std::min(descriptors, std::max<uint64_t>(transportMemory(settings) / kSomeBytes,
-                                                  settings.maxRequests() + 1024));
+  return std::min(descriptors,
+                  std::max<uint64_t>(transportMemory(settings) / Connection::kSomeBytes,
+                                     settings.maxRequests() + 1024));
 }
 
-// Whether that round of freeing memory ends the connection, for being a stranger's.
-bool isUnwelcome(const Connection& connection, uint64_t pending_bytes, Call::Clock::time_point now,
-                 unsigned round) {
-  constexpr unsigned kRoundsToCutCalls = 6;
-  // A Unix socket does not show what is pending, and carries hundreds of MiB in the usual time.
-  const auto grace = connection.host().empty() && round >= kRoundsToCutCalls ? kLook : kTimeToCall;
-  return !connection.tenant() &&
-         (pending_bytes >= kSomeBytes || now - connection.lastUsed() >= grace);
+// Whether a shortage of memory ends the connection, for being a stranger's.
+bool isUnwelcome(const Connection& connection, Call::Clock::time_point now) {
+  return !connection.tenant() && (connection.pendingBytes() >= Connection::kSomeBytes ||
+                                  now - connection.lastUsed() >= kTimeToCall);
 }
 
 // Things that could be ended, by whose they are.
@@ -83,11 +76,9 @@ Watchdog::Watchdog(const Settings& settings, Connections& connections, Calls& ca
       calls_(calls),
       ledger_(ledger),
       max_connections_(maxConnections(settings)),
-      max_resident_bytes_(residentBytesOf(getpid()) + settings.request_memory +
-                          transportMemory(settings) + backlogMemory(settings)),
-      cached_bytes_(metrics.memory_cache_bytes),
       held_bytes_(metrics.request_memory),
-      open_connections_(metrics.connections) {
+      open_connections_(metrics.connections),
+      intake_(settings, connections, metrics, [this] { count(Shortage::kMemory, 1); }) {
   metrics.request_memory_limit.Set(static_cast<double>(settings.request_memory));
   for (size_t i = 0; i < ended_.size(); ++i)
     ended_.at(i) = &metrics.clients_cut_off.Add({{"shortage", kShortages.at(i)}});
@@ -157,9 +148,9 @@ void Watchdog::look() {
   });
   constexpr unsigned kRounds = 12;
   if (now < next_memory_check_ || connections_.count() == 0) return;
-  for (unsigned round = 0; isOverItsMemory(); ++round) {
+  for (unsigned round = 0; intake_.isNearlyFull(); ++round) {
     malloc_trim(0);
-    if (!isOverItsMemory()) break;
+    if (!intake_.isNearlyFull()) break;
     if (round == kRounds) {
       // So it is not the clients' doing.
       next_memory_check_ = Clock::now() + 1s;
@@ -200,11 +191,6 @@ void Watchdog::endLateCalls(const AllCalls& calls) {
   }
 }
 
-bool Watchdog::isOverItsMemory() const {
-  return residentBytesOf(getpid()) >
-         max_resident_bytes_ + static_cast<uint64_t>(cached_bytes_.Value());
-}
-
 void Watchdog::freeMemory(unsigned round) {
   // More than a stream can send without being read.
   constexpr uint64_t kManyBytes = uint64_t{16} << 20;
@@ -214,8 +200,8 @@ void Watchdog::freeMemory(unsigned round) {
   size_t ended = 0;
   for (const std::shared_ptr<Connection>& each : open) {
     if (each->wasEnded()) continue;
-    const uint64_t bytes = pending[each.get()] = each->pendingBytes();
-    if (!isUnwelcome(*each, bytes, now, round)) continue;
+    pending[each.get()] = each->pendingBytes();
+    if (!isUnwelcome(*each, now)) continue;
     each->end();
     ++ended;
   }

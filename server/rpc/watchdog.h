@@ -9,13 +9,14 @@
 //   or the queue    reply.
 //   memory          Strangers' connections, and calls in the middle of a message. gRPC gathers a
 //                   whole message before anyone can charge for it, so this goes by the process's
-//                   size.
+//                   size. If that is too slow, the intake resets connections.
 #pragma once
 
 #include <thread>
 
 #include "server/observe/metrics.h"
 #include "server/rpc/call.h"
+#include "server/rpc/intake.h"
 #include "server/settings/settings.h"
 
 namespace passmill::server {
@@ -39,7 +40,6 @@ class Watchdog {
   void look();
   void endIdleCalls(const AllCalls& calls);
   void endLateCalls(const AllCalls& calls);
-  [[nodiscard]] bool isOverItsMemory() const;
   // Each round ends twice as many calls as the one before.
   void freeMemory(unsigned round);
   void count(Shortage shortage, size_t ended);
@@ -48,15 +48,13 @@ class Watchdog {
   Calls& calls_;
   Ledger& ledger_;
   const size_t max_connections_;
-  // Without the memory cache.
-  const uint64_t max_resident_bytes_;
-  const prometheus::Gauge& cached_bytes_;
   prometheus::Gauge& held_bytes_;
   prometheus::Gauge& open_connections_;
   std::array<prometheus::Counter*, 4> ended_{};
   std::array<std::atomic<Clock::time_point>, 4> next_warning_{};
   Clock::time_point next_count_;
   Clock::time_point next_memory_check_;
+  Intake intake_;
   std::jthread thread_;
 };
 

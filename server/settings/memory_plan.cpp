@@ -8,7 +8,7 @@ namespace {
 constexpr uint64_t kDaemonAtRestBytes = uint64_t{64} << 20;
 constexpr uint64_t kLeastForOneJob = uint64_t{256} << 20;
 constexpr uint64_t kLeastForRequests = uint64_t{128} << 20;
-constexpr uint64_t kLeastForTransport = uint64_t{64} << 20;
+constexpr uint64_t kLeastForTransport = kFloodReserveBytes + (uint64_t{64} << 20);
 constexpr uint64_t kLeastForBacklog = uint64_t{16} << 20;
 constexpr uint64_t kMostForBacklog = uint64_t{256} << 20;
 

@@ -18,6 +18,10 @@ namespace passmill::server {
 // Beside its code, which all workers share.
 inline constexpr uint64_t kRestingWorkerBytes = uint64_t{128} << 20;
 
+// The last part of the transport's memory. The watchdog starts to free memory when only this is
+// left, and a flood of messages may take it before that has effect.
+inline constexpr uint64_t kFloodReserveBytes = uint64_t{64} << 20;
+
 // Chooses those of the workers, the budget and the ledger's limit that are 0, so that everything
 // fits in the machine's memory.
 void planMemory(Settings& settings, const MachineSize& machine);

@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -23,6 +24,7 @@ from harness.modules import AMD_SAXPY
 from harness.places import BUILD, PROGRAMS
 from harness.prometheus import metric
 from harness.publishing import KEY, publish
+from harness.relay import Relay
 from passmill._retries import AttemptError, Retries
 
 pytestmark = pytest.mark.daemon
@@ -199,28 +201,39 @@ def test_a_stalled_upload_keeps_its_place_until_that_is_needed(start, folder):
 
 @by_size
 @pytest.mark.parametrize("listen", [[], ["--listen", "127.0.0.1:0"]])
-def test_many_large_messages_at_once_are_refused_or_served(start, listen):
+@pytest.mark.parametrize(("senders", "mebibytes"), [(60, 20), (240, 4)])
+def test_many_large_messages_at_once_are_refused_or_served(start, listen, senders, mebibytes):
     daemon = start(*SMALL, *listen).daemon
-    request = pb.CompileRequest(module=b";" * (20 * MIB), targets=["no-such-chip"])
-    message = request.SerializeToString()
+    request = pb.CompileRequest(module=b";" * (mebibytes * MIB), targets=["no-such-chip"])
+    message, together = request.SerializeToString(), threading.Barrier(senders, timeout=60)
 
     def send(_):
-        return code_of(Api(daemon.address).channel.unary_unary(COMPILE), message)
+        call = Api(daemon.address).channel.unary_unary(COMPILE)
+        together.wait()
+        return code_of(call, message)
 
-    # Of 800. What arrives between two looks of the watchdog depends on the machine's load.
-    with bounded(daemon, 448), ThreadPoolExecutor(40) as pool:
-        codes = set(pool.map(send, range(40)))
+    # The ceiling is 192. The rest is for reads that are under way, and memory not yet given back.
+    with bounded(daemon, 384), ThreadPoolExecutor(senders) as pool:
+        codes = set(pool.map(send, range(senders)))
     assert codes - {grpc.StatusCode.UNAVAILABLE} <= {
         grpc.StatusCode.INVALID_ARGUMENT,
         grpc.StatusCode.RESOURCE_EXHAUSTED,
     }
-    assert send(0) == grpc.StatusCode.INVALID_ARGUMENT
+    assert (
+        code_of(Api(daemon.address).channel.unary_unary(COMPILE), message)
+        == grpc.StatusCode.INVALID_ARGUMENT
+    )
 
 
 @by_size
 def test_the_client_would_try_again_when_its_message_finds_no_memory(start):
-    call = start(*SMALL).api().channel.unary_unary(COMPILE).future(bytes(600 * MIB))
-    assert "no memory for the messages" in call.details()
+    daemon = start(*SMALL, "--listen", "127.0.0.1:0").daemon
+    # It ends within the reserve, where the watchdog acts and no connection is reset.
+    message = bytes(144 * MIB) + b"the end" * 1000
+    with Relay(int(daemon.address.rpartition(":")[2])) as relay:
+        relay.hold(b"the end")
+        call = Api(relay.address).channel.unary_unary(COMPILE).future(message, timeout=60)
+        assert "no memory for the messages" in call.details()
     assert Retries(is_private=False).delay_after(AttemptError.of(call))
 
 

@@ -103,7 +103,7 @@ TEST(Ledger, NoOrderOfChargesPassesTheLimit) {
 }
 
 TEST(MemoryPlan, TheWorstCaseFitsInTheMachine) {
-  for (uint64_t mebibytes = 768; mebibytes < 4'000'000; mebibytes += mebibytes / 3) {
+  for (uint64_t mebibytes = 832; mebibytes < 4'000'000; mebibytes += mebibytes / 3) {
     for (const unsigned cpus : {1, 2, 4, 16, 64, 384}) {
       Settings settings;
       planMemory(settings, {.cpus = cpus, .memory_bytes = mebibytes * kMiB});
@@ -114,7 +114,7 @@ TEST(MemoryPlan, TheWorstCaseFitsInTheMachine) {
 }
 
 TEST(MemoryPlan, TheSharedCachesQueueComesOutOfTheSameMemory) {
-  for (uint64_t mebibytes = 768; mebibytes < 4'000'000; mebibytes += mebibytes / 3) {
+  for (uint64_t mebibytes = 832; mebibytes < 4'000'000; mebibytes += mebibytes / 3) {
     Settings settings;
     settings.shared_cache = "redis://cache";
     planMemory(settings, {.cpus = 4, .memory_bytes = mebibytes * kMiB});
