@@ -141,6 +141,10 @@ absl::Status serve(const Settings& settings) {
   // A private daemon should not hold on to the folder that its first client ran in.
   std::error_code stays;
   if (settings.is_private) std::filesystem::current_path("/", stays);
+  if (const uint64_t memory = machineSize().memory_bytes; worstCaseMemory(settings) > memory) {
+    logWarning("the limits allow more memory than there is",
+               {{"memory", static_cast<int64_t>(memory)}});
+  }
   logInfo("listening", {{"address", (*listener)->address()},
                         {"metrics_port", int64_t{*http ? (*http)->port() : 0}},
                         {"version", PASSMILL_VERSION},
@@ -150,10 +154,6 @@ absl::Status serve(const Settings& settings) {
                         {"request_memory", static_cast<int64_t>(settings.request_memory)},
                         {"worst_case_memory", static_cast<int64_t>(worstCaseMemory(settings))},
                         {"cache_dir", settings.cache_dir.native()}});
-  if (const uint64_t memory = machineSize().memory_bytes; worstCaseMemory(settings) > memory) {
-    logWarning("the limits allow more memory than there is",
-               {{"memory", static_cast<int64_t>(memory)}});
-  }
 
   siblings.removeOldFiles();
   const char* reason =
