@@ -104,6 +104,7 @@ absl::StatusOr<bool> Call::read(google::protobuf::Message& message, Owed owed) {
   reading_.reset();
   if (owed == Owed::kYes) noteMoved(start, bytes.Length());
   lock.unlock();
+  if (!arrived && connection_) connection_->noteLostMessage();
   if (!arrived) return false;
   if (connection_) connection_->noteMessage(bytes.Length());
   absl::Status parsed = parseMessage(bytes, message, calls_.max_message_bytes_,

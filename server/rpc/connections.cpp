@@ -26,6 +26,12 @@ std::string nameOfPeer(const std::string& peer) {
   return address.substr(0, address.find('%')) + peer.substr(port);
 }
 
+void lower(std::atomic<uint64_t>& count, uint64_t by) {
+  uint64_t old = count;
+  while (!count.compare_exchange_weak(old, old - std::min(old, by))) {
+  }
+}
+
 }  // namespace
 
 Connection::Connection(int fd) : fd_(fd), name_(absl::StrCat(kDescriptorPrefix, fd)) {
@@ -63,12 +69,15 @@ void Connection::noteCall(const std::string& tenant) {
   tenant_ = tenant;
 }
 
+void Connection::noteRead(uint64_t bytes) {
+  likely_bytes_ += bytes;
+  most_bytes_ += bytes;
+}
+
 void Connection::noteMessage(uint64_t bytes) {
+  lower(most_bytes_, bytes);
   // More than the headers, frames and TLS records around it.
-  const uint64_t whole = bytes + (bytes / 256) + 512;
-  uint64_t old = pending_bytes_;
-  while (!pending_bytes_.compare_exchange_weak(old, old - std::min(old, whole))) {
-  }
+  lower(likely_bytes_, bytes + (bytes / 256) + 512);
   last_used_ = Clock::now();
 }
 
@@ -104,11 +113,11 @@ std::shared_ptr<Connection> Connections::find(const std::string& peer) {
   return found == by_name_.end() ? nullptr : found->second;
 }
 
-std::vector<uint64_t> Connections::unfinishedMessages() {
+std::vector<uint64_t> Connections::unfinishedMessages(Connection::Count count) {
   std::vector<uint64_t> sizes;
   const std::scoped_lock lock(mutex_);
   for (const auto& [fd, each] : by_fd_) {
-    const uint64_t bytes = each->pendingBytes();
+    const uint64_t bytes = each->pendingBytes(count);
     if (bytes >= Connection::kSomeBytes && !each->wasEnded() && each->isOpen())
       sizes.push_back(bytes);
   }

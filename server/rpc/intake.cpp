@@ -50,22 +50,28 @@ bool Intake::isNearlyFull() const {
 }
 
 // While unfinished messages fit in the reserve, they are not what has filled the process.
-bool Intake::isOverItsShare(const Connection& connection) const {
-  if (connection.pendingBytes() < Connection::kSomeBytes || !connection.isOpen()) return false;
-  const std::vector<uint64_t> all = connections_.unfinishedMessages();
+bool Intake::isOverItsShare(const Connection& connection, Connection::Count count) const {
+  const uint64_t own = connection.pendingBytes(count);
+  if (own < Connection::kSomeBytes || !connection.isOpen()) return false;
+  const std::vector<uint64_t> all = connections_.unfinishedMessages(count);
   return std::reduce(all.begin(), all.end()) > kFloodReserveBytes &&
-         connection.pendingBytes() > kFloodReserveBytes / all.size();
+         own > kFloodReserveBytes / all.size();
 }
 
 bool Intake::admit(int fd, uint64_t bytes) {
   const std::shared_ptr<Connection> connection = connections_.lastAt(fd);
   if (!connection) return true;
   connection->noteRead(bytes);
-  if ((read_bytes_.fetch_add(bytes) % kBytesBetweenMeasures) + bytes >= kBytesBetweenMeasures)
-    was_full_ = residentBytesOf(getpid()) > ceiling();
+  if ((read_bytes_.fetch_add(bytes) % kBytesBetweenMeasures) + bytes >= kBytesBetweenMeasures) {
+    const uint64_t resident = residentBytesOf(getpid());
+    excess_bytes_ = resident - std::min(resident, ceiling());
+  }
   // What is in the socket can still be read after it is shut down.
   if (connection->wasEnded()) return !connection->isOpen();
-  if (!was_full_ || !isOverItsShare(*connection)) return true;
+  const uint64_t excess = excess_bytes_;
+  const auto count =
+      excess > kFloodReserveBytes ? Connection::Count::kMost : Connection::Count::kLikely;
+  if (excess == 0 || !isOverItsShare(*connection, count)) return true;
   connection->end();
   on_reset_();
   return false;

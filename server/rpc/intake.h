@@ -30,7 +30,7 @@ class Intake {
 
  private:
   [[nodiscard]] uint64_t ceiling() const;
-  [[nodiscard]] bool isOverItsShare(const Connection& connection) const;
+  [[nodiscard]] bool isOverItsShare(const Connection& connection, Connection::Count count) const;
 
   Connections& connections_;
   // Without the memory cache.
@@ -38,7 +38,8 @@ class Intake {
   const prometheus::Gauge& cached_bytes_;
   const std::function<void()> on_reset_;
   std::atomic<uint64_t> read_bytes_ = 0;
-  std::atomic<bool> was_full_ = false;
+  // How far it was over its ceiling when it was last measured.
+  std::atomic<uint64_t> excess_bytes_ = 0;
 };
 
 }  // namespace passmill::server

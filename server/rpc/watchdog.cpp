@@ -33,10 +33,18 @@ size_t maxConnections(const Settings& settings) {
                                      settings.maxRequests() + 1024));
 }
 
-// Whether a shortage of memory ends the connection, for being a stranger's.
-bool isUnwelcome(const Connection& connection, Call::Clock::time_point now) {
-  return !connection.tenant() && (connection.pendingBytes() >= Connection::kSomeBytes ||
-                                  now - connection.lastUsed() >= kTimeToCall);
+// Whether that round of freeing memory ends the connection. A tenant's that has no call loses
+// nothing by it, unless it is in the middle of a message to one of gRPC's own services.
+bool isUnwelcome(const Connection& connection, bool has_call, Call::Clock::time_point now,
+                 unsigned round) {
+  constexpr unsigned kRoundsToCutCalls = 6;
+  const bool is_quiet = now - connection.lastUsed() >= kTimeToCall;
+  const bool is_sending = connection.pendingBytes() >= Connection::kSomeBytes;
+  if (!connection.tenant()) return is_quiet || is_sending;
+  if (has_call) return false;
+  return round < kRoundsToCutCalls
+             ? is_quiet && is_sending
+             : connection.pendingBytes(Connection::Count::kMost) >= Connection::kSomeBytes;
 }
 
 // Things that could be ended, by whose they are.
@@ -196,12 +204,16 @@ void Watchdog::freeMemory(unsigned round) {
   constexpr uint64_t kManyBytes = uint64_t{16} << 20;
   const Clock::time_point now = Clock::now();
   const std::vector<std::shared_ptr<Connection>> open = connections_.open();
+  absl::flat_hash_set<const Connection*> with_calls;
+  calls_.inspect([&](const AllCalls& calls) {
+    for (const Call* call : calls) with_calls.insert(call->connection());
+  });
   absl::flat_hash_map<const Connection*, uint64_t> pending;
   size_t ended = 0;
   for (const std::shared_ptr<Connection>& each : open) {
     if (each->wasEnded()) continue;
     pending[each.get()] = each->pendingBytes();
-    if (!isUnwelcome(*each, now)) continue;
+    if (!isUnwelcome(*each, with_calls.contains(each.get()), now, round)) continue;
     each->end();
     ++ended;
   }

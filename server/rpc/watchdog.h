@@ -7,9 +7,9 @@
 //   threads         Calls that only wait for their clients.
 //   the ledger,     Calls whose clients are 5 seconds behind with an upload, or with reading a
 //   or the queue    reply.
-//   memory          Strangers' connections, and calls in the middle of a message. gRPC gathers a
-//                   whole message before anyone can charge for it, so this goes by the process's
-//                   size. If that is too slow, the intake resets connections.
+//   memory          Strangers' connections, and calls or connections in the middle of a message.
+//                   gRPC gathers a whole message before anyone can charge for it, so this goes by
+//                   the process's size. If that is too slow, the intake resets connections.
 #pragma once
 
 #include <thread>

@@ -253,6 +253,51 @@ def test_a_message_far_over_the_limit_is_not_gathered(start, listen, method):
         assert waiting.result().results[0].outcome == pb.OUTCOME_OK
 
 
+@by_size
+def test_other_calls_on_its_connection_do_not_hide_an_endless_message(start):
+    compiler = start(*SMALL)
+    api = compiler.api()
+    api.describe(pb.DescribeRequest())
+    with bounded(compiler.daemon, 384):
+        endless = api.channel.unary_unary(HEALTH).future(bytes(600 * MIB))
+        while not endless.done():
+            api.compile_stream(iter([])).code()
+    assert endless.code() == grpc.StatusCode.UNAVAILABLE
+    wait_for(lambda: metric(compiler.daemon, "clients_cut_off_total", shortage="memory"))
+
+
+@contextlib.contextmanager
+def stalled_health_checks(daemon):
+    """64 connections of a tenant, each of which stops 3 MiB into a message."""
+    with Relay(int(daemon.address.rpartition(":")[2])) as relay:
+        relay.hold(b"the end")
+        calls = []
+        for _ in range(64):
+            api, held = Api(relay.address), len(relay.held)
+            code_of(api.describe, pb.DescribeRequest())
+            call = api.channel.unary_unary(HEALTH).future(bytes(3 * MIB) + b"the end" * 1000)
+            wait_for(lambda call=call, held=held: call.done() or len(relay.held) > held)
+            calls.append((api, call))
+        # Fewer than fit below the reserve.
+        wait_for(lambda: sum(not call.done() for _, call in calls) <= 42)
+        yield
+
+
+@by_size
+def test_stalled_messages_make_way_and_a_refused_one_is_not_held_against_its_client(start):
+    compiler = start(*SMALL, "--listen", "127.0.0.1:0")
+    api = compiler.api()
+    refusal = api.channel.unary_unary(COMPILE).future(bytes(35 * MIB))
+    assert refusal.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+    compiler.pause_workers()
+    waiting = api.compile.future(SAXPY)
+    compiler.wait_until(workers_busy=1)
+    with stalled_health_checks(compiler.daemon):
+        compiler.resume_workers()
+        assert waiting.result().results[0].outcome == pb.OUTCOME_OK
+        assert compiler(SAXPY.module.decode() + ";" * (12 * MIB), "gfx942").bytes
+
+
 @pytest.mark.parametrize("compression", [grpc.Compression.Gzip, grpc.Compression.Deflate])
 def test_a_compressed_message_is_inflated_only_up_to_the_limit(start, compression):
     compiler = start(*SMALL)
