@@ -200,28 +200,37 @@ void Watchdog::endLateCalls(const AllCalls& calls) {
 }
 
 void Watchdog::freeMemory(unsigned round) {
-  // More than a stream can send without being read.
-  constexpr uint64_t kManyBytes = uint64_t{16} << 20;
+  const OpenConnections open = connections_.open();
+  size_t ended = endUnwelcome(open, round);
+  if (round > 0 || ended == 0) ended += endSenders(open, round);
+  count(Shortage::kMemory, ended);
+}
+
+size_t Watchdog::endUnwelcome(const OpenConnections& open, unsigned round) {
   const Clock::time_point now = Clock::now();
-  const std::vector<std::shared_ptr<Connection>> open = connections_.open();
   absl::flat_hash_set<const Connection*> with_calls;
   calls_.inspect([&](const AllCalls& calls) {
     for (const Call* call : calls) with_calls.insert(call->connection());
   });
-  absl::flat_hash_map<const Connection*, uint64_t> pending;
   size_t ended = 0;
   for (const std::shared_ptr<Connection>& each : open) {
-    if (each->wasEnded()) continue;
-    pending[each.get()] = each->pendingBytes();
-    if (!isUnwelcome(*each, with_calls.contains(each.get()), now, round)) continue;
+    if (each->wasEnded() || !isUnwelcome(*each, with_calls.contains(each.get()), now, round))
+      continue;
     each->end();
     ++ended;
   }
-  if (round == 0 && ended > 0) {
-    count(Shortage::kMemory, ended);
-    return;
-  }
+  return ended;
+}
 
+size_t Watchdog::endSenders(const OpenConnections& open, unsigned round) {
+  // More than a stream can send without being read.
+  constexpr uint64_t kManyBytes = uint64_t{16} << 20;
+  const Clock::time_point now = Clock::now();
+  absl::flat_hash_map<const Connection*, uint64_t> pending;
+  for (const std::shared_ptr<Connection>& each : open) {
+    if (!each->wasEnded()) pending[each.get()] = each->pendingBytes();
+  }
+  size_t ended = 0;
   calls_.inspect([&](const AllCalls& calls) {
     // The most pending first, and then the newest, so that the oldest upload can finish.
     std::vector<std::tuple<uint64_t, Clock::time_point, Call*>> reading;
@@ -250,7 +259,7 @@ void Watchdog::freeMemory(unsigned round) {
       ++ended;
     }
   });
-  count(Shortage::kMemory, ended);
+  return ended;
 }
 
 void Watchdog::count(Shortage shortage, size_t ended) {

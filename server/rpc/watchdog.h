@@ -35,6 +35,7 @@ class Watchdog {
  private:
   using Clock = Call::Clock;
   using AllCalls = absl::flat_hash_set<Call*>;
+  using OpenConnections = std::vector<std::shared_ptr<Connection>>;
   enum class Shortage : uint8_t { kConnections, kThreads, kRequests, kMemory };
 
   void look();
@@ -42,6 +43,9 @@ class Watchdog {
   void endLateCalls(const AllCalls& calls);
   // Each round ends twice as many calls as the one before.
   void freeMemory(unsigned round);
+  // These return how many they have ended.
+  size_t endUnwelcome(const OpenConnections& open, unsigned round);
+  size_t endSenders(const OpenConnections& open, unsigned round);
   void count(Shortage shortage, size_t ended);
 
   Connections& connections_;
